@@ -1,0 +1,5 @@
+import sys
+
+from opbench.bench.cli import main
+
+sys.exit(main())

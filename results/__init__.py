@@ -1,0 +1,1 @@
+"""Records, the store, comparison, exports and the dashboard."""

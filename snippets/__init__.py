@@ -1,0 +1,1 @@
+"""Turns a form into experiments, assembly text and bytes. Runs none of them."""

@@ -1,0 +1,1 @@
+"""Which instructions exist, and how each ISA spells things."""

@@ -1,0 +1,93 @@
+"""What a target is. Every one describes; one with idioms generates; one with a harness measures."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+from opbench.targets.model import Form, Instruction
+from opbench.targets.registers import Register
+
+if TYPE_CHECKING:
+    from opbench.targets.harness import Harness
+    from opbench.targets.idioms import Idioms
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How to make an assembler read what `Target.spell` writes."""
+
+    triple: str
+    features: str = ""
+    """LLVM's `-mattr` list that enables every form."""
+    preamble: str = ""
+    """Directives that go before the instructions."""
+    comment: str = "#"
+    keystone: tuple[str, str] | None = None
+    """The names of Keystone's architecture and mode constants, if it is worth asking first."""
+
+
+class Decoded(NamedTuple):
+    instruction: Instruction
+    size: int
+
+
+class Target(ABC):
+    name: str
+    dialect: Dialect
+
+    @property
+    @abstractmethod
+    def registers(self) -> Mapping[str, Register]:
+        """Every register, by its lower-case name."""
+
+    @abstractmethod
+    def mnemonics(self) -> Iterable[str]:
+        """Every form's mnemonic, in lower case."""
+
+    @abstractmethod
+    def forms_of(self, mnemonic: str) -> Sequence[Form]:
+        """The forms of a lower-case mnemonic or of its alias; none if it is unknown."""
+
+    @abstractmethod
+    def form(self, name: str) -> Form | None:
+        """The form of this name, in any letter case."""
+
+    @abstractmethod
+    def llvm_opcode(self, form: Form) -> str | None:
+        """LLVM's name for the form, if it has one."""
+
+    @abstractmethod
+    def forms_of_llvm_opcode(self, opcode: str) -> Sequence[Form]:
+        """The forms that LLVM gives this name, in any letter case."""
+
+    @abstractmethod
+    def spell(self, instruction: Instruction) -> str:
+        """The instruction as one line of assembly."""
+
+    def decode(self, code: bytes) -> Decoded | None:
+        """The first instruction of `code`, or None. A target that measures must decode."""
+        return None
+
+    def encode(self, instruction: Instruction) -> bytes | None:
+        """The bytes of an instruction whose encoding no assembly text selects, or None."""
+        return None
+
+    def is_encoding_of(self, code: bytes, instruction: Instruction) -> bool:
+        """Whether an assembler's output is this form with these operands, and nothing more."""
+        return self.decode(code) == (instruction, len(code))
+
+    @property
+    def idioms(self) -> "Idioms | None":
+        return None
+
+    @property
+    def harness(self) -> "Harness | None":
+        return None
+
+    @cached_property
+    def forms(self) -> tuple[Form, ...]:
+        """Every form once, in the order of their mnemonics."""
+        found = (form for mnemonic in sorted(self.mnemonics()) for form in self.forms_of(mnemonic))
+        return tuple(dict.fromkeys(found))

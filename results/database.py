@@ -1,0 +1,130 @@
+"""The store's SQLite file: its schema, its version, and transactions whose failures are messages."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from opbench.targets.errors import InputError, OpbenchError
+
+SCHEMA_VERSION = 1
+APPLICATION_ID = int.from_bytes(b"opbn")
+LOCK_WAIT_SECONDS = 120
+
+_SCHEMA = (
+    """CREATE TABLE runs (
+        number INTEGER PRIMARY KEY AUTOINCREMENT,
+        id TEXT NOT NULL UNIQUE,
+        started REAL NOT NULL,  -- the header's "created", in seconds since 1970
+        header TEXT NOT NULL,  -- the run's JSON without its forms
+        source_digest TEXT,  -- of the run as it was imported
+        measured INTEGER NOT NULL DEFAULT 0,
+        skipped INTEGER NOT NULL DEFAULT 0,
+        failed INTEGER NOT NULL DEFAULT 0
+    )""",
+    """CREATE TABLE forms (
+        position INTEGER PRIMARY KEY,
+        run INTEGER NOT NULL REFERENCES runs,
+        name TEXT NOT NULL,
+        status TEXT NOT NULL,
+        readings TEXT NOT NULL,  -- JSON: {figure: [cycles, spread, stable, kind]}
+        record BLOB NOT NULL,  -- the form's JSON, compressed with zlib
+        UNIQUE (run, name)
+    )""",
+    f"PRAGMA application_id = {APPLICATION_ID}",
+    f"PRAGMA user_version = {SCHEMA_VERSION}",
+)
+
+
+class Database:
+    """Made by the first write, so that reading never creates a file.
+
+    It keeps SQLite's rollback journal: a write-ahead log does not work on the network file systems
+    that clusters keep home folders on, and a store that is one file can be copied or cached.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._connection: sqlite3.Connection | None = None
+        if path.is_dir():
+            raise InputError(f"{path}: is a folder, but the store is a file")
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()
+            self._connection = None
+
+    @contextmanager
+    def reading(self) -> Iterator[sqlite3.Connection]:
+        if self.path.exists():
+            with self._transaction("BEGIN") as connection:
+                if self._has_schema(connection):
+                    yield connection
+                    return
+        empty = sqlite3.connect(":memory:")
+        try:
+            _create(empty)
+            yield empty
+        finally:
+            empty.close()
+
+    @contextmanager
+    def writing(self) -> Iterator[sqlite3.Connection]:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        # Taking the write lock at once makes a second writer wait. Upgrading a read lock would fail it.
+        with self._transaction("BEGIN IMMEDIATE") as connection:
+            if not self._has_schema(connection):
+                _create(connection)
+            yield connection
+
+    @contextmanager
+    def _transaction(self, begin: str) -> Iterator[sqlite3.Connection]:
+        try:
+            if self._connection is None:
+                self._connection = sqlite3.connect(
+                    self.path.absolute(), timeout=LOCK_WAIT_SECONDS, isolation_level=None
+                )
+                # Lets a deletion give its space back. It takes effect only in a file that is still empty.
+                if self.path.stat().st_size == 0:
+                    self._connection.execute("PRAGMA auto_vacuum = FULL")
+            with self._connection as connection:
+                connection.execute(begin)
+                yield connection
+        except sqlite3.Error as error:
+            raise self._explain(error) from error
+
+    def _has_schema(self, connection: sqlite3.Connection) -> bool:
+        (application,) = connection.execute("PRAGMA application_id").fetchone()
+        (version,) = connection.execute("PRAGMA user_version").fetchone()
+        if application == version == 0 and not connection.execute("SELECT 1 FROM sqlite_master").fetchone():
+            return False
+        if application != APPLICATION_ID:
+            raise InputError(f"{self.path}: another program's database, not an opbench store")
+        if version > SCHEMA_VERSION:
+            raise InputError(
+                f"{self.path}: the store has format {version}, and this opbench reads up to format "
+                f"{SCHEMA_VERSION}; upgrade opbench"
+            )
+        return True
+
+    def _explain(self, error: sqlite3.Error) -> OpbenchError:
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if code == sqlite3.SQLITE_NOTADB:
+            return InputError(f"{self.path}: not an opbench store; set OPBENCH_STORE to another file")
+        if code == sqlite3.SQLITE_CORRUPT:
+            return self.damaged(error)
+        if code == sqlite3.SQLITE_BUSY:
+            return OpbenchError(f"{self.path}: another program kept it locked for {LOCK_WAIT_SECONDS} s")
+        if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
+            return OpbenchError(f"{self.path}: {error}; what was saved before is intact")
+        return OpbenchError(f"{self.path}: cannot use the store: {error}")
+
+    def damaged(self, cause: object) -> InputError:
+        return InputError(
+            f"{self.path}: the store is damaged ({cause}); restore a copy, or set OPBENCH_STORE to a new file"
+        )
+
+
+def _create(connection: sqlite3.Connection) -> None:
+    for statement in _SCHEMA:
+        connection.execute(statement)

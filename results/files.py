@@ -1,0 +1,108 @@
+"""Reading a user's text file however it was saved, and writing files atomically."""
+
+import codecs
+import os
+import stat
+import sys
+from pathlib import Path
+
+from opbench.targets.errors import InputError, OpbenchError
+
+MAX_BYTES = 256 << 20
+
+# UTF-32's little-endian mark starts with UTF-16's, so it is tried first.
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+    (codecs.BOM_UTF8, "utf-8"),
+)
+
+
+def place_of(path: str | Path) -> str:
+    """What to call the file in a message."""
+    return "standard input" if path == "-" else str(path)
+
+
+def read_text(path: str | Path, limit: int = MAX_BYTES) -> str:
+    """The text of a file, or of standard input for "-", with "\\n" for every kind of line end."""
+    place = place_of(path)
+    try:
+        if path == "-":
+            content = sys.stdin.buffer.read(limit + 1)
+        else:
+            with open(path, "rb") as file:
+                content = file.read(limit + 1)
+    except OSError as error:
+        raise InputError(f"{place}: {error.strerror}") from error
+    if len(content) > limit:
+        size = f"{limit >> 20} MiB" if limit >> 20 else f"{limit} bytes"
+        raise InputError(f"{place}: larger than the limit of {size}")
+    text = _decode(content, place)
+    if "\0" in text:
+        raise InputError(f"{place}: not a text file")
+    # Ctrl-Z is how DOS tools end a file.
+    return text.lstrip("\ufeff").removesuffix("\x1a").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _decode(content: bytes, place: str) -> str:
+    encoding = next((name for mark, name in _MARKS if content.startswith(mark)), None)
+    start = content[:16]
+    if encoding is None and len(start) >= 2:
+        even, odd = start[0::2], start[1::2]
+        if all(even) and not any(odd):
+            encoding = "utf-16-le"
+        elif all(odd) and not any(even):
+            encoding = "utf-16-be"
+    try:
+        return content.decode(encoding or "utf-8")
+    except UnicodeDecodeError as error:
+        if encoding or error.reason == "unexpected end of data":
+            raise InputError(f"{place}: byte {error.start}: the text is damaged or cut off") from error
+    try:
+        return content.decode("cp1252")  # What Windows programs write unless told otherwise.
+    except UnicodeDecodeError as error:
+        raise InputError(f"{place}: not a text file") from error
+
+
+def check_writable(path: str | Path) -> None:
+    """Refuse a path that `write_atomically` could not write, before any long work starts."""
+    path = Path(path)
+    if path.is_dir():
+        raise InputError(f"{path}: is a folder, where a file's name is needed")
+    if _is_stream(path):
+        return
+    folder = Path(os.path.realpath(path)).parent
+    if not folder.is_dir():
+        raise InputError(f"{path}: the folder {folder} does not exist")
+    if not os.access(folder, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
+        raise InputError(f"{path}: no permission to write it")
+
+
+def write_atomically(path: str | Path, content: str | bytes) -> None:
+    """Replace a file in one step, so that a reader or a crash sees the old one or the new one."""
+    check_writable(path)
+    data = content.encode() if isinstance(content, str) else content
+    if _is_stream(Path(path)):
+        Path(path).write_bytes(data)
+        return
+    final = Path(os.path.realpath(path))
+    temporary = final.with_name(f".opbench-{os.urandom(6).hex()}.tmp")
+    try:
+        with open(temporary, "xb") as file:
+            if final.exists():
+                os.fchmod(file.fileno(), stat.S_IMODE(final.stat().st_mode))
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(temporary, final)
+    except OSError as error:
+        raise OpbenchError(f"{path}: {error.strerror}; nothing was written") from error
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def _is_stream(path: Path) -> bool:
+    """A pipe or a device such as /dev/stdout must be written to, never replaced."""
+    return path.exists() and not path.is_file()

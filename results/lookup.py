@@ -38,8 +38,8 @@ def stored_id(store: Store, reference: str) -> str:
         return reference
     if labelled := [run for run in runs if run.header.label == reference]:
         return labelled[-1].id
-    if os.path.isdir(reference):
-        raise InputError(f"{reference}: is a folder, where a run is needed")
+    if os.path.exists(reference):
+        raise InputError(f"{reference}: is a {'file' if is_file(reference) else 'folder'}, not a stored run")
     raise InputError(
         f"{reference!r} is neither a file nor the id or label of a run in {store.path}; "
         "`opbench runs` lists them"

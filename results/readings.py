@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from opbench.results.records import Figure, FormResult, Latency, LatencyKind, figure_name
+from opbench.results.records import Figure, FormResult, Latency, LatencyKind, Throughput, figure_name
 
 
 class Reading(NamedTuple):
@@ -11,7 +11,7 @@ class Reading(NamedTuple):
     spread: float
     stable: bool
     kind: str
-    """A `LatencyKind`'s value; `exact` for a throughput."""
+    """A `LatencyKind`'s value. A throughput is `at_most` if it includes a breaker, else `exact`."""
 
 
 Readings = dict[str, dict[str, Reading]]
@@ -20,6 +20,8 @@ Readings = dict[str, dict[str, Reading]]
 
 def reading_of(figure: Figure) -> Reading:
     kind = figure.kind if isinstance(figure, Latency) else LatencyKind.EXACT
+    if isinstance(figure, Throughput) and figure.breaker:
+        kind = LatencyKind.AT_MOST
     return Reading(figure.cycles, figure.spread, figure.stable, kind.value)
 
 

@@ -207,7 +207,7 @@ def _form(form: Fields) -> FormResult:
         reason=form.text("reason"),
         extension=form.text("extension"),
         llvm_opcode=form.text("llvm_opcode"),
-        example=example and Example(example.text("text") or "", example.text("bytes") or ""),
+        example=Example(example.text("text") or "", example.text("bytes") or "") if example else None,
         latency=tuple(
             Latency(
                 source=one.name("from"),

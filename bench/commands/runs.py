@@ -1,0 +1,47 @@
+"""List the stored runs, oldest first."""
+
+import argparse
+import json
+
+from opbench.results.records import FORMAT
+from opbench.results.run_json import Json, header_to_json, moment
+from opbench.results.store import RunSummary, Store
+from opbench.results.text import printable, table
+
+_HEADERS = ("id", "created (UTC)", "label", "core", "cpu", "forms", "failed", "notes")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def execute(args: argparse.Namespace) -> int:
+    with Store() as store:
+        runs = store.runs()
+    if args.json:
+        print(json.dumps({"format": FORMAT, "runs": [_to_json(run) for run in runs]}, indent=2))
+    elif runs:
+        print(table(map(_row, runs), _HEADERS, "lllllrrl"))
+    else:
+        print(printable(f"No runs in {store.path} yet. `opbench sweep` or `opbench import` adds one."))
+    return 0
+
+
+def _to_json(run: RunSummary) -> Json:
+    counts = {"measured": run.measured, "skipped": run.skipped, "failed": run.failed}
+    return {**header_to_json(run.header), "counts": counts}
+
+
+def _row(run: RunSummary) -> list[str]:
+    header, host = run.header, run.header.host
+    notes = [header.origin.value, *["partial"] * header.partial, *["emulated"] * host.emulated]
+    return [
+        run.id,
+        f"{moment(header.created):%Y-%m-%d %H:%M}" if header.created else "",
+        header.label or "",
+        host.core,
+        host.cpu,
+        str(run.measured),
+        str(run.failed),
+        ", ".join(notes),
+    ]

@@ -83,7 +83,7 @@ class Target(ABC):
         return None
 
     @property
-    def harness(self) -> "Harness | None":
+    def harness(self) -> "type[Harness] | None":
         return None
 
     @cached_property

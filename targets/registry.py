@@ -1,0 +1,82 @@
+"""Finds a target by its name, and loads only that one."""
+
+import difflib
+import importlib
+import importlib.util
+import platform
+import sys
+from functools import cache
+
+from opbench.targets.errors import InputError, OpbenchError
+from opbench.targets.target import Target
+
+# Each target, with its usual other spellings.
+_SPELLINGS = {
+    "x86-64": ("x86_64", "x64", "amd64", "x86"),
+    "aarch64": ("arm64", "armv8", "a64"),
+    "riscv64": ("riscv", "risc-v", "rv64"),
+    "arm": ("arm32", "aarch32", "armv7", "armhf", "thumb"),
+    "mips": ("mips64", "mipsel", "mips64el"),
+    "powerpc": ("ppc", "ppc64", "ppc64le", "ppc64el", "powerpc64", "powerpc64le", "power"),
+    "systemz": ("s390x", "s390"),
+    "sparc": ("sparc64", "sparcv9"),
+    "hexagon": (),
+    "bpf": ("ebpf", "bpfel"),
+    "avr": (),
+    "msp430": (),
+    "lanai": (),
+    "xcore": (),
+    "arc": (),
+    "webassembly": ("wasm", "wasm32", "wasm64"),
+    "amdgpu": ("amdgcn", "gcn"),
+    "r600": (),
+    "nvptx": ("ptx", "nvptx64"),
+    "spirv": ("spir-v", "spirv32", "spirv64"),
+}
+NAMES = tuple(_SPELLINGS)
+_BY_SPELLING = {spelling: name for name, others in _SPELLINGS.items() for spelling in (name, *others)}
+
+
+def canonical_name(spelling: str) -> str:
+    wanted = spelling.strip().lower()
+    if wanted in _BY_SPELLING:
+        return _BY_SPELLING[wanted]
+    nearest = difflib.get_close_matches(wanted, _BY_SPELLING, n=1)
+    hint = f"Did you mean {_BY_SPELLING[nearest[0]]}?" if nearest else f"There are: {', '.join(NAMES)}."
+    raise InputError(f"unknown target {spelling!r}. {hint}")
+
+
+def load(spelling: str) -> Target:
+    return _load(canonical_name(spelling))
+
+
+@cache
+def _load(name: str) -> Target:
+    """A target with a package of its own has `create()` there; the rest are LLVM's tables alone."""
+    package = f"{__package__}.{name.replace('-', '_')}"
+    if importlib.util.find_spec(package):
+        target: Target = importlib.import_module(package).create()
+        return target
+    from opbench.targets.llvm.target import LlvmTarget
+
+    return LlvmTarget(name)
+
+
+def native() -> Target:
+    """The target of this machine's ISA, whether or not it can be measured."""
+    machine = platform.machine().lower()
+    if machine not in _BY_SPELLING:
+        raise OpbenchError(f"opbench has no model of this machine's ISA ({machine}); name one with --target")
+    return load(machine)
+
+
+def host() -> Target:
+    """The target of this machine, if opbench can measure on it."""
+    machine = platform.machine().lower()
+    if sys.platform == "linux" and sys.maxsize > 2**32 and machine in _BY_SPELLING and native().harness:
+        return native()
+    raise OpbenchError(
+        "measuring needs 64-bit Linux on x86-64 or aarch64, and this is "
+        f"{sys.maxsize.bit_length() + 1}-bit {platform.system()} on {machine}. "
+        "The commands that run no code, such as describe and compare, work here."
+    )

@@ -1,0 +1,157 @@
+"""Converts between our instructions and iced-x86's."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import iced_x86 as iced
+
+from opbench.targets.model import Form, Instruction, Value
+from opbench.targets.registers import Register
+from opbench.targets.x86_64.iced_names import FROM_ICED, TO_ICED
+from opbench.targets.x86_64.registers import HIGH_BYTES, REGISTERS
+from opbench.targets.x86_64.slots import Masking, Shape, Slot, SlotKind
+
+MASK = "op1.mask"
+_HIGH_BYTES = {TO_ICED[register] for register in HIGH_BYTES.registers}
+
+
+@dataclass(frozen=True, slots=True)
+class Encoding:
+    shape: Shape
+    slots: tuple[tuple[Slot, str], ...]
+    """iced-x86's operands, each with the name of ours; an unwritten one has none."""
+    head: str
+    """The mnemonic with its prefixes."""
+
+
+def to_iced(encoding: Encoding, values: Mapping[str, Value]) -> iced.Instruction:
+    shape = encoding.shape
+    made = iced.Instruction()
+    made.code = shape.code
+    made.code_size = iced.CodeSize.CODE64
+    for position, (slot, name) in enumerate(encoding.slots):
+        made.set_op_kind(position, slot.op_kind)
+        value = values.get(name)
+        if slot.kind is SlotKind.UNWRITTEN:
+            _set_unwritten(made, position, slot)
+        elif isinstance(value, Register):
+            made.set_op_register(position, TO_ICED[value])
+        elif slot.kind is SlotKind.IMMEDIATE:
+            assert value is not None
+            (made.set_immediate_i64 if value < 0 else made.set_immediate_u64)(position, value)
+        elif slot.kind is not SlotKind.BRANCH:
+            _set_address(made, slot, name, values)
+    made.has_lock_prefix = shape.prefix == "lock"
+    made.has_rep_prefix = shape.prefix in ("rep", "repe")
+    made.has_repne_prefix = shape.prefix == "repne"
+    made.is_broadcast = shape.broadcast
+    made.zeroing_masking = shape.masking is Masking.ZERO
+    if isinstance(mask := values.get(MASK), Register):
+        made.op_mask = TO_ICED[mask]
+    if shape.rounding and iced.OpCodeInfo(shape.code).can_use_rounding_control:
+        made.rounding_control = iced.RoundingControl.ROUND_TO_NEAREST
+    elif shape.rounding:
+        made.suppress_all_exceptions = True
+    return made
+
+
+def _set_unwritten(made: iced.Instruction, position: int, slot: Slot) -> None:
+    if slot.registers:
+        made.set_op_register(position, TO_ICED[slot.registers.registers[0]])
+    elif slot.op_kind == iced.OpKind.MEMORY:  # xlatb
+        made.memory_base, made.memory_index = iced.Register.RBX, iced.Register.AL
+
+
+def _set_address(made: iced.Instruction, slot: Slot, name: str, values: Mapping[str, Value]) -> None:
+    base, index, scale, displacement = (values.get(f"{name}.{p}") for p in ("base", "index", "scale", "disp"))
+    assert isinstance(displacement, int)
+    if isinstance(base, Register):
+        made.memory_base = TO_ICED[base]
+    if isinstance(index, Register):
+        made.memory_index = TO_ICED[index]
+        made.memory_index_scale = scale
+    made.memory_displacement = displacement % 2**64
+    # 1 asks for the shortest displacement that fits, and 8 for a full one.
+    made.memory_displ_size = 8 if base in (None, REGISTERS["rip"]) else 1 if displacement else 0
+
+
+def encode(instruction: Instruction) -> bytes:
+    form = instruction.form
+    values = dict(zip(form.positions, instruction.values, strict=True))
+    made = to_iced(form.encoding, values)
+    code = _encode(made)
+    # iced-x86 wants absolute addresses where we hold distances from the instruction's end.
+    for slot, name in form.encoding.slots:
+        if slot.kind is SlotKind.BRANCH:
+            distance = values[name]
+            assert isinstance(distance, int)
+            made.near_branch64 = (distance + len(code)) % 2**64
+            return _encode(made)
+    if made.is_ip_rel_memory_operand:
+        made.memory_displacement = (made.memory_displacement + len(code)) % 2**64
+        return _encode(made)
+    return code
+
+
+def _encode(made: iced.Instruction) -> bytes:
+    encoder = iced.Encoder(64)
+    encoder.encode(made, 0)
+    return bytes(encoder.take_buffer())
+
+
+def shape_of(decoded: iced.Instruction) -> Shape:
+    kinds = [decoded.op_kind(position) for position in range(decoded.op_count)]
+    prefix = "lock" if decoded.has_lock_prefix else ""
+    if decoded.is_string_instruction and (decoded.has_repne_prefix or decoded.has_rep_prefix):
+        compares = bool(decoded.rflags_modified)
+        prefix = "rep" if not compares else "repne" if decoded.has_repne_prefix else "repe"
+    return Shape(
+        decoded.code,
+        iced.OpKind.MEMORY in kinds,
+        tuple(
+            position
+            for position, kind in enumerate(kinds)
+            if kind == iced.OpKind.REGISTER and decoded.op_register(position) in _HIGH_BYTES
+        ),
+        prefix,
+        Masking.ZERO if decoded.zeroing_masking else Masking.MERGE if decoded.op_mask else Masking.NONE,
+        decoded.is_broadcast,
+        decoded.suppress_all_exceptions or bool(decoded.rounding_control),
+    )
+
+
+def from_iced(form: Form, decoded: iced.Instruction) -> Instruction:
+    """`decoded` must have been decoded at address 0."""
+    values: dict[str, Value] = {MASK: FROM_ICED.get(decoded.op_mask)}
+    for position, (slot, name) in enumerate(form.encoding.slots):
+        if slot.kind is SlotKind.REGISTER:
+            values[name] = FROM_ICED[decoded.op_register(position)]
+        elif slot.kind is SlotKind.IMMEDIATE:
+            value = decoded.immediate(position) % (1 << slot.bits)
+            values[name] = value if value in slot.immediate.allowed else value - (1 << slot.bits)
+        elif slot.kind is SlotKind.BRANCH:
+            values[name] = _signed(decoded.near_branch_target - decoded.len)
+        elif slot.kind is not SlotKind.UNWRITTEN:
+            relative = decoded.len if decoded.is_ip_rel_memory_operand else 0
+            values[f"{name}.base"] = FROM_ICED.get(decoded.memory_base)
+            values[f"{name}.index"] = FROM_ICED.get(decoded.memory_index)
+            values[f"{name}.scale"] = decoded.memory_index_scale if decoded.memory_index else 1
+            values[f"{name}.disp"] = _signed(decoded.memory_displacement - relative)
+    return instantiate(form, values)
+
+
+def _signed(value: int) -> int:
+    return (value + 2**63) % 2**64 - 2**63
+
+
+def instantiate(form: Form, values: Mapping[str, Value]) -> Instruction:
+    """The instruction with these values. Fixed registers and immediates that are not given are filled in."""
+    filled: list[Value] = []
+    for operand in form.operands:
+        if operand.name in values:
+            filled.append(values[operand.name])
+        elif operand.registers and operand.registers.is_fixed:
+            filled.append(operand.registers.registers[0])
+        else:
+            filled.append(operand.immediate.default if operand.immediate else None)
+    return Instruction(form, tuple(filled))

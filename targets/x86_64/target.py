@@ -1,0 +1,111 @@
+"""The x86-64 target."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+
+import iced_x86 as iced
+
+from opbench.targets.harness import Harness
+from opbench.targets.idioms import Idioms
+from opbench.targets.model import Form, Instruction, Value
+from opbench.targets.registers import Register
+from opbench.targets.target import Decoded, Dialect, Target
+from opbench.targets.x86_64 import catalogue, encoding, spelling
+from opbench.targets.x86_64.iced_names import MNEMONIC
+from opbench.targets.x86_64.registers import REGISTERS
+
+_CONDITION_ALIASES = {
+    "z": "e", "nz": "ne", "c": "b", "nae": "b", "nc": "ae", "nb": "ae", "na": "be", "nbe": "a",
+    "nge": "l", "nl": "ge", "ng": "le", "nle": "g", "pe": "p", "po": "np",
+}  # fmt: skip
+_ALIASES = {"sal": "shl", "xlat": "xlatb", "fwait": "wait", "movabs": "mov", "retn": "ret"}
+
+
+class X86Target(Target):
+    name = "x86-64"
+    dialect = Dialect(
+        triple="x86_64-unknown-linux-gnu",
+        preamble=".intel_syntax noprefix",
+        keystone=("KS_ARCH_X86", "KS_MODE_64"),
+    )
+
+    @property
+    def registers(self) -> Mapping[str, Register]:
+        return REGISTERS
+
+    def mnemonics(self) -> Iterable[str]:
+        return catalogue.codes_by_mnemonic().keys()
+
+    def forms_of(self, mnemonic: str) -> Sequence[Form]:
+        if conditional := re.fullmatch(r"(cmov|set|j|loop)(\w+)", mnemonic):
+            mnemonic = conditional[1] + _CONDITION_ALIASES.get(conditional[2], conditional[2])
+        mnemonic = _ALIASES.get(mnemonic, mnemonic)
+        return list(catalogue.family(mnemonic).forms.values()) if mnemonic in self.mnemonics() else []
+
+    @cached_property
+    def forms(self) -> tuple[Form, ...]:
+        # iced-x86's `sal` is an undocumented second encoding, and people who type it mean `shl`.
+        mnemonics = sorted(set(self.mnemonics()) - set(_ALIASES))
+        return tuple(form for mnemonic in mnemonics for form in self.forms_of(mnemonic))
+
+    def form(self, name: str) -> Form | None:
+        return catalogue.form_named(re.sub(r"(?<![\w}])sal\b", "shl", name.lower()))
+
+    def llvm_opcode(self, form: Form) -> str | None:
+        from opbench.targets.llvm import x86_names
+
+        return x86_names.opcode_of(form.name)
+
+    def forms_of_llvm_opcode(self, opcode: str) -> Sequence[Form]:
+        from opbench.targets.llvm import x86_names
+
+        return [form for name in x86_names.forms_of(opcode) if (form := self.form(name))]
+
+    def spell(self, instruction: Instruction) -> str:
+        return spelling.spell(instruction)
+
+    def encode(self, instruction: Instruction) -> bytes | None:
+        try:
+            return encoding.encode(instruction)
+        except ValueError:
+            return None
+
+    def decode(self, code: bytes) -> Decoded | None:
+        decoded = iced.Decoder(64, code[:15]).decode()
+        shapes = catalogue.family(MNEMONIC[decoded.mnemonic].lower()).by_shape
+        form = shapes.get(encoding.shape_of(decoded))
+        return Decoded(encoding.from_iced(form, decoded), decoded.len) if form else None
+
+    def is_encoding_of(self, code: bytes, instruction: Instruction) -> bool:
+        decoded = self.decode(code)
+        if decoded == (instruction, len(code)):
+            return True
+        # -1 and 255 are one 8-bit immediate, so compare with the instruction as it would decode.
+        own = self.encode(instruction)
+        return bool(own and decoded and (again := self.decode(own)) and decoded == (again[0], len(code)))
+
+    def sample(self, form: Form) -> Instruction:
+        """One instance of any form, with distinct registers and the plainest address."""
+        taken = {o.registers.registers[0].root for o in form.operands if o.registers and o.registers.is_fixed}
+        values: dict[str, Value] = {}
+        for operand in form.operands:
+            left_out = operand.optional and operand.name.endswith("index")
+            if operand.registers and not operand.registers.is_fixed and not left_out:
+                values[operand.name] = picked = next(
+                    register for register in operand.registers.registers if register.root not in taken
+                )
+                taken.add(picked.root)
+        return encoding.instantiate(form, values)
+
+    @cached_property
+    def idioms(self) -> Idioms:
+        from opbench.targets.x86_64.idioms import X86Idioms
+
+        return X86Idioms()
+
+    @property
+    def harness(self) -> type[Harness]:
+        from opbench.targets.x86_64.harness import X86Harness
+
+        return X86Harness

@@ -95,10 +95,11 @@ def compare(before: Run, after: Run, threshold: float = DEFAULT_THRESHOLD) -> Co
             f"cannot compare a run of {before.host.target!r} with one of {after.host.target!r}: "
             "they are different instruction sets, so they have no form in common"
         )
-    same_method = before.origin is after.origin
+    same_method = before.origin is after.origin is Origin.MEASURED
+    with_uops = Origin.MODEL in (before.origin, after.origin)
     verdicts = dict.fromkeys(Verdict, 0)
     differences = []
-    for pair in _pairs(readings_of(before.forms), readings_of(after.forms)):
+    for pair in _pairs(_readings(before, with_uops), _readings(after, with_uops)):
         verdict = judge(pair.figure, pair.before, pair.after, threshold, same_method)
         verdicts[verdict] += 1
         if verdict in (Verdict.SLOWER, Verdict.FASTER):
@@ -136,6 +137,14 @@ def judge(
     if higher.kind == LatencyKind.AT_MOST and not (same_method and lower.kind == LatencyKind.AT_MOST):
         return Verdict.UNDECIDED
     return Verdict.SLOWER if new > old else Verdict.FASTER
+
+
+def _readings(run: Run, with_uops: bool) -> Readings:
+    readings = readings_of(run.forms)
+    for form in run.forms:
+        if with_uops and form.uops is not None:
+            readings[form.form]["uops"] = Reading(form.uops, 0.0, True, LatencyKind.EXACT.value)
+    return readings
 
 
 def _pairs(before: Readings, after: Readings) -> Iterator[Difference]:

@@ -77,19 +77,18 @@ def to_markdown(comparison: Comparison, everything: bool = False) -> str:
 
 def summary(comparison: Comparison) -> str:
     verdicts = comparison.verdicts
-    text = (
-        f"{verdicts[Verdict.SLOWER]:,} slower and {verdicts[Verdict.FASTER]:,} faster, of "
-        f"{counted(comparison.compared, 'figure')} compared at a threshold of {comparison.threshold * 100:g}%."
-    )
-    return text + not_compared(comparison)
+    moved = f"{verdicts[Verdict.SLOWER]:,} slower and {verdicts[Verdict.FASTER]:,} faster"
+    return f"{moved}, of {extent(comparison)}"
 
 
-def not_compared(comparison: Comparison) -> str:
+def extent(comparison: Comparison) -> str:
+    """How many figures were compared, and how many were not."""
+    text = f"{counted(comparison.compared, 'figure')} at a threshold of {comparison.threshold * 100:g}%."
     reasons = {Verdict.UNSTABLE: "unstable", Verdict.UNDECIDED: "with only an upper bound or no value"}
     parts = [
         f"{count:,} {why}" for verdict, why in reasons.items() if (count := comparison.verdicts[verdict])
     ]
-    return f" Not compared: {', '.join(parts)}." if parts else ""
+    return f"{text} Not compared: {', '.join(parts)}." if parts else text
 
 
 def _runs(comparison: Comparison) -> list[str]:

@@ -35,11 +35,10 @@ def _counterpart(name: str, theirs: Reading, latencies: Mapping[str, Reading]) -
         end = min if name == _LOWEST_PAIR else max
         candidates = [end(some, key=_cycles) for some in (plain, everything) if some]
     nearest = min(candidates, key=lambda one: abs(_cycles(one) - _cycles(theirs)))
-    if _cycles(nearest) > _cycles(theirs) and name != _HIGHEST_PAIR:
+    bounded = any(one.kind == LatencyKind.AT_MOST for one in everything)
+    if bounded and name != _HIGHEST_PAIR and _cycles(nearest) > _cycles(theirs):
         # A pair with only an upper bound may be as quick as theirs.
-        bounds = [one for one in everything if one.kind == LatencyKind.AT_MOST]
-        if bounds and abs(_cycles(nearest) - _cycles(theirs)) > 0.5:
-            nearest = nearest._replace(kind=LatencyKind.AT_MOST.value)
+        nearest = nearest._replace(kind=LatencyKind.AT_MOST.value)
     return nearest._replace(stable=all(one.stable for one in everything))
 
 

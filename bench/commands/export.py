@@ -1,0 +1,79 @@
+"""Write a run in another tool's format.
+
+llvm-exegesis analyses one kind of figure at a time, so that format holds latencies
+unless --figure throughput is given.
+"""
+
+import argparse
+import importlib
+import os
+import sys
+
+from opbench.bench import run_filter
+from opbench.bench.run_options import warn, warn_if_emulated
+from opbench.results import run_json
+from opbench.results.files import check_writable, write_atomically
+from opbench.results.lookup import RUN_HELP, resolve
+from opbench.results.records import Run
+from opbench.results.store import default_path
+from opbench.targets.errors import InputError
+
+# The module of results/formats that writes each format from nothing but a run.
+_WRITERS = {
+    "csv": "csv_table",
+    "markdown": "markdown",
+    "pyperf": "pyperf_suite",
+    "osaca": "osaca",
+    "bencher": "bencher",
+}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN", help=RUN_HELP)
+    choice = parser.add_mutually_exclusive_group()
+    choice.add_argument(
+        "--format", choices=("json", *_WRITERS, "exegesis"), type=str.lower, help="default: json"
+    )
+    choice.add_argument("--json", action="store_true", help="the same as --format json")
+    parser.add_argument("-o", "--output", metavar="FILE", default="-", help="default: standard output")
+    run_filter.configure(parser)
+    parser.add_argument(
+        "--llvm-mc",
+        metavar="PROGRAM",
+        help="for exegesis: the llvm-mc that names the opcodes (default: from PATH)",
+    )
+
+
+def execute(args: argparse.Namespace) -> int:
+    if args.output != "-":
+        check_writable(args.output)
+        if default_path().exists() and os.path.exists(args.output) and default_path().samefile(args.output):
+            raise InputError(f"{args.output}: is the store, which an export would overwrite")
+    run = run_filter.apply(resolve(args.run), args)
+    warn_if_emulated(run, args.run)
+    if args.format == "exegesis":
+        text = _exegesis(run, args)
+    elif args.format in _WRITERS:
+        text = importlib.import_module(f"opbench.results.formats.{_WRITERS[args.format]}").write(run)
+    else:
+        text = run_json.dumps(run) + "\n"
+    if args.output == "-":
+        sys.stdout.buffer.write(text.encode())
+    else:
+        write_atomically(args.output, text)
+    return 0
+
+
+def _exegesis(run: Run, args: argparse.Namespace) -> str:
+    from opbench.bench import llvm_mc
+    from opbench.bench.llvm_tools import find_tool, require_tool
+    from opbench.results.formats import exegesis_export
+    from opbench.targets import registry
+
+    target = registry.load(run.host.target)
+    if args.llvm_mc or find_tool("llvm-mc"):
+        instructions = llvm_mc.from_llvm_mc(require_tool("llvm-mc", args.llvm_mc), target, run.forms)
+    else:
+        warn("llvm-mc is not on PATH, so the opcodes and operands may not suit your version of llvm-exegesis")
+        instructions = llvm_mc.from_model(target, run.forms)
+    return exegesis_export.write(run, target, instructions, args.figure or "latency")

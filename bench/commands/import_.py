@@ -1,0 +1,43 @@
+"""Store runs from files: opbench's JSON or CSV, llvm-exegesis's YAML, or uops.info's table as CSV.
+
+The format is told from the content. A run that is in the store already is not stored again,
+and if one file is damaged, none is stored.
+"""
+
+import argparse
+import json
+
+from opbench.bench.run_options import warn
+from opbench.results.files import place_of
+from opbench.results.records import FORMAT
+from opbench.results.store import Store
+from opbench.results.text import counted, printable
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("files", nargs="+", metavar="FILE", help="a file, or - for standard input")
+    parser.add_argument("--label", help="the label to store it with")
+    parser.add_argument("--core", help="the core that it is of, such as zen4 (for a table: its file's name)")
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def execute(args: argparse.Namespace) -> int:
+    from opbench.results.formats.detect import read_any
+
+    imports = [(place_of(path), read_any(path, args.core)) for path in args.files]
+    entries = []
+    with Store() as store:
+        for place, (run, unmatched) in imports:
+            run_id, is_new = store.save_once(run, args.label)
+            entries.append(
+                {"id": run_id, "file": place, "new": is_new, "forms": len(run.forms), "unmatched": unmatched}
+            )
+            if unmatched:
+                examples = ", ".join(map(repr, unmatched[:3]))
+                warn(f"{place}: left out {len(unmatched):,} that match no form, such as {examples}")
+            if not args.json:
+                outcome = f"stored {counted(len(run.forms), 'form')}" if is_new else "already stored"
+                print(printable(f"{place}: {outcome} as run {run_id}"))
+    if args.json:
+        print(json.dumps({"format": FORMAT, "runs": entries}, indent=2))
+    return 0

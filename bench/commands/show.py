@@ -1,0 +1,30 @@
+"""Print a run, or some of its forms."""
+
+import argparse
+
+from opbench.bench import run_filter
+from opbench.results import run_json
+from opbench.results.lookup import RUN_HELP, resolve
+from opbench.results.text import printable, printable_lines, run_title
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN", help=RUN_HELP)
+    parser.add_argument(
+        "what", nargs="*", metavar="WHAT", help="a mnemonic, form, glob, instruction or LLVM opcode"
+    )
+    run_filter.configure(parser)
+    parser.add_argument("--snippets", action="store_true", help="print the code behind each figure")
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def execute(args: argparse.Namespace) -> int:
+    run = run_filter.apply(resolve(args.run), args, args.what)
+    if args.json:
+        print(run_json.dumps(run))
+        return 0
+    from opbench.results.table import render
+
+    print(printable(run_title(run)), end="\n\n")
+    print(printable_lines(render(run, show_snippets=args.snippets)) if run.forms else "No form matches.")
+    return 0

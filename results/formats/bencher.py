@@ -1,0 +1,24 @@
+"""A run in Bencher Metric Format."""
+
+import json
+
+from opbench.results.formats.trusted import benchmarks, nothing_to_export
+from opbench.results.records import Run
+from opbench.results.run_json import Json
+from opbench.results.text import printable
+
+
+def write(run: Run) -> str:
+    metrics: Json = {}
+    for benchmark in benchmarks(run):
+        # Bencher's own `latency` is in nanoseconds, and for its `throughput` more is better.
+        measure = "latency-cycles" if benchmark.is_latency else "cycles-per-instruction"
+        cycles, spread = benchmark.cycles, benchmark.reading.spread
+        bounds = {"lower_value": round(max(cycles - spread, 0), 6), "upper_value": round(cycles + spread, 6)}
+        metrics[benchmark.name] = {measure: {"value": cycles, **bounds}}
+    for form in run.forms:
+        for use in form.ports or ():
+            metrics[printable(f"{form.form}: ports {'/'.join(use.ports)}")] = {"uops": {"value": use.count}}
+    if not metrics:
+        raise nothing_to_export("figure")
+    return json.dumps(metrics, indent=2) + "\n"

@@ -1,0 +1,177 @@
+"""Our CSV: a row for each figure, which repeats what is known of its form and of the run."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from opbench.results import run_json
+from opbench.results.formats.spreadsheet import Row, as_text, read_rows
+from opbench.results.readings import figures_of
+from opbench.results.records import FORMAT, FormResult, Latency, LatencyKind, Run, Status, Throughput
+from opbench.results.run_json import Json
+from opbench.results.text import ports_text
+from opbench.targets.errors import InputError
+
+_FIGURE = "figure from to variant kind cycles spread stable samples breaker note machine"
+_FORM = "status reason extension llvm_opcode example bytes uops ports ports_reason traits"
+_RUN = "run label target cpu core about format"
+COLUMNS = ("form", *_FIGURE.split(), *_FORM.split(), *_RUN.split())
+
+_GAP = "gap"
+_Cells = dict[str, str | float | None]
+
+
+def write(run: Run) -> str:
+    host = run.host
+    rows = [row for form in run.forms for row in _rows(form)]
+    common = {"run": run.id, "label": run.label, "target": host.target, "cpu": host.cpu, "core": host.core}
+    if rows:
+        rows[0]["about"] = json.dumps({"rows": len(rows), **run_json.header_to_json(run)})
+    output = io.StringIO()
+    writer = csv.DictWriter(output, COLUMNS, lineterminator="\n")
+    writer.writeheader()
+    for row in rows:
+        cells = {**row, **common, "format": FORMAT}
+        writer.writerow({column: _cell(value) for column, value in cells.items()})
+    return output.getvalue()
+
+
+def _cell(value: str | float | None) -> str | float | None:
+    if isinstance(value, bool):
+        return "yes" if value else "no"  # A spreadsheet would translate TRUE and FALSE.
+    # The csv module leaves a lone carriage return unquoted, and it would start a new row.
+    return as_text(value.replace("\r", "\n")) if isinstance(value, str) else value
+
+
+def _rows(form: FormResult) -> Iterator[_Cells]:
+    common: _Cells = {
+        "form": form.form,
+        "status": form.status.value,
+        "reason": form.reason,
+        "extension": form.extension,
+        "llvm_opcode": form.llvm_opcode,
+        "example": form.example.text if form.example else None,
+        # Without the prefix, a spreadsheet takes 0f58 for text but 4801 and 66e9 for numbers.
+        "bytes": f"0x{form.example.bytes}" if form.example else None,
+        "uops": form.uops,
+        "ports": ports_text(form.ports) or ("none" if form.ports is not None else None),
+        "ports_reason": form.ports_reason,
+        "traits": "; ".join(form.traits),
+    }
+    for name, figure in figures_of(form).items():
+        row = common | {"figure": name}
+        for column in ("variant", "cycles", "spread", "stable", "samples", "note", "machine"):
+            row[column] = getattr(figure, column)
+        if isinstance(figure, Latency):
+            row |= {"from": figure.source, "to": figure.destination, "kind": figure.kind.value}
+        elif isinstance(figure, Throughput):
+            row["breaker"] = figure.breaker
+        yield row
+    for gap in form.gaps:
+        yield common | {"figure": gap.figure, "kind": _GAP, "note": gap.reason}
+    if not (form.latency or form.throughput or form.gaps):
+        yield common
+
+
+def read(text: str, place: str) -> Run | None:
+    """None if the text is not our CSV."""
+    rows = read_rows(text, place, ("form", "figure", "cycles", "target"), ("cycles", "spread", "uops"))
+    if rows is None:
+        return None
+    if not rows:
+        raise InputError(f"{place}: there are no rows below the header")
+    forms: dict[str, Json] = {}
+    seen: set[tuple[str, str]] = set()
+    for row in rows:
+        for column in ("run", "label", "target", "cpu", "core", "format"):
+            if row[column] != rows[0][column]:
+                raise row.error(
+                    column, f"{rows[0][column]!r} as in the first row, since a file holds one run"
+                )
+        if (row["form"], row["figure"]) in seen:
+            raise InputError(f"{row.place}: {row['figure']!r} of {row['form']!r} is there twice")
+        seen.add((row["form"], row["figure"]))
+        if row["form"] not in forms:
+            forms[row["form"]] = _form(row)
+        _add_figure(forms[row["form"]], row)
+    run = run_json.from_json({**_header(rows, place), "forms": list(forms.values())}, place)
+    return replace(run, id=rows[0]["run"] or None)
+
+
+def _header(rows: Sequence[Row], place: str) -> Json:
+    first = rows[0]
+    about: Json = {"host": {}}
+    if holder := next((row for row in rows if row["about"]), None):
+        try:
+            about = json.loads(holder["about"])
+            expected, about["host"] = int(about["rows"]), dict(about["host"])
+        except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
+            raise holder.error("about", "the JSON that opbench wrote there") from None
+        if len(rows) < expected:
+            raise InputError(
+                f"{rows[-1].place}: the file ends after {len(rows)} of its {expected} rows. "
+                'If rows were removed on purpose, empty the "about" cell'
+            )
+    if not first["target"]:
+        raise first.error("target", "an instruction set such as x86-64")
+    host = about["host"] | {column: first[column] for column in ("target", "cpu", "core")}
+    return about | {"format": first.number("format") or FORMAT, "label": first["label"] or None, "host": host}
+
+
+def _form(row: Row) -> Json:
+    if not row["form"]:
+        raise row.error("form", "a form's name")
+    status = row["status"].lower() or Status.MEASURED
+    if status not in tuple(Status):
+        raise row.error("status", f"one of {', '.join(Status)}")
+    example = {"text": row["example"], "bytes": row["bytes"].lower().removeprefix("0x")}
+    return {
+        **{
+            column: row[column] or None
+            for column in ("form", "reason", "extension", "llvm_opcode", "ports_reason")
+        },
+        "status": status,
+        "example": example if row["example"] else None,
+        "uops": row.number("uops"),
+        "ports": _ports(row),
+        "traits": row["traits"].split("; ") if row["traits"] else [],
+        "latency": [],
+        "throughput": [],
+        "gaps": [],
+    }
+
+
+def _ports(row: Row) -> list[Json] | None:
+    if row["ports"] in ("", "none"):
+        return [] if row["ports"] else None
+    uses = [re.fullmatch(r"([0-9]{1,9})\*(\S*)", use.strip()) for use in row["ports"].split("+")]
+    if not all(uses):
+        raise row.error("ports", "port sets such as 1*a/b + 2*c")
+    return [{"count": int(use[1]), "ports": use[2].split("/") if use[2] else []} for use in uses if use]
+
+
+def _add_figure(form: Json, row: Row) -> None:
+    kind = row["kind"].lower()
+    if kind == _GAP:
+        form["gaps"].append({"figure": row["figure"], "reason": row["note"]})
+        return
+    if not row["figure"] and not row["cycles"]:
+        return
+    name = re.fullmatch(r"(?:throughput|latency (.+?) -> (.+?))(?: \((.*)\))?", row["figure"], re.DOTALL)
+    if not name:
+        raise row.error("figure", "a name such as 'throughput' or 'latency op2 -> op1'")
+    if kind and kind not in tuple(LatencyKind):
+        raise row.error("kind", f"one of {', '.join(LatencyKind)}, {_GAP}")
+    figure = {
+        "variant": name[3],
+        "stable": row.flag("stable", default=True),
+        **{column: row.number(column) for column in ("cycles", "spread", "samples")},
+        **{column: row[column] or None for column in ("note", "machine")},
+    }
+    if name[1]:
+        form["latency"].append(figure | {"from": name[1], "to": name[2], "kind": kind or None})
+    else:
+        form["throughput"].append(figure | {"breaker": row.flag("breaker", default=False)})

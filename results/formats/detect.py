@@ -1,0 +1,32 @@
+"""Reads a file in whichever format it turns out to have."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from opbench.results import run_json
+from opbench.results.files import place_of, read_text
+from opbench.results.formats import csv_table, exegesis_import, uops_info
+from opbench.results.formats.imported import Imported
+from opbench.targets.errors import InputError
+
+
+def read_any(path: str, core: str | None = None) -> Imported:
+    """`core` names the CPU of a file that does not; the default is the file's name."""
+    text, place = read_text(path), place_of(path)
+    if not text.strip() or text.lstrip().startswith(("{", "[")):
+        imported = Imported(run_json.loads(text, place))
+    elif re.search(r"""^["']?(mode|llvm_triple)["']?:\s""", text, re.MULTILINE):
+        imported = exegesis_import.read(text, place)
+    elif run := csv_table.read(text, place):
+        imported = Imported(run)
+    elif table := uops_info.read(text, place, core or (Path(path).stem if path != "-" else "unknown")):
+        imported = table
+    else:
+        raise InputError(
+            f"{place}: line 1: not a format that opbench imports: its own JSON or CSV, llvm-exegesis's YAML, "
+            "or uops.info's table as CSV with the columns instruction, latency and throughput"
+        )
+    if core:
+        return imported._replace(run=replace(imported.run, host=replace(imported.run.host, core=core)))
+    return imported

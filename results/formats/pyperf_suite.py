@@ -1,0 +1,43 @@
+"""A run as a pyperf benchmark suite, in version 1.0 of its JSON.
+
+pyperf's own classes are not used to write it, as they take quadratic time in the number of benchmarks.
+"""
+
+import json
+
+from opbench.results.formats.trusted import Benchmark, benchmarks, nothing_to_export
+from opbench.results.records import Run
+from opbench.results.run_json import Json
+from opbench.results.text import ports_text, printable
+
+# pyperf has no unit for cycles, so one is written as a nanosecond.
+_SECONDS_PER_CYCLE = 1e-9
+
+
+def write(run: Run) -> str:
+    # pyperf takes only values above zero.
+    entries = [_entry(benchmark) for benchmark in benchmarks(run) if benchmark.cycles > 0]
+    if not entries:
+        raise nothing_to_export("figure")
+    metadata = _metadata(
+        unit="second",
+        description="opbench: 1 ns stands for 1 core cycle",
+        cpu_model_name=run.host.cpu,
+        hostname=run.host.name,
+        opbench_core=run.host.core,
+        opbench_label=run.label,
+    )
+    return json.dumps({"version": "1.0", "metadata": metadata, "benchmarks": entries}) + "\n"
+
+
+def _entry(benchmark: Benchmark) -> Json:
+    # A run keeps only a summary of its samples, so there is one value, and none is made up around it.
+    return {
+        "metadata": _metadata(name=benchmark.name, opbench_ports=ports_text(benchmark.form.ports)),
+        "runs": [{"values": [benchmark.cycles * _SECONDS_PER_CYCLE]}],
+    }
+
+
+def _metadata(**values: str | None) -> dict[str, str]:
+    """pyperf refuses a value that is empty or has a line break."""
+    return {key: printable(value).strip() for key, value in values.items() if value and value.strip()}

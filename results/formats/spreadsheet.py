@@ -1,0 +1,115 @@
+"""CSV as spreadsheets save it: any usual separator, decimal commas, title rows, and text kept as text."""
+
+import csv
+import io
+import re
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+
+from opbench.targets.errors import InputError
+
+_SEPARATORS = ",;\t|"
+_TITLE_ROWS = 50
+_FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
+_NUMBER = re.compile(r"\+?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,2})?", re.IGNORECASE | re.ASCII)
+_GROUPED = re.compile(r"[1-9]\d{0,2}([,' \u00a0\u202f\u2019]\d{3})+(\.\d*)?", re.ASCII)
+_SWAP_MARKS = str.maketrans(".,", ",.")
+_TRUTH = {"yes": True, "true": True, "1": True, "no": False, "false": False, "0": False}
+
+
+def as_text(cell: str) -> str:
+    """Put an apostrophe before what a spreadsheet would take for a formula."""
+    return f"'{cell}" if _FORMULA.match(cell) else cell
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    place: str
+    """Its file and line."""
+    cells: Mapping[str, str]
+    decimal_comma: bool
+
+    def __getitem__(self, column: str) -> str:
+        cell = self.cells.get(column, "")
+        return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+    def error(self, column: str, expected: str) -> InputError:
+        found = f"{self[column]!r:.60}" if self[column] else "nothing"
+        return InputError(f"{self.place}, column {column}: expected {expected}, found {found}")
+
+    def number(self, column: str, part: str | None = None) -> float | None:
+        """The number in a cell or in a part of it, or None if that is empty."""
+        text = (self[column] if part is None else part).strip()
+        if not text:
+            return None
+        text = text.translate(_SWAP_MARKS) if self.decimal_comma else text
+        if _GROUPED.fullmatch(text):
+            text = re.sub(r"[^\d.]", "", text)
+        if not _NUMBER.fullmatch(text) or float(text) >= 1e18:
+            raise self.error(column, f"a number such as {'0,25' if self.decimal_comma else '0.25'}")
+        return float(text)
+
+    def flag(self, column: str, default: bool) -> bool:
+        text = self[column].lower()
+        if text and text not in _TRUTH:
+            raise self.error(column, "yes or no")
+        return _TRUTH.get(text, default)
+
+
+def read_rows(text: str, place: str, required: Collection[str], numeric: Collection[str]) -> list[Row] | None:
+    """The rows below the header that has the `required` columns, or None if there is no such header."""
+    lines = text.split("\n", _TITLE_ROWS)
+    for index, line in enumerate(lines[:_TITLE_ROWS]):
+        for separator in _SEPARATORS:
+            header = [name.strip(' "\u00a0').lower() for name in line.split(separator)]
+            if set(required) <= set(header):
+                body = "\n".join(lines[index + 1 :])
+                records = list(_records(body, separator, header, place, index + 1))
+                comma = _has_decimal_commas(records, numeric, separator)
+                return [Row(where, cells, comma) for where, cells in records]
+    return None
+
+
+def _records(
+    body: str, separator: str, header: list[str], place: str, header_line: int
+) -> Iterator[tuple[str, dict[str, str]]]:
+    if twice := [name for name in header if name and header.count(name) > 1]:
+        raise InputError(f"{place}: line {header_line}: the column {twice[0]!r} is there twice")
+    width = max(index for index, name in enumerate(header, start=1) if name)
+    reader = csv.reader(io.StringIO(body), delimiter=separator, skipinitialspace=True, strict=True)
+    try:
+        for raw in reader:
+            cells = [cell.strip() for cell in raw]
+            where = f"{place}: line {header_line + reader.line_num}"
+            if not any(cells) or [cell.lower() for cell in cells] == header:
+                continue
+            if len(cells) < width or any(cells[len(header) :]):
+                raise InputError(
+                    f"{where}: has {len(cells)} cells where the header has {width}; "
+                    "the file is cut off or damaged"
+                )
+            yield where, dict(zip(header, cells, strict=False))
+    except csv.Error as error:
+        line = header_line + reader.line_num
+        raise InputError(f"{place}: line {line}: the file is cut off or damaged ({error})") from error
+
+
+def _has_decimal_commas(
+    records: list[tuple[str, dict[str, str]]], numeric: Collection[str], separator: str
+) -> bool:
+    """`1,234` could be either, so the numbers that could not decide for the whole file."""
+    votes = {".": 0, ",": 0}
+    doubtful = None
+    for where, cells in records:
+        for column in numeric:
+            cell = cells.get(column, "")
+            for number in re.findall(r"\d*[.,][\d.,]*\d", cell):
+                if not re.fullmatch(r"[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*", number):
+                    votes[number.rstrip("0123456789")[-1]] += 1
+                elif ("," in number) != (separator == ";"):
+                    doubtful = doubtful or f"{where}, column {column}: {cell!r}"
+    if doubtful and not any(votes.values()):
+        raise InputError(
+            f"{doubtful} may hold a decimal mark or a thousands mark; save the numbers with two decimals"
+        )
+    return votes[","] > votes["."] if any(votes.values()) else separator == ";"

@@ -1,0 +1,98 @@
+"""uops.info's table as CSV, with the columns instruction, latency, throughput, uops and ports."""
+
+import re
+from dataclasses import replace
+
+from opbench.results.formats.imported import Imported
+from opbench.results.formats.spreadsheet import Row, read_rows
+from opbench.results.records import (
+    Example,
+    FormResult,
+    Host,
+    Latency,
+    LatencyKind,
+    Origin,
+    PortUse,
+    Run,
+    Status,
+    Throughput,
+)
+from opbench.results.unpaired import ANY, HIGHEST, LOWEST
+from opbench.targets.errors import InputError
+from opbench.targets.x86_64 import uops_info
+
+_BOUND = re.compile(r"\s*(≤|<=)?\s*([\d.,]+)\s*")
+
+
+def read(text: str, place: str, core: str) -> Imported | None:
+    """None if the text is no such table. The table does not say which `core` it is of."""
+    rows = read_rows(text, place, ("instruction", "latency", "throughput"), ("latency", "throughput"))
+    if rows is None:
+        return None
+    forms: dict[str, FormResult] = {}
+    unmatched = []
+    for row in rows:
+        if not row["instruction"]:
+            raise row.error("instruction", "a name such as 'ADD (R64, R64)'")
+        figures = _figures(row)
+        if match := uops_info.match(row["instruction"]):
+            form = replace(
+                figures,
+                form=match.form.name,
+                extension=match.form.extension,
+                example=Example(match.text, match.code.hex()),
+            )
+            # Two encodings of one operation have a row each, and are one form to us.
+            forms.setdefault(form.form, form)
+        else:
+            unmatched.append(row["instruction"])
+    if not forms:
+        raise InputError(f"{place}: no row names an instruction as uops.info does, such as 'ADD (R64, R64)'")
+    host = Host(target=uops_info.TARGET, cpu=core, core=core, clock="counter")
+    run = Run(host=host, forms=tuple(forms.values()), label=f"uops.info {core}", origin=Origin.REFERENCE)
+    return Imported(run, tuple(unmatched))
+
+
+def _figures(row: Row) -> FormResult:
+    # Throughput is "computed from the ports / measured", and µops are "retired / executed".
+    throughput = row.number("throughput", row["throughput"].rpartition("/")[2])
+    if row["throughput"].count("/") > 1 or (row["throughput"] and throughput is None):
+        raise row.error("throughput", "a number, or two as in 0.50 / 0.50")
+    return FormResult(
+        form=row["instruction"],
+        status=Status.MEASURED,
+        latency=_latencies(row),
+        throughput=() if throughput is None else (Throughput(cycles=throughput),),
+        uops=row.number("uops", row["uops"].partition("/")[0]),
+        ports=_ports(row),
+    )
+
+
+def _latencies(row: Row) -> tuple[Latency, ...]:
+    text = row["latency"]
+    if not text:
+        return ()
+    # One number stands for every operand pair.
+    ends = text[1:-1].split(";") if text[0] + text[-1] == "[]" else [text, text]
+    bounds = [bound for end in ends if (bound := _BOUND.fullmatch(end))]
+    if not len(bounds) == len(ends) == 2:
+        raise row.error("latency", "a latency such as 3, ≤5 or [1;≤6], in a file saved as UTF-8")
+    return tuple(
+        Latency(
+            source=ANY,
+            destination=ANY,
+            variant=variant,
+            cycles=row.number("latency", bound[2]),
+            kind=LatencyKind.AT_MOST if bound[1] else LatencyKind.EXACT,
+        )
+        for variant, bound in zip((LOWEST, HIGHEST), bounds, strict=True)
+    )
+
+
+def _ports(row: Row) -> tuple[PortUse, ...] | None:
+    if not row["ports"]:
+        return None
+    uses = [re.fullmatch(r"([0-9]{1,9})\*(\w*\d\w*)", use.strip()) for use in row["ports"].split("+")]
+    if not all(uses):
+        raise row.error("ports", "port sets such as 1*p01+1*p5")
+    return tuple(PortUse(int(use[1]), uops_info.port_names(use[2])) for use in uses if use)

@@ -17,6 +17,7 @@ class Mode:
     """Adds each feature that any opcode needs, except these."""
     own_features: bool = False
     """Adds the features that the opcode needs."""
+    preamble: str = ""
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,8 @@ class Isa:
     privileged: str = NOTHING
     """Mnemonics."""
     privileged_file: str | None = None
+    opens_block: str = NOTHING
+    """The patterns of the instructions that put a condition on those after them."""
     floating: dict[str, int] = field(default_factory=dict)
     """The mnemonics that read floating-point numbers, with their size. The first that matches counts."""
     access_bits: dict[str, int] = field(default_factory=dict)
@@ -48,6 +51,7 @@ class Isa:
 
 
 _ARM_EXTENSIONS = "+crc,+aes,+sha2,+bf16,+i8mm,+dotprod,+fullfp16,+fp16fml,+sb,+mp,+trustzone,+virtualization"
+_MIPS_PREAMBLE = ".set noreorder; .set noat"  # Else the assembler fills delay slots itself.
 _MIPS_EXTENSIONS = "+fp64,+msa,+dspr2,+eva,+virt,+mt"
 
 ISAS = (
@@ -117,6 +121,7 @@ ISAS = (
         pointer_class="GPR",
         last_registers=r"(.*_)?(SP|PC|ZR)|APSR.*",
         groups=r"R\d+_.*",
+        opens_block=r"(it|vps?t)\$",
         privileged=r"(cps|rfe|srs|smc|hvc|eret|dcps|setpan|hlt|mcr|mrc|mrrc|cdp|ldc|stc).*",
         floating={r"v.*\.f64": 64, r"v.*\.f32": 32, r"v.*\.b?f16": 16, r"vcvt.*": 0},
         access_bits={
@@ -137,15 +142,15 @@ ISAS = (
             "accumulator": r"ACC.*|(HI|LO)\d.*",
         },
         modes=(
-            Mode("mips64el-linux-gnuabi64", f"+mips64r5,{_MIPS_EXTENSIONS},+mips3d"),
-            Mode("mipsisa64r6el-linux-gnuabi64", f"+mips64r6,{_MIPS_EXTENSIONS},+crc,+ginv"),
-            Mode("mips64el-linux-gnuabi64", "+cnmipsp"),
-            Mode("mipsel-linux-gnu", "+mips32r5,+dspr2,+eva"),
-            Mode("mipsel-linux-gnu", "+mips32r5,+fp64"),
-            Mode("mipsisa32r6el-linux-gnu", "+mips32r6"),
-            Mode("mipsel-linux-gnu", "+mips32r5,+micromips,+dspr2,+eva,+virt"),
-            Mode("mipsel-linux-gnu", "+mips32r5,+micromips,+fp64"),
-            Mode("mipsisa32r6el-linux-gnu", "+mips32r6,+micromips,+dspr3,+eva,+ginv"),
+            Mode("mips64el-linux-gnuabi64", f"+mips64r5,{_MIPS_EXTENSIONS},+mips3d", preamble=_MIPS_PREAMBLE),
+            Mode("mipsisa64r6el-linux-gnuabi64", f"+mips64r6,{_MIPS_EXTENSIONS},+crc,+ginv", preamble=_MIPS_PREAMBLE),
+            Mode("mips64el-linux-gnuabi64", "+cnmipsp", preamble=_MIPS_PREAMBLE),
+            Mode("mipsel-linux-gnu", "+mips32r5,+dspr2,+eva", preamble=_MIPS_PREAMBLE),
+            Mode("mipsel-linux-gnu", "+mips32r5,+fp64", preamble=_MIPS_PREAMBLE),
+            Mode("mipsisa32r6el-linux-gnu", "+mips32r6", preamble=_MIPS_PREAMBLE),
+            Mode("mipsel-linux-gnu", "+mips32r5,+micromips,+dspr2,+eva,+virt", preamble=_MIPS_PREAMBLE),
+            Mode("mipsel-linux-gnu", "+mips32r5,+micromips,+fp64", preamble=_MIPS_PREAMBLE),
+            Mode("mipsisa32r6el-linux-gnu", "+mips32r6,+micromips,+dspr3,+eva,+ginv", preamble=_MIPS_PREAMBLE),
         ),
         pointer_class="GPR64",
         last_registers=r"(ZERO|AT|K[01]|GP|SP|RA)(_64)?",

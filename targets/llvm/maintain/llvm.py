@@ -24,6 +24,8 @@ ARCHIVE_SHA256 = "ae498f3bc58ae2d9f64ef5f0c035c4240152bf015a5b7738b15c22e93bdc97
 class Setup(NamedTuple):
     triple: str
     features: str
+    preamble: str = ""
+    """One line."""
 
 
 class Disassembled(NamedTuple):
@@ -81,15 +83,19 @@ class Llvm:
     def assemble(self, setup: Setup, lines: Sequence[str]) -> list[Assembled | None]:
         """What each line becomes; None if it is refused, or is not one instruction."""
         with tempfile.NamedTemporaryFile("w", suffix=".s", dir=self.work) as source:
-            source.writelines(f"line{number}:\n{line}\n" for number, line in enumerate(lines))
+            source.write(f"{setup.preamble}\n")
+            for number, line in enumerate(lines):
+                # AArch64's prefix would have the next line refused; it may come before a breakpoint.
+                follower = f"; line{number}_end: brk #0" if line.startswith("movprfx") else ""
+                source.write(f"line{number}:\n{line}{follower}\n")
             source.flush()
             options = [f"-triple={setup.triple}", f"-mattr={setup.features}", "-show-inst", "-show-encoding"]
             done = subprocess.run(
                 [self.programs / "llvm-mc", *options, source.name], capture_output=True, text=True
             )
         if done.returncode < 0:
-            raise OpbenchError(f"llvm-mc crashed for {setup.triple}: {done.stderr[-2000:]}")
-        refused = {int(line) // 2 - 1 for line in re.findall(r"\.s:(\d+):\d+: error:", done.stderr)}
+            raise OpbenchError(f"llvm-mc crashed for {setup}: {done.stderr.partition('Stack dump')[0][-900:]}")
+        refused = {(int(line) - 3) // 2 for line in re.findall(r"\.s:(\d+):\d+: error:", done.stderr)}
         results: list[Assembled | None] = [None] * len(lines)
         for number, output in re.findall(r"^line(\d+):(.*?)(?=^line\d|\Z)", done.stdout, re.M | re.S):
             opcodes = re.findall(r"<MCInst #\d+ (\w+)", output)
@@ -116,9 +122,9 @@ class Disassembler:
         return Disassembled(opcode, operands.split(), " ".join(text.split()))
 
     def memory_accesses(self) -> dict[str, str]:
-        """`r`, `w` or both for each opcode that touches memory; empty if LLVM was built without the target."""
+        """`r`, `w`, both or neither for each opcode. Empty if LLVM was built without the target."""
         listing = self._library.memory_accesses(self._session).decode() if self._session else ""
-        return dict(line.split() for line in listing.splitlines())
+        return dict(line.split(" ") for line in listing.splitlines())
 
 
 _disassembler = cache(Disassembler)

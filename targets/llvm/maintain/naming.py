@@ -1,6 +1,5 @@
 """Form names: a mnemonic with operand kinds. Runs are keyed on them, so they must never change."""
 
-import os.path
 import re
 
 from opbench.targets.llvm.maintain.bank import Bank
@@ -22,8 +21,8 @@ def _register_kind(draft: Draft, spellings: tuple[str, ...] | None, bank: Bank) 
         return f"reg{bank.by_name.get(spellings[0], row).bits if spellings else row.bits}"
     if not spellings:
         return draft.class_name.lower()
-    letters = os.path.commonprefix(spellings).rstrip("0123456789")
-    return letters if letters.isalpha() else re.split(r"\d", row.name)[0]
+    letters, *others = {re.sub(r"\d", "", spelling) for spelling in spellings}
+    return letters if letters.isalpha() and not others else re.split(r"\d", row.name)[0]
 
 
 def _immediate_kind(draft: Draft, spellings: tuple[str, ...] | None) -> str:

@@ -13,7 +13,10 @@ def places_named(opcode: Opcode, name: str) -> list[int]:
     """The `MCInst` operands that a pattern or a constraint means by a name."""
     operands = list(enumerate(opcode.operands))
     exact = [place for place, operand in operands if name in (operand.name, operand.whole)]
-    return exact or [place for place, operand in operands if operand.name.endswith(f".{name}")][:1]
+    parts = [place for place, operand in operands if operand.name.endswith(f".{name}")]
+    # PowerPC renames the parts of an address, but ties its register by the old name.
+    parts += [place for place, operand in operands if name.startswith(f"{operand.whole}.") and operand.registers]
+    return exact or parts[:1]
 
 
 def ties(opcode: Opcode) -> dict[int, int]:

@@ -68,15 +68,14 @@ extern "C" const char *disassemble(Session *S, const uint8_t *Bytes, size_t Coun
   return S->Answer.c_str();
 }
 
-// A line for each opcode that touches memory. TableGen infers this, so its records do not show it.
+// A line for each opcode, with how it touches memory. TableGen infers that, so its records do not show it.
 extern "C" const char *memory_accesses(Session *S) {
   S->Answer.clear();
   raw_string_ostream Out(S->Answer);
   for (unsigned Opcode = 0; Opcode < S->Opcodes->getNumOpcodes(); ++Opcode) {
     const MCInstrDesc &Desc = S->Opcodes->get(Opcode);
-    if (Desc.mayLoad() || Desc.mayStore())
-      Out << S->Opcodes->getName(Opcode) << ' ' << (Desc.mayLoad() ? "r" : "")
-          << (Desc.mayStore() ? "w" : "") << '\n';
+    Out << S->Opcodes->getName(Opcode) << ' ' << (Desc.mayLoad() ? "r" : "") << (Desc.mayStore() ? "w" : "")
+        << '\n';
   }
   return S->Answer.c_str();
 }

@@ -25,7 +25,7 @@ def setup_of(mode: Mode, records: Records, opcode: Opcode | None = None) -> Setu
         features |= {f"+{name}" for name in needed if not re.fullmatch(f"!.*|{mode.every_feature_but}", name)}
     if mode.own_features and opcode:
         features |= {"+" + clause.split("|")[0] for clause in opcode.features if not clause.startswith("!")}
-    return Setup(mode.triple, ",".join(sorted(features)))
+    return Setup(mode.triple, ",".join(sorted(features)), mode.preamble)
 
 
 def learn_all(isa: Isa, records: Records, bank: Bank, llvm: Llvm) -> dict[str, list[Syntax]]:
@@ -39,7 +39,8 @@ def learn_all(isa: Isa, records: Records, bank: Bank, llvm: Llvm) -> dict[str, l
         shared = setup_of(mode, records)
         candidates: dict[Setup, list[Candidate]] = defaultdict(list)
         for name, opcode in records.opcodes.items():
-            if name not in learnt and opcode.size and not is_pseudo(isa, opcode):
+            opens_block = re.match(isa.opens_block, opcode.text)
+            if name not in learnt and opcode.size and not is_pseudo(isa, opcode) and not opens_block:
                 setup = setup_of(mode, records, opcode) if mode.own_features else shared
                 if setup == aarch64.SETUP:
                     syntaxes = list(_aarch64_forms(opcode, printed[name], bank, llvm))
@@ -56,6 +57,7 @@ def _aarch64_forms(opcode: Opcode, printed: set[str], bank: Bank, llvm: Llvm) ->
     if not aarch64.WRITTEN_OUT.fullmatch(opcode.name):
         disassembler = llvm.disassembler(aarch64.SETUP, bool(aarch64.NEEDS_ALIASES.fullmatch(opcode.name)))
         yield from probe.learn(opcode, bank, aarch64.SETUP, disassembler)
-        if printed and opcode.name != "HINT":
+        # Which of these two's aliases applies depends on the value of the immediate.
+        if printed and opcode.name not in ("HINT", "DUPM_ZI"):
             yield from aliases.learn(opcode, printed, bank, aarch64.SETUP, llvm)
     yield from aarch64.written_forms(opcode)

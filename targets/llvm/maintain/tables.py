@@ -181,6 +181,8 @@ class TableMaker:
             return "privileged"
         if self._is_aarch64 and aarch64.is_privileged(opcode, syntax):
             return "privileged"
+        if re.match(isa.opens_block, opcode.text) or mnemonic == "movprfx":
+            return "only changes the instructions after it"
         if not isa.modes or syntax.setup:
             return None
         if "!64bit" in opcode.features:

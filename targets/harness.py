@@ -4,8 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Protocol
 
-from opbench.targets.layout import STATE_BYTES
-from opbench.targets.model import Form, Instruction
+from opbench.targets.model import Instruction
 from opbench.targets.registers import Register
 from opbench.targets.values import Content
 
@@ -35,6 +34,8 @@ class Harness(ABC):
     cycle: Instruction
     """An instruction that waits for its own last result, and takes one cycle on every core."""
     nop: Instruction
+    state_bytes: int
+    """How much of `layout.STATE_OUT` a run writes."""
 
     @abstractmethod
     def __init__(self, probe: Probe) -> None: ...
@@ -53,15 +54,9 @@ class Harness(ABC):
         """What goes at `layout.STATE_IN` to give registers these contents, and the rest zero."""
 
     @abstractmethod
-    def content_of(self, register: Register, state: bytes) -> bytes:
+    def content_of(self, register: Register, saved: bytes) -> bytes:
         """A register's bytes in what a run left at `layout.STATE_OUT`."""
 
     @abstractmethod
-    def drift(self, state: bytes) -> str | None:
+    def drift(self, saved: bytes) -> str | None:
         """What the sticky status flags in that state say went wrong, such as a denormal."""
-
-    state_bytes: int = STATE_BYTES
-    """How much of `layout.STATE_OUT` a run writes."""
-
-    def missing_features(self, form: Form) -> list[str]:
-        return [need for need in form.features if self.features.isdisjoint(need.split("|"))]

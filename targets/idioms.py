@@ -89,6 +89,8 @@ class Special:
     """Copies a whole address from memory to its destination, so it can chase a pointer."""
     traps: bool = False
     """A hypervisor or the kernel may take over and emulate it."""
+    aligned_only: str | None = None
+    """Why it must not be tried on a misaligned address."""
 
 
 class Helpers:
@@ -152,6 +154,10 @@ class Idioms:
     def is_floating(self, form: Form, operand: Operand) -> bool:
         """Whether stray bits in this operand could be taken for a denormal."""
         return False
+
+    def displacement(self, form: Form, operand: Operand, distance: int) -> int | None:
+        """The value of a displacement that reaches this many bytes, if there is one."""
+        return distance if operand.immediate and distance in operand.immediate.allowed else None
 
     def root(self, register: Register) -> Register:
         """The register whose content is set when this one is to be."""

@@ -62,21 +62,23 @@ def _load(name: str) -> Target:
     return LlvmTarget(name)
 
 
+def native_name() -> str | None:
+    return _BY_SPELLING.get(platform.machine().lower())
+
+
 def native() -> Target:
     """The target of this machine's ISA, whether or not it can be measured."""
-    machine = platform.machine().lower()
-    if machine not in _BY_SPELLING:
-        raise OpbenchError(f"opbench has no model of this machine's ISA ({machine}); name one with --target")
-    return load(machine)
+    if name := native_name():
+        return load(name)
+    raise OpbenchError(f"there is no model of this machine's ISA ({platform.machine()}); name one with --target")
 
 
 def host() -> Target:
     """The target of this machine, if opbench can measure on it."""
-    machine = platform.machine().lower()
-    if sys.platform == "linux" and sys.maxsize > 2**32 and machine in _BY_SPELLING and native().harness:
+    if sys.platform == "linux" and sys.maxsize > 2**32 and native_name() and native().harness:
         return native()
     raise OpbenchError(
         "measuring needs 64-bit Linux on x86-64 or aarch64, and this is "
-        f"{sys.maxsize.bit_length() + 1}-bit {platform.system()} on {machine}. "
+        f"{sys.maxsize.bit_length() + 1}-bit {platform.system()} on {platform.machine()}. "
         "The commands that run no code, such as describe and compare, work here."
     )

@@ -33,6 +33,11 @@ class Decoded(NamedTuple):
     size: int
 
 
+def unmet(needs: Iterable[str], features: frozenset[str]) -> list[str]:
+    """Those of a form's features that a CPU lacks."""
+    return [need for need in needs if features.isdisjoint(need.split("|"))]
+
+
 class Target(ABC):
     name: str
     dialect: Dialect
@@ -91,3 +96,7 @@ class Target(ABC):
         """Every form once, in the order of their mnemonics."""
         found = (form for mnemonic in sorted(self.mnemonics()) for form in self.forms_of(mnemonic))
         return tuple(dict.fromkeys(found))
+
+    def forms_within(self, features: frozenset[str]) -> Sequence[Form]:
+        """The forms that a CPU with these features has."""
+        return [form for form in self.forms if not unmet(form.features, features)]

@@ -24,10 +24,16 @@ _LATE_VEX = {"avx_vnni", "avx_ifma", "avx_ne_convert"}
 
 
 class Family(NamedTuple):
-    """The forms of one mnemonic."""
+    """The names of one mnemonic's forms."""
 
-    forms: dict[str, Form]
-    by_shape: dict[Shape, Form]
+    names: dict[Shape, str]
+    shapes: dict[str, Shape]
+    """The shape that a name is encoded in."""
+
+
+def mnemonic_of(mnemonic: int) -> str:
+    # iced-x86's `sal` is an undocumented second encoding of `shl`.
+    return "shl" if mnemonic == iced.Mnemonic.SAL else MNEMONIC[mnemonic].lower()
 
 
 @cache
@@ -37,7 +43,9 @@ def codes_by_mnemonic() -> dict[str, list[int]]:
         info = iced.OpCodeInfo(code)
         # Left out: withdrawn extensions (MPX, Knights Corner), and AMD's 16-bit branches.
         if info.is_instruction and info.mode64 and info.intel_decoder64 and not info.decoder_option:
-            codes.setdefault(MNEMONIC[info.mnemonic].lower(), []).append(code)
+            codes.setdefault(mnemonic_of(info.mnemonic), []).append(code)
+    # Of the reserved opcodes, the first two mean `prefetch` with most memory operands.
+    codes["reservednop"].sort(key=lambda code: CODE[code].endswith(("0F0D", "0F18")))
     return codes
 
 
@@ -51,12 +59,9 @@ def family(mnemonic: str) -> Family:
     found = Family({}, {})
     for shape, tail in tails.items():
         words = (_distinction(shape.code, rivals[shape.prefix, tail]), shape.prefix, mnemonic)
-        head = " ".join(word for word in words if word)
-        name = f"{head} {tail}".strip()
+        found.names[shape] = name = " ".join(word for word in (*words, tail) if word)
         # What is left with one name are the encodings of one operation, such as `add` in either direction.
-        if name not in found.forms:
-            found.forms[name] = _form(name, head, mnemonic, shape)
-        found.by_shape[shape] = found.forms[name]
+        found.shapes.setdefault(name, shape)
     return found
 
 
@@ -116,7 +121,7 @@ def _distinction(code: int, rivals: list[int]) -> str:
     """The prefix that sets a code apart from the others whose operands look the same."""
     info, others = iced.OpCodeInfo(code), [iced.OpCodeInfo(rival) for rival in rivals]
     if len({other.encoding == iced.EncodingKind.EVEX for other in others}) > 1:
-        late = any(not _LATE_VEX.isdisjoint(_features(rival)) for rival in rivals)
+        late = any(not _LATE_VEX.isdisjoint(features_of(rival)) for rival in rivals)
         if info.encoding == iced.EncodingKind.EVEX:
             return "" if late else "{evex}"
         return "{vex}" if late else ""
@@ -129,21 +134,25 @@ def _distinction(code: int, rivals: list[int]) -> str:
     return ""
 
 
-def _features(code: int) -> tuple[str, ...]:
+@cache
+def features_of(code: int) -> tuple[str, ...]:
     instance = iced.Instruction()
     instance.code = code
     names = (FEATURE[feature] for feature in instance.cpuid_features())
     return tuple(_RENAMED.get(name, name.lower().replace("_or_", "|")) for name in names if name not in _BASE)
 
 
-def _form(name: str, head: str, mnemonic: str, shape: Shape) -> Form:
+@cache
+def form_of(mnemonic: str, name: str) -> Form:
+    shape = family(mnemonic).shapes[name]
+    head = " ".join(name.split()[: name.split().index(mnemonic) + 1])
     numbers = itertools.count(1)
     slots = tuple(
         (slot, "" if slot.kind is SlotKind.UNWRITTEN else f"op{next(numbers)}") for slot in slots_of(shape)
     )
     encoding = Encoding(shape, slots, head)
     info = iced.OpCodeInfo(shape.code)
-    features = _features(shape.code)
+    features = features_of(shape.code)
     telling = [feature for feature in features if feature not in ("avx", "avx512vl", "avx512f")] or features
     element_bits = _element_bits(mnemonic, info)
     is_float = element_bits and not re.match(r"v?cvt(u?dq|u?qq|pi|u?w)2", mnemonic)
@@ -171,4 +180,5 @@ def _element_bits(mnemonic: str, info: iced.OpCodeInfo) -> int:
 
 def form_named(name: str) -> Form | None:
     mnemonic = next((word for word in name.split() if word not in PREFIXES), "")
-    return family(mnemonic).forms.get(name) if mnemonic in codes_by_mnemonic() else None
+    known = mnemonic in codes_by_mnemonic() and name in family(mnemonic).shapes
+    return form_of(mnemonic, name) if known else None

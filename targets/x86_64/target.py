@@ -10,9 +10,8 @@ from opbench.targets.harness import Harness
 from opbench.targets.idioms import Idioms
 from opbench.targets.model import Form, Instruction, Value
 from opbench.targets.registers import Register
-from opbench.targets.target import Decoded, Dialect, Target
+from opbench.targets.target import Decoded, Dialect, Target, unmet
 from opbench.targets.x86_64 import catalogue, encoding, spelling
-from opbench.targets.x86_64.iced_names import MNEMONIC
 from opbench.targets.x86_64.registers import REGISTERS
 
 _CONDITION_ALIASES = {
@@ -41,13 +40,16 @@ class X86Target(Target):
         if conditional := re.fullmatch(r"(cmov|set|j|loop)(\w+)", mnemonic):
             mnemonic = conditional[1] + _CONDITION_ALIASES.get(conditional[2], conditional[2])
         mnemonic = _ALIASES.get(mnemonic, mnemonic)
-        return list(catalogue.family(mnemonic).forms.values()) if mnemonic in self.mnemonics() else []
+        return [catalogue.form_of(mnemonic, name) for name in catalogue.family(mnemonic).shapes]
 
-    @cached_property
-    def forms(self) -> tuple[Form, ...]:
-        # iced-x86's `sal` is an undocumented second encoding, and people who type it mean `shl`.
-        mnemonics = sorted(set(self.mnemonics()) - set(_ALIASES))
-        return tuple(form for mnemonic in mnemonics for form in self.forms_of(mnemonic))
+    def forms_within(self, features: frozenset[str]) -> Sequence[Form]:
+        return [
+            catalogue.form_of(mnemonic, name)
+            for mnemonic, codes in sorted(catalogue.codes_by_mnemonic().items())
+            if any(not unmet(catalogue.features_of(code), features) for code in codes)
+            for name, shape in catalogue.family(mnemonic).shapes.items()
+            if not unmet(catalogue.features_of(shape.code), features)
+        ]
 
     def form(self, name: str) -> Form | None:
         return catalogue.form_named(re.sub(r"(?<![\w}])sal\b", "shl", name.lower()))
@@ -73,9 +75,10 @@ class X86Target(Target):
 
     def decode(self, code: bytes) -> Decoded | None:
         decoded = iced.Decoder(64, code[:15]).decode()
-        shapes = catalogue.family(MNEMONIC[decoded.mnemonic].lower()).by_shape
-        form = shapes.get(encoding.shape_of(decoded))
-        return Decoded(encoding.from_iced(form, decoded), decoded.len) if form else None
+        mnemonic = catalogue.mnemonic_of(decoded.mnemonic)
+        if name := catalogue.family(mnemonic).names.get(encoding.shape_of(decoded)):
+            return Decoded(encoding.from_iced(catalogue.form_of(mnemonic, name), decoded), decoded.len)
+        return None
 
     def is_encoding_of(self, code: bytes, instruction: Instruction) -> bool:
         decoded = self.decode(code)

@@ -1,0 +1,112 @@
+"""The parent's side of a worker: frames code in a timing loop, and has it sampled on one CPU."""
+
+import ctypes
+import json
+import os
+import pickle
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from opbench.bench.sampling import CANARY_LENGTH, CHAIN_LENGTH, Order, Reading, Sample
+from opbench.snippets.child import Child, ChildError
+from opbench.snippets.dataflow import Usage, usage
+from opbench.targets.errors import InputError, OpbenchError
+from opbench.targets.model import Instruction
+from opbench.targets.registers import Register
+from opbench.targets.target import Target
+from opbench.targets.values import Content
+
+_SETUP_SECONDS = 60.0
+SNIPPET_SECONDS = 5.0
+"""How long one request to sample may take before the snippet counts as hung."""
+
+
+class FaultError(Exception):
+    """The code killed its worker or hung. The message is the signal's name, or `timed out`."""
+
+
+class Program(NamedTuple):
+    """Code in its timing loop, with all that it starts from."""
+
+    code: bytes
+    state: bytes
+    memory: Content | None
+
+
+def check_cpu(cpu: int) -> int:
+    allowed = sorted(os.sched_getaffinity(0))
+    if cpu not in allowed:
+        raise InputError(f"there is no CPU {cpu} for this process; it may use {', '.join(map(str, allowed))}")
+    return cpu
+
+
+class Runner:
+    def __init__(self, target: Target, cpu: int) -> None:
+        assert target.harness
+        self._target = target
+        self._child = Child("opbench.bench.worker", cpu=check_cpu(cpu))
+        self._is_prepared = False
+        self.timer_step = 0.0
+        self.harness = target.harness(self)
+
+    def close(self) -> None:
+        self._child.close()
+        self._is_prepared = False
+
+    def _ask(self, timeout: float, *request: object) -> Any:
+        try:
+            answer = json.loads(self._child.ask(pickle.dumps(request), timeout))
+        except BaseException:
+            self.close()
+            raise
+        if "error" in answer:
+            self.close()
+            raise OpbenchError(f"this host does not let opbench run code: {answer['error']}")
+        return answer["result"]
+
+    def _ask_own(self, *request: object) -> Any:
+        """A request that runs only opbench's own code, which must not fail."""
+        try:
+            return self._ask(_SETUP_SECONDS, *request)
+        except ChildError as error:
+            raise OpbenchError(f"the timing loop does not run on this host: {error}") from None
+
+    def call(self, code: bytes, data: bytes) -> bytes:
+        return bytes.fromhex(self._ask_own("call", code, data))
+
+    def auxiliary(self, key: int) -> int:
+        getauxval = ctypes.CDLL(None).getauxval
+        getauxval.restype = ctypes.c_ulong
+        return int(getauxval(ctypes.c_ulong(key)))
+
+    def _repeated(self, instruction: Instruction, count: int) -> bytes:
+        code = self._target.encode(instruction)
+        assert code
+        return self.harness.frame(code * count, *usage([instruction]))
+
+    def _prepare(self) -> None:
+        if not self._is_prepared:
+            harness = self.harness
+            chain, canary = self._repeated(harness.cycle, CHAIN_LENGTH), self._repeated(harness.nop, CANARY_LENGTH)
+            self.timer_step = self._ask_own("prepare", harness.sync_code, chain, canary, harness.pack_state({}))
+            self._is_prepared = True
+
+    def listen(self, count: int) -> list[Reading]:
+        """Readings of the clock and the canary, with nothing else between them."""
+        self._prepare()
+        return [Reading(*reading) for reading in self._ask_own("listen", count)]
+
+    def program(
+        self, body: bytes, used: Usage, contents: Mapping[Register, Content], memory: Content | None
+    ) -> Program:
+        return Program(self.harness.frame(body, *used), self.harness.pack_state(contents), memory)
+
+    def sample(self, program: Program, order: Order, keep_state: bool = False) -> tuple[list[Sample], bytes]:
+        """The samples, and the registers as a run left them if `keep_state`."""
+        self._prepare()
+        saved_bytes = self.harness.state_bytes * keep_state
+        try:
+            samples, saved = self._ask(SNIPPET_SECONDS + order.patience, "sample", *program, order, saved_bytes)
+        except ChildError as error:
+            raise FaultError(str(error)) from None
+        return [Sample(*sample) for sample in samples], bytes.fromhex(saved)

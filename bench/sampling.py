@@ -1,0 +1,117 @@
+"""Takes samples of a kernel, each beside a chain of known length and a run of NOPs. Runs in the worker."""
+
+import math
+import time
+from typing import NamedTuple
+
+from opbench.bench.arena import Kernel
+
+CHAIN_LENGTH = 500
+"""One-cycle instructions in a pass of the calibration chain."""
+CANARY_LENGTH = 720
+"""NOPs in a pass of the canary. Every likely issue width divides it."""
+
+_REFERENCE_CYCLES = 10_000
+_TIMER_STEPS = 300
+"""The least number of the timer's steps in anything that is timed."""
+_CLOCK_DRIFT = 0.015
+
+
+class Reading(NamedTuple):
+    ticks_per_cycle: float
+    canary: float
+    """Cycles for each NOP. It rises when a neighbour takes issue slots."""
+
+
+class Sample(NamedTuple):
+    cycles: float
+    """For one pass."""
+    canary: float
+    """The worse of the readings on either side, or infinity if the clock changed between them."""
+
+
+class Order(NamedTuple):
+    """How to sample one kernel."""
+
+    cycles: int
+    """How long the shorter of a sample's two runs should be."""
+    count: int
+    """Clean samples wanted."""
+    canary_limit: float
+    patience: float
+    """Seconds to go on trying for clean samples."""
+
+
+class Sampler:
+    def __init__(self, chain: Kernel, canary: Kernel) -> None:
+        self._chain, self._canary = chain, canary
+        rough = _cost_per_pass(chain, 200) / CHAIN_LENGTH
+        self.timer_step = _timer_step(chain) / rough
+        """Cycles between two values of the timer."""
+        self._least_cycles = max(_REFERENCE_CYCLES, _TIMER_STEPS * self.timer_step)
+        self._chain_passes = math.ceil(self._least_cycles / CHAIN_LENGTH)
+        self._canary_passes = math.ceil(3 * self._least_cycles / CANARY_LENGTH)
+        # What a call costs apart from its passes is measured once, so that a reading needs one call of each.
+        self._chain_overhead = _overhead(chain, self._chain_passes)
+        self._canary_overhead = _overhead(canary, self._canary_passes)
+
+    def read(self) -> Reading:
+        chain = self._chain(self._chain_passes) - self._chain_overhead
+        canary = self._canary(self._canary_passes) - self._canary_overhead
+        ticks_per_cycle = max(chain, 1) / (self._chain_passes * CHAIN_LENGTH)
+        return Reading(ticks_per_cycle, canary / ticks_per_cycle / (self._canary_passes * CANARY_LENGTH))
+
+    def sample(self, kernel: Kernel, order: Order) -> list[Sample]:
+        """Samples until enough are clean. If patience runs out, the dirty ones are all that there is."""
+        deadline = time.monotonic() + order.patience
+        self.read()  # Brings both back into the caches.
+        before = self.read()
+        passes = self._passes(kernel, max(order.cycles, self._least_cycles) * before.ticks_per_cycle)
+        samples: list[Sample] = []
+        clean = 0
+        while clean < order.count:
+            is_late = time.monotonic() > deadline
+            if is_late and len(samples) >= order.count:
+                break
+            if before.canary > order.canary_limit and not is_late:
+                before = self.read()
+                continue
+            short, long = kernel(passes), kernel(2 * passes)
+            short, long = min(short, kernel(passes)), min(long, kernel(2 * passes))
+            after = self.read()
+            slow, fast = sorted((before.ticks_per_cycle, after.ticks_per_cycle), reverse=True)
+            canary = max(before.canary, after.canary) if slow < fast * (1 + _CLOCK_DRIFT) else math.inf
+            samples.append(Sample((long - short) / passes / ((slow + fast) / 2), canary))
+            clean += canary <= order.canary_limit
+            before = after
+        return samples
+
+    def _passes(self, kernel: Kernel, ticks: float) -> int:
+        """How many passes take about that long. Also warms up the caches and the predictors."""
+        passes = 1
+        kernel(passes)
+        while (taken := min(kernel(passes), kernel(passes))) < ticks / 8:
+            passes *= 4
+        return max(1, round(passes * ticks / taken))
+
+
+def _least(kernel: Kernel, passes: int, runs: int = 20) -> int:
+    return min(kernel(passes) for _ in range(runs))
+
+
+def _cost_per_pass(kernel: Kernel, passes: int) -> float:
+    return max(_least(kernel, passes, 5), 1) / passes
+
+
+def _overhead(kernel: Kernel, passes: int) -> float:
+    """The median of many close pairs, so that neither a neighbour nor a change of clock can skew it."""
+    few = max(1, passes // 8)
+    pairs = [(_least(kernel, few, 2), _least(kernel, passes, 2)) for _ in range(41)]
+    return sorted(short - (long - short) * few / (passes - few) for short, long in pairs)[20]
+
+
+def _timer_step(kernel: Kernel) -> int:
+    """The least gap between two readings, leaving out the odd tick of a timer that rounds."""
+    readings = sorted({kernel(passes) for passes in range(1, 9) for _ in range(25)})
+    gaps = [later - earlier for earlier, later in zip(readings, readings[1:], strict=False)]
+    return max(1, min(gaps, default=1))

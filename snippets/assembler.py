@@ -1,0 +1,84 @@
+"""Turns instructions into bytes, and accepts only bytes that decode to what was meant."""
+
+import importlib.util
+import json
+from collections.abc import Iterable, Sequence
+
+from opbench.snippets.child import Child, ChildError
+from opbench.snippets.snippet import NoSnippetError
+from opbench.targets import registry
+from opbench.targets.model import Instruction
+from opbench.targets.target import Target
+
+_TIMEOUT_SECONDS = 60
+
+
+class Assembler:
+    """Asks Keystone, then LLVM, then the target's own encoder for what no text can select."""
+
+    def __init__(self, target: Target, cpu: int | None = None) -> None:
+        self._target = target
+        self._child = Child("opbench.snippets.assembler_process", cpu=cpu)
+        self._assembled: dict[Instruction, tuple[bytes | None, str]] = {}
+        dialect = target.dialect
+        self._engines: list[list[object]] = []
+        if dialect.keystone and importlib.util.find_spec("keystone"):
+            self._engines.append(["keystone", dialect.keystone])
+        if registry.native_name() == target.name:  # llvmlite has only the host's back end.
+            self._engines.append(["llvm", dialect.triple, dialect.features, dialect.preamble])
+
+    def start(self) -> None:
+        """Lets the child load while the caller does something else."""
+        self._child.start()
+
+    def close(self) -> None:
+        self._child.close()
+
+    def forget(self) -> None:
+        self._assembled.clear()
+
+    def prepare(self, instructions: Iterable[Instruction]) -> None:
+        """Assembles many instructions at once, which is much faster than one block at a time."""
+        target = self._target
+        pending = {x: target.spell(x) for x in dict.fromkeys(instructions) if x not in self._assembled}
+        for engine in self._engines:
+            codes = self._ask(engine, list(pending.values())) if pending else []
+            for instruction, code in zip(list(pending), codes, strict=True):
+                if code and target.is_encoding_of(code, instruction):
+                    self._assembled[instruction] = code, pending.pop(instruction)
+        for instruction, text in pending.items():
+            code = target.encode(instruction)
+            if not code or not target.is_encoding_of(code, instruction):
+                code = None
+            elif self._engines:
+                text = f".byte {', '.join(f'0x{byte:02x}' for byte in code)}  {target.dialect.comment} {text}"
+            self._assembled[instruction] = code, text
+
+    def _ask(self, engine: list[object], lines: list[str]) -> list[bytes | None]:
+        try:
+            answer = self._child.ask(json.dumps([*engine, lines]).encode(), _TIMEOUT_SECONDS)
+        except ChildError:
+            if len(lines) == 1:
+                return [None]
+            half = len(lines) // 2
+            return self._ask(engine, lines[:half]) + self._ask(engine, lines[half:])
+        return [bytes.fromhex(code) if code else None for code in json.loads(answer)]
+
+    def _lookup(self, instructions: Sequence[Instruction]) -> list[tuple[bytes | None, str]]:
+        try:
+            return [self._assembled[instruction] for instruction in instructions]
+        except KeyError:
+            self.prepare(instructions)
+            return self._lookup(instructions)
+
+    def assemble(self, instructions: Sequence[Instruction]) -> bytes:
+        pieces = []
+        for code, text in self._lookup(instructions):
+            if code is None:
+                raise NoSnippetError(f"no assembler encodes `{text}`")
+            pieces.append(code)
+        return b"".join(pieces)
+
+    def lines(self, instructions: Sequence[Instruction]) -> list[str]:
+        """Text that assembles to the same bytes: an encoding that no text selects is given as `.byte`."""
+        return [text for _, text in self._lookup(instructions)]

@@ -1,0 +1,138 @@
+"""The x86-64 timing loop."""
+
+import struct
+from collections.abc import Mapping
+from functools import cache
+
+from opbench.targets.harness import Harness, Probe
+from opbench.targets.idioms import Address
+from opbench.targets.layout import HARNESS_DATA, LINE_BYTES, STATE_IN, STATE_OUT
+from opbench.targets.model import Instruction
+from opbench.targets.registers import Register
+from opbench.targets.values import Content
+from opbench.targets.x86_64 import state
+from opbench.targets.x86_64.build import Absolute, make
+from opbench.targets.x86_64.cpuid import Cpuid
+from opbench.targets.x86_64.encoding import encode
+from opbench.targets.x86_64.registers import GPR, OTHER_FLAGS, REGISTERS
+
+_RAX, _RBX, _RCX, _RDI, _RSP, _EAX, _EDX = map(
+    REGISTERS.__getitem__, ("rax", "rbx", "rcx", "rdi", "rsp", "eax", "edx")
+)
+_CALLEE_SAVED = [REGISTERS[name] for name in ("rbx", "rbp", "rsp", "r12", "r13", "r14", "r15")]
+_COUNTERS = [register for register in reversed(GPR[64].registers) if register is not _RSP]
+
+_PASSES, _SPILL, _START, _END, _MXCSR, _SAVED = (HARNESS_DATA + 8 * slot for slot in range(6))
+_CLEAN_IMAGE = HARNESS_DATA + 0x1000
+
+
+def _bytes(*code: Instruction) -> bytes:
+    return b"".join(map(encode, code))
+
+
+def _load(register: Register, address: int) -> Instruction:
+    return make("mov reg64, mem64", register, Absolute(address))
+
+
+def _store(address: int, register: Register) -> Instruction:
+    return make("mov mem64, reg64", Absolute(address), register)
+
+
+def _read_timer(address: int) -> list[Instruction]:
+    halves = (make("mov mem32, reg32", Absolute(address + 4 * i), x) for i, x in enumerate((_EAX, _EDX)))
+    return [make("lfence"), make("rdtsc"), make("lfence"), *halves]
+
+
+def _image(action: str, address: int, components: int) -> list[Instruction]:
+    if not components:
+        return [make(f"fx{action}64 mem4096", Absolute(address))]
+    select = (make("mov reg32, imm32", _EAX, components), make("mov reg32, imm32", _EDX, 0))
+    return [*select, make(f"x{action}64 mem", Absolute(address))]
+
+
+def _prologue(components: int) -> bytes:
+    return _bytes(
+        *(_store(_SAVED + 8 * i, register) for i, register in enumerate(_CALLEE_SAVED)),
+        _store(_PASSES, _RDI),
+        make("stmxcsr mem32", Absolute(_MXCSR)),
+        *_image("rstor", STATE_IN + state.IMAGE_OFFSET, components),
+        make("push mem64", Absolute(STATE_IN + state.FLAGS_OFFSET)),
+        make("popfq"),
+        *_read_timer(_START),
+        *(_load(register, STATE_IN + state.general_offset(register)) for register in GPR[64].registers),
+    )
+
+
+def _epilogue(components: int) -> bytes:
+    return _bytes(
+        *(_store(STATE_OUT + state.general_offset(register), register) for register in GPR[64].registers),
+        *_read_timer(_END),
+        *(_load(register, _SAVED + 8 * i) for i, register in enumerate(_CALLEE_SAVED)),
+        make("pushfq"),
+        make("pop mem64", Absolute(STATE_OUT + state.FLAGS_OFFSET)),
+        make("push imm8", 0),
+        make("popfq"),
+        *_image("save", STATE_OUT + state.IMAGE_OFFSET, components),
+        *(_image("rstor", _CLEAN_IMAGE, components) if components else [make("fninit")]),
+        make("ldmxcsr mem32", Absolute(_MXCSR)),
+        _load(_RAX, _END),
+        make("sub reg64, mem64", _RAX, Absolute(_START)),
+        make("ret"),
+    )
+
+
+@cache
+def _loop(counter: Register | None, keeps_flags: bool) -> tuple[bytes, bytes, bytes]:
+    """The code before the loop, at its top, and at its bottom. The last lacks its jump's distance."""
+    if not keeps_flags:  # `dec` leaves the carry alone.
+        setup = [_load(counter, _PASSES)] if counter else []
+        count = make("dec reg64", counter) if counter else make("dec mem64", Absolute(_PASSES))
+        return _bytes(*setup), b"", _bytes(count, make("jne rel32"))[:-4]
+    # Only rcx can be tested without the flags, so the count must pass through it.
+    down = make("lea reg64, mem", _RCX, Address(_RCX, -1))
+    again = make("jmp rel32")
+    leave = make("jrcxz rel8", len(encode(again)))
+    if counter is _RCX:
+        return _bytes(_load(_RCX, _PASSES)), b"", _bytes(down, leave, again)[:-4]
+    if counter:
+        swap = make("xchg reg64, reg64", counter, _RCX)
+        return _bytes(_load(counter, _PASSES), swap), _bytes(swap), _bytes(swap, down, leave, again)[:-4]
+    spill = _store(_SPILL, _RCX)
+    bottom = _bytes(spill, _load(_RCX, _PASSES), down, _store(_PASSES, _RCX), leave, again)
+    return _bytes(spill), _bytes(_load(_RCX, _SPILL)), bottom[:-4]
+
+
+class X86Harness(Harness):
+    def __init__(self, probe: Probe) -> None:
+        cpuid = Cpuid(probe)
+        self.features = cpuid.features()
+        self.cpu_name = cpuid.brand() or None
+        self.hypervisor = cpuid.hypervisor()
+        self.emulated = self.hypervisor == "QEMU emulator"
+        # Not an add of an immediate, which recent Intel cores fold into the renamer.
+        self.cycle = make("add reg64, reg64", _RAX, _RBX)
+        self.nop = make("nop")
+        self._state = state.StateLayout(cpuid)
+        self.state_bytes = self._state.size
+        self._prologue = _prologue(self._state.components)
+        self._epilogue = _epilogue(self._state.components)
+
+    def frame(self, body: bytes, touched_units: int, live_units: int) -> bytes:
+        keeps_flags = bool(live_units & OTHER_FLAGS.units)
+        choices = [_RCX, *_COUNTERS] if keeps_flags else _COUNTERS
+        counter = next((register for register in choices if not register.units & touched_units), None)
+        setup, top, bottom = _loop(counter, keeps_flags)
+        head = self._prologue + setup
+        head += b"\x90" * (-len(head) % LINE_BYTES)
+        loop = top + body + bottom
+        # `top` also gives rcx back after the last pass.
+        return head + loop + struct.pack("<i", -len(loop) - 4) + top + self._epilogue
+
+    def pack_state(self, contents: Mapping[Register, Content]) -> bytes:
+        return self._state.pack(contents)
+
+    def content_of(self, register: Register, saved: bytes) -> bytes:
+        return self._state.content_of(register, saved)
+
+    def drift(self, saved: bytes) -> str | None:
+        return state.drift(saved)

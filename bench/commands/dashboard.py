@@ -1,0 +1,50 @@
+"""Write a static site: a table of every form, regressions, and LLVM's models against the hardware.
+
+The site opens from the folder itself or from any static host. Files in the folder that opbench did
+not write are never replaced or deleted.
+"""
+
+import argparse
+import json
+from pathlib import Path
+
+from opbench.bench.commands.regressions import accepted_until, add_history_options
+from opbench.bench.run_options import warn
+from opbench.results.dashboard.columns import in_order
+from opbench.results.dashboard.folder import check_folder, write_site
+from opbench.results.history import sources, timelines
+from opbench.results.records import FORMAT
+from opbench.results.store import Store
+from opbench.results.text import counted, printable
+from opbench.targets.errors import InputError
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-o", "--output", required=True, metavar="DIR", help="the folder to write it in")
+    add_history_options(parser)
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def execute(args: argparse.Namespace) -> int:
+    from tqdm import tqdm
+
+    from opbench.results.dashboard.site import Site
+
+    if not args.output:
+        raise InputError("-o needs the name of a folder")
+    folder = Path(args.output)
+    check_folder(folder)
+    with Store() as store:
+        site = Site(args.threshold, accepted_until(store, args.since))
+        found = in_order(timelines(sources(store, args.runs)))
+        for timeline in tqdm(found, desc="reading", unit="CPU", delay=2, disable=None):
+            site.add(timeline)
+    write_site(folder, site.files())
+    runs, index = sum(len(timeline.runs) for timeline in found), folder / "index.html"
+    if not runs:
+        warn(f"there are no runs in {store.path} yet, so the site only says how to add one")
+    if args.json:
+        print(json.dumps({"format": FORMAT, "index": str(index), "runs": runs}, indent=2))
+    else:
+        print(printable(f"Wrote a site of {counted(runs, 'run')}: {index}"))
+    return 0

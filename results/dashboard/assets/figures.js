@@ -1,0 +1,95 @@
+// How figures and changes are written, so that a doubtful number looks doubtful on every page.
+"use strict";
+
+function cyclesText(cycles, decimals = 2) {
+  return cycles.toFixed(Math.min(decimals, cycles >= 99.95 ? 0 : cycles >= 9.995 ? 1 : 2));
+}
+
+function rounded(number, decimals) {
+  return Number(number.toFixed(decimals));
+}
+
+/** One figure, or the lowest and the highest of several. Each has `cycles`, and perhaps `stable` and `kind`. */
+function figureRange(figures) {
+  if (!figures.length) return null;
+  const timed = figures.filter((figure) => figure.cycles !== null).sort((a, b) => a.cycles - b.cycles);
+  if (!timed.length) return oneFigure(figures[0]);
+  const [low, high] = [timed[0], timed.at(-1)];
+  if (high.cycles - low.cycles > Math.max(0.05, 0.02 * high.cycles)) {
+    const decimals = high.cycles - low.cycles < 0.5 ? 2 : 1;
+    return [oneFigure(low, decimals), h("span.muted", {}, " – "), oneFigure(high, decimals)];
+  }
+  // One number stands for them all, so it carries the doubts of each.
+  const kind = timed.some((figure) => figure.kind === "at_most") ? "at_most" : "exact";
+  return oneFigure({
+    ...high,
+    kind,
+    stable: timed.every((figure) => figure.stable !== false),
+    breaker: timed.some((figure) => figure.breaker),
+  });
+}
+
+function oneFigure({ cycles, stable = true, kind, breaker }, decimals = 2) {
+  const bound = kind === "at_most";
+  const doubts = [
+    !stable && "Unstable: do not rely on it.",
+    bound && "At most: the true latency may be lower.",
+    breaker && "Includes the cost of other instructions that the snippet needed.",
+    kind === "independent" && "The output does not wait for this input.",
+  ];
+  const value =
+    cycles === null ? (kind === "independent" ? "indep." : "no value") : cyclesText(cycles, decimals);
+  const text = `${bound ? "≤" : ""}${value}${breaker ? "*" : ""}${stable ? "" : "?"}`;
+  const style = stable ? (bound || cycles === null ? ".bound" : "") : ".unstable";
+  return h(`span.figure${style}`, { title: doubts.filter(Boolean).join(" ") || null }, text);
+}
+
+function figureLegend(...more) {
+  const entries = [
+    ...more,
+    [h("span.figure.bound", {}, "≤4"), "at most"],
+    [h("span.figure.unstable", {}, "4?"), "unstable"],
+    [h("span.figure", {}, "4*"), "includes helper instructions"],
+    [h("span.figure.bound", {}, "indep."), "does not wait"],
+  ];
+  return h(
+    "ul.legend",
+    {},
+    entries.map(([sample, meaning]) => h("li", {}, sample, " ", meaning)),
+  );
+}
+
+/** The direction is in the arrow as well as in the colour. */
+function direction(slower, text) {
+  return h(slower ? "span.pill.slower" : "span.pill.faster", {}, slower ? "▲ " : "▼ ", text);
+}
+
+function changeText(before, after) {
+  if (before === 0) return `+${cyclesText(after)} cycles`;
+  const ratio = after / before;
+  if (ratio >= 3) return `${rounded(ratio, 1)}×`;
+  return `${ratio > 1 ? "+" : "−"}${Math.round(Math.abs(ratio - 1) * 100)}%`;
+}
+
+function arrows(figureName) {
+  return figureName.replace(" -> ", " → ");
+}
+
+/** The sentence for a group of figures that moved together. */
+function eventTitle(event) {
+  const verb = { step: "got", drift: "drifted" }[event.shape];
+  return `${count(event.forms, "form")} ${verb} ${event.slower ? "slower" : "faster"}`;
+}
+
+function eventWhen(event, column) {
+  const [left, arrived] = [column.runs[event.left], column.runs[event.arrived]];
+  const atOnce = event.arrived - event.left === 1;
+  return atOnce ? `At run ${runName(arrived)}` : `Between run ${runName(left)} and run ${runName(arrived)}`;
+}
+
+function hostChanges(changes) {
+  if (!changes.length) return h("p.muted", {}, "Nothing that opbench records changed on the host.");
+  const item = ({ what, before, after }) =>
+    h("li", {}, h("b", {}, what), " ", before ?? h("i", {}, "none"), " → ", after ?? h("i", {}, "none"));
+  return h("ul.chips", { "aria-label": "What changed on the host" }, changes.map(item));
+}

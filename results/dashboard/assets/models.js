@@ -1,0 +1,264 @@
+// LLVM's models against the hardware: how much agrees, where not, and whether it is getting better.
+"use strict";
+
+start(async (site) => {
+  if (!site.checks.length) {
+    return emptyState(
+      "No model to compare yet",
+      "Ask llvm-mca what it predicts for a sweep of real hardware, then build the site again. Do so with several LLVM versions to see how the model moves.",
+      "opbench check latest\nopbench dashboard -o site",
+    );
+  }
+  const checks = site.checks.map((check, index) => ({
+    ...check,
+    index,
+    hardware: site.columns[check.hardware],
+    model: site.columns[check.model],
+  }));
+  const content = h("div.stack");
+  const controls = h("div.controls");
+
+  async function show(focused) {
+    const hardware = (checks.find((check) => check.hardware.key === view.get("cpu")) ?? checks[0]).hardware;
+    const versions = checks.filter((check) => check.hardware === hardware);
+    const check = versions.find((one) => one.model.key === view.get("model")) ?? versions.at(-1);
+    const choose = (name, at) => (value) => {
+      view.set({ cpu: hardware.key, [name]: value });
+      show(at);
+    };
+    const cpus = [...new Set(checks.map((one) => one.hardware))].map((column) => [
+      column.key,
+      columnTitle(column),
+    ]);
+    const measures = [
+      ["", "Both"],
+      ["latency", "Latency"],
+      ["throughput", "Throughput"],
+    ];
+    fill(
+      controls,
+      select("Hardware", cpus, hardware.key, choose("cpu", 0)),
+      select(
+        "Model",
+        versions.map(({ model }) => [model.key, model.name]),
+        check.model.key,
+        choose("model", 1),
+      ),
+      select("Figures", measures, view.get("show"), choose("show", 2)),
+    );
+    controls.querySelectorAll("select")[focused]?.focus();
+    const pairs = (await load(`check-${check.index}`)).filter((pair) =>
+      pair.figure.startsWith(view.get("show")),
+    );
+    fill(
+      content,
+      h(
+        "div.pair",
+        {},
+        h("div.stack", {}, agreementSection(pairs, check), scatterSection(pairs, check)),
+        h("div.stack", {}, versionSection(versions, check), extensionSection(pairs, check)),
+      ),
+      worstSection(pairs, check),
+    );
+  }
+
+  await show();
+  const subtitle = "What llvm-mca predicts, beside what was measured. Unstable figures are left out.";
+  return [h("div.heading.split", {}, heading("Model against hardware", subtitle), controls), content];
+});
+
+function share(pairs) {
+  return pairs.filter((pair) => pair.agrees).length / pairs.length;
+}
+
+function grouped(items, key) {
+  const groups = new Map();
+  for (const item of items) {
+    if (!groups.has(key(item))) groups.set(key(item), []);
+    groups.get(key(item)).push(item);
+  }
+  return groups;
+}
+
+function agreementSection(pairs, check) {
+  const tile = (title, among) =>
+    among.length > 0 &&
+    h(
+      "div.tile",
+      {},
+      h("div.big", {}, percent(share(among))),
+      h("div.muted", {}, `of ${count(among.length)} ${title}`),
+    );
+  const of = (measure) => pairs.filter((pair) => pair.figure.startsWith(measure));
+  return section(
+    `${check.model.name} agrees with ${check.hardware.name} on`,
+    pairs.length
+      ? h("div.tiles", {}, tile("latencies", of("latency")), tile("throughputs", of("throughput")))
+      : h("p", {}, "No figure could be compared."),
+  );
+}
+
+function versionSection(versions, chosen) {
+  const row = (check) => [
+    check === chosen
+      ? h("b", {}, check.model.name)
+      : h(
+          "a",
+          { href: linkTo("models", { cpu: check.hardware.key, model: check.model.key }) },
+          check.model.name,
+        ),
+    check.total ? meter(check.agreeing / check.total) : "–",
+    count(check.total),
+    check.fixed === null ? "" : count(check.fixed),
+    check.broken === null ? "" : count(check.broken),
+  ];
+  const advice = ["To add a version: ", h("code", {}, "opbench check latest --llvm-mca PROGRAM")];
+  return section(
+    "From one LLVM version to the next",
+    dataTable(["Model", "Agrees", "Figures>", "Fixed>", "Broken>"], versions.map(row)),
+    h(
+      "p.muted.small",
+      {},
+      versions.length > 1
+        ? "Fixed and broken count the figures that both a version and the one before it predict."
+        : advice,
+    ),
+  );
+}
+
+function extensionSection(pairs, check) {
+  const groups = [...grouped(pairs, (pair) => pair.extension)].sort((a, b) => b[1].length - a[1].length);
+  const cpus = `${check.hardware.key},${check.model.key}`;
+  const row = ([extension, among]) => [
+    extension
+      ? h(
+          "a",
+          { href: linkTo("table", { cpus, ext: extension, differ: "1", sort: "-difference" }) },
+          extension,
+        )
+      : "unknown",
+    meter(share(among)),
+    count(among.length),
+  ];
+  return section("By extension", growingTable(["Extension", "Agrees", "Figures>"], groups, row, 10));
+}
+
+function pairTable(pairs, check, first) {
+  const row = (pair) => [
+    formLink(pair.form, check.hardware),
+    h("span.muted", {}, arrows(pair.figure)),
+    oneFigure({ cycles: pair.measured, kind: pair.kind }),
+    cyclesText(pair.predicted),
+    pair.agrees
+      ? "right"
+      : pair.unmodelled
+        ? h("span.pill", {}, "a placeholder")
+        : direction(pair.predicted > pair.measured, errorText(pair)),
+    h("code.muted", {}, pair.opcode),
+  ];
+  const headings = ["Form", "Figure", "Measured>", "Model>", "Model is>", "LLVM opcode"];
+  return h("div.predictions", {}, growingTable(headings, pairs, row, first));
+}
+
+function errorText({ measured, predicted }) {
+  const [low, high] = [Math.min(measured, predicted), Math.max(measured, predicted)];
+  const size = low > 0 ? `${rounded(high / low, high < 2 * low ? 2 : 1)}×` : count(rounded(high, 1), "cycle");
+  return `${size} ${predicted > measured ? "high" : "low"}`;
+}
+
+function worstSection(pairs, check) {
+  const wrong = [
+    ...grouped(
+      pairs.filter((pair) => !pair.agrees),
+      (pair) => pair.form,
+    ).values(),
+  ].map(([worst]) => worst);
+  return section(
+    "Worst forms",
+    wrong.length ? pairTable(wrong, check, 12) : h("p", {}, "Every figure agrees."),
+  );
+}
+
+function scatterSection(pairs, check) {
+  const LEAST = 0.1; // A logarithmic axis has no zero.
+  const place = (cycles) => Math.max(cycles, LEAST);
+  const picked = h("div");
+  // Thousands of figures fall on the same few spots, so a spot is drawn once, with a size.
+  const spotOf = (pair) =>
+    [pair.measured, pair.predicted].map((cycles) => Math.round(Math.log(place(cycles)) * 20)).join();
+  const bound = (pair) => pair.kind === "at_most";
+  const kinds = [
+    ["agrees", "muted", "circle", (pair) => pair.agrees],
+    ["model too high", "slower", "triangle-up", (pair) => !pair.agrees && pair.predicted > pair.measured],
+    ["model too low", "faster", "triangle-down", (pair) => !pair.agrees && pair.predicted < pair.measured],
+  ].flatMap(([name, tone, symbol, test]) => [
+    { name, tone, symbol, among: pairs.filter((pair) => test(pair) && !bound(pair)) },
+    { name, tone, symbol: `${symbol}-open`, among: pairs.filter((pair) => test(pair) && bound(pair)) },
+  ]);
+  const series = kinds
+    .filter(({ among }) => among.length)
+    .map((kind) => ({ ...kind, spots: [...grouped(kind.among, spotOf).values()] }));
+  const hover = (spot) => {
+    const lines = [
+      `Measured ${bound(spot[0]) ? "at most " : ""}${cyclesText(spot[0].measured)}, model ${cyclesText(spot[0].predicted)}`,
+      ...spot.slice(0, 4).map((pair) => `${pair.form}: ${arrows(pair.figure)}`),
+      ...(spot.length > 4 ? [`and ${count(spot.length - 4)} more`] : []),
+    ];
+    return lines.map(plain).join("<br>");
+  };
+  const most = 1.6 * pairs.reduce((high, pair) => Math.max(high, pair.measured, pair.predicted), 10);
+  const ticks = [0.25, 1, 4, 16, 64, 256, 1024, 4096, 16384];
+  const axis = (text) => ({
+    type: "log",
+    title: { text },
+    range: [Math.log10(LEAST / 1.4), Math.log10(most)],
+    tickvals: [LEAST, ...ticks],
+    ticktext: [`≤${LEAST}`, ...ticks.map(String)],
+  });
+  const describe = () => ({
+    traces: series.map(({ name, tone, symbol, spots }) => ({
+      name,
+      legendgroup: name,
+      showlegend: series.find((other) => other.name === name).spots === spots,
+      mode: "markers",
+      x: spots.map((spot) => place(spot[0].measured)),
+      y: spots.map((spot) => place(spot[0].predicted)),
+      text: spots.map(hover),
+      hoverinfo: "text",
+      marker: {
+        symbol,
+        color: colour(tone),
+        opacity: 0.7,
+        size: spots.map((spot) => 6 + 2 * Math.log2(spot.length)),
+        line: { width: symbol.endsWith("open") ? 1 : 0 },
+      },
+    })),
+    x: axis("measured, in cycles"),
+    y: axis("predicted, in cycles"),
+    shapes: [
+      {
+        type: "line",
+        layer: "below",
+        x0: LEAST,
+        y0: LEAST,
+        x1: most,
+        y1: most,
+        line: { color: colour("muted"), width: 1, dash: "dot" },
+      },
+    ],
+  });
+  const pick = (point) =>
+    fill(picked, pairTable(series[point.curveNumber].spots[point.pointNumber], check, 5));
+  const scatter = plot("Predicted against measured cycles", describe, pick);
+  scatter.classList.add("tall");
+  return section(
+    "Predicted against measured",
+    scatter,
+    h(
+      "p.muted.small",
+      {},
+      "A larger mark stands for more figures; click one to list them. Hollow marks are upper bounds.",
+    ),
+    picked,
+  );
+}

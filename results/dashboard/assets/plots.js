@@ -1,0 +1,150 @@
+// Plots. Plotly is large, so it is fetched only once a page has something to draw.
+"use strict";
+
+const darkScheme = matchMedia("(prefers-color-scheme: dark)");
+const SYMBOLS = ["circle", "square", "diamond", "triangle-up", "triangle-down", "pentagon"];
+
+function colour(name) {
+  return getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+}
+
+function seriesColour(index) {
+  return colour(`series-${index % SYMBOLS.length}`);
+}
+
+/** Plotly reads tags and links in its strings, so all text from a run goes through this. */
+function plain(text) {
+  return text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+}
+
+/** An element that will hold the plot of `describe()`, which gives `traces`, `x`, `y` and more layout. */
+function plot(label, describe, onclick) {
+  const element = h("div.plot", { role: "img", "aria-label": label });
+  const draw = () => {
+    const { traces, x, y, ...more } = describe();
+    const axis = {
+      gridcolor: colour("line"),
+      linecolor: colour("line"),
+      zeroline: false,
+      automargin: true,
+      ticklabelstandoff: 6,
+    };
+    const layout = {
+      font: { family: colour("sans"), size: 12, color: colour("muted") },
+      paper_bgcolor: "rgba(0,0,0,0)",
+      plot_bgcolor: "rgba(0,0,0,0)",
+      margin: { l: 8, r: 8, t: 8, b: 8 },
+      hovermode: "closest",
+      hoverlabel: {
+        bgcolor: colour("card"),
+        bordercolor: colour("muted"),
+        font: { color: colour("text") },
+        align: "left",
+      },
+      legend: {
+        orientation: "h",
+        x: 0,
+        y: 1.02,
+        yanchor: "bottom",
+        itemsizing: traces.some((trace) => trace.line) ? "trace" : "constant",
+      },
+      showlegend: true,
+      dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom", // A finger must scroll the page.
+      xaxis: { ...axis, ...x },
+      yaxis: { ...axis, ...y },
+      ...more,
+    };
+    return Plotly.react(element, traces, layout, { responsive: true, displayModeBar: false });
+  };
+  // Waiting until it is on the page gives Plotly a size, and lets the rest of the page show first.
+  const placed = new ResizeObserver(async () => {
+    if (!element.clientWidth) return;
+    placed.disconnect();
+    try {
+      await loadScript("assets/plotly.min.js");
+    } catch (error) {
+      element.replaceWith(h("p.notice", { role: "alert" }, error.message));
+      return;
+    }
+    if (!element.isConnected) return;
+    await draw();
+    if (onclick) element.on("plotly_click", (event) => onclick(event.points[0]));
+    darkScheme.addEventListener("change", () => element.isConnected && draw());
+  });
+  placed.observe(element);
+  return element;
+}
+
+/** Each line has `name`, `cycles` by run (null where there is none), and the runs that are `unstable` or `bounds`. */
+function historyPlot(column, lines, shifts) {
+  const { runs } = column;
+  const hover = (line, at) => {
+    const value = `${line.bounds.includes(at) ? "at most " : ""}${cyclesText(line.cycles[at])} cycles`;
+    const doubt = line.unstable.includes(at) ? ", unstable" : "";
+    const changes = runs[at].changes.map(
+      (change) => `${change.what}: ${change.before ?? "none"} → ${change.after ?? "none"}`,
+    );
+    return [`${arrows(line.name)}: ${value}${doubt}`, runName(runs[at]), ...changes.slice(0, 6)]
+      .map(plain)
+      .join("<br>");
+  };
+  const traces = (line, index) => {
+    const timed = runs.map((_, at) => at).filter((at) => line.cycles[at] !== null);
+    const bound = line.bounds.length === timed.length;
+    const trace = (x) => ({
+      x,
+      y: x.map((at) => line.cycles[at]),
+      text: x.map((at) => hover(line, at)),
+      hoverinfo: "text",
+      name: plain(arrows(line.name)) + (bound ? " (at most)" : ""),
+      legendgroup: String(index),
+      cliponaxis: false,
+    });
+    const color = seriesColour(index);
+    const stable = timed.filter((at) => !line.unstable.includes(at));
+    return [
+      {
+        ...trace(stable),
+        mode: "lines+markers",
+        line: { color, width: 1.75, dash: bound || column.emulated ? "dot" : "solid" },
+        marker: {
+          color,
+          size: 6,
+          symbol: stable.map(
+            (at) => SYMBOLS[index % SYMBOLS.length] + (line.bounds.includes(at) ? "-open" : ""),
+          ),
+        },
+      },
+      {
+        ...trace(line.unstable),
+        mode: "markers",
+        showlegend: !stable.length,
+        marker: { color, size: 8, symbol: "x-thin-open" },
+      },
+    ];
+  };
+  const band = ({ left, arrived, slower }) => ({
+    type: "rect",
+    layer: "below",
+    x0: left,
+    x1: arrived,
+    yref: "paper",
+    y0: 0,
+    y1: 1,
+    line: { width: 0 },
+    fillcolor: colour(slower ? "slower-tint" : "faster-tint"),
+  });
+  const every = Math.ceil(runs.length / (innerWidth < 700 ? 3 : 6));
+  const ticks = runs.map((_, at) => at).filter((at) => at % every === 0);
+  const oneDay = runs[0].created?.slice(0, 10) === runs.at(-1).created?.slice(0, 10);
+  const tickText = (at) => runs[at].created?.slice(...(oneDay ? [11, 16] : [0, 10])) ?? `run ${at + 1}`;
+  const bands = new Map(shifts.map((shift) => [`${shift.left} ${shift.arrived}`, shift]));
+  const element = plot(`Cycles in each of ${count(runs.length, "run")}`, () => ({
+    traces: lines.flatMap(traces),
+    x: { tickvals: ticks, ticktext: ticks.map(tickText), showgrid: false, range: [-0.5, runs.length - 0.5] },
+    y: { title: { text: column.emulated ? "emulated cycles" : "cycles" }, rangemode: "tozero" },
+    shapes: [...bands.values()].map(band),
+  }));
+  element.style.setProperty("--lines", lines.length); // The legend needs room.
+  return element;
+}

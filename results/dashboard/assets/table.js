@@ -1,0 +1,295 @@
+// Every form against the chosen CPUs and models.
+"use strict";
+
+const COLUMNS_AT_FIRST = 6;
+const ROWS_AT_A_TIME = 40;
+
+start(async (site) => {
+  const [allForms] = await Promise.all([load("forms"), loadScript("assets/table-rows.js")]);
+  const targets = [...new Set(site.columns.map((column) => column.target))];
+  const named = site.columns.find((column) => view.get("cpus").split(",").includes(column.key));
+  const target = named?.target ?? (targets.includes(view.get("isa")) ? view.get("isa") : targets[0]);
+  const available = site.columns.filter((column) => column.target === target);
+  const forms = allForms.map(searchable).filter((form) => form.target === target);
+
+  const grid = h("div.grid", { tabindex: 0, role: "region", "aria-label": "Forms" });
+  const status = h("span", { role: "status" });
+  const baseField = h("span");
+  const legend = h("div");
+  let columns, rows;
+  let turns = 0;
+
+  async function chooseColumns() {
+    const turn = ++turns;
+    const chosen = chosenColumns(available);
+    const base = chosen.find((column) => column.key === view.get("base")) ?? chosen[0];
+    const loaded = await loadRows(forms, chosen, base);
+    if (turn !== turns) return; // The reader has chosen again since.
+    [columns, rows] = [chosen, loaded];
+    const hadFocus = baseField.contains(document.activeElement);
+    const options = columns.map((column) => [column.key, column.name]);
+    fill(
+      baseField,
+      columns.length > 1 &&
+        select("Compare with", options, base.key, (key) => change({ base: key }, chooseColumns)),
+    );
+    if (hadFocus) baseField.querySelector("select").focus();
+    const colours =
+      columns.length > 1 && !base.emulated
+        ? [true, false].map((slower) => [
+            direction(slower, slower ? "slower" : "faster"),
+            `than ${base.name}`,
+          ])
+        : [];
+    fill(legend, figureLegend(...colours, [h("span.figure", {}, "1 – 3"), "range over operand pairs"]));
+    showRows();
+  }
+
+  function showRows() {
+    const kept = sortRows(filterRows(rows), columns);
+    status.textContent =
+      kept.length === rows.length
+        ? count(rows.length, "form")
+        : `${count(kept.length)} of ${count(rows.length, "form")}`;
+    const sortedBy = grid.contains(document.activeElement) && document.activeElement.dataset.sort;
+    drawGrid(grid, kept, columns, (sort) => change({ sort }));
+    if (sortedBy)
+      [...grid.querySelectorAll("button")].find((button) => button.dataset.sort === sortedBy).focus();
+  }
+
+  // The columns go into the URL too, so that a link shows the same once the site has more CPUs.
+  function change(changes, redraw = showRows) {
+    view.set({ cpus: view.get("cpus") || columns.map((column) => column.key).join(), ...changes });
+    redraw();
+  }
+
+  await chooseColumns();
+  const missing = view
+    .get("cpus")
+    .split(",")
+    .filter((key) => key && key !== "none" && !available.some((column) => column.key === key));
+  const isa =
+    targets.length > 1 &&
+    select(
+      "ISA",
+      targets.map((name) => [name, name]),
+      target,
+      (name) => (location.hash = new URLSearchParams({ isa: name })),
+    );
+  document.body.classList.add("full");
+  return [
+    h("h1.unseen", {}, "Table"),
+    missing.length > 0 &&
+      h("p.notice", {}, `The link names ${missing.join(", ")}, which this site does not have for ${target}.`),
+    h(
+      "div.controls",
+      {},
+      searchField(change),
+      isa,
+      filters(forms, change),
+      baseField,
+      toggles(available, change),
+    ),
+    columnChooser(available, columns, (keys) =>
+      change({ isa: targets.length > 1 && target, cpus: keys.join() || "none" }, chooseColumns),
+    ),
+    grid,
+    h("div.foot", {}, status, legend),
+  ];
+});
+
+function searchable(form, index) {
+  const text = [form.name, form.opcode, form.extension].filter(Boolean).join(" ").toLowerCase();
+  return { ...form, index, text, words: words(text) };
+}
+
+function chosenColumns(available) {
+  const keys = view.get("cpus").split(",");
+  const chosen = available.filter((column) => keys.includes(column.key));
+  const real = available.filter((column) => !column.emulated);
+  return chosen.length || view.get("cpus") === "none"
+    ? chosen
+    : (real.length ? real : available).slice(0, COLUMNS_AT_FIRST);
+}
+
+function searchField(change) {
+  const input = h("input", {
+    type: "search",
+    value: view.get("q"),
+    placeholder: "imul, vfmadd* zmm, IMUL64rr",
+    autocapitalize: "off",
+    spellcheck: "false",
+    "aria-keyshortcuts": "/",
+    oninput: () => change({ q: input.value }),
+  });
+  addEventListener("keydown", (event) => {
+    if (event.key !== "/" || event.target === input || event.ctrlKey || event.metaKey) return;
+    event.preventDefault();
+    input.select();
+  });
+  return h("label.field.search", {}, h("span", {}, "Search"), input);
+}
+
+function filters(forms, change) {
+  const options = (values) =>
+    [...new Set(values)].filter(Boolean).sort(new Intl.Collator("en", { numeric: true }).compare);
+  const filter = (label, name, values) => {
+    const choices = [["", "any"], ...options([...values, view.get(name)]).map((value) => [value, value])];
+    if (name === "without") choices[0][1] = "–";
+    return select(label, choices, view.get(name), (value) => change({ [name]: value }));
+  };
+  const operands = forms.flatMap((form) => form.operands);
+  return [
+    filter(
+      "Extension",
+      "ext",
+      forms.map((form) => form.extension),
+    ),
+    filter("With operand", "with", operands),
+    filter("Without", "without", operands),
+  ];
+}
+
+function toggles(available, change) {
+  const toggle = (label, name, more = () => ({})) => {
+    const onchange = ({ target }) => change({ [name]: target.checked && "1", ...more(target.checked) });
+    return h(
+      "label.choice",
+      {},
+      h("input", { type: "checkbox", checked: Boolean(view.get(name)), onchange }),
+      label,
+    );
+  };
+  const worstFirst = (on) =>
+    ["", "-difference"].includes(view.get("sort")) ? { sort: on && "-difference" } : {};
+  return h(
+    "div.toggles",
+    {},
+    available.length > 1 && toggle("Only those that differ", "differ", worstFirst),
+    available.some((column) => column.hasPorts || column.hasUops) && toggle("Ports and µops", "ports"),
+  );
+}
+
+function columnChooser(available, chosen, onchange) {
+  const boxes = available.map((column) =>
+    h("input", { type: "checkbox", value: column.key, checked: chosen.includes(column) }),
+  );
+  const labels = available.map((column, at) =>
+    h("label.chip", { title: column.detail }, boxes[at], column.name, badge(column)),
+  );
+  const changed = () => onchange(boxes.filter((box) => box.checked).map((box) => box.value));
+  return h("div.chooser", { role: "group", "aria-label": "CPUs and models", onchange: changed }, labels);
+}
+
+/** Draws the first rows, and more as the reader nears the end. Drawing them all would make typing lag. */
+function drawGrid(grid, rows, columns, onsort) {
+  grid.observer?.disconnect();
+  if (!rows.length) {
+    fill(grid, h("p.nothing", {}, columns.length ? "No form matches." : "Choose a CPU or a model above."));
+    return;
+  }
+  const body = h("tbody");
+  const more = h("button.more", { type: "button", onclick: drawMore }, "Show more");
+  function drawMore() {
+    const drawn = body.rows.length;
+    body.append(...rows.slice(drawn, drawn + ROWS_AT_A_TIME).map((row) => gridRow(row, columns)));
+    more.hidden = body.rows.length === rows.length;
+    grid.observer.unobserve(more); // Observing afresh reports again, if the end is still in sight.
+    if (!more.hidden) grid.observer.observe(more);
+  }
+  grid.observer = new IntersectionObserver((entries) => entries.at(-1).isIntersecting && drawMore(), {
+    root: grid,
+    rootMargin: "200px",
+  });
+  drawMore();
+  fill(grid, h("table", {}, gridHead(columns, onsort), body), more);
+  grid.scrollTop = 0;
+}
+
+function showsPorts(column) {
+  return Boolean(view.get("ports")) && (column.hasPorts || column.hasUops);
+}
+
+function gridHead(columns, onsort) {
+  const sortable = (selector, attributes, sort, text) => {
+    const order = { [sort]: "ascending", [`-${sort}`]: "descending" }[view.get("sort")];
+    const onclick = () => onsort(order === "ascending" ? `-${sort}` : sort);
+    const button = h("button", { type: "button", "data-sort": sort, onclick }, text);
+    return h(selector, { scope: "col", "aria-sort": order, ...attributes }, button);
+  };
+  const title = (column) =>
+    h(
+      "th.group",
+      { scope: "colgroup", colspan: showsPorts(column) ? 3 : 2 },
+      column.name,
+      " ",
+      badge(column),
+      h("div.muted", { title: column.detail }, column.detail),
+    );
+  const measures = (column) => [
+    sortable("th.number.first", {}, `${column.key}.latency`, "Latency"),
+    sortable("th.number", { title: "Cycles per instruction" }, `${column.key}.throughput`, [
+      h("span.wide", {}, "Throughput"),
+      h("span.narrow", {}, "Thr."),
+    ]),
+    showsPorts(column) && h("th", { scope: "col" }, column.hasPorts ? "Ports" : "µops"),
+  ];
+  return h(
+    "thead",
+    {},
+    h(
+      "tr",
+      {},
+      sortable("th.name", { rowspan: 2 }, "form", "Form"),
+      sortable("th.wide", { rowspan: 2 }, "extension", "Extension"),
+      columns.map(title),
+    ),
+    h("tr", {}, columns.map(measures)),
+  );
+}
+
+function gridRow({ form, cells, differences }, columns) {
+  const group = (column, at) => {
+    const cell = cells[at];
+    const span = { colspan: showsPorts(column) ? 3 : 2 };
+    if (!cell) return h("td.first", span);
+    if (cell.status) return h("td.first.absent", { ...span, title: cell.reason }, cell.status);
+    const ports = cell.ports ?? (cell.uops != null && count(cell.uops, "µop"));
+    return [
+      MEASURES.map((measure) => gridCell(cell[measure], differences[at][measure], measure, column)),
+      showsPorts(column) && h("td.ports", {}, ports),
+    ];
+  };
+  const link = formLink(
+    form.name,
+    columns[
+      Math.max(
+        0,
+        cells.findIndex((cell) => cell && !cell.status),
+      )
+    ],
+  );
+  return h(
+    "tr",
+    {},
+    h("th.name", { scope: "row" }, link),
+    h("td.muted.wide", {}, form.extension),
+    columns.map(group),
+  );
+}
+
+function gridCell(figures, difference, measure, column) {
+  const selector = `td.number${measure === "latency" ? ".first" : ""}${column.emulated ? ".emulated" : ""}`;
+  if (!difference) return h(selector, {}, figureRange(figures));
+  const [name, size, before, after] = difference;
+  const slower = size > 0;
+  const title = `${arrows(name)}: ${oneFigure(after).textContent} against ${oneFigure(before).textContent}`;
+  // A special case that differs must be in sight, or the colour would have no cause.
+  const range = figureRange([...figures, after]);
+  const mark = h(
+    "span.mark",
+    { role: "img", "aria-label": slower ? "slower" : "faster" },
+    slower ? "▲" : "▼",
+  );
+  return h(`${selector}.${slower ? "slower" : "faster"}`, { title }, mark, range);
+}

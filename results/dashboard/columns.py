@@ -1,0 +1,117 @@
+"""A column of the site: one CPU, LLVM model or imported table, with the newest result of each form."""
+
+import hashlib
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from opbench.results.comparison import HostChange
+from opbench.results.history import History, Timeline, began, identity
+from opbench.results.readings import Readings, readings_of
+from opbench.results.records import FormResult, Origin, Run, Status
+from opbench.results.regressions import Findings
+from opbench.results.run_json import Json
+
+_ORDER = (Origin.MEASURED, Origin.REFERENCE, Origin.MODEL)
+
+
+@dataclass(frozen=True, slots=True)
+class Column:
+    index: int
+    timeline: Timeline
+    forms: dict[str, FormResult]
+    readings: Readings
+
+    @property
+    def run(self) -> Run:
+        return self.timeline.newest
+
+
+def in_order(timelines: Iterable[Timeline]) -> list[Timeline]:
+    """Real hardware first, and LLVM 9 before LLVM 14."""
+
+    def place(timeline: Timeline) -> tuple[object, ...]:
+        run = timeline.newest
+        pieces = re.split(r"([0-9]{1,9})", _name(run).lower())
+        name = [int(piece) if at % 2 else piece for at, piece in enumerate(pieces)]
+        return run.host.emulated, _ORDER.index(run.origin), name, run.host.cpu
+
+    return sorted(timelines, key=place)
+
+
+def load_column(index: int, history: History) -> Column:
+    forms = {
+        form.form: form
+        for at in sorted(set(history.newest_run.values()))
+        for form in history.timeline.runs[at].load().forms
+        if history.newest_run.get(form.form) == at
+    }
+    return Column(index, history.timeline, forms, readings_of(forms.values()))
+
+
+def names(timelines: Sequence[Timeline]) -> list[Json]:
+    """What to call each. Two CPUs with the same core go by their brands."""
+    runs = [timeline.newest for timeline in timelines]
+    taken = Counter(map(_name, runs))
+    described = []
+    for run in runs:
+        name, detail = _name(run), run.host.cpu or run.host.target
+        if taken[name] > 1 and run.host.cpu not in ("", name):
+            name, detail = (
+                (run.host.cpu, name) if run.origin is Origin.MEASURED else (f"{name}, {detail}", detail)
+            )
+        if run.host.vector_bits:
+            detail += f", {run.host.vector_bits}-bit vectors"
+        described.append({"key": _key(run), "name": name, "detail": detail})
+    return described
+
+
+def _name(run: Run) -> str:
+    label = None if run.origin is Origin.MEASURED else run.label
+    return label or run.host.core or run.host.cpu or run.host.target
+
+
+def _key(run: Run) -> str:
+    """Stands for the column in links, so it depends on no other column."""
+    words = "-".join(re.findall("[a-z0-9]+", _name(run).lower()))[:30]
+    return f"{words}-{hashlib.sha256(json.dumps(identity(run)).encode()).hexdigest()[:6]}"
+
+
+def describe(column: Column, history: History, findings: Findings) -> Json:
+    host, forms = column.run.host, column.forms.values()
+    statuses = Counter(form.status for form in forms)
+    readings = [reading for figures in column.readings.values() for reading in figures.values()]
+    facts = {"Microcode": host.microcode, "Kernel": host.kernel, "Hypervisor": host.hypervisor}
+    return {
+        "target": host.target,
+        "origin": column.run.origin.value,
+        "emulated": host.emulated,
+        "tracked": column.timeline.tracked,
+        "hasPorts": any(form.ports for form in forms),
+        "hasUops": any(form.uops is not None for form in forms),
+        "host": {name: value for name, value in facts.items() if value},
+        "counts": {
+            "measured": statuses[Status.MEASURED],
+            "failed": statuses[Status.FAILED],
+            "figures": len(readings),
+            "unstable": sum(not reading.stable for reading in readings),
+        },
+        "regressed": len(findings.regressed_forms),
+        "unconfirmed": len(findings.unconfirmed),
+        "runs": [
+            {
+                "name": run.name,
+                "label": run.header.label,
+                "created": run.header.created and began(run.header).isoformat(timespec="seconds"),
+                "partial": run.header.partial,
+                "changes": host_changes_to_json(history.host_changes(at - 1, at) if at else ()),
+            }
+            for at, run in enumerate(column.timeline.runs)
+        ],
+    }
+
+
+def host_changes_to_json(changes: Iterable[HostChange]) -> list[Json]:
+    return [{"what": field, "before": before, "after": after} for field, before, after in changes]

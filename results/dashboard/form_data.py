@@ -1,0 +1,91 @@
+"""What a form's page loads. Forms share files, so that a site has neither huge ones nor thousands."""
+
+import json
+import shlex
+import zlib
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from opbench.results.dashboard.columns import Column
+from opbench.results.history import History
+from opbench.results.readings import Reading
+from opbench.results.records import FormResult, LatencyKind, figure_name
+from opbench.results.regressions import Change, Findings
+from opbench.results.regressions_report import change_to_json
+from opbench.results.run_json import Json, form_to_json
+from opbench.results.text import ports_text, printable
+
+_SHARDS = 128
+
+
+def shard_of(form: str) -> int:
+    return zlib.crc32(form.encode(errors="replace")) % _SHARDS
+
+
+def compact(data: object) -> str:
+    return json.dumps(data, separators=(",", ":"), allow_nan=False)
+
+
+class Shards:
+    """Holds each result as text, which takes a small part of the memory that its history did."""
+
+    def __init__(self) -> None:
+        self._results: dict[int, list[str]] = defaultdict(list)
+        self._snippets: dict[int, dict[str, int]] = defaultdict(dict)
+
+    def add(self, column: Column, history: History, findings: Findings) -> None:
+        changes: dict[str, list[Change]] = defaultdict(list)
+        for event in findings.events:
+            for change in event.changes:
+                changes[change.form].append(change)
+        for name, form in column.forms.items():
+            shard = shard_of(name)
+            lines = (history_line(*figure) for figure in history.figures[name].items())
+            result = _form(form, self._snippets[shard]) | {
+                "column": column.index,
+                "run": history.newest_run[name],
+                "history": [line for line in lines if any(value is not None for value in line["cycles"])],
+                "shifts": [_shift(change) for change in changes.get(name, ())],
+            }
+            self._results[shard].append(compact(result))
+
+    def files(self) -> Iterator[tuple[str, str]]:
+        for shard, results in sorted(self._results.items()):
+            snippets = compact(list(self._snippets[shard]))
+            yield f"details-{shard}", f'{{"snippets":{snippets},"results":[{",".join(results)}]}}'
+
+
+def _form(form: FormResult, snippets: dict[str, int]) -> Json:
+    data = form_to_json(form)
+    figures = zip((*form.latency, *form.throughput), (*data["latency"], *data["throughput"]), strict=True)
+    for figure, entry in figures:
+        entry["name"] = figure_name(figure)
+        # CPUs mostly ran the same snippets, so each is stored once.
+        entry["snippet"] = snippets.setdefault(figure.snippet, len(snippets)) if figure.snippet else None
+    command = shlex.join(["opbench", "measure", printable(form.form)])
+    return data | {"command": command, "portsText": ports_text(form.ports)}
+
+
+def history_line(name: str, readings: Sequence[Reading | None]) -> Json:
+    """A figure's value in each run, and the runs in which it was unstable or only a bound."""
+    cycles = [one and one.cycles and round(one.cycles, 3) for one in readings]
+    if any(cycles):
+        # A dependency that came or went shows as a step from or to 0.
+        independent = LatencyKind.INDEPENDENT.value
+        cycles = [
+            0 if one and one.kind == independent else value
+            for one, value in zip(readings, cycles, strict=True)
+        ]
+    bound = LatencyKind.AT_MOST.value
+    timed = [(run, one) for run, one in enumerate(readings) if one and cycles[run] is not None]
+    return {
+        "name": name,
+        "cycles": cycles,
+        "unstable": [run for run, one in timed if not one.stable],
+        "bounds": [run for run, one in timed if one.kind == bound],
+    }
+
+
+def _shift(change: Change) -> Json:
+    when = {"left": change.left, "arrived": change.arrived}
+    return change_to_json(change) | when | {"shape": change.shape.value, "slower": change.slower}

@@ -1,0 +1,74 @@
+"""What the models page loads: each model's predictions beside the hardware's figures."""
+
+from collections.abc import Iterator, Sequence
+
+from opbench.results.comparison import Difference, Verdict
+from opbench.results.dashboard.columns import Column
+from opbench.results.dashboard.table_data import judged
+from opbench.results.predictions import PLACEHOLDER_NOTE
+from opbench.results.readings import figures_of
+from opbench.results.records import Origin
+from opbench.results.regressions import change_size
+from opbench.results.run_json import Json
+
+
+def checks(columns: Sequence[Column], threshold: float) -> Iterator[tuple[Json, list[Json]]]:
+    """A summary and the figures, for each model of each CPU. Columns come with the oldest LLVM first."""
+    for hardware in columns:
+        earlier: dict[str | None, dict[tuple[str, str], bool]] = {}
+        for model in columns:
+            if not _is_model_of(model, hardware):
+                continue
+            pairs = [
+                _pair(pair, verdict, model, hardware)
+                for pair, verdict in judged(model, hardware, threshold)
+                if verdict in (Verdict.SAME, Verdict.SLOWER, Verdict.FASTER)
+            ]
+            agrees = {(pair["form"], pair["figure"].partition(" ")[0]): pair["agrees"] for pair in pairs}
+            summary = {
+                "hardware": hardware.index,
+                "model": model.index,
+                "total": len(pairs),
+                "agreeing": sum(pair["agrees"] for pair in pairs),
+            }
+            llvm_cpu = model.run.host.details.get("llvm_cpu")
+            yield summary | _progress(earlier.get(llvm_cpu), agrees), sorted(pairs, key=_worst_first)
+            earlier[llvm_cpu] = agrees
+
+
+def _is_model_of(model: Column, hardware: Column) -> bool:
+    ours, theirs = model.run.host, hardware.run.host
+    return (
+        model.run.origin is Origin.MODEL
+        and hardware.run.origin is not Origin.MODEL
+        and not theirs.emulated
+        and (ours.target, ours.cpu, ours.core) == (theirs.target, theirs.cpu, theirs.core)
+    )
+
+
+def _pair(pair: Difference, verdict: Verdict, model: Column, hardware: Column) -> Json:
+    form = hardware.forms[pair.form]
+    prediction = figures_of(model.forms[pair.form]).get(pair.figure)
+    return {
+        "form": pair.form,
+        "figure": pair.figure,
+        "extension": form.extension,
+        "opcode": form.llvm_opcode,
+        "predicted": round(pair.cycles[0], 3),
+        "measured": round(pair.cycles[1], 3),
+        "kind": pair.after.kind,
+        "agrees": verdict is Verdict.SAME,
+        "unmodelled": prediction is not None and prediction.note == PLACEHOLDER_NOTE,
+    }
+
+
+def _worst_first(pair: Json) -> tuple[bool, float]:
+    """As in `opbench check`, a mistake in the model comes before what the model never tried."""
+    return pair["unmodelled"], -change_size(pair["predicted"], pair["measured"])
+
+
+def _progress(before: dict[tuple[str, str], bool] | None, after: dict[tuple[str, str], bool]) -> Json:
+    if before is None:
+        return {"fixed": None, "broken": None}
+    moved = [agrees for figure, agrees in after.items() if before.get(figure, agrees) != agrees]
+    return {"fixed": moved.count(True), "broken": moved.count(False)}

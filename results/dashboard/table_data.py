@@ -1,0 +1,132 @@
+"""What the table page loads: the list of forms, each column's cells, and how the columns differ."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from opbench.results.comparison import Difference, Verdict, judge
+from opbench.results.dashboard.columns import Column
+from opbench.results.dashboard.form_data import shard_of
+from opbench.results.readings import reading_of
+from opbench.results.records import Figure, FormResult, LatencyKind, Status, Throughput
+from opbench.results.regressions import change_size
+from opbench.results.run_json import Json
+from opbench.results.text import ports_text
+from opbench.results.unpaired import with_unpaired_of
+
+FormIndex = Mapping[tuple[str, str], int]
+"""Where each form, by target and name, stands in the site's list."""
+
+_WORD = re.compile(r"\{[^{}]*\}|[^\W\d]\w*")
+
+
+def list_forms(columns: Sequence[Column]) -> list[Json]:
+    results: dict[tuple[str, str], list[FormResult]] = {}
+    for column in columns:
+        for form in column.forms.values():
+            results.setdefault((column.run.host.target, form.form), []).append(form)
+    mnemonics = {(target, name.partition(" ")[0]) for target, name in results}
+    return [
+        {
+            "name": name,
+            "target": target,
+            "mnemonic": name.partition(" ")[0],
+            "extension": next((form.extension for form in forms if form.extension), None),
+            "opcode": next((form.llvm_opcode for form in forms if form.llvm_opcode), None),
+            "operands": _operand_kinds(
+                word for word in _WORD.findall(name.partition(" ")[2]) if (target, word) not in mnemonics
+            ),
+            "shard": shard_of(name),
+        }
+        for (target, name), forms in sorted(results.items(), key=lambda item: _natural(*item[0]))
+    ]
+
+
+def _natural(target: str, name: str) -> tuple[str, str, str]:
+    """Puts reg8 before reg16."""
+    return target, re.sub("[0-9]+", lambda digits: digits[0].zfill(6), name), name
+
+
+def _operand_kinds(words: Iterable[str]) -> list[str]:
+    """Each word, and its kind of any size: `mem32` is also `mem`."""
+    return sorted({kind for word in words for kind in (word, word.rstrip("0123456789"))})
+
+
+def cells(column: Column, index: FormIndex) -> dict[int, object]:
+    target = column.run.host.target
+    return {index[target, name]: _cell(form) for name, form in column.forms.items()}
+
+
+def _cell(form: FormResult) -> Json:
+    if form.status is not Status.MEASURED:
+        return {"status": form.status.value, "reason": form.reason}
+    cell: Json = {"latency": _ordinary(form.latency), "throughput": _ordinary(form.throughput)}
+    if form.ports:
+        cell["ports"] = ports_text(form.ports)
+    if form.uops is not None:
+        cell["uops"] = form.uops
+    return cell
+
+
+def _ordinary(figures: Sequence[Figure]) -> list[Json]:
+    """The figures that are no special case, unless all are."""
+    plain = [figure for figure in figures if figure.variant is None] or figures
+    briefs = []
+    for figure in plain:
+        reading = reading_of(figure)
+        briefs.append(_brief(reading.cycles, reading.kind, reading.stable))
+        if isinstance(figure, Throughput) and figure.breaker:
+            briefs[-1]["breaker"] = True
+    return briefs
+
+
+def _brief(cycles: float | None, kind: str, stable: bool = True) -> Json:
+    """Says only what is unusual, as the page must load tens of thousands."""
+    brief: Json = {"cycles": cycles and round(cycles, 2)}
+    if kind != LatencyKind.EXACT:
+        brief["kind"] = kind
+    if not stable:
+        brief["stable"] = False
+    return brief
+
+
+def judged(before: Column, after: Column, threshold: float) -> Iterator[tuple[Difference, Verdict]]:
+    """Each figure that both have, matched and judged as `opbench compare` does."""
+    same_method = before.run.origin is after.run.origin
+    for form, ours in before.readings.items():
+        if theirs := after.readings.get(form):
+            old, new = with_unpaired_of(ours, theirs), with_unpaired_of(theirs, ours)
+            for name, reading in old.items():
+                if name in new:
+                    verdict = judge(name, reading, new[name], threshold, same_method)
+                    yield Difference(form, name, reading, new[name]), verdict
+
+
+def differences(base: Column, columns: Sequence[Column], index: FormIndex, threshold: float) -> Json:
+    """For each other column and form, the latency and the throughput that differ most from the base's."""
+    target = base.run.host.target
+    found: Json = {}
+    for other in columns:
+        if (
+            other is base
+            or other.run.host.target != target
+            or base.run.host.emulated
+            or other.run.host.emulated
+        ):
+            continue
+        largest: dict[int, dict[str, tuple[float, Difference]]] = {}
+        for pair, verdict in judged(base, other, threshold):
+            if verdict in (Verdict.SLOWER, Verdict.FASTER):
+                of_form = largest.setdefault(index[target, pair.form], {})
+                measure, size = pair.figure.partition(" ")[0], change_size(*pair.cycles)
+                if measure not in of_form or size > of_form[measure][0]:
+                    of_form[measure] = size, pair
+        found[str(other.index)] = {
+            form: {measure: _difference(*one) for measure, one in measures.items()}
+            for form, measures in largest.items()
+        }
+    return found
+
+
+def _difference(size: float, pair: Difference) -> list[object]:
+    before, after = (_brief(one.cycles, one.kind) for one in (pair.before, pair.after))
+    return [pair.figure, round(size if pair.slower else -size, 4), before, after]

@@ -61,7 +61,7 @@ class LlvmMca:
 
     @cached_property
     def _skipping(self) -> list[str]:
-        """From LLVM 19 it can go on past an instruction that it does not know, which saves a call for each."""
+        """From LLVM 19 it can go on past an instruction that it lacks, which saves a call for each."""
         option = "-skip-unsupported-instructions"
         return [f"{option}=any"] if option in run_tool(self.program, ["--help"]).stdout else []
 
@@ -82,8 +82,8 @@ class LlvmMca:
         name_at_line = {}
         for index, name in enumerate(names):
             name_at_line[len(lines) + 2] = name
-            marker = f"{self.dialect.comment} LLVM-MCA"
-            lines += [f"{marker}-BEGIN r{index}", batch[name], f"{marker}-END"]
+            # "#" starts a comment line on every target, and llvm-mca misses a marker after AArch64's "//".
+            lines += [f"# LLVM-MCA-BEGIN r{index}", batch[name], "# LLVM-MCA-END"]
         done = run_tool(self.program, [*self._options(), *self._skipping], "\n".join(lines) + "\n")
         answers: Answers = {}
         if done.returncode in (0, 1):  # Output from before a crash may be cut off anywhere.

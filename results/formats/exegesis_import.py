@@ -94,7 +94,7 @@ def _documents(text: str, place: str) -> Iterator[Fields]:
 
 def _check_events(events: Iterator[Any], place: str) -> list[int]:
     """The line that each document starts at. Refuses what would exhaust the stack or the memory."""
-    starts, depth, closed = [], 0, []
+    starts, depth, closed, opened = [], 0, [], False
     for event in events:
         line = event.start_mark.line + 1
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
@@ -104,9 +104,10 @@ def _check_events(events: Iterator[Any], place: str) -> list[int]:
             )
         if isinstance(event, yaml.DocumentStartEvent):
             starts.append(line)
+            opened = bool(event.explicit)
         elif isinstance(event, yaml.DocumentEndEvent):
             closed.append(event.explicit)
-    if any(closed) and not closed[-1]:
+    if closed and not closed[-1] and (any(closed) or opened):
         raise InputError(
             f"{place}: line {starts[-1]}: the last benchmark lacks its `...`; the file is cut off"
         )

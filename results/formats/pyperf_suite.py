@@ -5,6 +5,7 @@ pyperf's own classes are not used to write it, as they take quadratic time in th
 
 import json
 
+from opbench.results.comparison import FLOOR_CYCLES
 from opbench.results.formats.trusted import Benchmark, benchmarks, nothing_to_export
 from opbench.results.records import Run
 from opbench.results.run_json import Json
@@ -21,7 +22,7 @@ def write(run: Run) -> str:
         raise nothing_to_export("figure")
     metadata = _metadata(
         unit="second",
-        description="opbench: 1 ns stands for 1 core cycle",
+        description="opbench: 1 ns is 1 core cycle; the values are a figure and the ends of its spread",
         cpu_model_name=run.host.cpu,
         hostname=run.host.name,
         opbench_core=run.host.core,
@@ -31,10 +32,13 @@ def write(run: Run) -> str:
 
 
 def _entry(benchmark: Benchmark) -> Json:
-    # A run keeps only a summary of its samples, so there is one value, and none is made up around it.
+    # A run keeps only a summary of its samples. Given the figure and both ends of its spread, pyperf's
+    # t-test finds about the same differences as `opbench compare`; given one value, it reports an error.
+    cycles = benchmark.cycles
+    spread = min(max(benchmark.reading.spread, FLOOR_CYCLES / 2), cycles / 2)
     return {
         "metadata": _metadata(name=benchmark.name, opbench_ports=ports_text(benchmark.form.ports)),
-        "runs": [{"values": [benchmark.cycles * _SECONDS_PER_CYCLE]}],
+        "runs": [{"values": [(cycles + step) * _SECONDS_PER_CYCLE for step in (-spread, 0, spread)]}],
     }
 
 

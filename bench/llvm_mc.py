@@ -19,13 +19,13 @@ _OPCODE = re.compile(r"<MCInst #\d+ (\w+)")
 _OPERAND = re.compile(r"<MCOperand (\w+):([^>]*)>")
 
 
-def from_llvm_mc(program: str, target: Target, forms: Iterable[FormResult]) -> dict[str, str]:
+def from_llvm_mc(program: str, target: Target, cpu: str, forms: Iterable[FormResult]) -> dict[str, str]:
     examples = list(_examples(target, forms))
     dialect = target.dialect
     lines = [
         f"opbench_{index}:\n{target.spell(instruction)}" for index, (_, instruction) in enumerate(examples)
     ]
-    options = [f"-triple={dialect.triple}", f"-mattr={dialect.features}", "-show-inst"]
+    options = [f"-triple={dialect.triple}", f"-mcpu={cpu}", f"-mattr={dialect.features}", "-show-inst"]
     # It reports the lines that it does not know, and still prints the others.
     parts = _LABEL.split(run_tool(program, options, "\n".join([dialect.preamble, *lines, ""])).stdout)
     if examples and len(parts) == 1:
@@ -74,7 +74,8 @@ def _operands(printed: list[tuple[str, str]], instruction: Instruction) -> list[
     names = dict(zip(numbers, numbers, strict=True))
     if any(number.isdecimal() for number in numbers):
         registers = _registers(instruction, len(numbers))
-        if registers is None:
+        # Our name for one that is written with a suffix, such as `za2.d`, is not LLVM's.
+        if registers is None or not all(register.name.isidentifier() for register in registers):
             return None
         names = dict(zip(numbers, map(_value, registers), strict=True))
     spelled = []
@@ -87,9 +88,10 @@ def _operands(printed: list[tuple[str, str]], instruction: Instruction) -> list[
 
 
 def _registers(instruction: Instruction, count: int) -> list[Register] | None:
-    """The distinct registers in LLVM's order, which has outputs first and mostly leaves out fixed ones."""
+    """The distinct registers in LLVM's order: an updated base, outputs, inputs; fixed ones only at times."""
     pairs = sorted(
-        zip(instruction.form.operands, instruction.values, strict=True), key=lambda p: not p[0].writes
+        zip(instruction.form.operands, instruction.values, strict=True),
+        key=lambda pair: (not pair[0].writes, not (pair[0].writes and pair[0].parent)),
     )
     for with_fixed in (False, True):
         registers = dict.fromkeys(
@@ -108,4 +110,5 @@ def _registers(instruction: Instruction, count: int) -> list[Register] | None:
 def _value(value: Register | int | None) -> str:
     if isinstance(value, Register):
         return value.name.upper()
-    return "%noreg" if value is None else f"i_{value % 2**64:#x}"
+    # llvm-exegesis reads a signed number after the prefix, so -128 is i_0x-80.
+    return "%noreg" if value is None else f"i_0x{value:x}"

@@ -42,6 +42,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="PROGRAM",
         help="for exegesis: the llvm-mc that names the opcodes (default: from PATH)",
     )
+    parser.add_argument("--llvm-cpu", metavar="CPU", help="for exegesis: LLVM's name for the run's core")
 
 
 def execute(args: argparse.Namespace) -> int:
@@ -69,11 +70,13 @@ def _exegesis(run: Run, args: argparse.Namespace) -> str:
     from opbench.bench.llvm_tools import find_tool, require_tool
     from opbench.results.formats import exegesis_export
     from opbench.targets import registry
+    from opbench.targets.llvm_cpus import llvm_cpu_of
 
     target = registry.load(run.host.target)
+    cpu = args.llvm_cpu or run.host.details.get("llvm_cpu") or llvm_cpu_of(run.host.core)
     if args.llvm_mc or find_tool("llvm-mc"):
-        instructions = llvm_mc.from_llvm_mc(require_tool("llvm-mc", args.llvm_mc), target, run.forms)
+        instructions = llvm_mc.from_llvm_mc(require_tool("llvm-mc", args.llvm_mc), target, cpu, run.forms)
     else:
         warn("llvm-mc is not on PATH, so the opcodes and operands may not suit your version of llvm-exegesis")
         instructions = llvm_mc.from_model(target, run.forms)
-    return exegesis_export.write(run, target, instructions, args.figure or "latency")
+    return exegesis_export.write(run, target, cpu, instructions, args.figure or "latency")

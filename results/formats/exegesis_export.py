@@ -7,15 +7,13 @@ import yaml
 from opbench.results.formats.trusted import nothing_to_export, plain_throughput, slowest_exact
 from opbench.results.records import FormResult, Run
 from opbench.results.text import ports_text, printable
-from opbench.targets.llvm_cpus import llvm_cpu_of
 from opbench.targets.model import Kind
 from opbench.targets.target import Target
 
 
-def write(run: Run, target: Target, instructions: Mapping[str, str], figure: str) -> str:
+def write(run: Run, target: Target, cpu: str, instructions: Mapping[str, str], figure: str) -> str:
     """`instructions` has each form as LLVM's opcode and operands. The analysis takes one `figure` a file."""
     mode = "latency" if figure == "latency" else "inverse_throughput"
-    cpu = run.host.details.get("llvm_cpu") or llvm_cpu_of(run.host.core)
     documents = []
     for form in run.forms:
         cycles = _latency(form, target) if figure == "latency" else plain_throughput(form)

@@ -10,6 +10,8 @@ from opbench.results.records import FormResult, Run
 from opbench.results.run_json import Json
 from opbench.targets.osaca import Notation, notation_of
 
+_UNKNOWN_PORT = "unknown"
+
 
 def write(run: Run) -> str:
     notation = notation_of(run.host.target)
@@ -20,6 +22,7 @@ def write(run: Run) -> str:
             best[key] = rank, entry
     if not best:
         raise nothing_to_export("figure")
+    entries = [entry for _, entry in best.values()]
     model = {
         "osaca_version": "0.7.1",
         "micro_architecture": run.host.cpu,
@@ -31,8 +34,8 @@ def write(run: Run) -> str:
         "load_throughput_default": [],
         "store_throughput": [],
         "store_throughput_default": [],
-        "ports": sorted({port for form in run.forms for use in form.ports or () for port in use.ports}),
-        "instruction_forms": [entry for _, entry in best.values()],
+        "ports": sorted({port for entry in entries for _, ports in entry["port_pressure"] for port in ports}),
+        "instruction_forms": entries,
     }
     # The round trip through JSON copies shared objects, which YAML would write as aliases.
     return yaml.safe_dump(json.loads(json.dumps(model)), sort_keys=False, default_flow_style=None, width=200)
@@ -49,10 +52,17 @@ def _entries(run: Run, notation: Notation) -> Iterator[tuple[str, int, Json]]:
                 "operands": shape.operands,
                 "latency": latency,
                 "throughput": throughput,
-                "port_pressure": [[use.count, list(use.ports)] for use in form.ports or ()],
+                "port_pressure": _pressure(form, throughput),
                 "uops": None if form.uops is None else round(form.uops),
             }
             yield json.dumps([shape.mnemonic, shape.operands]), shape.rank, entry
+
+
+def _pressure(form: FormResult, throughput: float | None) -> list[tuple[float, tuple[str, ...]]]:
+    if form.ports is None:
+        # OSACA works out throughput from ports alone, and would take a form with none to be free.
+        return [(throughput or 0.0, (_UNKNOWN_PORT,))]
+    return [(use.count, use.ports) for use in form.ports]
 
 
 def _latency(form: FormResult) -> float | None:

@@ -61,13 +61,17 @@ def read_rows(text: str, place: str, required: Collection[str], numeric: Collect
     lines = text.split("\n", _TITLE_ROWS)
     for index, line in enumerate(lines[:_TITLE_ROWS]):
         for separator in _SEPARATORS:
-            header = [name.strip(' "\u00a0').lower() for name in line.split(separator)]
+            header = [_column(name) for name in line.split(separator)]
             if set(required) <= set(header):
                 body = "\n".join(lines[index + 1 :])
                 records = list(_records(body, separator, header, place, index + 1))
                 comma = _has_decimal_commas(records, numeric, separator)
                 return [Row(where, cells, comma) for where, cells in records]
     return None
+
+
+def _column(title: str) -> str:
+    return "_".join(title.replace('"', "").lower().split())
 
 
 def _records(
@@ -81,7 +85,7 @@ def _records(
         for raw in reader:
             cells = [cell.strip() for cell in raw]
             where = f"{place}: line {header_line + reader.line_num}"
-            if not any(cells) or [cell.lower() for cell in cells] == header:
+            if not any(cells) or (_column(cells[0]) == header[0] and list(map(_column, cells)) == header):
                 continue
             if len(cells) < width or any(cells[len(header) :]):
                 raise InputError(

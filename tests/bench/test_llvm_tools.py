@@ -4,6 +4,7 @@ import csv
 import json
 import os
 import subprocess
+from dataclasses import replace
 
 import pytest
 import yaml
@@ -15,7 +16,7 @@ from opbench.results.store import Store
 from opbench.targets.errors import InputError
 from opbench.targets.llvm_cpus import llvm_cpu_of
 from opbench.targets.target import Dialect
-from support.runs import form, full_run, latency, needs_x86_model, run, written
+from support.runs import HOST, form, full_run, latency, needs_x86_model, run, written
 
 INTEL = Dialect("x86_64-unknown-linux-gnu", preamble=".intel_syntax noprefix")
 
@@ -187,3 +188,14 @@ def test_without_llvm_mc_the_export_uses_the_recorded_opcodes_and_warns(opbench,
     done = opbench("export", path, "--format", "exegesis", env={**os.environ, "PATH": str(tmp_path)})
     assert yaml.safe_load(done.stdout)["key"]["instructions"] == ["IMUL64rr RAX RAX RBX"]
     assert "llvm-mc is not on PATH" in done.stderr
+
+
+def test_llvm_exegesis_reads_an_aarch64_export(opbench, program, tmp_path):
+    example = Example("ldr x0, [x1], #-8", "20845ff8")
+    load = form("ldr reg64, [reg64], imm", latency(4.0, "op2.base"), example=example)
+    path = written(tmp_path / "a.json", run(load, host=replace(HOST, target="aarch64", core="neoverse_n1")))
+    text = opbench("export", path, "--format", "exegesis", "--llvm-mc", program("llvm-mc-19")).stdout
+    assert yaml.safe_load(text)["key"]["instructions"] == ["LDRXpost X1 X0 X1 i_0x-8"]
+    options = ["-mode=analysis", "-benchmarks-file=-", "-analysis-clusters-output-file=-"]
+    done = subprocess.run([program("llvm-exegesis-19"), *options], input=text, capture_output=True, text=True)
+    assert "x0, [x1], #-8" in done.stdout

@@ -43,7 +43,7 @@ TEXT = csv_table.write(ORIGINAL)
         resaved(TEXT, "\t").encode("utf-16"),
         resaved(TEXT, ",", quoting=csv.QUOTE_ALL).encode(),
         ("sep=;\nZen 3, March;;\n;;\n" + resaved(TEXT, ";", german) + ";;;\n").encode("cp1252"),
-        TEXT.replace("2900.5", '"2,900.50"').encode(),
+        TEXT.replace("2900.5", '"2,900.50"').replace("llvm_opcode", "LLVM opcode").encode(),
     ],
     ids=["plain", "semicolons", "decimal commas", "unicode text", "quoted", "title rows", "thousands"],
 )

@@ -52,10 +52,10 @@ def test_bencher_gets_values_with_their_bounds():
 def test_osaca_gets_att_order_ports_and_the_latency_through_registers():
     model = yaml.safe_load(osaca.write(full_run()))
     imul, _, vaddps = model["instruction_forms"]
-    assert (model["isa"], model["ports"]) == ("x86", ["a", "b", "c", "d"])
+    assert (model["isa"], model["ports"]) == ("x86", ["a", "b", "c", "d", "unknown"])
     assert (imul["latency"], imul["throughput"], imul["port_pressure"]) == (3.01, 1.0, [[1, ["b"]]])
     assert [operand["class"] for operand in vaddps["operands"]] == ["memory", "register", "register"]
-    assert vaddps["latency"] == 3.0
+    assert (vaddps["latency"], vaddps["port_pressure"]) == (3.0, [[0.5, ["unknown"]]])
 
 
 def test_osaca_gets_the_widest_of_the_forms_that_it_cannot_tell_apart():

@@ -16,6 +16,13 @@ def llvm_cpu_of(core: str) -> str:
     return (own or names or [core.replace("_", "-")])[0]
 
 
+def is_generic(core: str) -> bool:
+    """archspec names a level of the ISA, such as x86_64_v3, where it does not recognise the core."""
+    import archspec.cpu
+
+    return core in archspec.cpu.TARGETS and archspec.cpu.TARGETS[core].vendor == "generic"
+
+
 def core_of(llvm_cpu: str) -> str:
     import archspec.cpu
 

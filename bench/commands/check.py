@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from opbench.bench.llvm_mca import Answers, LlvmMca
 from opbench.bench.llvm_tools import require_tool
-from opbench.bench.run_options import add_threshold, warn_if_emulated
+from opbench.bench.run_options import add_threshold, warn, warn_if_emulated
 from opbench.results import check_report, clusters
 from opbench.results.comparison import compare
 from opbench.results.lookup import RUN_HELP, resolve
@@ -18,7 +18,7 @@ from opbench.results.records import Origin, Run, Status
 from opbench.results.store import Store
 from opbench.targets import registry
 from opbench.targets.errors import InputError, OpbenchError
-from opbench.targets.llvm_cpus import llvm_cpu_of
+from opbench.targets.llvm_cpus import is_generic, llvm_cpu_of
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -41,8 +41,10 @@ def execute(args: argparse.Namespace) -> int:
     if run.origin is Origin.MODEL:
         raise InputError(f"{args.run} holds a model's predictions; `opbench compare` compares two models")
     warn_if_emulated(run, args.run)
+    if not args.llvm_cpu and (not run.host.core or is_generic(run.host.core)):
+        warn(f"the run's core, {run.host.core!r}, is no particular CPU; name LLVM's model with --llvm-cpu")
     target = registry.load(run.host.target)
-    mca = LlvmMca(program, target.dialect, args.llvm_cpu or llvm_cpu_of(run.host.core))
+    mca = LlvmMca(program, target.dialect, args.llvm_cpu or llvm_cpu_of(run.host.core or "generic"))
     version = mca.version()
     predictions = _predict(mca, run)
     model = model_run(run, predictions, version, mca.cpu)

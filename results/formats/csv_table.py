@@ -118,7 +118,11 @@ def _header(rows: Sequence[Row], place: str) -> Json:
     if not first["target"]:
         raise first.error("target", "an instruction set such as x86-64")
     host = about["host"] | {column: first[column] for column in ("target", "cpu", "core")}
-    return about | {"format": first.number("format") or FORMAT, "label": first["label"] or None, "host": host}
+    # A spreadsheet turns a label such as 6.10 or 2026-03-01 into a number or a date, and writes it anew.
+    written = about.get("label")
+    was_number = isinstance(written, str) and re.fullmatch(r"[\d\W]+(e\d+)?", written, re.IGNORECASE)
+    label = written if was_number else first["label"] or None
+    return about | {"format": first.number("format") or FORMAT, "label": label, "host": host}
 
 
 def _form(row: Row) -> Json:

@@ -148,6 +148,13 @@ def test_the_model_is_stored_once_as_a_run_that_compare_takes(opbench, program, 
 
 
 @needs_x86_model
+def test_check_warns_when_the_core_is_only_a_level_of_the_isa(opbench, program, tmp_path):
+    nop = form("nop", Throughput(cycles=0.25), example=Example("nop", "90"))
+    path = written(tmp_path / "a.json", run(nop, host=replace(HOST, core="x86_64_v3")))
+    assert "is no particular CPU" in opbench("check", path, "--llvm-mca", program("llvm-mca-19")).stderr
+
+
+@needs_x86_model
 def test_a_patched_model_is_checked_as_patched(opbench, program, sweep, tmp_path):
     body = f"""{program("llvm-mca-19", "llvm-mca-14")} "$@" | sed '/ and.rax/s/^ 1      1 / 1      7 /'"""
     report = json.loads(
@@ -196,6 +203,8 @@ def test_llvm_exegesis_reads_an_aarch64_export(opbench, program, tmp_path):
     path = written(tmp_path / "a.json", run(load, host=replace(HOST, target="aarch64", core="neoverse_n1")))
     text = opbench("export", path, "--format", "exegesis", "--llvm-mc", program("llvm-mc-19")).stdout
     assert yaml.safe_load(text)["key"]["instructions"] == ["LDRXpost X1 X0 X1 i_0x-8"]
-    options = ["-mode=analysis", "-benchmarks-file=-", "-analysis-clusters-output-file=-"]
-    done = subprocess.run([program("llvm-exegesis-19"), *options], input=text, capture_output=True, text=True)
+    path.write_text(text)
+    options = ["-mode=analysis", f"-benchmarks-file={path}", "-analysis-clusters-output-file=-"]
+    options.append("-analysis-numpoints=1")
+    done = subprocess.run([program("llvm-exegesis-19"), *options], capture_output=True, text=True)
     assert "x0, [x1], #-8" in done.stdout

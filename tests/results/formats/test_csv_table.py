@@ -60,6 +60,12 @@ def test_text_stays_text_and_comes_back(text):
     assert csv_table.read(written, "f") == original
 
 
+def test_a_label_that_a_spreadsheet_took_for_a_number_comes_back():
+    text = resaved(csv_table.write(full_run(label="6.10")), ";", german)
+    assert ";6,1;" in text
+    assert csv_table.read(text, "f").label == "6.10"
+
+
 def test_ports_are_in_the_file():
     rows = list(csv.DictReader(io.StringIO(TEXT)))
     assert {row["ports"] for row in rows if row["form"] == "xor reg32, reg32"} == {"1*a/b/c/d"}

@@ -2,12 +2,17 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, cached_property
+from typing import TYPE_CHECKING
 
 from opbench.targets.llvm.forms import Builder, Encoding
+from opbench.targets.llvm.recipes import RECIPES
 from opbench.targets.llvm.table import FormRow, Table, read_table
 from opbench.targets.model import Form, Instruction, Value
 from opbench.targets.registers import Register
 from opbench.targets.target import Decoded, Dialect, Target
+
+if TYPE_CHECKING:
+    from opbench.targets.idioms import Idioms
 
 _NAME, _MNEMONIC, _OPCODE, _WORD, _MASK = map(
     FormRow._fields.index, ("name", "mnemonic", "opcode", "word", "mask")
@@ -64,6 +69,14 @@ class LlvmTarget(Target):
         # A few opcodes differ only in letter case.
         forms = [form for form in forms if form.encoding.opcode == opcode] or forms
         return tuple(form for form in forms if not form.encoding.alias)
+
+    @cached_property
+    def idioms(self) -> "Idioms | None":
+        if self.name not in RECIPES:
+            return None
+        from opbench.targets.llvm.idioms import RecipeIdioms
+
+        return RecipeIdioms(self, RECIPES[self.name])
 
     def dialect_of(self, form: Form) -> Dialect:
         """No one dialect has every form where an ISA has modes (Thumb) or rival extensions (Zfinx)."""

@@ -28,7 +28,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m opbench.targets.llvm.maintain", description=__doc__)
     parser.add_argument("archive", type=Path, help=f"Debian's {ARCHIVE}")
     parser.add_argument("tables", nargs="*", metavar="TABLE", help=f"any of {', '.join(_NAMES)}; all if none")
-    parser.add_argument("-o", "--output", type=Path, default=FOLDER, help="a folder; the package's by default")
+    parser.add_argument(
+        "-o", "--output", type=Path, default=FOLDER, help="a folder; the package's by default"
+    )
     args = parser.parse_args()
     try:
         if unknown := sorted(set(args.tables) - set(_NAMES)):

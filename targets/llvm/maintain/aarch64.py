@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 
 from opbench.targets.llvm.maintain.llvm import Setup
 from opbench.targets.llvm.maintain.records import Opcode
@@ -47,7 +46,7 @@ def _syntax(text: str, word: int, slots: Sequence[Slot], alias: bool = True) -> 
     """`%` in the text stands for the next slot."""
     first, *rest = text.split("%")
     parts = [first, *(part for place, after in enumerate(rest) for part in (Hole(place), after))]
-    return Syntax(joined(parts), tuple(slots), word=word, setup=SETUP, alias=alias)  # type: ignore[arg-type]
+    return Syntax(joined(parts), tuple(slots), word=word, setup=SETUP, alias=alias)
 
 
 def _bit_fields(opcode: Opcode) -> Iterator[Syntax]:
@@ -70,7 +69,9 @@ def _bit_fields(opcode: Opcode) -> Iterator[Syntax]:
     width = imms(range(1, half + 1), lambda n: n - 1 << 10)
     extract_at = immr(range(half), lambda n: n << 16 | n << 10)
     insert_at = immr(range(1, half), lambda n: size - n << 16)
-    yield _syntax(f"{sign}bfx %, %, #%, #%" if sign else "bfxil %, %, #%, #%", word, (*both, extract_at, width))
+    yield _syntax(
+        f"{sign}bfx %, %, #%, #%" if sign else "bfxil %, %, #%, #%", word, (*both, extract_at, width)
+    )
     yield _syntax(f"{sign}bfiz %, %, #%, #%" if sign else "bfi %, %, #%, #%", word, (*both, insert_at, width))
     if not sign:
         yield _syntax("bfc %, #%, #%", word | 31 << 5, (destination, insert_at, width))
@@ -111,26 +112,9 @@ def written_forms(opcode: Opcode) -> Iterator[Syntax]:
                 yield _syntax(text, word, (_register((0 if reads else 1,), 64, 0),))
 
 
-def corrected(opcode: Opcode, syntax: Syntax) -> Opcode:
-    """With the implicit registers that the architecture gives it, where LLVM's differ."""
-    if opcode.name in ("MRS", "MSR"):
-        text = "".join(part for part in syntax.parts if isinstance(part, str))
-        state = tuple(name for name in ("NZCV", "FPCR", "FPSR") if name.lower() in text)
-        return replace(opcode, uses=state, defines=()) if opcode.name == "MRS" else replace(opcode, defines=state)
-    # Each of these leaves some flags as they were, or works from them.
-    if re.fullmatch(r"cfinv|axflag|xaflag|rmif|setf(8|16)|cterm(eq|ne)", opcode.mnemonic):
-        return replace(opcode, uses=("NZCV",), defines=("NZCV",))
-    return opcode
-
-
 def is_privileged(opcode: Opcode, syntax: Syntax) -> bool:
     """Nearly all system registers are the kernel's. Those that are not have forms of their own."""
     return opcode.mnemonic in ("mrs", "msr") and not syntax.alias
-
-
-def merges_into_destination(name: str) -> bool:
-    """Whether the form writes one lane, or only the active ones. LLVM ties most such, but not all."""
-    return bool(re.match(r"(?!st)\S+ (v\.\w\[|[zp]\.\w, p/m)|(bf|f)cvtx?n(2|t) ", name))
 
 
 def access(mnemonic: str) -> str:

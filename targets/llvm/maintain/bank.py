@@ -2,6 +2,8 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Sequence
+from functools import cache
 
 from opbench.targets.llvm.maintain.isas import Isa
 from opbench.targets.llvm.maintain.records import Records
@@ -24,6 +26,9 @@ class Bank:
         self._read(records.register_bank)
         self.places = {name: place for place, name in enumerate(self._parts)}
         self.rows = self._rows()
+        self._by_units = {tuple(row.units): name for name, row in reversed(self.rows.items())}
+        self.order = cache(self._order)
+        self.members = cache(self._members)
         self.by_name = {row.name: row for row in self.rows.values()}
 
     def _read(self, listing: str) -> None:
@@ -40,11 +45,25 @@ class Bank:
         if self._isa.pointer_class:
             self.classes["pointer"] = self.classes[self._isa.pointer_class]
 
-    def order(self, name: str) -> tuple[bool, list[str | int]]:
+    def _order(self, name: str) -> tuple[bool, list[str | int]]:
         """A key that sorts ordinary registers first, each by its number."""
         own = re.sub(r"^fp", "x29", re.sub(r"^lr", "x30", self.rows[name].name))
         natural = [int(part) if part.isdigit() else part for part in re.split(r"(\d+)", own)]
         return bool(re.fullmatch(self._isa.last_registers, name)), natural
+
+    def _members(self, class_name: str | None) -> tuple[str, ...]:
+        return tuple(sorted(self.classes.get(class_name or "", ()), key=self.order))
+
+    def covering(self, names: Sequence[str]) -> str | None:
+        """The one register that is all of these together."""
+        units = sorted({unit for name in names for unit in self.rows[name].units})
+        return names[0] if units == self.rows[names[0]].units else self._by_units.get(tuple(units))
+
+    def as_member(self, name: str, class_name: str) -> str:
+        """The register of a class that is the same state, if there is one. Decoders are lax about widths."""
+        members = self.classes[class_name]
+        same = (member for member in members if self.rows[member].units == self.rows[name].units)
+        return name if name in members else next(same, name)
 
     def _files_and_bits(self) -> tuple[dict[str, str], dict[str, int]]:
         files: dict[str, str] = {}
@@ -84,7 +103,9 @@ class Bank:
         taken: set[str] = set()
         for name in sorted(self._parts, key=lambda name: (self._is_group(name), -bits.get(name, 0))):
             spelling = self._declared[name].spelling.lower() if name in self._declared else ""
-            choices = [spelling] if re.fullmatch(r"[a-z][\w.]*", spelling) else []
+            namesake = spelling.upper()
+            is_anothers = namesake != name and namesake in self._parts and namesake not in self._parts[name]
+            choices = [spelling] if re.fullmatch(r"[a-z][\w.]*", spelling) and not is_anothers else []
             choices += [name.lower(), f"{name.lower()}_{bits.get(name, 0)}"]
             names[name] = next(choice for choice in choices if choice not in taken)
             taken.add(names[name])
@@ -108,6 +129,12 @@ class Bank:
             dwarf = next((number for number in numbered if number is not None), None)
             file = files.get(name) or files.get(root, SPECIAL)
             rows[name] = RegisterRow(
-                names[name], sorted(units[name]), bits.get(name, 0), file, names[root], offset % _UNKNOWN, dwarf
+                names[name],
+                sorted(units[name]),
+                bits.get(name, 0),
+                file,
+                names[root],
+                offset % _UNKNOWN,
+                dwarf,
             )
         return rows

@@ -12,7 +12,9 @@ def default_of(draft: Draft, values: Sequence[int], access_bits: int, next_instr
     """`next_instruction` is given for a branch's target, so that taking the branch changes nothing."""
     assert draft.slot
     if spellings := draft.slot.spellings[0]:
-        return next((values[spellings.index(word)] for word in _ORDINARY_WORDS if word in spellings), values[0])
+        return next(
+            (values[spellings.index(word)] for word in _ORDINARY_WORDS if word in spellings), values[0]
+        )
     if next_instruction is not None:
         wishes = [next_instruction]
     elif draft.role is Role.DISPLACEMENT:

@@ -40,6 +40,8 @@ class Isa:
     privileged: str = NOTHING
     """Mnemonics."""
     privileged_file: str | None = None
+    merging: str = NOTHING
+    """The names of forms that keep part of their destination, though LLVM may tie it to no input."""
     opens_block: str = NOTHING
     """The patterns of the instructions that put a condition on those after them."""
     floating: dict[str, int] = field(default_factory=dict)
@@ -50,7 +52,9 @@ class Isa:
     """Its assembly does not start with a mnemonic, so the opcode's name gives one."""
 
 
-_ARM_EXTENSIONS = "+crc,+aes,+sha2,+bf16,+i8mm,+dotprod,+fullfp16,+fp16fml,+sb,+mp,+trustzone,+virtualization"
+_ARM_EXTENSIONS = (
+    "+neon,+crc,+aes,+sha2,+bf16,+i8mm,+dotprod,+fullfp16,+fp16fml,+sb,+mp,+trustzone,+virtualization"
+)
 _MIPS_PREAMBLE = ".set noreorder; .set noat"  # Else the assembler fills delay slots itself.
 _MIPS_EXTENSIONS = "+fp64,+msa,+dspr2,+eva,+virt,+mt"
 
@@ -69,6 +73,7 @@ ISAS = (
         modes=(Mode("aarch64-linux-gnu", "+all"),),
         comment="//",
         last_registers=r"W?SP|.*[WX]ZR",
+        merging=r"((?!st)\S+ (v\.\w\[|[zp]\.\w, p/m)|b?fcvtx?n[2t] ).*",
         privileged=r"eret.*|drps|dcps\d|hvc|smc|hlt|sysl?|sysp|msrr|mrrs|brb|trcit|(ld|st|stz)gm|wfit?"
         r"|gcspushx|gcspopc?x|gcssttr",
     ),
@@ -79,10 +84,10 @@ ISAS = (
         {GENERAL: r"GPR|GPRPair", "float": r"FPR\d+", VECTOR: r"VR.*"},
         modes=(
             Mode("riscv64-linux-gnu", every_feature_but=r"c|zc.*|z.inx.*|x.*|experimental-zicfiss"),
-            Mode("riscv64-linux-gnu", "+m,+f,+d,+v", own_features=True),
             Mode("riscv64-linux-gnu", own_features=True),
         ),
         last_registers=r"X[0-4](_.*)?|V0(M\d)?",
+        merging=r".*v0\.t",
         groups=r"V\d+M\d|X\d+_.*",
         privileged=r"[msd]ret|wfi|[sh]fence\..*|[sh]inval\..*|hlvx?\..*|hsv\..*|cbo\.inval|sf\.c[def].*"
         r"|th\.([id]|l2)cache\..*|th\.sfence.*",
@@ -121,6 +126,7 @@ ISAS = (
         pointer_class="GPR",
         last_registers=r"(.*_)?(SP|PC|ZR)|APSR.*",
         groups=r"R\d+_.*",
+        merging=r"vfm[as]l\..*",
         opens_block=r"(it|vps?t)\$",
         privileged=r"(cps|rfe|srs|smc|hvc|eret|dcps|setpan|hlt|mcr|mrc|mrrc|cdp|ldc|stc).*",
         floating={r"v.*\.f64": 64, r"v.*\.f32": 32, r"v.*\.b?f16": 16, r"vcvt.*": 0},
@@ -143,14 +149,20 @@ ISAS = (
         },
         modes=(
             Mode("mips64el-linux-gnuabi64", f"+mips64r5,{_MIPS_EXTENSIONS},+mips3d", preamble=_MIPS_PREAMBLE),
-            Mode("mipsisa64r6el-linux-gnuabi64", f"+mips64r6,{_MIPS_EXTENSIONS},+crc,+ginv", preamble=_MIPS_PREAMBLE),
+            Mode(
+                "mipsisa64r6el-linux-gnuabi64",
+                f"+mips64r6,{_MIPS_EXTENSIONS},+crc,+ginv",
+                preamble=_MIPS_PREAMBLE,
+            ),
             Mode("mips64el-linux-gnuabi64", "+cnmipsp", preamble=_MIPS_PREAMBLE),
             Mode("mipsel-linux-gnu", "+mips32r5,+dspr2,+eva", preamble=_MIPS_PREAMBLE),
             Mode("mipsel-linux-gnu", "+mips32r5,+fp64", preamble=_MIPS_PREAMBLE),
             Mode("mipsisa32r6el-linux-gnu", "+mips32r6", preamble=_MIPS_PREAMBLE),
             Mode("mipsel-linux-gnu", "+mips32r5,+micromips,+dspr2,+eva,+virt", preamble=_MIPS_PREAMBLE),
             Mode("mipsel-linux-gnu", "+mips32r5,+micromips,+fp64", preamble=_MIPS_PREAMBLE),
-            Mode("mipsisa32r6el-linux-gnu", "+mips32r6,+micromips,+dspr3,+eva,+ginv", preamble=_MIPS_PREAMBLE),
+            Mode(
+                "mipsisa32r6el-linux-gnu", "+mips32r6,+micromips,+dspr3,+eva,+ginv", preamble=_MIPS_PREAMBLE
+            ),
         ),
         pointer_class="GPR64",
         last_registers=r"(ZERO|AT|K[01]|GP|SP|RA)(_64)?",
@@ -182,7 +194,7 @@ ISAS = (
             "matrix": r".?ACC.*|DMR.*",
         },
         modes=(
-            Mode("powerpc64le-linux-gnu", "+isa-future-instructions"),
+            Mode("powerpc64le-linux-gnu", "+isa-future-instructions,+prefix-instrs"),
             Mode("powerpc-linux-gnu", "+spe"),
         ),
         pointer_class="G8RC",
@@ -225,7 +237,12 @@ ISAS = (
         groups=r".\d_.*",
         privileged=r"rdpr|wrpr|rett|done|retry|saved|restored|sir|pwr",
         floating={r"f\w+s": 32, r"f\w+d": 64, r"f\w+q": 128},
-        access_bits={r"(ld[su]|st|ldstu)ba?": 8, r"(ld[su]|st)ha?": 16, r"(ld|st|ldsw)a?": 32, r"(ld|st)[xd]a?": 64},
+        access_bits={
+            r"(ld[su]|st|ldstu)ba?": 8,
+            r"(ld[su]|st)ha?": 16,
+            r"(ld|st|ldsw)a?": 32,
+            r"(ld|st)[xd]a?": 64,
+        },
     ),
     Isa(
         "hexagon",
@@ -249,7 +266,14 @@ ISAS = (
         last_registers=r"(PC|SP|SR|CG)B?",
         access_bits={r".*\.b": 8, r".*": 16},
     ),
-    Isa("lanai", "Lanai/Lanai", "lanai", {GENERAL: "GPR", FLAGS: "CCR"}, comment="!", last_registers="R[01]|PC"),
+    Isa(
+        "lanai",
+        "Lanai/Lanai",
+        "lanai",
+        {GENERAL: "GPR", FLAGS: "CCR"},
+        comment="!",
+        last_registers="R[01]|PC",
+    ),
     Isa("xcore", "XCore/XCore", "xcore", {GENERAL: "RRegs"}),
     Isa("arc", "ARC/ARC", "arc", {GENERAL: "GPR32", FLAGS: "SREG"}, comment=";"),
     Isa(
@@ -274,7 +298,9 @@ ISAS = (
             r".*_(dwordx4|b128)": 128,
         },
     ),
-    Isa("r600", "AMDGPU/R600", "r600", {GENERAL: r"R600_T?Reg.*", PREDICATE: "R600_Predicate.*"}, comment=";"),
+    Isa(
+        "r600", "AMDGPU/R600", "r600", {GENERAL: r"R600_T?Reg.*", PREDICATE: "R600_Predicate.*"}, comment=";"
+    ),
     Isa(
         "nvptx",
         "NVPTX/NVPTX",

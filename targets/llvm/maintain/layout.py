@@ -1,6 +1,7 @@
 """Where each slot stands in a form's text: which operand it is, and whether it is part of an address."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 
 from opbench.targets.llvm.maintain.records import Opcode
@@ -26,7 +27,9 @@ def places_of(opcode: Opcode, syntax: Syntax, accesses_memory: bool) -> list[Pla
     places = _scan(syntax)
     written = {place.hole.slot for place in places}
     commas = max((place.commas for place in places), default=0)
-    places += [Place(Hole(slot), commas, None, "") for slot in range(len(syntax.slots)) if slot not in written]
+    places += [
+        Place(Hole(slot), commas, None, "") for slot in range(len(syntax.slots)) if slot not in written
+    ]
     _mark_addresses(opcode, syntax, places, accesses_memory)
     return places
 
@@ -60,11 +63,19 @@ def _mark_addresses(opcode: Opcode, syntax: Syntax, places: list[Place], accesse
         return syntax.slots[place.hole.slot].is_register
 
     declared = {
-        id(place): opcode.operands[n].whole for place in places for n in inputs(place) if opcode.operands[n].address
+        id(place): opcode.operands[n].whole
+        for place in places
+        for n in inputs(place)
+        if opcode.operands[n].address
     }
     for place in places:
         in_brackets = place.bracket and place.bracket[0] in "[("
-        if in_brackets and is_register(place) and inputs(place) and (accesses_memory or id(place) in declared):
+        if (
+            in_brackets
+            and is_register(place)
+            and inputs(place)
+            and (accesses_memory or id(place) in declared)
+        ):
             for other in places:
                 # In `8(a0)`, the displacement stands before the bracket.
                 leads = other.before == place.before[: place.bracket[1] - 1] and not is_register(other)  # type: ignore[index]
@@ -72,12 +83,16 @@ def _mark_addresses(opcode: Opcode, syntax: Syntax, places: list[Place], accesse
                     other.address = place.bracket
     if not any(place.address for place in places):
         with_registers = {declared.get(id(place)) for place in places if is_register(place)}
+        parts = Counter(declared.values())
         for place in places:
-            if id(place) in declared and declared[id(place)] in with_registers:
+            whole = declared.get(id(place))
+            if whole and whole in with_registers and (accesses_memory or parts[whole] > 1):
                 place.address = declared[id(place)]
     if accesses_memory and not any(place.address for place in places):
         for place in places:
-            if is_register(place) and any(_ADDRESS_NAME.fullmatch(opcode.operands[n].name) for n in inputs(place)):
+            if is_register(place) and any(
+                _ADDRESS_NAME.fullmatch(opcode.operands[n].name) for n in inputs(place)
+            ):
                 place.address = "named"
     addressed = [place for place in places if place.address]
     if syntax.setup and addressed:

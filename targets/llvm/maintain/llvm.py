@@ -19,6 +19,7 @@ from opbench.targets.llvm.maintain import records
 RELEASE = "19.1.7"
 ARCHIVE = f"llvm-toolchain-19_{RELEASE}.orig.tar.xz"
 ARCHIVE_SHA256 = "ae498f3bc58ae2d9f64ef5f0c035c4240152bf015a5b7738b15c22e93bdc97ce"
+_BATCH = 8000
 
 
 class Setup(NamedTuple):
@@ -82,6 +83,17 @@ class Llvm:
 
     def assemble(self, setup: Setup, lines: Sequence[str]) -> list[Assembled | None]:
         """What each line becomes; None if it is refused, or is not one instruction."""
+        if len(lines) <= _BATCH and (results := self._assemble(setup, lines)) is not None:
+            return results
+        # llvm-mc crashes on a few lines that it should refuse. Halving finds them.
+        if len(lines) == 1:
+            if self._assemble(setup, []) is None:
+                raise OpbenchError(f"llvm-mc does not accept {setup}")
+            return [None]
+        half = len(lines) // 2
+        return self.assemble(setup, lines[:half]) + self.assemble(setup, lines[half:])
+
+    def _assemble(self, setup: Setup, lines: Sequence[str]) -> list[Assembled | None] | None:
         with tempfile.NamedTemporaryFile("w", suffix=".s", dir=self.work) as source:
             source.write(f"{setup.preamble}\n")
             for number, line in enumerate(lines):
@@ -90,11 +102,10 @@ class Llvm:
                 source.write(f"line{number}:\n{line}{follower}\n")
             source.flush()
             options = [f"-triple={setup.triple}", f"-mattr={setup.features}", "-show-inst", "-show-encoding"]
-            done = subprocess.run(
-                [self.programs / "llvm-mc", *options, source.name], capture_output=True, text=True
-            )
+            command = [str(self.programs / "llvm-mc"), "-disable-symbolication", *options, source.name]
+            done = subprocess.run(command, capture_output=True, text=True)
         if done.returncode < 0:
-            raise OpbenchError(f"llvm-mc crashed for {setup}: {done.stderr.partition('Stack dump')[0][-900:]}")
+            return None
         refused = {(int(line) - 3) // 2 for line in re.findall(r"\.s:(\d+):\d+: error:", done.stderr)}
         results: list[Assembled | None] = [None] * len(lines)
         for number, output in re.findall(r"^line(\d+):(.*?)(?=^line\d|\Z)", done.stdout, re.M | re.S):

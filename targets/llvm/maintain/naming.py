@@ -18,7 +18,8 @@ def _register_kind(draft: Draft, spellings: tuple[str, ...] | None, bank: Bank) 
         return row.name
     if row.file == GENERAL:
         # Each half of a pair is written as a register of its own.
-        return f"reg{bank.by_name.get(spellings[0], row).bits if spellings else row.bits}"
+        written = bank.by_name.get(spellings[0], row) if spellings else row
+        return f"reg{min(written.bits, row.bits)}"
     if not spellings:
         return draft.class_name.lower()
     letters, *others = {re.sub(r"\d", "", spelling) for spelling in spellings}
@@ -26,7 +27,7 @@ def _register_kind(draft: Draft, spellings: tuple[str, ...] | None, bank: Bank) 
 
 
 def _immediate_kind(draft: Draft, spellings: tuple[str, ...] | None) -> str:
-    if not spellings or re.fullmatch(r"-?\w*\d", spellings[-1]) and spellings[-1][0] in "-0123456789":
+    if not spellings or (re.fullmatch(r"-?\w*\d", spellings[-1]) and spellings[-1][0] in "-0123456789"):
         return "imm"
     if re.fullmatch(r"-?\d+\.\d.*", spellings[-1]):
         return "fimm"

@@ -63,7 +63,11 @@ class Operands:
         last = len(self._opcode.operands) - 1
         found = [self._opcode.operands[min(place, last)] for place in sorted(places) if last >= 0]
         # A list of any registers is declared as an input even where it is loaded, as is Arm's S bit.
-        outputs = [o for o in found if o.output or o.type == "cc_out" or ("reglist" in o.type and self._access == "r")]
+        outputs = [
+            o
+            for o in found
+            if o.output or o.type == "cc_out" or ("reglist" in o.type and self._access == "r")
+        ]
         return outputs, [operand for operand in found if operand not in outputs]
 
     def _next_name(self, place: Place) -> str:
@@ -99,7 +103,11 @@ class Operands:
         declared = next(iter(inputs if place.address else outputs + inputs), None)
         draft = Draft("", Kind.REGISTER if slot.is_register else Kind.IMMEDIATE, slot=slot, encoded=True)
         if declared:
-            draft.isa_name, draft.type, draft.class_name = declared.name, declared.type, declared.registers or ""
+            draft.isa_name, draft.type, draft.class_name = (
+                declared.name,
+                declared.type,
+                declared.registers or "",
+            )
         if place.address:
             self._name_address_part(draft, place)
         elif place.bracket and place.bracket[0] == "lane" and self._syntax.setup:
@@ -117,7 +125,9 @@ class Operands:
         return draft
 
     def _tied_input(self, name: str, primary: Draft, declared: Declared) -> Draft:
-        draft = Draft(name, Kind.REGISTER, "r", declared.name, slot=primary.slot, class_name=primary.class_name)
+        draft = Draft(
+            name, Kind.REGISTER, "r", declared.name, slot=primary.slot, class_name=primary.class_name
+        )
         draft.constraint = primary.name
         return self._append(draft)
 
@@ -130,7 +140,9 @@ class Operands:
                 access = "w"
             self._memories[place.address] = self._append(Draft(self._next_name(place), Kind.MEMORY, access))
         memory = self._memories[place.address]
-        slots = [self._syntax.slots[other.hole.slot] for other in self._places if other.address == place.address]
+        slots = [
+            self._syntax.slots[other.hole.slot] for other in self._places if other.address == place.address
+        ]
         # The base is declared first, though it may be written last.
         registers = sorted((slot for slot in slots if slot.is_register), key=lambda slot: max(slot.operands))
         role: Role | None
@@ -141,7 +153,9 @@ class Operands:
             role = None if place.before.endswith((":", "(")) else role
         if any(other.parent == memory.name and other.role is role for other in self.drafts):
             role = None
-        part = role or re.sub(r".*\.", "", draft.isa_name or "part").lower()
+        part = role or (
+            "align" if place.before.endswith(":") else (draft.isa_name or "part").split(".")[-1].lower()
+        )
         draft.name, draft.parent, draft.role = f"{memory.name}.{part}", memory.name, role
 
     def _add_implicit(self) -> None:

@@ -15,13 +15,15 @@ def places_named(opcode: Opcode, name: str) -> list[int]:
     exact = [place for place, operand in operands if name in (operand.name, operand.whole)]
     parts = [place for place, operand in operands if operand.name.endswith(f".{name}")]
     # PowerPC renames the parts of an address, but ties its register by the old name.
-    parts += [place for place, operand in operands if name.startswith(f"{operand.whole}.") and operand.registers]
+    parts += [
+        place for place, operand in operands if name.startswith(f"{operand.whole}.") and operand.registers
+    ]
     return exact or parts[:1]
 
 
 def ties(opcode: Opcode) -> dict[int, int]:
     """Each tied operand's earlier partner."""
-    found = {}
+    found: dict[int, int] = {}
     for first, second in re.findall(r"\$([\w.]+)\s*=\s*\$([\w.]+)", opcode.constraints):
         left, right = places_named(opcode, first), places_named(opcode, second)
         if not left or not right:
@@ -51,10 +53,10 @@ def syntax_of(opcode: Opcode, bank: Bank, mnemonic: str) -> Syntax:
     partners = ties(opcode)
     slots: dict[int, Slot] = {}
     for place, operand in enumerate(opcode.operands):
-        members = sorted(bank.classes.get(operand.registers or "", ()), key=bank.order)
+        members = bank.members(operand.registers)
         if place not in partners:
             tied = (place, *(later for later, earlier in partners.items() if earlier == place))
-            slots[place] = Slot(tied, tuple(members), bool(members))
+            slots[place] = Slot(tied, members, bool(members))
     numbers = {place: number for number, place in enumerate(slots)}
     text = opcode.text
     if "${" not in text and slots:

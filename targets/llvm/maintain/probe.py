@@ -84,7 +84,7 @@ class Prober:
         self._disassembler = disassembler
         self._alias = alias
         self._random = random.Random(opcode.name)
-        self._pack = _packer(setup, opcode.size)
+        self._pack = packer(setup, opcode.size)
 
     def see(self, word: int) -> Seen | None:
         found = self._disassembler.disassemble(self._pack(word))
@@ -171,11 +171,14 @@ class Prober:
         if len(codes) > 2 and self._register_operands(main := max(groups, key=len)):
             main = self._with_every_register(main, codes, mask, seeds, fields)
             groups = [main, *(g for g in groups if g[0].shape != main[0].shape and self._is_rival(g, main))]
-        return [self._option(group, mask, seed) for group in groups]
+        return [option for group in groups if (option := self._option(group, mask, seed))]
 
     def _is_rival(self, group: list[Seen], main: list[Seen]) -> bool:
-        """Whether other values of a register's field are another form, and not only an odd way to write it."""
+        """Whether these values of a register's field are another form, not an odd way to write it."""
         stride = any(operand.type.startswith("GPR64pi") for operand in self._opcode.operands)
+        changed = self._opcode.operands[min(self._register_operands(main)[0], len(self._opcode.operands) - 1)]
+        if changed.address and re.fullmatch(r"X\d", changed.name):  # SystemZ's address without an index.
+            return True
         return (stride and group[0].shape[-1] == "0") or (len(group) >= 8 and len(main) <= 16)
 
     def _wanted(self, groups: list[list[Seen]], seed: Seen) -> list[list[Seen]]:
@@ -260,7 +263,7 @@ class Prober:
         slot = Slot(operands, values, False, bits=tuple(ordered), mask=mask)
         return Option(mask, seed.word & mask, slot, tuple(s.word & mask for s in seen))
 
-    def _option(self, group: list[Seen], mask: int, seed: Seen) -> Option:
+    def _option(self, group: list[Seen], mask: int, seed: Seen) -> Option | None:
         places = _differing([seen.tokens for seen in group])
         if not places:
             return Option(mask, group[0].word & mask)
@@ -269,7 +272,12 @@ class Prober:
         numbers = [_integer(seen.tokens[places[0]]) for seen in group]
         values: list[Choice]
         if registers:
-            values = [seen.operands[registers[0]] for seen in group]
+            # One field may name several registers, as Arm's `ldrd r0, r1` does.
+            covers = [self._bank.covering([seen.operands[place] for place in registers]) for seen in group]
+            group = [seen for seen, cover in zip(group, covers, strict=True) if cover]
+            values = [cover for cover in covers if cover]
+            if len(group) < 2:
+                return None
         elif None in numbers:  # Conditions, floating-point constants and the like go by LLVM's number.
             values = [_integer(seen.operands[operands[0]][1:]) or 0 for seen in group]
         else:
@@ -310,9 +318,10 @@ class Prober:
         constants = []
         for operand, name in enumerate(base.operands):
             if name in self._bank.rows and operand not in chosen:
-                written = self._bank.rows[name].name
-                places = [p for p, token in enumerate(base.tokens) if token == written and p not in holes]
+                names = (self._bank.rows[name].name, self._bank.rows[name].root)
+                places = [p for p, token in enumerate(base.tokens) if token in names and p not in holes]
                 if places:
+                    written = base.tokens[places[0]]
                     holes[places[0]] = (Slot((operand,), (name,), True, ((written,),), (0,)), 0)
                 else:
                     constants.append((operand, name))
@@ -321,7 +330,9 @@ class Prober:
             Hole(slots.index(holes[place][0]), holes[place][1]) if place in holes else token
             for place, token in enumerate(base.tokens)
         ]
-        return Syntax(joined(parts), tuple(slots), tuple(constants), word, self._setup, self._alias is not None)
+        return Syntax(
+            joined(parts), tuple(slots), tuple(constants), word, self._setup, self._alias is not None
+        )
 
     def _places(self, base: Seen, option: Option) -> list[int]:
         assert option.slot
@@ -335,7 +346,7 @@ class Prober:
         return sorted(places)
 
 
-def _packer(setup: Setup, size: int) -> Callable[[int], bytes]:
+def packer(setup: Setup, size: int) -> Callable[[int], bytes]:
     """How a word lies in memory."""
     if setup.triple.startswith(("s390x", "powerpc-")):
         return lambda word: word.to_bytes(size, "big")

@@ -83,8 +83,13 @@ _ADDRESS_TYPE = re.compile(r"mem(?!b|ext)|addr|^am\d", re.IGNORECASE)
 
 def read(dump: Json, register_bank: str) -> Records:
     instances = dump["!instanceof"]
+    # PowerPC numbers an instruction's bits from the highest.
+    backwards = any(dump[name]["isLittleEndianEncoding"] for name in instances["InstrInfo"])
+    # Its features, like NVPTX's, are known only to the code generator, which asks for them in C++.
+    features = [dump[name] for name in instances.get("SubtargetFeature", ())]
+    getters = {f"subtarget->{f['FieldName'].lower()}()": f["Name"] for f in features if f["Value"] == "true"}
     opcodes = {
-        name: _opcode(dump, dump[name])
+        name: _opcode(dump, dump[name], backwards, getters)
         for name in instances["Instruction"]
         if dump[name]["Namespace"] != "TargetOpcode"
     }
@@ -108,11 +113,11 @@ def _names(references: list[Json] | None) -> tuple[str, ...]:
     return tuple(reference["def"] for reference in references or ())
 
 
-def _opcode(dump: Json, record: Json) -> Opcode:
+def _opcode(dump: Json, record: Json, backwards: bool, getters: dict[str, str]) -> Opcode:
     fixed, free = 0, dict[tuple[str, int], int]()
     bits = record.get("Inst") or []
     size = record["Size"] or len(bits) // 8
-    for place, bit in enumerate(bits[: size * 8]):
+    for place, bit in enumerate(bits[: size * 8][:: -1 if backwards else 1]):
         if isinstance(bit, int):
             fixed |= bit << place
         else:
@@ -128,7 +133,7 @@ def _opcode(dump: Json, record: Json) -> Opcode:
         constraints=record["Constraints"] or "",
         uses=_names(record["Uses"]),
         defines=_names(record["Defs"]),
-        features=tuple(dict.fromkeys(_features(dump, _names(record["Predicates"])))),
+        features=tuple(dict.fromkeys(_features(dump, _names(record["Predicates"]), getters))),
         flags=frozenset(flag for flag in _FLAGS if record[flag] == 1),
         size=size,
         fixed_bits=fixed,
@@ -173,12 +178,14 @@ def _register_class(record: Json) -> str | None:
     return record["!name"] if "RegisterClass" in kinds else None
 
 
-def _features(dump: Json, predicates: tuple[str, ...]) -> Iterator[str]:
+def _features(dump: Json, predicates: tuple[str, ...], getters: dict[str, str]) -> Iterator[str]:
     for record in (dump[name] for name in predicates):
         if record["AssemblerMatcherPredicate"]:
             for clause in _clauses(dump, record["AssemblerCondDag"]):
                 # AArch64's "all" only lets a disassembler accept everything.
                 yield "|".join(dict.fromkeys(feature for feature in clause if feature != "all"))
+        elif feature := getters.get(record["CondString"].lower()):
+            yield feature
         elif version := re.fullmatch(r"Subtarget->get(Sm|PTX)Version\(\) >= (\d+)", record["CondString"]):
             yield ("sm_" if version[1] == "Sm" else "ptx") + version[2]
 

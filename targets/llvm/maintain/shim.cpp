@@ -64,6 +64,10 @@ extern "C" const char *disassemble(Session *S, const uint8_t *Bytes, size_t Coun
       Out << '#' << (Operand.isImm() ? Operand.getImm() : 0) << ' ';
   }
   Out << '\n';
+  // A few decoders leave out operands that the printer goes on to read. SystemZ's printer counts them.
+  while (!S->Subtarget->getTargetTriple().isSystemZ() &&
+         Inst.getNumOperands() < S->Opcodes->get(Inst.getOpcode()).getNumOperands())
+    Inst.addOperand(MCOperand::createImm(0));
   S->Printer->printInst(&Inst, 0, "", *S->Subtarget, Out);
   return S->Answer.c_str();
 }

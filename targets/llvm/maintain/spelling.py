@@ -12,16 +12,31 @@ from opbench.targets.llvm.maintain.records import Opcode, Records
 from opbench.targets.llvm.maintain.syntax import Syntax
 from opbench.targets.llvm.maintain.verify import Candidate, Verifier
 
+ONLY_A_PREFIX = "only changes the instructions after it"
+
 
 def is_pseudo(isa: Isa, opcode: Opcode) -> bool:
     # A virtual ISA such as PTX marks its real instructions as being for the code generator only.
     return "isPseudo" in opcode.flags or (bool(isa.modes) and "isCodeGenOnly" in opcode.flags)
 
 
+def obstacle(isa: Isa, opcode: Opcode) -> str | None:
+    """Why there is no use in looking for an opcode's syntax."""
+    if is_pseudo(isa, opcode):
+        return "pseudo-instruction"
+    if re.match(isa.opens_block, opcode.text):
+        return ONLY_A_PREFIX
+    if {"!64bit", "xwchc"} & set(opcode.features):
+        return "exists only in 32-bit mode"
+    return None
+
+
 def setup_of(mode: Mode, records: Records, opcode: Opcode | None = None) -> Setup:
     features = set(filter(None, mode.features.split(",")))
     if mode.every_feature_but is not None:
-        needed = {name for o in records.opcodes.values() for clause in o.features for name in clause.split("|")}
+        needed = {
+            name for o in records.opcodes.values() for clause in o.features for name in clause.split("|")
+        }
         features |= {f"+{name}" for name in needed if not re.fullmatch(f"!.*|{mode.every_feature_but}", name)}
     if mode.own_features and opcode:
         features |= {"+" + clause.split("|")[0] for clause in opcode.features if not clause.startswith("!")}
@@ -39,8 +54,7 @@ def learn_all(isa: Isa, records: Records, bank: Bank, llvm: Llvm) -> dict[str, l
         shared = setup_of(mode, records)
         candidates: dict[Setup, list[Candidate]] = defaultdict(list)
         for name, opcode in records.opcodes.items():
-            opens_block = re.match(isa.opens_block, opcode.text)
-            if name not in learnt and opcode.size and not is_pseudo(isa, opcode) and not opens_block:
+            if name not in learnt and opcode.size and not obstacle(isa, opcode):
                 setup = setup_of(mode, records, opcode) if mode.own_features else shared
                 if setup == aarch64.SETUP:
                     syntaxes = list(_aarch64_forms(opcode, printed[name], bank, llvm))

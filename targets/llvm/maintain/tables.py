@@ -4,22 +4,27 @@ import json
 import lzma
 import re
 from collections import defaultdict
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from opbench.targets.llvm.forms import Flow
-from opbench.targets.llvm.maintain import aarch64, immediates, naming, pattern, spelling
+from opbench.targets.llvm.maintain import aarch64, corrections, immediates, naming, pattern, spelling
 from opbench.targets.llvm.maintain.bank import Bank
 from opbench.targets.llvm.maintain.isas import Isa
 from opbench.targets.llvm.maintain.llvm import RELEASE, Llvm, Setup
 from opbench.targets.llvm.maintain.operands import Draft, Operands, also_reads_destination
 from opbench.targets.llvm.maintain.records import Opcode, Records
-from opbench.targets.llvm.maintain.syntax import Hole, Syntax
+from opbench.targets.llvm.maintain.syntax import Choice, Hole, Syntax
 from opbench.targets.llvm.table import FormRow, OperandRow, Table, TraitsRow, checked_constraints
 from opbench.targets.model import Kind
 
 _PREFETCH = re.compile(r"r?prf.*|pl[di].*|pref.*")
+_LOAD = re.compile(r"(ev)?l[bhwdxfv]|vld")
+_STORE = re.compile(r"(e?v)?st")
+_UNLEARNT: list[Syntax | None] = [None]
 _FLOWS = {
     "isReturn": Flow.RETURN,
     "isCall": Flow.CALL,
@@ -31,7 +36,9 @@ _FLOWS = {
 def write(value: object, path: Path) -> None:
     text = json.dumps(value, separators=(",", ":"))
     # A small dictionary keeps the reader's memory small too.
-    packed = lzma.compress(text.encode(), filters=[{"id": lzma.FILTER_LZMA2, "preset": 6, "dict_size": 1 << 21}])
+    packed = lzma.compress(
+        text.encode(), filters=[{"id": lzma.FILTER_LZMA2, "preset": 6, "dict_size": 1 << 21}]
+    )
     unfinished = path.with_suffix(".part")
     unfinished.write_bytes(packed)
     unfinished.replace(path)
@@ -62,10 +69,13 @@ class TableMaker:
         self._records = records
         self._llvm = llvm
         self._bank = Bank(isa, records)
+        self._as_member = cache(self._bank.as_member)
+        self._class = cache(self._add_class)
         self._pool = Pool()
         self._is_aarch64 = isa.name == "aarch64"
         usual = spelling.setup_of(isa.modes[0], records) if isa.modes else Setup(isa.triple, "")
-        self._setups = {usual: 0}
+        shared = [spelling.setup_of(mode, records) for mode in isa.modes if not mode.own_features]
+        self._setups = {setup: place for place, setup in enumerate(shared or [usual])}
         self._accesses = llvm.disassembler(usual).memory_accesses()
 
     def make(self) -> dict[str, Any]:
@@ -73,7 +83,7 @@ class TableMaker:
         entries = [
             self._entry(opcode, syntax)
             for name, opcode in self._records.opcodes.items()
-            for syntax in learnt.get(name) or [None]
+            for syntax in learnt.get(name) or _UNLEARNT
         ]
         rows = _with_unique_names(entries)
         table = Table(
@@ -84,17 +94,25 @@ class TableMaker:
             aliases=self._aliases(rows),
             pool=self._pool.values,
         )
-        return asdict(table)
+        return vars(table)
 
     def _aliases(self, rows: list[FormRow]) -> dict[str, list[str]]:
-        own = {row.mnemonic for row in rows}
+        own: dict[str, set[str]] = defaultdict(set)
+        for row in rows:
+            own[row.mnemonic].add(row.opcode)
         found: dict[str, set[str]] = defaultdict(set)
         for alias in self._records.aliases:
             if word := re.match(r"[a-z][\w.]*", alias.mnemonic):
                 found[word[0]].add(alias.opcode)
+        for row in rows:  # The printer may know an opcode only by an alias, as it does PowerPC's `subf`.
+            opcode = self._records.opcodes[row.opcode]
+            if re.fullmatch(r"[a-z][\w.]*", opcode.mnemonic) and self._isa.modes:
+                found[opcode.mnemonic].add(row.opcode)
         for synonym, mnemonic in self._records.synonyms:
-            found[synonym.lower()].update(row.opcode for row in rows if row.mnemonic == mnemonic)
-        return {name: sorted(opcodes) for name, opcodes in sorted(found.items()) if opcodes and name not in own}
+            found[synonym.lower()].update(own.get(mnemonic, ()))
+        return {
+            name: sorted(opcodes) for name, opcodes in sorted(found.items()) if opcodes and name not in own
+        }
 
     def _access(self, opcode: Opcode, mnemonic: str, learnt: bool) -> str:
         if _PREFETCH.fullmatch(mnemonic):
@@ -102,22 +120,41 @@ class TableMaker:
         if self._is_aarch64 and learnt:
             return aarch64.access(mnemonic)
         declared = "r" * ("mayLoad" in opcode.flags) + "w" * ("mayStore" in opcode.flags)
-        return self._accesses.get(opcode.name, declared)
+        known = self._accesses.get(opcode.name, declared)
+        if not known and learnt and any(operand.address for operand in opcode.operands):
+            # LLVM does not mark the loads and stores that it never generates.
+            return "w" if _STORE.match(mnemonic) else "r" if _LOAD.match(mnemonic) else ""
+        return known
+
+    def _in_declared_classes(self, opcode: Opcode, syntax: Syntax) -> Syntax:
+        assert syntax.setup
+        slots = []
+        for slot in syntax.slots:
+            declared = (
+                opcode.operands[min(slot.operands[0], len(opcode.operands) - 1)].registers
+                if slot.is_register
+                else None
+            )
+            if declared and (declared != "pointer" or "64" in syntax.setup.triple):
+                slot = replace(
+                    slot, values=tuple(self._as_member(str(name), declared) for name in slot.values)
+                )
+            slots.append(slot)
+        return replace(syntax, slots=tuple(slots))
 
     def _entry(self, opcode: Opcode, learnt: Syntax | None) -> _Entry:
         pseudo = spelling.is_pseudo(self._isa, opcode)
         mnemonic = learnt.mnemonic if learnt else pattern.mnemonic_of(self._isa, opcode, pseudo)
         syntax = learnt or pattern.syntax_of(opcode, self._bank, mnemonic)
-        if self._is_aarch64:
-            opcode = aarch64.corrected(opcode, syntax)
-        if learnt and self._isa.name == "riscv64" and opcode.text.endswith(", v0"):
-            opcode = replace(opcode, uses=(*opcode.uses, "V0"))  # LLVM has this operand only as text.
+        if learnt:
+            opcode = corrections.corrected(self._isa, opcode, syntax)
+            syntax = self._in_declared_classes(opcode, syntax) if not self._is_aarch64 else syntax
         access = self._access(opcode, mnemonic, bool(learnt))
         operands = Operands(opcode, syntax, self._bank, access, bool(_PREFETCH.fullmatch(mnemonic)))
         drafts = operands.drafts
         if learnt:
             name = naming.spelled_name(syntax, operands, self._bank)
-            if aarch64.merges_into_destination(name) if self._is_aarch64 else name.endswith("v0.t"):
+            if re.fullmatch(self._isa.merging, name):
                 also_reads_destination(drafts)
         else:
             name = naming.listed_name(mnemonic, operands, self._bank)
@@ -147,7 +184,9 @@ class TableMaker:
             spellings = syntax.slots[hole.slot].spellings[hole.column]
             return f"{{{position}:{self._pool.add(spellings)}}}" if spellings else f"{{{position}}}"
 
-        return "".join(re.sub(r"[{}]", r"\g<0>\g<0>", p) if isinstance(p, str) else write(p) for p in syntax.parts)
+        return "".join(
+            re.sub(r"[{}]", r"\g<0>\g<0>", p) if isinstance(p, str) else write(p) for p in syntax.parts
+        )
 
     def _operand(self, draft: Draft, bits: int, next_instruction: int | None, encodes: bool) -> OperandRow:
         row = OperandRow(draft.name, draft.kind.value, draft.access, draft.isa_name, draft.explicit)
@@ -156,17 +195,23 @@ class TableMaker:
         if not slot or not slot.values:
             return row._replace(bits=bits if draft.kind is Kind.MEMORY else 0)
         if slot.is_register:
-            members = [self._bank.places[str(name)] for name in slot.values]
-            row = row._replace(registers=self._pool.add((draft.class_name, members)))
+            row = row._replace(registers=self._class(draft.class_name, slot.values))
         else:
-            values = slot.values if isinstance(slot.values, range) else _compact([int(v) for v in slot.values])
-            allowed = {"range": [values.start, values.stop, values.step]} if isinstance(values, range) else values
+            values = (
+                slot.values if isinstance(slot.values, range) else _compact([int(v) for v in slot.values])
+            )
+            allowed = (
+                {"range": [values.start, values.stop, values.step]} if isinstance(values, range) else values
+            )
             default = immediates.default_of(draft, values, bits, next_instruction)
             row = row._replace(immediate=self._pool.add((allowed, default)))
         if encodes and draft.encoded:
             field = {"bits": slot.bits} if slot.bits else {"mask": slot.mask, "codes": slot.codes}
             row = row._replace(field=self._pool.add(field))
         return row
+
+    def _add_class(self, name: str, members: Sequence[Choice]) -> int:
+        return self._pool.add((name, [self._bank.places[str(member)] for member in members]))
 
     def _access_bits(self, opcode: Opcode, name: str, mnemonic: str) -> int:
         if self._is_aarch64:
@@ -175,26 +220,28 @@ class TableMaker:
 
     def _unrunnable(self, opcode: Opcode, syntax: Syntax, mnemonic: str) -> str | None:
         isa = self._isa
-        if spelling.is_pseudo(isa, opcode):
-            return "pseudo-instruction"
+        if reason := spelling.obstacle(isa, opcode):
+            return reason
         if re.fullmatch(isa.privileged, mnemonic) or isa.privileged_file in opcode.files:
             return "privileged"
         if self._is_aarch64 and aarch64.is_privileged(opcode, syntax):
             return "privileged"
-        if re.match(isa.opens_block, opcode.text) or mnemonic == "movprfx":
-            return "only changes the instructions after it"
+        if mnemonic == "movprfx":
+            return spelling.ONLY_A_PREFIX
         if not isa.modes or syntax.setup:
             return None
-        if "!64bit" in opcode.features:
-            return "exists only in 32-bit mode"
         if "isAsmParserOnly" in opcode.flags:
             return "pseudo-instruction"
         return "no assembly text is known to select this opcode"
 
-    def _traits(self, opcode: Opcode, syntax: Syntax, name: str, mnemonic: str, post_indexed: bool) -> TraitsRow:
+    def _traits(
+        self, opcode: Opcode, syntax: Syntax, name: str, mnemonic: str, post_indexed: bool
+    ) -> TraitsRow:
         features = [clause for clause in opcode.features if "!" not in clause]
         extensions = [clause for clause in features if clause not in ("64bit", "thumb-mode", "gp64", "fp64")]
-        element_bits = aarch64.element_bits(name) if self._is_aarch64 else _look_up(self._isa.floating, mnemonic)
+        element_bits = (
+            aarch64.element_bits(name) if self._is_aarch64 else _look_up(self._isa.floating, mnemonic)
+        )
         return TraitsRow(
             extension=_extension(extensions),
             features=features,
@@ -220,7 +267,11 @@ def _look_up(sizes: dict[str, int], mnemonic: str) -> int | None:
 
 
 def _compact(values: list[int]) -> range | list[int]:
-    if len(values) > 2 and list(steps := range(values[0], values[-1] + 1, values[1] - values[0])[: len(values) + 1]) == values:
+    if (
+        len(values) > 2
+        and list(steps := range(values[0], values[-1] + 1, values[1] - values[0])[: len(values) + 1])
+        == values
+    ):
         return steps
     return values
 

@@ -4,6 +4,7 @@ A disassembler accepts more than an assembler does, and an assembler may prefer 
 some values.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -60,8 +61,8 @@ class Verifier:
         while batch := [(n, s) for n, rest in tries.items() if n not in found and (s := next(rest, None))]:
             results = self._llvm.assemble(self._setup, [s.spell(self._pick(s)) for _, s in batch])
             for (number, syntax), result in zip(batch, results, strict=True):
-                if result and result.opcode == candidates[number][0]:
-                    found[number] = (result.opcode, self._with_true_word(syntax, result))
+                if result and _is_of(opcode := candidates[number][0], result):
+                    found[number] = (opcode, self._with_true_word(syntax, result))
         return [found[number] for number in sorted(found)]
 
     def _with_true_word(self, syntax: Syntax, result: Assembled) -> Syntax:
@@ -82,7 +83,9 @@ class Verifier:
         yield with_immediates_at(0)
         # Thumb has shorter opcodes for its first eight registers.
         middling = with_immediates_at(0.57)
-        slots = [s.keeping(s.values[8:]) if s.is_register and len(s.values) > 12 else s for s in middling.slots]
+        slots = [
+            s.keeping(s.values[8:]) if s.is_register and len(s.values) > 12 else s for s in middling.slots
+        ]
         yield replace(syntax, slots=tuple(slots))
 
     def _is_special(self, register: str) -> bool:
@@ -91,11 +94,16 @@ class Verifier:
     def _edges(self, slot: Slot) -> list[Choice]:
         values = slot.values
         if slot.is_register:
-            return [values[len(values) // 2], *(v for v in values if self._is_special(str(v)) or v is values[-1])]
+            return [
+                values[len(values) // 2],
+                *(v for v in values if self._is_special(str(v)) or v is values[-1]),
+            ]
         if len(values) <= 8:
             return list(values)
         near_zero = values.index(0) if 0 in values else len(values) // 2
-        return list(dict.fromkeys([*values[:2], *values[max(0, near_zero - 1) : near_zero + 2], *values[-2:]]))
+        return list(
+            dict.fromkeys([*values[:2], *values[max(0, near_zero - 1) : near_zero + 2], *values[-2:]])
+        )
 
     def _pick(self, syntax: Syntax, forced: tuple[int, Choice] | None = None) -> list[Choice]:
         """A value for each slot, with no two registers that overlap if that can be helped."""
@@ -120,9 +128,14 @@ class Verifier:
             trial
             for trial, (opcode, syntax, values), result in zip(trials, picks, results, strict=True)
             if not result
-            or result.opcode != opcode
+            or not _is_of(opcode, result)
             or (self._encodes and int.from_bytes(result.code or b"", "little") != syntax.encode(values))
         ]
+
+
+def _is_of(opcode: str, result: Assembled) -> bool:
+    # PowerPC has many opcodes twice, with one encoding: SUBF8 is SUBF with 64-bit operands.
+    return result.opcode in (opcode, re.sub(r"(_rec)?$", r"8\g<0>", opcode, count=1))
 
 
 def _without(slot: Slot, refused: set[Choice] | None) -> Slot:

@@ -53,6 +53,10 @@ class Runner:
         self._child.close()
         self._is_prepared = False
 
+    @property
+    def pid(self) -> int:
+        return self._child.start().pid
+
     def _ask(self, timeout: float, *request: object) -> Any:
         try:
             answer = json.loads(self._child.ask(pickle.dumps(request), timeout))
@@ -87,8 +91,13 @@ class Runner:
     def _prepare(self) -> None:
         if not self._is_prepared:
             harness = self.harness
-            chain, canary = self._repeated(harness.cycle, CHAIN_LENGTH), self._repeated(harness.nop, CANARY_LENGTH)
-            self.timer_step = self._ask_own("prepare", harness.sync_code, chain, canary, harness.pack_state({}))
+            chain, canary = (
+                self._repeated(harness.cycle, CHAIN_LENGTH),
+                self._repeated(harness.nop, CANARY_LENGTH),
+            )
+            self.timer_step = self._ask_own(
+                "prepare", harness.sync_code, chain, canary, harness.pack_state({})
+            )
             self._is_prepared = True
 
     def listen(self, count: int) -> list[Reading]:
@@ -96,17 +105,23 @@ class Runner:
         self._prepare()
         return [Reading(*reading) for reading in self._ask_own("listen", count)]
 
+    def ticks_per_second(self) -> float:
+        self._prepare()
+        return float(self._ask_own("ticks_per_second"))
+
     def program(
         self, body: bytes, used: Usage, contents: Mapping[Register, Content], memory: Content | None
     ) -> Program:
         return Program(self.harness.frame(body, *used), self.harness.pack_state(contents), memory)
 
-    def sample(self, program: Program, order: Order, keep_state: bool = False) -> tuple[list[Sample], bytes]:
-        """The samples, and the registers as a run left them if `keep_state`."""
+    def sample(self, program: Program, order: Order) -> tuple[list[Sample], bytes]:
+        """The samples, and the registers as the longest run left them."""
         self._prepare()
-        saved_bytes = self.harness.state_bytes * keep_state
+        saved_bytes = self.harness.state_bytes
         try:
-            samples, saved = self._ask(SNIPPET_SECONDS + order.patience, "sample", *program, order, saved_bytes)
+            samples, saved = self._ask(
+                SNIPPET_SECONDS + order.patience, "sample", *program, order, saved_bytes
+            )
         except ChildError as error:
             raise FaultError(str(error)) from None
         return [Sample(*sample) for sample in samples], bytes.fromhex(saved)

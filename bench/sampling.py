@@ -2,6 +2,7 @@
 
 import math
 import time
+from itertools import pairwise
 from typing import NamedTuple
 
 from opbench.bench.arena import Kernel
@@ -35,8 +36,8 @@ class Order(NamedTuple):
 
     cycles: int
     """How long the shorter of a sample's two runs should be."""
-    count: int
-    """Clean samples wanted."""
+    wanted: int
+    """How many clean samples."""
     canary_limit: float
     patience: float
     """Seconds to go on trying for clean samples."""
@@ -61,17 +62,21 @@ class Sampler:
         ticks_per_cycle = max(chain, 1) / (self._chain_passes * CHAIN_LENGTH)
         return Reading(ticks_per_cycle, canary / ticks_per_cycle / (self._canary_passes * CANARY_LENGTH))
 
+    def ticks_per_second(self) -> float:
+        started = time.perf_counter()
+        return self._chain(20_000) / (time.perf_counter() - started)
+
     def sample(self, kernel: Kernel, order: Order) -> list[Sample]:
-        """Samples until enough are clean. If patience runs out, the dirty ones are all that there is."""
+        """Samples until enough are clean or patience runs out. The kernel is the last thing to run."""
         deadline = time.monotonic() + order.patience
         self.read()  # Brings both back into the caches.
         before = self.read()
         passes = self._passes(kernel, max(order.cycles, self._least_cycles) * before.ticks_per_cycle)
         samples: list[Sample] = []
         clean = 0
-        while clean < order.count:
+        while clean < order.wanted:
             is_late = time.monotonic() > deadline
-            if is_late and len(samples) >= order.count:
+            if is_late and len(samples) >= order.wanted:
                 break
             if before.canary > order.canary_limit and not is_late:
                 before = self.read()
@@ -84,6 +89,7 @@ class Sampler:
             samples.append(Sample((long - short) / passes / ((slow + fast) / 2), canary))
             clean += canary <= order.canary_limit
             before = after
+        kernel(2 * passes)
         return samples
 
     def _passes(self, kernel: Kernel, ticks: float) -> int:
@@ -113,5 +119,5 @@ def _overhead(kernel: Kernel, passes: int) -> float:
 def _timer_step(kernel: Kernel) -> int:
     """The least gap between two readings, leaving out the odd tick of a timer that rounds."""
     readings = sorted({kernel(passes) for passes in range(1, 9) for _ in range(25)})
-    gaps = [later - earlier for earlier, later in zip(readings, readings[1:], strict=False)]
+    gaps = [later - earlier for earlier, later in pairwise(readings)]
     return max(1, min(gaps, default=1))

@@ -29,13 +29,13 @@ class Worker:
     def listen(self, count: int) -> list[tuple[float, float]]:
         return [self._sampler.read() for _ in range(count)]
 
+    def ticks_per_second(self) -> float:
+        return self._sampler.ticks_per_second()
+
     def sample(self, code: bytes, state: bytes, memory: bytes | None, order: Order, saved_bytes: int) -> Any:
         kernel = self._code.kernel(code)
         arena.write_inputs(state, memory)
-        samples = self._sampler.sample(kernel, order)
-        if saved_bytes:
-            kernel(2)  # The calibration has overwritten what the last run saved.
-        return samples, arena.read_saved_state(saved_bytes).hex()
+        return self._sampler.sample(kernel, order), arena.read_saved_state(saved_bytes).hex()
 
     def answer(self, request: bytes) -> bytes:
         method, *arguments = pickle.loads(request)

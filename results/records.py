@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from opbench.targets.figure_names import name_of
+
 FORMAT = 1
 
 
@@ -159,8 +161,3 @@ def figure_name(figure: Figure) -> str:
     """What tells a form's figures apart: `latency op2 -> op1`, `throughput (slow values)`."""
     pair = (figure.source, figure.destination) if isinstance(figure, Latency) else None
     return name_of(pair, figure.variant)
-
-
-def name_of(pair: tuple[str, str] | None, variant: str | None) -> str:
-    name = f"latency {pair[0]} -> {pair[1]}" if pair else "throughput"
-    return f"{name} ({variant})" if variant else name

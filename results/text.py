@@ -31,7 +31,7 @@ def table(rows: Iterable[Sequence[str]], headers: Sequence[str], align: str) -> 
 
     cells = [[printable(cell) for cell in row] for row in rows]
     sides = ["right" if side == "r" else "left" for side in align] if cells else None
-    return tabulate(cells, headers, colalign=sides, disable_numparse=True)
+    return tabulate(cells, headers, colalign=sides, disable_numparse=True, preserve_whitespace=True)
 
 
 def markdown_table(rows: Iterable[Sequence[str]], headers: Sequence[str], align: str) -> str:

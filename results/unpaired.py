@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 
 from opbench.results.readings import Reading
-from opbench.results.records import LatencyKind, name_of
+from opbench.results.records import LatencyKind
+from opbench.targets.figure_names import name_of
 
 ANY = "any"
 """Stands for the input and the output of such a latency."""

@@ -42,7 +42,7 @@ class Assembler:
         target = self._target
         pending = {x: target.spell(x) for x in dict.fromkeys(instructions) if x not in self._assembled}
         for engine in self._engines:
-            codes = self._ask(engine, list(pending.values())) if pending else []
+            codes = self._ask(engine, [(x.form.name, text) for x, text in pending.items()]) if pending else []
             for instruction, code in zip(list(pending), codes, strict=True):
                 if code and target.is_encoding_of(code, instruction):
                     self._assembled[instruction] = code, pending.pop(instruction)
@@ -54,7 +54,7 @@ class Assembler:
                 text = f".byte {', '.join(f'0x{byte:02x}' for byte in code)}  {target.dialect.comment} {text}"
             self._assembled[instruction] = code, text
 
-    def _ask(self, engine: list[object], lines: list[str]) -> list[bytes | None]:
+    def _ask(self, engine: list[object], lines: list[tuple[str, str]]) -> list[bytes | None]:
         try:
             answer = self._child.ask(json.dumps([*engine, lines]).encode(), _TIMEOUT_SECONDS)
         except ChildError:
@@ -82,3 +82,11 @@ class Assembler:
     def lines(self, instructions: Sequence[Instruction]) -> list[str]:
         """Text that assembles to the same bytes: an encoding that no text selects is given as `.byte`."""
         return [text for _, text in self._lookup(instructions)]
+
+    def read(self, text: str) -> Instruction | None:
+        """The one instruction that a user's line means. Only LLVM is asked: Keystone errs silently."""
+        for engine in self._engines:
+            code = self._ask(engine, [("", text)])[0] if engine[0] == "llvm" else None
+            if code and (decoded := self._target.decode(code)) and decoded.size == len(code):
+                return decoded.instruction
+        return None

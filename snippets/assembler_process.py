@@ -11,6 +11,13 @@ from typing import Any
 
 from opbench.snippets.child import serve
 
+Row = list[str]
+"""A form's name, and the text of one instance of it."""
+
+_KEYSTONE_BATCH = 24
+_LLVM_BATCH = 500
+_MARK = 0x5AC3_96E1_7B2D_D487
+
 
 @cache
 def _keystone(architecture: str, mode: str) -> Any:
@@ -19,18 +26,25 @@ def _keystone(architecture: str, mode: str) -> Any:
     return keystone.Ks(getattr(keystone, architecture), getattr(keystone, mode))
 
 
-def _with_keystone(names: list[str], lines: list[str]) -> list[str | None]:
+def _with_keystone(names: list[str], rows: list[Row]) -> list[str | None]:
+    """A call costs as much as dozens of lines, so lines go in batches, with a mark between them."""
+    found: list[str | None] = []
+    for start in range(0, len(rows), _KEYSTONE_BATCH):
+        batch = [text for _, text in rows[start : start + _KEYSTONE_BATCH]]
+        pieces = _keystone_bytes(names, f"\n.quad {_MARK}\n".join(batch)).split(_MARK.to_bytes(8, "little"))
+        if len(pieces) != len(batch):
+            pieces = [_keystone_bytes(names, line) for line in batch]
+        found += [piece.hex() or None for piece in pieces]
+    return found
+
+
+def _keystone_bytes(names: list[str], text: str) -> bytes:
     import keystone
 
-    assembler = _keystone(*names)
-    found: list[str | None] = []
-    for line in lines:
-        try:
-            code, _ = assembler.asm(line, as_bytes=True)
-        except keystone.KsError:
-            code = None
-        found.append(code.hex() if code else None)
-    return found
+    try:
+        return _keystone(*names).asm(text, as_bytes=True)[0] or b""
+    except keystone.KsError:
+        return b""
 
 
 @cache
@@ -46,7 +60,9 @@ def _llvm() -> Any:
 def assemble_object(triple: str, features: str, source: str) -> tuple[bytes | None, str]:
     """An ELF object, or None, and LLVM's messages. Runs in a fork, since an error makes LLVM exit."""
     llvm = _llvm()
-    escaped = "".join(chr(byte) if chr(byte).isalnum() and byte < 128 else f"\\{byte:02X}" for byte in source.encode())
+    escaped = "".join(
+        chr(byte) if chr(byte).isalnum() and byte < 128 else f"\\{byte:02X}" for byte in source.encode()
+    )
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as messages:
         if (pid := os.fork()) == 0:
             try:
@@ -62,24 +78,26 @@ def assemble_object(triple: str, features: str, source: str) -> tuple[bytes | No
         return output.read() or None, messages.read().decode(errors="replace")
 
 
-def _with_llvm(triple: str, features: str, preamble: str, lines: list[str]) -> list[str | None]:
-    # Each instruction follows its own length, and stays on one line so that an error names it.
+def _with_llvm(triple: str, features: str, preamble: str, rows: list[Row]) -> list[str | None]:
     header = [*preamble.splitlines(), ".text"]
-    rows = [f".long .Le{i}-.Ls{i}\n.Ls{i}: {line}\n.Le{i}:" for i, line in enumerate(lines)]
-    data, messages = assemble_object(triple, features, "\n".join([*header, *rows]))
-    if data is not None:
-        sections = _llvm().ObjectFileRef.from_data(data).sections()
-        return _split(next(section.data() for section in sections if section.name() == b".text"), len(lines))
-    numbers = re.findall(r"<inline asm>:(\d+):\d+: ", messages)
-    refused = {(int(number) - len(header) - 1) // 3 for number in numbers} & set(range(len(lines)))
-    if refused:
-        rest = [line for i, line in enumerate(lines) if i not in refused]
-        found = iter(_with_llvm(triple, features, preamble, rest) if rest else [])
-        return [None if i in refused else next(found) for i in range(len(lines))]
-    if len(lines) == 1:
-        return [None]
-    halves = lines[: len(lines) // 2], lines[len(lines) // 2 :]
-    return [code for half in halves for code in _with_llvm(triple, features, preamble, half)]
+    found: dict[str, str | None] = {}
+    batches = [rows[start : start + _LLVM_BATCH] for start in range(0, len(rows), _LLVM_BATCH)]
+    while batches:
+        batch = batches.pop()
+        # Each instruction follows its own length, and takes two lines.
+        lines = [f".long .Le{i}-.Ls{i}; .Ls{i}: {text}\n.Le{i}:" for i, (_, text) in enumerate(batch)]
+        data, messages = assemble_object(triple, features, "\n".join([*header, *lines]))
+        if data is not None:
+            sections = _llvm().ObjectFileRef.from_data(data).sections()
+            code = next(section.data() for section in sections if section.name() == b".text")
+            found.update(zip((text for _, text in batch), _split(code, len(batch)), strict=True))
+        elif (place := re.search(r"<inline asm>:(\d+):", messages)) and int(place[1]) > len(header):
+            # LLVM stops at its first error, and the form's other instances would be the next.
+            refused, _ = batch[min((int(place[1]) - len(header) - 1) // 2, len(batch) - 1)]
+            batches.append([row for row in batch if row[0] != refused])
+        elif len(batch) > 1:
+            batches += [batch[: len(batch) // 2], batch[len(batch) // 2 :]]
+    return [found.get(text) for _, text in rows]
 
 
 def _split(text: bytes, count: int) -> list[str | None]:

@@ -32,7 +32,11 @@ class Child:
         if self._process is None:
             # In a session of its own, it misses the terminal's Ctrl-C, which is the parent's to handle.
             self._process = subprocess.Popen(
-                self._command, bufsize=0, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
+                self._command,
+                bufsize=0,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                start_new_session=True,
             )
             if self._cpu is not None:
                 os.sched_setaffinity(self._process.pid, {self._cpu})

@@ -27,7 +27,9 @@ class Slot(NamedTuple):
 
 
 class Draft:
-    def __init__(self, subject: Subject, wanted: Variable | None = None, later: Sequence[Variable] = ()) -> None:
+    def __init__(
+        self, subject: Subject, wanted: Variable | None = None, later: Sequence[Variable] = ()
+    ) -> None:
         """Gives a value to each variable but those in `later`. `wanted` is kept in its address."""
         self.subject = subject
         self.scratch = Allocator(subject.idioms)
@@ -44,7 +46,9 @@ class Draft:
         # The smallest class chooses first, so that a larger one does not use up its registers.
         for variable in sorted(free, key=lambda variable: len(class_of(variable).registers)):
             twin = self.binding.get(subject.shared[0]) if variable.name in subject.shared else None
-            self._bind(variable, twin if isinstance(twin, Register) else self.scratch.take(class_of(variable)))
+            self._bind(
+                variable, twin if isinstance(twin, Register) else self.scratch.take(class_of(variable))
+            )
         self._aim_at_memory()
 
     def _memory_content(self) -> Content | None:
@@ -66,7 +70,9 @@ class Draft:
         for variable in self.subject.form.variables:
             if immediate := variable.primary.immediate:
                 role = variable.primary.role
-                shaped = _SHAPED[role] if case.address and role and role in case.address else immediate.default
+                shaped = (
+                    _SHAPED[role] if case.address and role and role in case.address else immediate.default
+                )
                 chosen = case.immediates.get(variable.name, shaped)
                 self.binding[variable.name] = self.subject.settings.get(variable.name, chosen)
 
@@ -159,7 +165,9 @@ class Draft:
     def walkers(self) -> list[tuple[Register, int]]:
         """The pointers that the form moves, each with its step."""
         walks, variables = self.subject.special.walks, self.subject.variables
-        return [(self.register(variables[name]), walk.step) for name, walk in walks.items() if name in variables]
+        return [
+            (self.register(variables[name]), walk.step) for name, walk in walks.items() if name in variables
+        ]
 
     def finish(self, instances: int, strategy: Strategy) -> Snippet:
         return Snippet(tuple(self.code), instances, strategy, self.scratch.contents, self.memory)

@@ -22,7 +22,7 @@ class Linker:
         self._written_units = 0
 
     def chain(self) -> Chain:
-        subject, draft = self._subject, self._draft
+        draft = self._draft
         slots = self._slots()
         count = _TURNS if draft.walkers() else len(slots)
         for index in range(count):
@@ -88,7 +88,9 @@ class Linker:
     def _would_stray(self, current: Register, file: str) -> bool:
         """Whether bits from another file would land in a floating-point input."""
         subject = self._subject
-        return subject.idioms.is_floating(subject.form, self._source.primary) and not (current.file == file == VECTOR)
+        return subject.idioms.is_floating(subject.form, self._source.primary) and not (
+            current.file == file == VECTOR
+        )
 
     def _record(self, action: Action, destination: Register, source: Register, code: Code) -> None:
         self._draft.code += code
@@ -105,8 +107,12 @@ class Linker:
     def _bring(self, target: Register, current: Register) -> None:
         if not current.aliases(target) and not self._move(target, current):
             stop = self._temporary(GENERAL)
-            if GENERAL in (target.file, current.file) or not (self._move(stop, current) and self._move(target, stop)):
-                raise NoSnippetError(f"no helper instruction leads from {current.file} to {target.file} registers")
+            if GENERAL in (target.file, current.file) or not (
+                self._move(stop, current) and self._move(target, stop)
+            ):
+                raise NoSnippetError(
+                    f"no helper instruction leads from {current.file} to {target.file} registers"
+                )
 
     def _move(self, target: Register, current: Register) -> bool:
         code = self._helpers.move(target, current, self._draft.scratch)

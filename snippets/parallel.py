@@ -107,7 +107,9 @@ def _turns(draft: Draft, outputs: list[Variable], copies: int) -> list[Binding]:
         return [{}]
     subject = draft.subject
     # Breakers and `after` take their registers later.
-    rewrites = any(variable.reads and variable.writes for variable in subject.registers if variable not in outputs)
+    rewrites = any(
+        variable.reads and variable.writes for variable in subject.registers if variable not in outputs
+    )
     spare = 2 if subject.special.after else 1 if rewrites else 0
     turns: list[Binding] = []
     while len(turns) < copies:

@@ -113,7 +113,11 @@ class Subject:
         """The variant in which the two or more inputs of one class, and the output, are one register."""
         free = [v for v in self.registers if not self.fixed(v) and v.name not in self.parts]
         inputs = [variable for variable in free if variable.reads]
-        if len(inputs) < 2 or self.case.variant or any(v.early_clobber or v.name in self.pinned for v in free):
+        if (
+            len(inputs) < 2
+            or self.case.variant
+            or any(v.early_clobber or v.name in self.pinned for v in free)
+        ):
             return None
         shared = [variable for variable in free if variable.primary.registers is inputs[-1].primary.registers]
         if sum(variable.reads for variable in shared) < 2:

@@ -34,6 +34,8 @@ class Harness(ABC):
     cycle: Instruction
     """An instruction that waits for its own last result, and takes one cycle on every core."""
     nop: Instruction
+    least_nop_rate: int = 1
+    """No core with these features runs fewer NOPs a cycle, unless it shares them with a neighbour."""
     state_bytes: int
     """How much of `layout.STATE_OUT` a run writes."""
 

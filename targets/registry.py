@@ -70,7 +70,9 @@ def native() -> Target:
     """The target of this machine's ISA, whether or not it can be measured."""
     if name := native_name():
         return load(name)
-    raise OpbenchError(f"there is no model of this machine's ISA ({platform.machine()}); name one with --target")
+    raise OpbenchError(
+        f"there is no model of this machine's ISA ({platform.machine()}); name one with --target"
+    )
 
 
 def host() -> Target:

@@ -71,6 +71,13 @@ class Target(ABC):
     def spell(self, instruction: Instruction) -> str:
         """The instruction as one line of assembly."""
 
+    def dialect_of(self, form: Form) -> Dialect:
+        """No one dialect has every form where an ISA has modes (Thumb) or rival extensions (Zfinx)."""
+        return self.dialect
+
+    def count_forms(self) -> int:
+        return len(self.forms)
+
     def decode(self, code: bytes) -> Decoded | None:
         """The first instruction of `code`, or None. A target that measures must decode."""
         return None

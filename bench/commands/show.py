@@ -5,7 +5,7 @@ import argparse
 from opbench.bench import run_filter
 from opbench.results import run_json
 from opbench.results.lookup import RUN_HELP, resolve
-from opbench.results.text import printable, printable_lines, run_title
+from opbench.results.text import printable, run_title
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -26,5 +26,5 @@ def execute(args: argparse.Namespace) -> int:
     from opbench.results.table import render
 
     print(printable(run_title(run)), end="\n\n")
-    print(printable_lines(render(run, show_snippets=args.snippets)) if run.forms else "No form matches.")
+    print(render(run, show_snippets=args.snippets) if run.forms else "No form matches.")
     return 0

@@ -42,9 +42,7 @@ def _summary(name: str) -> _Summary:
         target = registry.load(name)
     except OpbenchError as error:
         return _Summary(name, reason=str(error))
-    # Counting a table's rows is far quicker than building its forms.
-    forms = target.count_forms() if hasattr(target, "count_forms") else len(target.forms)
-    return _Summary(name, forms, True, target.idioms is not None, target.harness is not None)
+    return _Summary(name, target.count_forms(), True, target.idioms is not None, target.harness is not None)
 
 
 def _row(summary: _Summary) -> list[str]:

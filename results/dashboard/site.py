@@ -124,7 +124,7 @@ def _assets(with_plots: bool) -> dict[str, str]:
         if path.suffix in (".js", ".css")
     }
     if with_plots:
-        from plotly.offline import get_plotlyjs  # type: ignore[import-untyped, unused-ignore]
+        from plotly.offline import get_plotlyjs
 
         assets["assets/plotly.min.js"] = get_plotlyjs()
     return assets

@@ -79,7 +79,6 @@ class LlvmTarget(Target):
         return RecipeIdioms(self, RECIPES[self.name])
 
     def dialect_of(self, form: Form) -> Dialect:
-        """No one dialect has every form where an ISA has modes (Thumb) or rival extensions (Zfinx)."""
         encoding: Encoding = form.encoding
         return encoding.dialect
 

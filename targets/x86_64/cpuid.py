@@ -28,7 +28,11 @@ _BITS = {
     "movdiri:27 movdir64b:28 enqcmd:29",  # 4: enabled by the kernel
     (7, 0, _EDX): "avx512_4vnniw:2 avx512_4fmaps:3 uintr:5 avx512_vp2intersect:8 serialize:14 tsxldtrk:16 "
     "cet_ibt:20 amx_bf16:22 avx512_fp16:23 amx_tile:24 amx_int8:25",
-    (7, 1, _EAX): "sha512:0 sm3:1 sm4:2 rao_int:3 avx_vnni:4 avx512_bf16:5 cmpccxadd:7 amx_fp16:21 avx_ifma:23",
+    (
+        7,
+        1,
+        _EAX,
+    ): "sha512:0 sm3:1 sm4:2 rao_int:3 avx_vnni:4 avx512_bf16:5 cmpccxadd:7 amx_fp16:21 avx_ifma:23",
     (7, 1, _EDX): "avx_vnni_int8:4 avx_ne_convert:5 amx_complex:8 avx_vnni_int16:10 prefetchiti:14",
     (0xD, 1, _EAX): "xsaveopt:0 xsavec:1 xsaves:3",
     (0x14, 0, _EBX): "ptwrite:4",
@@ -72,11 +76,15 @@ class Cpuid:
         self.xcr0 = self._query("xgetbv")[_EAX] if self.leaf(1)[_ECX] >> 27 & 1 else 0
 
     def _query(self, mnemonic: str, eax: int = 0, ecx: int = 0) -> tuple[int, ...]:
-        return struct.unpack("<4I", self._probe.call(_query_code(mnemonic), struct.pack("<4I", eax, 0, ecx, 0)))
+        return struct.unpack(
+            "<4I", self._probe.call(_query_code(mnemonic), struct.pack("<4I", eax, 0, ecx, 0))
+        )
 
     def leaf(self, leaf: int, subleaf: int = 0) -> tuple[int, ...]:
         # Past its highest leaf, an Intel CPU answers with another leaf's data.
-        return self._query("cpuid", leaf, subleaf) if leaf <= self._highest[leaf & _EXTENDED] else (0, 0, 0, 0)
+        return (
+            self._query("cpuid", leaf, subleaf) if leaf <= self._highest[leaf & _EXTENDED] else (0, 0, 0, 0)
+        )
 
     def features(self) -> frozenset[str]:
         found = {"rdpmc"}

@@ -60,7 +60,9 @@ class X86Helpers(Helpers):
         if files not in crossings:
             return None
         narrow = [view(x, {GENERAL: 32, VECTOR: 128}.get(x.file, x.bits)) for x in (destination, source)]
-        return [self._vector(crossings[files], *narrow) if VECTOR in files else make(crossings[files], *narrow)]
+        return [
+            self._vector(crossings[files], *narrow) if VECTOR in files else make(crossings[files], *narrow)
+        ]
 
     def _copy(self, destination: Register, source: Register) -> Code | None:
         """Never a plain move, whose cost depends on whether the renamer eliminates it."""
@@ -76,7 +78,9 @@ class X86Helpers(Helpers):
         if not self.floating:
             return [self._vector(f"pshufd {kind}, {kind}, imm8", destination, source, _IN_PLACE)]
         if self.vex:
-            return [self._vector(f"shufps {kind}, {kind}, {kind}, imm8", destination, source, source, _IN_PLACE)]
+            return [
+                self._vector(f"shufps {kind}, {kind}, {kind}, imm8", destination, source, source, _IN_PLACE)
+            ]
         shuffle = make("shufps xmm, xmm, imm8", destination, destination, _IN_PLACE)
         return [shuffle] if destination is source else [make("movaps xmm, xmm", destination, source), shuffle]
 
@@ -84,7 +88,9 @@ class X86Helpers(Helpers):
         """An SSE instruction, in the encoding that suits the form and reaches these registers."""
         vectors = [x for x in operands if isinstance(x, Register) and x.file == VECTOR]
         needs_evex = any(x.bits < 512 and x not in r.VECTORS[x.bits].registers for x in vectors)
-        prefix = "{evex} v" if needs_evex and not name.startswith("pxord") else "v" if self.vex else ""
+        prefix = (
+            "{evex} v" if needs_evex and not name.startswith(("pxord", "pord")) else "v" if self.vex else ""
+        )
         return make(prefix + name, *operands)
 
     def tie(self, destination: Register, source: Register, scratch: Scratch) -> Code | None:
@@ -96,16 +102,16 @@ class X86Helpers(Helpers):
         elif file == PREDICATE:
             flip = make(f"kxor{self.mask_suffix} k, k, k", destination, destination, source)
         elif file == VECTOR:
-            flip = self._xor(destination, view(source, destination.bits))
+            flip = self._logic("xor", destination, view(source, destination.bits))
         else:
             return x87.tie(destination, source) if file == X87 else None
         return [flip, flip]
 
-    def _xor(self, destination: Register, source: Register) -> Instruction:
+    def _logic(self, operation: str, destination: Register, source: Register) -> Instruction:
         kind = _VECTOR_NAMES[destination.bits]
-        mnemonic = "xorps" if self.floating else "pxor"
+        mnemonic = f"{operation}ps" if self.floating else f"p{operation}"
         if not {destination, source} <= set(r.VECTORS[destination.bits].registers) or kind == "zmm":
-            mnemonic = "pxord"  # The only one that AVX-512's foundation has.
+            mnemonic = f"p{operation}d"  # The only one that AVX-512's foundation has.
         operands = (destination, destination, source) if self.vex else (destination, source)
         return self._vector(f"{mnemonic} {', '.join([kind] * len(operands))}", *operands)
 
@@ -114,6 +120,11 @@ class X86Helpers(Helpers):
             return [make("not reg64", view(register, 64))] * 2
         if register.file == X87:
             return x87.delay(register)
+        # Not shuffles: on one port, delays that overlap would take as long as delays that do not.
+        if register.file == VECTOR:
+            return [self._logic("or", register, register)] * 2
+        if register.file == MMX:
+            return [make("por mm, mm", register, register)] * 2
         copy = self._copy(register, register)
         return copy and [*copy, *copy]
 

@@ -42,7 +42,9 @@ def operands_of(encoding: Encoding) -> tuple[Operand, ...]:
             operands += _explicit(slot, name, info.op_access(position), distinct, encoding)
         if name == "op1" and encoding.shape.masking is not Masking.NONE:
             clears = op_code.is_op_mask_read_write
-            mask = Operand(MASK, Kind.REGISTER, reads=True, writes=clears, registers=r.WRITE_MASKS, inert=True)
+            mask = Operand(
+                MASK, Kind.REGISTER, reads=True, writes=clears, registers=r.WRITE_MASKS, inert=True
+            )
             operands.append(mask)
     named = {value.root for value in values.values() if isinstance(value, Register)}
     if not any(slot.label.endswith(("+1", "+3")) for slot, _ in encoding.slots):

@@ -111,7 +111,9 @@ def _processor_state(form: Form) -> Special:
 
 
 def _query(form: Form, traps: bool = True) -> Special:
-    return Special(cases=_implicit_zeros(form), no_latency="its result does not come from its operands", traps=traps)
+    return Special(
+        cases=_implicit_zeros(form), no_latency="its result does not come from its operands", traps=traps
+    )
 
 
 def _blank(form: Form) -> iced.Instruction:
@@ -188,7 +190,9 @@ def special(form: Form) -> Special:
     row = next((row for pattern, row in _PATTERNS if pattern.match(form.name)), Special())
     found = row if isinstance(row, Special) else row(form)
     if MASK in form.positions:
-        found = replace(found, cases=tuple(replace(c, contents={**c.contents, MASK: ONES}) for c in found.cases))
+        found = replace(
+            found, cases=tuple(replace(c, contents={**c.contents, MASK: ONES}) for c in found.cases)
+        )
     if form.name.startswith(("lock", "xchg mem")) or form.extension in ("cmpccxadd", "rao_int"):
         found = replace(found, aligned_only="a split lock stalls every core of the machine")
     return found if found.no_latency == _STATE else _balanced(form, found)

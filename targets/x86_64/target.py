@@ -19,6 +19,8 @@ _CONDITION_ALIASES = {
     "nge": "l", "nl": "ge", "ng": "le", "nle": "g", "pe": "p", "po": "np",
 }  # fmt: skip
 _ALIASES = {"sal": "shl", "xlat": "xlatb", "fwait": "wait", "movabs": "mov", "retn": "ret"}
+# Assemblers and decoders disagree on which of their operands comes first.
+_SYMMETRIC = {f"xchg reg{bits}, reg{bits}" for bits in (8, 16, 32, 64)}
 
 
 class X86Target(Target):
@@ -84,6 +86,8 @@ class X86Target(Target):
         decoded = self.decode(code)
         if decoded == (instruction, len(code)):
             return True
+        if decoded and instruction.form.name in _SYMMETRIC and decoded.instruction.form is instruction.form:
+            return decoded.instruction.values == instruction.values[::-1] and decoded.size == len(code)
         # -1 and 255 are one 8-bit immediate, so compare with the instruction as it would decode.
         own = self.encode(instruction)
         return bool(own and decoded and (again := self.decode(own)) and decoded == (again[0], len(code)))

@@ -71,7 +71,7 @@ function regressed(site) {
 function columnCard(column, site) {
   const newest = column.runs.at(-1);
   const { measured, failed, figures, unstable } = column.counts;
-  const verb = { measured: "Last swept", model: "Last checked", reference: "Dated" }[column.origin];
+  const verb = { measured: "Last swept", model: "Last checked", reference: "Added" }[column.origin];
   const facts = [
     [verb, [age(newest.created), newest.partial && [" ", h("span.badge.warning", {}, "partial")]]],
     newest.label && column.origin === "measured" && ["Label", newest.label],

@@ -86,5 +86,8 @@ function sortKey(name, columns) {
   }
   // Whoever types "or" wants `or` before `andor` and `por`.
   const typed = words(view.get("q").toLowerCase())[0] ?? "";
-  return ({ form }) => (form.words[0] === typed ? 0 : form.text.startsWith(typed) ? 1 : 2);
+  const nearness = (form) => (form.words[0] === typed ? 0 : form.text.startsWith(typed) ? 1 : 2);
+  // A CPU skips every extension that it lacks, and those rows would bury the rest.
+  const hasFigures = (cells) => cells.some((cell) => cell && !cell.status);
+  return ({ form, cells }) => nearness(form) + (hasFigures(cells) ? 0 : 3);
 }

@@ -1,0 +1,55 @@
+"""Say what this host can measure, and how noisy it is."""
+
+import argparse
+import json
+import textwrap
+from dataclasses import asdict
+
+from opbench.bench import measure_options
+from opbench.bench.diagnosis import Diagnosis, diagnose
+from opbench.bench.session import Session
+from opbench.results import run_json
+from opbench.results.records import FORMAT
+from opbench.results.text import printable
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    measure_options.add_timing_options(parser)
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def execute(args: argparse.Namespace) -> int:
+    with Session(measure_options.timing_options(args)) as session:
+        diagnosis = diagnose(session)
+    if args.json:
+        data = {"format": FORMAT, **asdict(diagnosis), "host": run_json.host_to_json(diagnosis.host)}
+        print(json.dumps(data, indent=2))
+        return 0
+    for name, value in _facts(diagnosis).items():
+        if value:
+            print(
+                textwrap.fill(printable(value), 100, initial_indent=f"{name:14}", subsequent_indent=" " * 14)
+            )
+    print()
+    for warning in diagnosis.warnings or ["This host is fit to measure."]:
+        print(textwrap.fill(warning, 100))
+    return 0
+
+
+def _facts(diagnosis: Diagnosis) -> dict[str, str | None]:
+    host = diagnosis.host
+    width = f", at {diagnosis.nops_per_cycle} NOPs a cycle" if diagnosis.nops_per_cycle else ""
+    return {
+        "CPU": f"{host.cpu} ({host.core}, {host.target}), running at {diagnosis.core_ghz} GHz",
+        "microcode": host.microcode,
+        "kernel": host.kernel,
+        "hypervisor": host.hypervisor,
+        "SMT": host.smt,
+        "store bypass": host.store_bypass,
+        "vector length": f"{host.vector_bits} bits" if host.vector_bits else None,
+        "features": " ".join(diagnosis.features),
+        "forms": f"{diagnosis.forms:,} in user mode",
+        "clock": f"{diagnosis.clock}: {diagnosis.clock_reason}",
+        "cores": f"a sweep uses CPU {', '.join(map(str, diagnosis.cpus))}",
+        "noise": None if host.emulated else f"quiet {diagnosis.quiet_share:.0%} of the time{width}",
+    }

@@ -1,0 +1,83 @@
+"""Measures every figure of one form. A figure that cannot be had costs only itself."""
+
+from contextlib import suppress
+
+from opbench.bench import renamer
+from opbench.bench.latency import measure_latency
+from opbench.bench.runner import FaultError
+from opbench.bench.snippet_timer import SnippetTimer
+from opbench.bench.throughput import measure_throughput
+from opbench.results.records import Example, FormResult, Gap, Latency, Status, Throughput
+from opbench.snippets.plan import CasePlan, Plan
+from opbench.snippets.snippet import NoSnippetError
+from opbench.targets.figure_names import name_of
+from opbench.targets.model import Form
+from opbench.targets.target import Target
+
+
+def unmeasured(target: Target, form: Form, status: Status, reason: str) -> FormResult:
+    opcode = target.llvm_opcode(form)
+    return FormResult(
+        form=form.name, status=status, reason=reason, extension=form.extension, llvm_opcode=opcode
+    )
+
+
+def measure_form(timer: SnippetTimer, plan: Plan) -> FormResult:
+    target, form = timer.target, plan.form
+    try:
+        example = Example(target.spell(plan.example), timer.assembler.assemble([plan.example]).hex())
+    except NoSnippetError as error:
+        return unmeasured(target, form, Status.FAILED, str(error))
+    throughputs: list[Throughput] = []
+    latencies: list[Latency] = []
+    gaps: list[Gap] = []
+    for case in plan.cases:
+        _measure_case(timer, case, throughputs, latencies, gaps)
+    if not throughputs:
+        return unmeasured(target, form, Status.FAILED, gaps[0].reason)
+
+    first = plan.cases[0].subject
+    if first.special.no_latency:
+        gaps.append(Gap("latency", first.special.no_latency))
+    plain = [figure for figure in latencies if figure.variant == first.case.variant]
+    traits = []
+    with suppress(FaultError, NoSnippetError):  # One register in every place may well divide by zero.
+        for figure, trait in renamer.findings(timer, plan, plain, throughputs[0].cycles or 0):
+            latencies += [figure] if figure else []
+            traits += [trait] if trait else []
+    return FormResult(
+        form=form.name,
+        status=Status.MEASURED,
+        extension=form.extension,
+        llvm_opcode=target.llvm_opcode(form),
+        example=example,
+        latency=tuple(latencies),
+        throughput=tuple(throughputs),
+        gaps=tuple(gaps),
+        traits=tuple(traits),
+    )
+
+
+def _measure_case(
+    timer: SnippetTimer,
+    case: CasePlan,
+    throughputs: list[Throughput],
+    latencies: list[Latency],
+    gaps: list[Gap],
+) -> None:
+    variant = case.subject.case.variant
+    try:
+        if isinstance(case.parallel, str):
+            raise NoSnippetError(case.parallel)
+        throughputs.append(measure_throughput(timer, case.subject, case.parallel))
+    except (FaultError, NoSnippetError) as error:
+        needs_alignment = case.subject.case.misalignment and isinstance(error, FaultError)
+        gaps.append(
+            Gap(name_of(None, variant), f"{error}{': it needs aligned data' * bool(needs_alignment)}")
+        )
+        return
+    for pair in case.pairs:
+        try:
+            latencies.append(measure_latency(timer, pair, throughputs[-1].cycles or 0)[0])
+        except (FaultError, NoSnippetError) as error:
+            gaps.append(Gap(name_of((pair.source.name, pair.destination.name), variant), str(error)))

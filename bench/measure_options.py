@@ -1,0 +1,62 @@
+"""The options and the output that the measuring commands share."""
+
+import argparse
+import signal
+
+from opbench.bench.lane import Options
+from opbench.bench.precision import PRECISIONS
+from opbench.bench.run_options import warn, warn_if_emulated
+from opbench.results import run_json
+from opbench.results.readings import figures_of
+from opbench.results.records import Run
+from opbench.results.text import printable, run_title
+
+INTERRUPTED = 128 + signal.SIGINT
+_NOISY_SHARE = 0.2
+
+
+def add_timing_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--cpu", type=int, metavar="N", help="measure on this CPU only")
+    parser.add_argument(
+        "--precision", choices=PRECISIONS, default="normal", help="trade time for spread (default: normal)"
+    )
+
+
+def add_sweep_filters(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--extension",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="only these extensions, as in avx2,fma; may be repeated",
+    )
+    parser.add_argument(
+        "--only",
+        action="append",
+        default=[],
+        metavar="GLOB",
+        help="only these forms or mnemonics; may be repeated",
+    )
+
+
+def extensions_of(args: argparse.Namespace) -> list[str]:
+    return [name.strip() for names in args.extension for name in names.split(",")]
+
+
+def timing_options(args: argparse.Namespace) -> Options:
+    return Options(cpu=args.cpu, precision=args.precision)
+
+
+def print_run(run: Run, as_json: bool, show_snippets: bool = False) -> None:
+    if as_json:
+        print(run_json.dumps(run))
+    else:
+        from opbench.results.table import render
+
+        print(printable(run_title(run)), render(run, show_snippets), sep="\n\n")
+    warn_if_emulated(run, "this run")
+    stable = [figure.stable for form in run.forms for figure in figures_of(form).values()]
+    if stable.count(False) > _NOISY_SHARE * len(stable) and not run.host.emulated:
+        warn(f"{stable.count(False)} of {len(stable)} figures are unstable; `opbench doctor` may tell why")
+    if run.partial:
+        warn("interrupted: this run is partial")

@@ -1,0 +1,78 @@
+"""Times generated snippets, and the helpers inside them."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from opbench.bench.timer import BODY_INSTRUCTIONS, Timer, Timing
+from opbench.snippets.assembler import Assembler
+from opbench.snippets.dataflow import usage
+from opbench.snippets.listing import listing
+from opbench.snippets.probes import probe
+from opbench.snippets.snippet import Link, NoSnippetError, Snippet
+from opbench.snippets.subject import Subject
+from opbench.targets.model import Form
+from opbench.targets.target import Target, unmet
+
+_WHOLE = 0.08
+"""A helper that times within this of a whole number of cycles takes that number."""
+
+
+class Cost(NamedTuple):
+    cycles: float
+    is_exact: bool
+    """If not, `cycles` is the least that it can be."""
+    doubt: str | None = None
+
+
+class SnippetTimer:
+    def __init__(self, target: Target, assembler: Assembler, timer: Timer) -> None:
+        self.target, self.assembler, self.timer = target, assembler, timer
+        self.harness = timer.runner.harness
+        self._costs: dict[tuple[Form, ...], tuple[Cost, float]] = {}
+
+    def time(self, snippet: Snippet, expected: float = 0, rough: bool = False, stretch: int = 1) -> Timing:
+        """Cycles for one instance. `expected` is a guess at that, which shortens a slow snippet's loop."""
+        for form in {instruction.form for instruction in snippet.code}:
+            if missing := unmet(form.features, self.harness.features):
+                raise NoSnippetError(f"it needs {form.name}, and this CPU lacks {missing[0]}")
+        most = self.timer.precision.sample_cycles / max(expected * snippet.instances, 1)
+        repeats = max(1, round(min(BODY_INSTRUCTIONS / len(snippet.code), most)))
+        body = self.assembler.assemble(snippet.code) * repeats
+        program = self.timer.runner.program(body, usage(snippet.code), snippet.contents, snippet.memory)
+        return self.timer.time(program, repeats * snippet.instances, rough, stretch)
+
+    def listing(self, title: str, snippet: Snippet, remark: str = "") -> str:
+        return listing(self.target.dialect, title, snippet, self.assembler.lines(snippet.code), remark)
+
+    def cost(self, subject: Subject, links: Sequence[Link]) -> Cost:
+        """What these links add to a chain."""
+        examples = {link.forms: link for link in links}
+        counts = Counter(link.forms for link in links)
+        costs = {forms: self._link_cost(subject, link) for forms, link in examples.items()}
+        return Cost(
+            sum(cost.cycles * counts[forms] for forms, cost in costs.items()),
+            all(cost.is_exact for cost in costs.values()),
+            next((cost.doubt for cost in costs.values() if cost.doubt), None),
+        )
+
+    def _link_cost(self, subject: Subject, link: Link) -> Cost:
+        known = self._costs.get(link.forms)
+        if known and known[1] <= self.timer.canary.limit:
+            return known[0]
+        crosses = link.destination.file != link.source.file
+        try:
+            timing = self.time(probe(subject, link), stretch=2)
+        except NoSnippetError:
+            return Cost(crosses, False)
+        doubt = timing.doubt(self.timer.precision.tolerance)
+        whole = round(timing.cycles)
+        is_whole = abs(timing.cycles - whole) < _WHOLE
+        if crosses:
+            # Only the round trip can be timed. Each way takes a cycle or more, so two cycles split evenly.
+            cost = Cost(1, is_whole and whole == 1, None if timing.is_quiet else doubt)
+        else:
+            cost = Cost(whole if is_whole else int(timing.cycles), is_whole, doubt and f"a helper: {doubt}")
+        if not cost.doubt:
+            self._costs[link.forms] = cost, self.timer.canary.limit
+        return cost

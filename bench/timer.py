@@ -1,0 +1,94 @@
+"""Samples a program until its time has settled, and says how far that time can be trusted."""
+
+import statistics
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from opbench.bench.canary import Canary
+from opbench.bench.precision import Precision
+from opbench.bench.runner import Program, Runner
+from opbench.bench.sampling import Order, Sample
+
+BODY_INSTRUCTIONS = 300
+"""About how long a loop body is: its counter costs little, and it fits the µop cache."""
+NOISY = "the core was never quiet for long enough"
+
+_MOST_ROUNDS = 4
+_BURST_SECONDS = 0.3
+"""The longest wait for one request: a neighbour that stays longer is not a burst."""
+_STARTING_BUDGET = 1.5
+
+
+@dataclass(frozen=True, slots=True)
+class Timing:
+    cycles: float
+    """For one instance: the median of the clean samples."""
+    spread: float
+    """Half the range of the samples, less the outer fifths."""
+    samples: int
+    is_quiet: bool
+    """Enough samples were clean. If not, the figures come from dirty ones."""
+    drift: str | None
+    saved_state: bytes
+
+    def doubt(self, tolerance: float, figure: float | None = None) -> str | None:
+        """Why a figure derived from this time is unstable, if it is."""
+        if not self.is_quiet:
+            return NOISY
+        if self.drift:
+            return self.drift
+        if self.cycles <= 0 or self.spread > tolerance * max(self.cycles if figure is None else figure, 1):
+            return "its samples disagree"
+        return None
+
+
+class Timer:
+    def __init__(self, runner: Runner, canary: Canary, precision: Precision) -> None:
+        self.runner, self.canary, self.precision = runner, canary, precision
+        self._budget = _STARTING_BUDGET
+        self.worst_canary = 0.0
+        """The highest reading behind any time given since this was last set to 0."""
+
+    def renew_patience(self) -> None:
+        self._budget = max(self._budget, _STARTING_BUDGET)
+
+    def time(self, program: Program, instances: int, rough: bool = False, stretch: int = 1) -> Timing:
+        """The time of one of the `instances` in the program's loop body. Raises FaultError.
+
+        A `rough` time is good enough to choose by. `stretch` makes the samples that much longer.
+        """
+        precision = self.precision
+        count = 2 if rough else precision.samples
+        self._budget += precision.patience
+        samples: list[Sample] = []
+        for _ in range(1 if rough else _MOST_ROUNDS):
+            taken, saved = self._sample(program, count, precision.sample_cycles * stretch)
+            samples += taken
+            timing = self._summarize(samples, count, instances, saved)
+            if (
+                not timing.is_quiet
+                or timing.spread <= precision.tolerance / 2 * max(timing.cycles, 1) / stretch
+            ):
+                break
+        used = [sample.canary for sample in samples if sample.canary <= self.canary.limit]
+        self.worst_canary = max(self.worst_canary, *used) if timing.is_quiet else float("inf")
+        return timing
+
+    def _sample(self, program: Program, count: int, cycles: int) -> tuple[list[Sample], bytes]:
+        patience = max(0.0, min(self._budget, _BURST_SECONDS)) + self.precision.patience
+        started = time.monotonic()
+        samples, saved = self.runner.sample(program, Order(cycles, count, self.canary.limit, patience))
+        self._budget = max(0.0, self._budget - (time.monotonic() - started))
+        self.canary.observe(sample.canary for sample in samples)
+        return samples, saved
+
+    def _summarize(self, samples: Sequence[Sample], count: int, instances: int, saved: bytes) -> Timing:
+        clean = [sample for sample in samples if sample.canary <= self.canary.limit]
+        is_quiet = len(clean) >= count and (self.canary.baseline is not None or self.canary.emulated)
+        chosen = clean if is_quiet else sorted(samples, key=lambda sample: sample.canary)[:count]
+        values = sorted(sample.cycles / instances for sample in chosen)
+        outer = len(values) // 5
+        spread = (values[-1 - outer] - values[outer]) / 2
+        drift = self.runner.harness.drift(saved)
+        return Timing(statistics.median(values), spread, len(values), is_quiet, drift, saved)

@@ -27,6 +27,8 @@ class Scratch(Protocol):
 class Address(NamedTuple):
     base: Register
     displacement: int
+    offset: Register | None = None
+    """An index that holds zero. A load should wait for it, or it overtakes the store that it follows."""
 
 
 class Reset(NamedTuple):

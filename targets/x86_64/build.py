@@ -23,6 +23,7 @@ def make(name: str, *operands: Register | int | Address | Absolute) -> Instructi
     for number, operand in enumerate(operands, start=1):
         if isinstance(operand, Address):
             values |= {f"op{number}.base": operand.base, f"op{number}.disp": operand.displacement}
+            values[f"op{number}.index"] = operand.offset
         elif isinstance(operand, Absolute):
             values[f"op{number}.disp"] = operand.address
         else:

@@ -1,0 +1,98 @@
+"""A Dask worker's child process, which sweeps a share of the forms a slice at a time.
+
+It stands still between requests, so Dask's traffic and the store's writes fall between measurements.
+"""
+
+import fcntl
+import os
+import pickle
+import platform
+import signal
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+
+from opbench.bench.choice import swept_forms
+from opbench.bench.fleet.messages import Job, Profile, Request, Share, Slice
+from opbench.bench.host import cpu_model
+from opbench.bench.session import Session
+from opbench.bench.sweeper import sweep_settings
+from opbench.bench.topology import CPUS, read_text
+from opbench.results.records import FormResult
+from opbench.snippets.child import serve
+from opbench.targets.errors import OpbenchError
+
+_SLICE_SECONDS = 1.0
+
+
+class Agent:
+    def __init__(self, lease: int) -> None:
+        self._lease = lease
+        self._session: Session | None = None
+        self._slices: Iterator[Slice] = iter(())
+
+    def answer(self, request: bytes) -> bytes:
+        signal.alarm(0)
+        try:
+            return pickle.dumps(self._answer(pickle.loads(request)))
+        except OpbenchError as error:
+            return pickle.dumps(error)
+        except Exception as error:  # Nobody reads a traceback on a worker.
+            return pickle.dumps(OpbenchError(f"{type(error).__name__}: {error}"))
+
+    def _answer(self, request: Request) -> Profile | Slice:
+        if isinstance(request, Job):
+            self._session = Session(request.options)
+            return _profile(self._session, request)
+        if isinstance(request, Share):
+            assert self._session
+            self._slices = _slices(self._session, request)
+        piece = next(self._slices)
+        if not piece.is_last:
+            signal.alarm(self._lease)  # If nobody asks for the rest, this ends it and frees the machine.
+        return piece
+
+
+def _profile(session: Session, job: Job) -> Profile:
+    forms = swept_forms(session.target, session.features, job.extensions, job.only)
+    return Profile(
+        header=session.begin(job.label, sweep_settings(job.extensions, job.only)),
+        model=cpu_model(session.lane.cpu),
+        features=session.features,
+        boot=read_text("/proc/sys/kernel/random/boot_id") or platform.node(),
+        forms=tuple(form.name for form in forms),
+    )
+
+
+def _slices(session: Session, share: Share) -> Iterator[Slice]:
+    forms = [form for name in share.forms if (form := session.target.form(name))]
+    # Any user can lock this folder, and no file is left behind. It keeps two fleets' agents apart.
+    machine = os.open(CPUS if CPUS.exists() else "/", os.O_RDONLY)
+    results: list[FormResult] = []
+    try:
+        while not _lock(machine):
+            time.sleep(_SLICE_SECONDS)
+            yield Slice(is_waiting=True)
+        until = time.monotonic() + _SLICE_SECONDS
+        for result in session.measure(forms):
+            results.append(result)
+            if time.monotonic() > until:
+                yield Slice(tuple(results))
+                results, until = [], time.monotonic() + _SLICE_SECONDS
+    finally:
+        os.close(machine)
+    yield Slice(tuple(results), is_last=True)
+
+
+def _lock(descriptor: int) -> bool:
+    with suppress(OSError):  # A sandbox may have no locks.
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+    return True
+
+
+if __name__ == "__main__":
+    serve(Agent(lease=int(sys.argv[2])).answer)

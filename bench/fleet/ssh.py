@@ -1,0 +1,92 @@
+"""Launches a node over SSH, and carries Dask's connections in both directions through that one login.
+
+Dask's own `SSHCluster` opens its ports to the network, shows the TLS key on the command line, waits without
+a limit, and leaves its workers running when it is killed.
+"""
+
+import asyncio
+import os
+import shlex
+import sys
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import asyncssh
+
+from opbench.bench.fleet.launch import NODE_ARGUMENTS, STOP_SECONDS, Link
+from opbench.bench.fleet.servers import LOOPBACK
+from opbench.bench.fleet.ssh_hosts import SshHost
+from opbench.targets.errors import OpbenchError
+
+_KNOWN_HOSTS = ("~/.ssh/known_hosts", "/etc/ssh/ssh_known_hosts")
+
+
+def node_command(python: str | None) -> str:
+    """For any login shell. By default it takes the Python at the same path as ours, or else `python3`."""
+    if python:
+        return shlex.join([python.removeprefix("~/"), *NODE_ARGUMENTS])  # A login starts at home.
+    script = 'python=$0; [ -x "$python" ] || python=python3; exec "$python" "$@"'
+    return shlex.join(["sh", "-c", script, sys.executable, *NODE_ARGUMENTS])
+
+
+@dataclass(frozen=True, slots=True)
+class SshLauncher:
+    host: SshHost
+    python: str | None
+
+    @property
+    def name(self) -> str:
+        return self.host.text
+
+    async def start(self, stack: AsyncExitStack) -> Link:
+        connection = await _log_in(self.host)
+        stack.callback(connection.abort)
+        process = await connection.create_process(
+            node_command(self.python), encoding=None, stderr=asyncssh.STDOUT, request_pty=False
+        )
+        stack.push_async_callback(_stop, process)
+        return Link(process.stdout, process.stdin.write, partial(_tunnel, connection))
+
+
+async def _log_in(host: SshHost) -> asyncssh.SSHClientConnection:
+    place: dict[str, Any] = {"host": host.name, "port": host.port or (), "username": host.user or ()}
+    # Left to itself, asyncssh checks no key at all under `UserKnownHostsFile none`.
+    configured: Any = (await asyncssh.SSHClientConnectionOptions.construct(config=(), **place)).known_hosts
+    files = [path for path in map(os.path.expanduser, configured or _KNOWN_HOSTS) if os.path.exists(path)]
+    try:
+        return await asyncssh.connect(
+            **place,
+            known_hosts=asyncssh.read_known_hosts(files),
+            agent_forwarding=False,
+            x11_forwarding=False,
+        )
+    except asyncssh.HostKeyNotVerifiable:
+        raise OpbenchError(
+            "its host key is not in known_hosts, or has changed; log in once with ssh to check it"
+        ) from None
+    except asyncssh.PermissionDenied as error:
+        raise OpbenchError(
+            f"{error.reason}; opbench needs a key or an agent, and asks for no password"
+        ) from None
+
+
+async def _tunnel(
+    connection: asyncssh.SSHClientConnection, scheduler_port: int, node_port: int
+) -> tuple[int, int]:
+    try:
+        there = await connection.forward_remote_port(LOOPBACK, 0, LOOPBACK, scheduler_port)
+    except asyncssh.ChannelListenError:
+        raise OpbenchError("its sshd does not forward ports (AllowTcpForwarding)") from None
+    here = await connection.forward_local_port(LOOPBACK, 0, LOOPBACK, node_port)
+    return there.get_port(), here.get_port()
+
+
+async def _stop(process: asyncssh.SSHClientProcess[bytes]) -> None:
+    with suppress(OSError, asyncssh.Error):
+        process.stdin.write_eof()
+        try:
+            await asyncio.wait_for(process.wait_closed(), STOP_SECONDS)
+        except TimeoutError:
+            process.kill()

@@ -103,7 +103,7 @@ class Draft:
         subject = self.subject
         base, displacement = subject.part(memory, Role.BASE), subject.part(memory, Role.DISPLACEMENT)
         if displacement and isinstance(given := subject.settings.get(displacement.name), int):
-            return [Slot({}, given)]
+            return [Slot({}, given if self._displaced(displacement, given) else 0)]
         if not stride or (base and base.writes):
             return [Slot({})]
         slots = [Slot({})]

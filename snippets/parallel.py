@@ -11,8 +11,7 @@ from opbench.targets import layout
 from opbench.targets.model import Instruction, Operand, Variable
 from opbench.targets.registers import SPECIAL, Register, units_of
 
-_COPIES = (12, 8)
-"""Twelve hide a latency of six cycles on two ports. Some schedulers spread eight more evenly."""
+_MEMORY_COPIES = 12
 _FEW_COPIES = 6
 _WALK = 64
 """Instances between rewinds of a pointer that walks."""
@@ -31,11 +30,8 @@ def example(subject: Subject) -> Instruction:
 
 def parallel_snippets(subject: Subject) -> list[Snippet]:
     """The snippets to try. The form's throughput is the best of them."""
-    if recipes := subject.case.recipes:
-        draft = Draft(subject)
-        blocks = recipes(draft.instance(), draft.scratch)
-        contents, memory = draft.scratch.contents, draft.memory
-        return [Snippet(tuple(code), count, Strategy.RECIPE, contents, memory) for code, count in blocks]
+    if subject.case.recipes:
+        return _recipes(subject)
     snippets: dict[tuple[Instruction, ...], Snippet] = {}
     for pattern in _patterns(subject):
         snippet, has_short_chain = _parallel(subject, pattern, break_chains=False)
@@ -44,7 +40,17 @@ def parallel_snippets(subject: Subject) -> list[Snippet]:
             with suppress(NoSnippetError):
                 snippet, _ = _parallel(subject, pattern, break_chains=True)
                 snippets.setdefault(snippet.code, snippet)
-    return list(snippets.values())
+    return [*snippets.values(), *_recipes(subject)]
+
+
+def _recipes(subject: Subject) -> list[Snippet]:
+    case = subject.case
+    if not (recipes := case.recipes or (None if case.misalignment else case.also_try)):
+        return []
+    draft = Draft(subject)
+    blocks = recipes(draft.instance(), draft.scratch)
+    contents, memory = draft.scratch.contents, draft.memory
+    return [Snippet(tuple(code), count, Strategy.RECIPE, contents, memory) for code, count in blocks]
 
 
 def _moved_memory(subject: Subject) -> Operand | None:
@@ -54,9 +60,9 @@ def _moved_memory(subject: Subject) -> Operand | None:
 
 def _patterns(subject: Subject) -> Iterator[Pattern]:
     memory = _moved_memory(subject)
-    most = _COPIES[0]
+    most = _MEMORY_COPIES
     if not memory or not (memory.reads or memory.writes):
-        yield from (Pattern(copies) for copies in _COPIES)
+        yield from (Pattern(copies) for copies in subject.idioms.copies)
         return
     size = 1 << (memory.bits // 8 - 1).bit_length()
     # An update waits for the last one at its address, so it needs many more places than a load or a store.

@@ -61,6 +61,8 @@ class Case:
     """Bytes from the start of a page to the data."""
     recipes: Callable[[Instruction, Scratch], Sequence[Recipe]] | None = None
     """Given one instance, makes the throughput blocks to try. Such a case has no latency."""
+    also_try: Callable[[Instruction, Scratch], Sequence[Recipe]] | None = None
+    """Makes throughput blocks to try beside the generator's own, where the data is aligned."""
     note: str | None = None
 
 
@@ -142,6 +144,8 @@ class Idioms:
 
     reserved_units: int = 0
     """The registers that the generator never picks: the stack pointer, the loop's counter."""
+    copies: tuple[int, ...] = (12, 8)
+    """Twelve outputs hide a latency of six cycles on two ports. Some schedulers spread eight more evenly."""
 
     def helpers(self, form: Form) -> Helpers:
         return Helpers()

@@ -44,17 +44,26 @@ class CodeBuffer:
         return ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_uint64)(self.write(code))
 
 
+def _sealed(code: bytes) -> int:
+    """The kernel makes code fit to run when its page first becomes executable, so that must come last."""
+    address = map_memory(len(code))
+    ctypes.memmove(address, code, len(code))
+    if _libc.mprotect(ctypes.c_void_p(address), ctypes.c_size_t(len(code)), mmap.PROT_READ | mmap.PROT_EXEC):
+        raise OSError(f"cannot map executable memory: {os.strerror(ctypes.get_errno())}")
+    return address
+
+
 def call_once(code: bytes, data: bytes) -> bytes:
-    """Runs `void f(void *data)` from a fresh mapping, which the kernel makes fit to run by itself."""
+    """Runs `void f(void *data)`."""
     block = ctypes.create_string_buffer(data, len(data))
-    ctypes.CFUNCTYPE(None, ctypes.c_void_p)(CodeBuffer(len(code)).write(code))(block)
+    ctypes.CFUNCTYPE(None, ctypes.c_void_p)(_sealed(code))(block)
     return block.raw
 
 
 def synchronizer(code: bytes) -> Callable[[int, int], None] | None:
     if not code:
         return None
-    return ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)(CodeBuffer(len(code)).write(code))
+    return ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)(_sealed(code))
 
 
 def map_fixed_blocks() -> None:

@@ -27,6 +27,7 @@ class Canary:
 
     def __init__(self, runner: Runner, cpu_model: str) -> None:
         self._least_rate = runner.harness.least_nop_rate
+        self._is_whole = runner.harness.whole_nop_rate
         self._better: list[float] = []
         self.file = _cache_file(cpu_model)
         self.baseline: float | None = None
@@ -50,6 +51,8 @@ class Canary:
         if not 1 / _WIDEST < reading < 2:
             return False
         rate = 1 / reading
+        if not self._is_whole:
+            return rate >= self._least_rate
         width = round(rate / (1 - _LOOP_OVERHEAD / 2))
         return width >= self._least_rate and 1 - _LOOP_OVERHEAD <= rate / width <= 1.01
 
@@ -66,7 +69,7 @@ class Canary:
         """Takes a better level as the baseline, once enough readings agree on it."""
         ceiling = self.baseline / _MARGIN if self.baseline else 2
         better = [reading for reading in readings if reading < ceiling and self._is_believable(reading)]
-        if not better:
+        if not better or self.emulated:
             return
         self._better = ordered = sorted(self._better + better)[:1000]
         for start, lowest in enumerate(ordered):

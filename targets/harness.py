@@ -36,6 +36,8 @@ class Harness(ABC):
     nop: Instruction
     least_nop_rate: int = 1
     """No core with these features runs fewer NOPs a cycle, unless it shares them with a neighbour."""
+    whole_nop_rate: bool = True
+    """A core that is left alone runs a whole number of them a cycle."""
     state_bytes: int
     """How much of `layout.STATE_OUT` a run writes."""
 

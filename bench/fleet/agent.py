@@ -11,7 +11,6 @@ import signal
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 
 from opbench.bench.choice import swept_forms
 from opbench.bench.fleet.messages import Job, Profile, Request, Share, Slice
@@ -24,6 +23,7 @@ from opbench.snippets.child import serve
 from opbench.targets.errors import OpbenchError
 
 _SLICE_SECONDS = 1.0
+_LOCK_TRIES = 5
 
 
 class Agent:
@@ -72,7 +72,6 @@ def _slices(session: Session, share: Share) -> Iterator[Slice]:
     results: list[FormResult] = []
     try:
         while not _lock(machine):
-            time.sleep(_SLICE_SECONDS)
             yield Slice(is_waiting=True)
         until = time.monotonic() + _SLICE_SECONDS
         for result in session.measure(forms):
@@ -86,12 +85,17 @@ def _slices(session: Session, share: Share) -> Iterator[Slice]:
 
 
 def _lock(descriptor: int) -> bool:
-    with suppress(OSError):  # A sandbox may have no locks.
+    """Tries for the length of a slice."""
+    for _ in range(_LOCK_TRIES):
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            return False
-    return True
+            time.sleep(_SLICE_SECONDS / _LOCK_TRIES)
+            continue
+        except OSError:
+            pass  # A sandbox may have no locks.
+        return True
+    return False
 
 
 if __name__ == "__main__":

@@ -8,17 +8,19 @@ import asyncio
 import os
 import shlex
 import sys
+import warnings
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import asyncssh
-
 from opbench.bench.fleet.launch import NODE_ARGUMENTS, STOP_SECONDS, Link
 from opbench.bench.fleet.servers import LOOPBACK
 from opbench.bench.fleet.ssh_hosts import SshHost
 from opbench.targets.errors import OpbenchError
+
+with warnings.catch_warnings(action="ignore"):  # It names key types that cryptography has deprecated.
+    import asyncssh
 
 _KNOWN_HOSTS = ("~/.ssh/known_hosts", "/etc/ssh/ssh_known_hosts")
 

@@ -1,11 +1,12 @@
 """Runs a fleet's sweep from start to end, and stops it in good order on Ctrl-C."""
 
 import asyncio
+import gc
 import logging
 import signal
 import warnings
-from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, closing
+from collections.abc import Callable, Iterator
+from contextlib import AbstractAsyncContextManager, closing, contextmanager
 from dataclasses import dataclass
 
 from opbench.bench.fleet.cluster import Cluster
@@ -25,16 +26,25 @@ class Outcome:
 
 
 def sweep_fleet(open_cluster: OpenCluster, job: Job, each_host: bool, timeout: float) -> Outcome:
-    # Dask logs a traceback for each fault that is reported here in a line.
-    logging.disable()
-    warnings.simplefilter("ignore")
-    with Store() as store, closing(Report()) as report:
+    with _without_dask_chatter(), Store() as store, closing(Report()) as report:
         store.runs()  # A store that cannot be used is found out before any machine is woken.
         coordinator = Coordinator(job, each_host, timeout, store, report)
         stopped_by = asyncio.run(_sweep(open_cluster, coordinator, report))
         stored = {run.id: run for run in store.runs()}
         runs = [stored[group.id] for group in coordinator.groups.values() if group.id in stored]
     return Outcome(runs, 128 + stopped_by if stopped_by else int(report.has_failure))
+
+
+@contextmanager
+def _without_dask_chatter() -> Iterator[None]:
+    """Dask logs a traceback for each fault that is reported here in a line."""
+    logging.disable()
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        gc.collect()  # Abandoned tasks speak up when they are freed.
+        logging.disable(logging.NOTSET)
 
 
 async def _sweep(open_cluster: OpenCluster, coordinator: Coordinator, report: Report) -> int | None:

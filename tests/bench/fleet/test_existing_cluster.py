@@ -1,0 +1,190 @@
+"""`fleet --scheduler`, on a cluster of Dask's own commands whose workers pose as different machines."""
+
+import itertools
+import os
+import subprocess
+import sys
+from contextlib import ExitStack, contextmanager
+
+import psutil
+import pytest
+from distributed import Client, Security
+
+from opbench.bench.fleet.certificate import make_certificate
+from support import fleets
+from support.fleets import finish, machines, names, plain_forms, started
+
+ON_LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+MICROCODES = {"ash": "0x1", "birch": "0x1", "cedar": "0x2"}
+
+
+class DaskCluster:
+    def __init__(self, folder, stack):
+        self.folder, self.stack, self.stand_in = folder, stack, fleets.StandIn(folder)
+        self.bare = {"PYTHONPATH": str(fleets.packages_without_opbench(folder))}
+        self.tls = self.tls_options("cluster")
+        port = fleets.free_port()
+        self.address = f"tls://127.0.0.1:{port}"
+        self.options = ["--scheduler", self.address, *self.tls]
+        # The scheduler has no opbench.
+        self.start(["-S"], ["scheduler", "--port", str(port), "--protocol", "tls"], self.bare)
+        self.workers = {}
+
+    def tls_options(self, name):
+        certificate, key = self.folder / f"{name}.crt", self.folder / f"{name}.key"
+        for path, text in zip((certificate, key), make_certificate(), strict=True):
+            path.write_text(text)
+        return ["--tls-ca-file", str(certificate), "--tls-cert", str(certificate), "--tls-key", str(key)]
+
+    def start(self, flags, arguments, environment):
+        module = f"distributed.cli.dask_{arguments[0]}"
+        process = psutil.Popen(
+            [sys.executable, *flags, "-m", module, *arguments[1:], *ON_LOOPBACK, *self.tls],
+            env=os.environ | {"TMPDIR": str(self.folder)} | environment,
+            cwd=self.folder,
+            stderr=subprocess.DEVNULL,
+        )
+        self.stack.callback(stop, process)
+        return process
+
+    def worker(self, name, environment, flags=(), nanny="--no-nanny"):
+        return self.start(
+            flags, ["worker", self.address, "--name", name, "--nthreads", "2", nanny], environment
+        )
+
+    def machine(self, name, **options):
+        disguise = {"STAND_IN_NAME": name, "STAND_IN_MICROCODE": MICROCODES[name]}
+        self.workers[name] = self.worker(name, self.stand_in.environment | disguise, **options)
+
+    @contextmanager
+    def client(self):
+        certificate, key = self.tls[1], self.tls[5]
+        security = Security(tls_ca_file=certificate, tls_client_cert=certificate, tls_client_key=key)
+        with Client(self.address, security=security, set_as_default=False) as client:
+            yield client
+
+    def staff(self, *wanted):
+        """Brings the cluster to exactly these machines."""
+        for name in [name for name, process in self.workers.items() if name not in wanted or process.poll()]:
+            stop(self.workers.pop(name))
+        for name in set(wanted) - self.workers.keys():
+            self.machine(name)
+        with self.client() as client:
+            fleets.wait_for(lambda: len(client.nthreads()) == len(wanted))
+        self.stand_in.reset()
+
+
+def stop(process):
+    if process.poll() is None:
+        for member in [process, *process.children()]:
+            member.kill()
+        process.wait()
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with ExitStack() as stack:
+        yield DaskCluster(tmp_path_factory.mktemp("cluster"), stack)
+
+
+def sweep(cluster, *arguments):
+    with started(*cluster.options, *arguments) as fleet:
+        status, runs, messages = finish(fleet)
+    return status, sorted(runs, key=lambda run: run.host.name), messages
+
+
+def test_each_microcode_gets_a_run_shared_out_among_its_machines(cluster):
+    cluster.staff(*MICROCODES)
+    status, (pair, single), messages = sweep(cluster)
+    assert status == 0
+    assert (pair.host.name, pair.host.microcode, machines(pair)) == ("ash, birch", "0x1", {"ash", "birch"})
+    assert (single.host.name, single.host.microcode, machines(single)) == ("cedar", "0x2", {"cedar"})
+    assert names(pair) == names(single) == plain_forms()
+    log = cluster.stand_in.log()
+    measurer = {form: machine for machine, _, form in log if machine != "cedar"}
+    assert len(log) == 2 * len(plain_forms())
+    assert all(figure.machine == measurer[form.form] for form in pair.forms for figure in form.throughput)
+    assert all(f"run {run.id}, {run.host.cpu}, microcode" in messages for run in (pair, single))
+    # They are in truth one machine, whose lock made them take turns.
+    assert len(list(itertools.groupby(machine for machine, _, _ in log))) == 3
+
+
+def test_each_host_gets_a_whole_run_and_workers_are_left_as_they_were(cluster):
+    def is_profiling(dask_worker):
+        return dask_worker.periodic_callbacks["profile"].is_running()
+
+    cluster.staff(*MICROCODES)
+    cluster.stand_in.stall("ash")
+    with cluster.client() as client, started(*cluster.options, "--each-host") as fleet:
+        cluster.stand_in.stalled("ash")
+        assert list(client.run(is_profiling).values()) == [False] * 3
+        cluster.stand_in.resume("ash")
+        status, runs, _ = finish(fleet)
+        assert list(client.run(is_profiling).values()) == [True] * 3
+    assert status == 0
+    assert {run.host.name: machines(run) for run in runs} == {name: {name} for name in MICROCODES}
+    assert [names(run) for run in runs] == [plain_forms()] * 3
+    assert [worker.children() for worker in cluster.workers.values()] == [[]] * 3
+
+
+def test_dead_machine_is_replaced_within_its_group_or_leaves_a_partial_run(cluster):
+    cluster.staff(*MICROCODES)
+    for name in ("ash", "cedar"):
+        cluster.stand_in.stall(name)
+    with started(*cluster.options) as fleet:
+        for _ in range(2):
+            cluster.stand_in.stalled("ash", "cedar")[1].kill()
+        status, runs, messages = finish(fleet)
+    pair, single = sorted(runs, key=lambda run: run.host.name)
+    assert status == 1
+    assert (pair.partial, names(pair), machines(pair)) == (False, plain_forms(), {"ash", "birch"})
+    measured = [form for machine, _, form in cluster.stand_in.log() if machine != "cedar"]
+    assert sorted(measured) == sorted(plain_forms())
+    assert (single.partial, names(single)) == (True, plain_forms()[:3])
+    assert f"run {single.id} is partial" in messages
+
+
+def test_workers_without_this_opbench_are_named_and_the_others_finish(cluster):
+    cluster.staff("birch")
+    bare = cluster.worker("bare", cluster.bare, flags=["-S"])
+    old = cluster.worker("old", {"PYTHONPATH": str(fleets.other_version(cluster.folder))})
+    status, (run,), messages = sweep(cluster, "--workers", 3)
+    stop(bare)
+    stop(old)
+    assert (status, run.partial, names(run)) == (1, False, plain_forms())
+    host = os.uname().nodename
+    assert f"worker bare on {host}: opbench is not installed there" in messages
+    assert f"worker old on {host}: it has opbench 0.0.1, and this is" in messages
+
+
+def test_filter_that_fits_no_machine_is_bad_input(cluster):
+    cluster.staff("birch")
+    status, runs, messages = sweep(cluster, "--extension", "nonsense")
+    assert (status, runs) == (2, [])
+    assert "there is no extension 'nonsense'" in messages
+
+
+def test_scheduler_with_a_certificate_from_another_authority_is_refused(cluster):
+    cluster.staff("birch")
+    status, runs, messages = sweep(cluster, *cluster.tls_options("stranger"), "--timeout", 1)
+    assert (status, runs) == (1, [])
+    assert f"cannot reach the scheduler at {cluster.address}: TLS failed" in messages
+
+
+def test_cluster_with_no_workers_is_not_waited_for_without_end(cluster):
+    cluster.staff()
+    status, runs, messages = sweep(cluster, "--timeout", 1)
+    assert (status, runs) == (1, [])
+    assert "after 1 s the cluster has 0 workers" in messages
+
+
+def test_worker_that_its_nanny_restarts_finishes_the_run(cluster):
+    cluster.staff()
+    cluster.machine("ash", nanny="--nanny")
+    cluster.stand_in.stall("ash")
+    with started(*cluster.options) as fleet:
+        cluster.stand_in.stalled("ash")[1].kill()
+        status, (run,), _ = finish(fleet)
+    stop(cluster.workers.pop("ash"))
+    assert (status, run.partial) == (0, False)
+    assert names(run) == [form for _, _, form in cluster.stand_in.log()] == plain_forms()

@@ -1,0 +1,61 @@
+"""On the PYTHONPATH of a fleet's worker, this lets one machine stand in for several.
+
+The agent still measures. It takes its name and microcode from the environment, logs each result in the
+folder `STAND_IN`, and stalls after a few forms if the file `stall-NAME` is there.
+"""
+
+import os
+import sys
+import time
+from pathlib import Path
+
+FORMS_BEFORE_STALLING = 3
+
+
+def _disguise(name, microcode):
+    import socket
+
+    from opbench.bench import topology
+
+    read_text = topology.read_text
+
+    def disguised(path):
+        if str(path).endswith("boot_id"):
+            return f"boot of {name}"
+        if str(path) == "/proc/cpuinfo":
+            return "\n\n".join(f"{cpu}\nmicrocode: {microcode}" for cpu in read_text(path).split("\n\n"))
+        return read_text(path)
+
+    topology.read_text, socket.gethostname = disguised, lambda: name
+
+
+def _watch(folder, name):
+    from opbench.bench import canary, session, timer
+
+    # On a busy machine, each share would otherwise wait seconds for quiet.
+    canary._SEARCH_SECONDS = timer._STARTING_BUDGET = 0.02
+    measure = session.Session.measure
+
+    def watched(self, forms):
+        stall, seen = folder / f"stall-{name}", set()
+        for result in measure(self, forms):
+            if result.form not in seen:
+                seen.add(result.form)
+                with open(folder / "log", "a") as log:
+                    print(name, os.getpid(), result.form, sep="\t", file=log)
+            stalls = len(seen) == FORMS_BEFORE_STALLING and stall.exists()
+            time.sleep(1.01 * stalls)  # So that the results so far are sent.
+            yield result
+            if stalls:
+                stall.unlink()
+                (folder / f"stalled-{name}").write_text(f"{os.getppid()}\n")
+                while not (folder / f"stall-over-{name}").exists():
+                    time.sleep(0.05)
+
+    session.Session.measure = watched
+
+
+if "opbench.bench.fleet.agent" in sys.orig_argv:
+    if "STAND_IN_NAME" in os.environ:
+        _disguise(os.environ["STAND_IN_NAME"], os.environ["STAND_IN_MICROCODE"])
+    _watch(Path(os.environ["STAND_IN"]), os.environ.get("STAND_IN_NAME", "here"))

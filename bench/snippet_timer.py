@@ -73,6 +73,6 @@ class SnippetTimer:
             cost = Cost(1, is_whole and whole == 1, None if timing.is_quiet else doubt)
         else:
             cost = Cost(whole if is_whole else int(timing.cycles), is_whole, doubt and f"a helper: {doubt}")
-        if not cost.doubt:
+        if not cost.doubt or self.harness.emulated:
             self._costs[link.forms] = cost, self.timer.canary.limit
         return cost

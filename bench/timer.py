@@ -13,6 +13,7 @@ from opbench.bench.sampling import Order, Sample
 BODY_INSTRUCTIONS = 300
 """About how long a loop body is: its counter costs little, and it fits the µop cache."""
 NOISY = "the core was never quiet for long enough"
+EMULATED = "measured under an emulator"
 
 _MOST_ROUNDS = 4
 _BURST_SECONDS = 0.3
@@ -58,6 +59,10 @@ class Timer:
 
         A `rough` time is good enough to choose by. `stretch` makes the samples that much longer.
         """
+        if self.canary.emulated:  # Only whether it runs is of any interest.
+            (sample,), saved = self.runner.sample(program, Order(0, 1, float("inf"), 0))
+            drift = self.runner.harness.drift(saved)
+            return Timing(sample.cycles / instances, 0.0, 1, True, drift or EMULATED, saved)
         precision = self.precision
         count = 2 if rough else precision.samples
         self._budget += precision.patience
@@ -85,7 +90,7 @@ class Timer:
 
     def _summarize(self, samples: Sequence[Sample], count: int, instances: int, saved: bytes) -> Timing:
         clean = [sample for sample in samples if sample.canary <= self.canary.limit]
-        is_quiet = len(clean) >= count and (self.canary.baseline is not None or self.canary.emulated)
+        is_quiet = len(clean) >= count and self.canary.baseline is not None
         chosen = clean if is_quiet else sorted(samples, key=lambda sample: sample.canary)[:count]
         values = sorted(sample.cycles / instances for sample in chosen)
         outer = len(values) // 5

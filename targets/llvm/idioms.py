@@ -1,6 +1,7 @@
 """Idioms made from a row of `recipes.RECIPES`."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import TYPE_CHECKING
 
 from opbench.targets.idioms import Address, Code, Helpers, Idioms, Reset, Scratch, Special
@@ -68,11 +69,11 @@ class _RecipeHelpers(Helpers):
                 values[operand.name] = int(argument)
             elif argument == "z":
                 values[operand.name] = scratch.constant(operand.registers, ZERO)
-            elif fitted := _fit(destination if argument == "d" else source, operand.registers):
+            elif fitted := fit(destination if argument == "d" else source, operand.registers):
                 values[operand.name] = fitted
             else:
                 return None
-        return _instantiate(form, values)
+        return instantiate(form, values)
 
     def carrier(self, file: str, bits: int = 0) -> RegisterClass | None:
         if file == GENERAL:
@@ -126,10 +127,10 @@ class _RecipeHelpers(Helpers):
         form = next(f for f in forms if f.part("op2", Role.DISPLACEMENT) and not f.part("op2", Role.INDEX))
         registers, base, displacement = (form.operand(name) for name in ("op1", "op2.base", "op2.disp"))
         assert registers.registers and base.registers and displacement.immediate
-        values = {"op1": _fit(data, registers.registers), "op2.base": _fit(address.base, base.registers)}
+        values = {"op1": fit(data, registers.registers), "op2.base": fit(address.base, base.registers)}
         if None in values.values() or address.displacement not in displacement.immediate.allowed:
             return None
-        return [_instantiate(form, {**values, "op2.disp": address.displacement})]
+        return [instantiate(form, {**values, "op2.disp": address.displacement})]
 
     def load(self, destination: Register, address: Address, bits: int) -> Code | None:
         return self._access(self._recipes.load_byte, destination, address)
@@ -138,7 +139,8 @@ class _RecipeHelpers(Helpers):
         return self._access(self._recipes.store_word, source, address)
 
 
-def _fit(register: Register, registers: RegisterClass) -> Register | None:
+@cache
+def fit(register: Register, registers: RegisterClass) -> Register | None:
     """The member of a class that is this register, or else the first that overlaps it."""
     overlapping = [member for member in registers.registers if member.aliases(register)]
     return next((m for m in overlapping if m.units == register.units), next(iter(overlapping), None))
@@ -150,7 +152,7 @@ def _is_within(made: Instruction, destination: Register) -> bool:
     return any(r.file == GENERAL or not r.units & ~destination.units for r in written)
 
 
-def _instantiate(form: Form, given: Mapping[str, Value]) -> Instruction:
+def instantiate(form: Form, given: Mapping[str, Value]) -> Instruction:
     values: dict[str, Value] = {}
     for operand in form.operands:
         if operand.name in given or operand.kind is Kind.MEMORY:

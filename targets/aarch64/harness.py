@@ -1,0 +1,130 @@
+"""The AArch64 timing loop. It counts with `sub` and `cbnz`, which leave the flags alone."""
+
+from collections.abc import Mapping
+from functools import cache
+
+from opbench.targets.aarch64 import state, system
+from opbench.targets.aarch64.build import INSTRUCTION_BYTES, LINK, SP, Q, encode, make, reaches, set_address
+from opbench.targets.aarch64.hwcap import Capabilities
+from opbench.targets.aarch64.state import CONTROLS, GENERALS, STACK_POINTER, StateLayout
+from opbench.targets.harness import Harness, Probe
+from opbench.targets.layout import HARNESS_DATA, LINE_BYTES, STATE_IN, STATE_OUT
+from opbench.targets.model import Instruction
+from opbench.targets.registers import Register
+from opbench.targets.values import Content
+
+_X0, _X1, _X2 = GENERALS[:3]
+_PASSES, _SPILL, _START, _STACK, _FPCR, _THREAD, _SAVED = range(0, 56, 8)
+_CALLEE_SAVED = [*(("reg64", x) for x in GENERALS[18:]), *(("d", q) for q in Q.registers[8:16])]
+_NON_SHAREABLE = 7
+
+
+def _load(register: Register, base: Register, offset: int) -> Instruction:
+    return make("ldr reg64, [reg64, imm]", register, base, offset)
+
+
+def _store(register: Register, base: Register, offset: int) -> Instruction:
+    return make("str reg64, [reg64, imm]", register, base, offset)
+
+
+def _move_callee_saved(verb: str, base: Register) -> list[Instruction]:
+    places = enumerate(_CALLEE_SAVED)
+    return [make(f"{verb} {kind}, [reg64, imm]", x, base, _SAVED + 8 * i) for i, (kind, x) in places]
+
+
+def _read_timer(register: Register) -> list[Instruction]:
+    """Without the barriers, the read could be made before the earlier instructions have finished."""
+    barrier = make("isb sy")
+    return [make("dsb option", _NON_SHAREABLE), barrier, make("mrs reg64, cntvct_el0", register), barrier]
+
+
+def _prologue(layout: StateLayout) -> bytes:
+    code = [*set_address(_X1, HARNESS_DATA), _store(_X0, _X1, _PASSES), *_move_callee_saved("str", _X1)]
+    code += [make("mov reg64, sp", _X0, SP), _store(_X0, _X1, _STACK)]
+    for name, place in (("fpcr", _FPCR), ("tpidr_el0", _THREAD)):
+        code += [make(f"mrs reg64, {name}", _X0), _store(_X0, _X1, place)]
+    code += [*set_address(LINK, STATE_IN), *layout.move_vectors("ldr", LINK, _X0)]
+    for name, place in CONTROLS.items():
+        code += [_load(_X0, LINK, place), make(f"msr {name}, reg64", _X0)]
+    code += [*_read_timer(_X0), _store(_X0, _X1, _START)]
+    code += [_load(_X0, LINK, STACK_POINTER), make("mov sp, reg64", SP, _X0)]
+    # The link register, which points at the state, is the last.
+    return encode(*code, *(_load(register, LINK, 8 * i) for i, register in enumerate(GENERALS)))
+
+
+def _epilogue(layout: StateLayout) -> bytes:
+    """Every address needs a register, so x0 waits in the thread pointer while the others are saved."""
+    code = [*set_address(_X0, STATE_OUT), *(_store(x, _X0, 8 * i) for i, x in enumerate(GENERALS) if i)]
+    code += [make("mrs reg64, tpidr_el0", _X1), _store(_X1, _X0, 0), *_read_timer(_X2)]
+    code += [make("mov reg64, sp", _X1, SP), _store(_X1, _X0, STACK_POINTER)]
+    for name, place in CONTROLS.items():
+        code += [make(f"mrs reg64, {name}", _X1), _store(_X1, _X0, place)]
+    code += [*layout.move_vectors("str", _X0, _X1), *set_address(_X1, HARNESS_DATA)]
+    code += [*_move_callee_saved("ldr", _X1), _load(_X0, _X1, _STACK), make("mov sp, reg64", SP, _X0)]
+    code += [_load(_X0, _X1, _FPCR), make("msr fpcr, reg64", _X0), _load(_X0, _X1, _THREAD)]
+    leave = [_load(_X0, _X1, _START), make("sub reg64, reg64, reg64", _X0, _X2, _X0), make("ret reg64", LINK)]
+    return system.write_thread_pointer(_X0).join([b"", encode(*code), encode(*leave)])
+
+
+@cache
+def _counting(counter: Register) -> tuple[bytes, bytes]:
+    """The code before the loop, and at its bottom."""
+    setup = encode(*set_address(counter, HARNESS_DATA), _load(counter, counter, _PASSES))
+    return setup, encode(make("sub reg64, reg64, imm", counter, counter, 1))
+
+
+def _loop(body: bytes, counter: Register) -> bytes:
+    loop = body + _counting(counter)[1]
+    if reaches("cbnz reg64, imm", -len(loop)):
+        return loop + encode(make("cbnz reg64, imm", counter, -len(loop)))
+    loop += encode(make("cbz reg64, imm", counter, 2 * INSTRUCTION_BYTES))
+    return loop + encode(make("b imm", -len(loop)))
+
+
+def _loop_in_memory(body: bytes) -> bytes:
+    """For a body that uses every register. Two of them are borrowed at the end of each pass."""
+    give_back = encode(_load(_X1, _X0, _SPILL), make("mrs reg64, tpidr_el0", _X0))
+    count = encode(
+        *set_address(_X0, HARNESS_DATA),
+        _store(_X1, _X0, _SPILL),
+        _load(_X1, _X0, _PASSES),
+        make("sub reg64, reg64, imm", _X1, _X1, 1),
+        _store(_X1, _X0, _PASSES),
+        make("cbz reg64, imm", _X1, len(give_back) + 2 * INSTRUCTION_BYTES),
+    )
+    loop = body + system.write_thread_pointer(_X0) + count + give_back
+    return loop + encode(make("b imm", -len(loop))) + give_back
+
+
+class Aarch64Harness(Harness):
+    sync_code = system.synchronize_code()
+    cycle = make("add reg64, reg64, reg64", _X0, _X0, _X1)
+    # Not a real NOP: Neoverse cores fuse those in pairs, at a rate that depends on what the µop cache holds.
+    nop = make("add reg64, reg64, reg64", _X0, _X1, _X2)
+    whole_nop_rate = False
+
+    def __init__(self, probe: Probe) -> None:
+        capabilities = Capabilities(probe)
+        self.features, self.vector_bits = capabilities.features, capabilities.vector_bits
+        self.emulated = capabilities.is_emulated()
+        if self.emulated:
+            self.cpu_name = self.hypervisor = "QEMU emulator"
+        self._state = StateLayout(self.vector_bits)
+        self.state_bytes = self._state.size
+        self._prologue, self._epilogue = _prologue(self._state), _epilogue(self._state)
+        self._padding = encode(make("nop"))
+
+    def frame(self, body: bytes, touched_units: int, live_units: int) -> bytes:
+        counter = next((x for x in reversed(GENERALS) if not x.units & touched_units), None)
+        head = self._prologue + (_counting(counter)[0] if counter else b"")
+        head += self._padding * (-len(head) % LINE_BYTES // INSTRUCTION_BYTES)
+        return head + (_loop(body, counter) if counter else _loop_in_memory(body)) + self._epilogue
+
+    def pack_state(self, contents: Mapping[Register, Content]) -> bytes:
+        return self._state.pack(contents)
+
+    def content_of(self, register: Register, saved: bytes) -> bytes:
+        return self._state.content_of(register, saved)
+
+    def drift(self, saved: bytes) -> str | None:
+        return state.drift(saved)

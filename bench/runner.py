@@ -41,10 +41,10 @@ def check_cpu(cpu: int) -> int:
 
 
 class Runner:
-    def __init__(self, target: Target, cpu: int) -> None:
+    def __init__(self, target: Target, cpu: int, child: Child | None = None) -> None:
         assert target.harness
         self._target = target
-        self._child = Child("opbench.bench.worker", cpu=check_cpu(cpu))
+        self._child = child or Child("opbench.bench.worker", cpu=check_cpu(cpu))
         self._is_prepared = False
         self.timer_step = 0.0
         self.harness = target.harness(self)

@@ -6,6 +6,7 @@ import re
 import struct
 import sys
 import tempfile
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -57,7 +58,9 @@ def _llvm() -> Any:
     return llvm
 
 
-def assemble_object(triple: str, features: str, source: str) -> tuple[bytes | None, str]:
+def assemble_object(
+    triple: str, features: str, source: str, confine: Callable[[], None] = lambda: None
+) -> tuple[bytes | None, str]:
     """An ELF object, or None, and LLVM's messages. Runs in a fork, since an error makes LLVM exit."""
     llvm = _llvm()
     escaped = "".join(
@@ -67,6 +70,7 @@ def assemble_object(triple: str, features: str, source: str) -> tuple[bytes | No
         if (pid := os.fork()) == 0:
             try:
                 os.dup2(messages.fileno(), sys.stderr.fileno())
+                confine()
                 machine = llvm.Target.from_triple(triple).create_target_machine(features=features)
                 module = llvm.parse_assembly(f'target triple = "{triple}"\nmodule asm "{escaped}"')
                 os.write(output.fileno(), machine.emit_object(module))

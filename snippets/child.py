@@ -8,7 +8,7 @@ import struct
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 MAX_MESSAGE_BYTES = 1 << 28
@@ -23,7 +23,11 @@ class ChildError(Exception):
 class Child:
     """Starts `module` at the first request, and again after it has died."""
 
-    def __init__(self, module: str, *arguments: str, cpu: int | None = None) -> None:
+    def __init__(
+        self, module: str, *arguments: str, cpu: int | None = None, sealed: Mapping[str, str] | None = None
+    ) -> None:
+        """A child that is `sealed` has that for its whole environment, and lacks our standard error."""
+        self._sealed = sealed
         self._command = [sys.executable, "-P", "-m", module, str(os.getpid()), *arguments]
         self._cpu = cpu
         self._process: subprocess.Popen[bytes] | None = None
@@ -36,6 +40,8 @@ class Child:
                 bufsize=0,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
+                stderr=None if self._sealed is None else subprocess.DEVNULL,
+                env=self._sealed,
                 start_new_session=True,
             )
             if self._cpu is not None:

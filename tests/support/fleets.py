@@ -18,9 +18,8 @@ import pytest
 
 from opbench.results.store import Store
 
-NARROW = ["--only", "sub", "--precision", "quick"]
-if os.uname().machine != "x86_64":
-    NARROW += ["--only", "add", "--only", "and", "--only", "orr"]
+_OPERANDS = " reg*, reg*" if os.uname().machine == "x86_64" else ""
+NARROW = ["--only", f"add{_OPERANDS}", "--only", f"sub{_OPERANDS}", "--precision", "quick"]
 FORMS_BEFORE_STALLING = 3
 
 
@@ -29,7 +28,7 @@ def plain_forms():
     """The forms of a plain sweep with the same filter, in its order."""
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "opbench.bench", "sweep", "--json", *NARROW]
-        environment = os.environ | {"OPBENCH_STORE": f"{folder}/store.sqlite"}
+        environment = os.environ | StandIn(folder).environment | {"OPBENCH_STORE": f"{folder}/store.sqlite"}
         forms = json.loads(subprocess.check_output(command, env=environment))["forms"]
     assert len(forms) > 2 * FORMS_BEFORE_STALLING
     return [form["form"] for form in forms]

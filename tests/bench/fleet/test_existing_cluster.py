@@ -23,12 +23,15 @@ class DaskCluster:
         self.folder, self.stack, self.stand_in = folder, stack, fleets.StandIn(folder)
         self.bare = {"PYTHONPATH": str(fleets.packages_without_opbench(folder))}
         self.tls = self.tls_options("cluster")
-        port = fleets.free_port()
+        self.workers = {}
+        self.start_scheduler()
+
+    def start_scheduler(self):
+        """One that has no opbench."""
+        port = str(fleets.free_port())
         self.address = f"tls://127.0.0.1:{port}"
         self.options = ["--scheduler", self.address, *self.tls]
-        # The scheduler has no opbench.
-        self.start(["-S"], ["scheduler", "--port", str(port), "--protocol", "tls"], self.bare)
-        self.workers = {}
+        self.scheduler = self.start(["-S"], ["scheduler", "--port", port, "--protocol", "tls"], self.bare)
 
     def tls_options(self, name):
         certificate, key = self.folder / f"{name}.crt", self.folder / f"{name}.key"
@@ -65,8 +68,12 @@ class DaskCluster:
 
     def staff(self, *wanted):
         """Brings the cluster to exactly these machines."""
-        for name in [name for name, process in self.workers.items() if name not in wanted or process.poll()]:
-            stop(self.workers.pop(name))
+        is_down = self.scheduler.poll() is not None
+        for name, process in list(self.workers.items()):
+            if is_down or name not in wanted or process.poll() is not None:
+                stop(self.workers.pop(name))
+        if is_down:
+            self.start_scheduler()
         for name in set(wanted) - self.workers.keys():
             self.machine(name)
         with self.client() as client:
@@ -85,6 +92,12 @@ def stop(process):
 def cluster(tmp_path_factory):
     with ExitStack() as stack:
         yield DaskCluster(tmp_path_factory.mktemp("cluster"), stack)
+
+
+def profiling(client):
+    return list(
+        client.run(lambda dask_worker: dask_worker.periodic_callbacks["profile"].is_running()).values()
+    )
 
 
 def sweep(cluster, *arguments):
@@ -110,17 +123,14 @@ def test_each_microcode_gets_a_run_shared_out_among_its_machines(cluster):
 
 
 def test_each_host_gets_a_whole_run_and_workers_are_left_as_they_were(cluster):
-    def is_profiling(dask_worker):
-        return dask_worker.periodic_callbacks["profile"].is_running()
-
     cluster.staff(*MICROCODES)
     cluster.stand_in.stall("ash")
     with cluster.client() as client, started(*cluster.options, "--each-host") as fleet:
         cluster.stand_in.stalled("ash")
-        assert list(client.run(is_profiling).values()) == [False] * 3
+        assert profiling(client) == [False] * 3
         cluster.stand_in.resume("ash")
         status, runs, _ = finish(fleet)
-        assert list(client.run(is_profiling).values()) == [True] * 3
+        assert profiling(client) == [True] * 3
     assert status == 0
     assert {run.host.name: machines(run) for run in runs} == {name: {name} for name in MICROCODES}
     assert [names(run) for run in runs] == [plain_forms()] * 3
@@ -157,6 +167,19 @@ def test_workers_without_this_opbench_are_named_and_the_others_finish(cluster):
     assert f"worker old on {host}: it has opbench 0.0.1, and this is" in messages
 
 
+def test_worker_recovers_by_itself_when_the_command_is_killed(cluster):
+    cluster.staff("birch")
+    cluster.stand_in.stall("birch")
+    hurry = "from opbench.bench.fleet import remote; remote.LEASE_SECONDS = 3"
+    with started(*cluster.options, prelude=hurry) as fleet:
+        processes = cluster.stand_in.stalled("birch")[1].children(recursive=True)
+        fleet.kill()
+    assert processes
+    fleets.wait_until_gone(processes)
+    with cluster.client() as client:
+        assert profiling(client) == [True]
+
+
 def test_filter_that_fits_no_machine_is_bad_input(cluster):
     cluster.staff("birch")
     status, runs, messages = sweep(cluster, "--extension", "nonsense")
@@ -169,6 +192,19 @@ def test_scheduler_with_a_certificate_from_another_authority_is_refused(cluster)
     status, runs, messages = sweep(cluster, *cluster.tls_options("stranger"), "--timeout", 1)
     assert (status, runs) == (1, [])
     assert f"cannot reach the scheduler at {cluster.address}: TLS failed" in messages
+
+
+def test_losing_the_scheduler_leaves_a_partial_run(cluster):
+    cluster.staff("birch")
+    cluster.stand_in.stall("birch")
+    with started(*cluster.options) as fleet:
+        processes = cluster.stand_in.stalled("birch")[1].children(recursive=True)
+        stop(cluster.scheduler)
+        status, (run,), messages = finish(fleet)
+    cluster.stand_in.resume("birch")
+    fleets.wait_until_gone(processes)
+    assert (status, run.partial, names(run)) == (1, True, plain_forms()[:3])
+    assert f"lost the scheduler at {cluster.address}" in messages
 
 
 def test_cluster_with_no_workers_is_not_waited_for_without_end(cluster):

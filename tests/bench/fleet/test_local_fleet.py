@@ -19,8 +19,10 @@ def stand_in(tmp_path):
     return stand_in
 
 
-def test_local_fleet_stores_the_forms_of_a_plain_sweep(opbench):
-    done = opbench("fleet", "--local", 2, "--label", "trial", *fleets.NARROW)
+def test_local_fleet_stores_the_forms_of_a_plain_sweep(opbench, stand_in):
+    done = opbench(
+        "fleet", "--local", 2, "--label", "trial", *fleets.NARROW, env=os.environ | stand_in.environment
+    )
     with Store() as store:
         (run,) = (store.load(run.id) for run in store.runs())
     assert done.returncode == 0
@@ -71,7 +73,8 @@ def test_ctrl_c_keeps_a_partial_run_and_stops_the_workers(stand_in, tmp_path):
 
 def test_worker_that_falls_silent_is_given_up(stand_in):
     stand_in.stall()
-    hurry = "from opbench.bench.fleet import roster; roster.SILENCE_SECONDS = 3"
+    hurry = "from opbench.bench.fleet import remote, roster"
+    hurry += "; roster.SILENCE_SECONDS = 3; remote._LEAVE_SECONDS = 0.1"
     with started("--local", 1, env=stand_in.environment, prelude=hurry) as fleet:
         _, worker = stand_in.stalled()
         processes = fleet.children(recursive=True)

@@ -29,11 +29,16 @@ def _disguise(name, microcode):
     topology.read_text, socket.gethostname = disguised, lambda: name
 
 
-def _watch(folder, name):
-    from opbench.bench import canary, session, timer
+def _hurry():
+    """On a busy machine, each sweep would otherwise wait seconds for quiet."""
+    from opbench.bench import canary, timer
 
-    # On a busy machine, each share would otherwise wait seconds for quiet.
     canary._SEARCH_SECONDS = timer._STARTING_BUDGET = 0.02
+
+
+def _watch(folder, name):
+    from opbench.bench import session
+
     measure = session.Session.measure
 
     def watched(self, forms):
@@ -55,7 +60,10 @@ def _watch(folder, name):
     session.Session.measure = watched
 
 
-if "opbench.bench.fleet.agent" in sys.orig_argv:
+if "sweep" in sys.orig_argv:
+    _hurry()
+elif "opbench.bench.fleet.agent" in sys.orig_argv:
     if "STAND_IN_NAME" in os.environ:
         _disguise(os.environ["STAND_IN_NAME"], os.environ["STAND_IN_MICROCODE"])
+    _hurry()
     _watch(Path(os.environ["STAND_IN"]), os.environ.get("STAND_IN_NAME", "here"))

@@ -11,6 +11,8 @@ from opbench.targets.values import filled
 Kernel = Callable[[int], int]
 """Generated code: takes the number of passes, and returns timer ticks."""
 
+_KERNEL = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_uint64)
+_RING_BYTES = 61 * layout.PAGE_BYTES
 _MAP_FIXED_NOREPLACE = 0x10_0000
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.mmap.restype = ctypes.c_void_p
@@ -35,13 +37,34 @@ class CodeBuffer:
     def write(self, code: bytes) -> int:
         if len(code) > self._size:
             raise OSError(f"the code is larger than {self._size} bytes")
-        ctypes.memmove(self.address, code, len(code))
-        if self._sync:
-            self._sync(self.address, self.address + len(code))
-        return self.address
+        return _place(self.address, code, self._sync)
 
     def kernel(self, code: bytes) -> Kernel:
-        return ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_uint64)(self.write(code))
+        return _KERNEL(self.write(code))
+
+
+class CodeRing:
+    """Puts each piece of code on other pages than the last few."""
+
+    def __init__(self, size: int, sync: Callable[[int, int], None] | None = None) -> None:
+        self._size, self._sync, self._offset = size, sync, 0
+        self._start = map_memory(size, executable=True)
+
+    def kernel(self, code: bytes) -> Kernel:
+        if len(code) > self._size:
+            raise OSError(f"the code is larger than {self._size} bytes")
+        if self._offset + len(code) > min(self._size, _RING_BYTES):
+            self._offset = 0
+        address = self._start + self._offset
+        self._offset += len(code) + -len(code) % layout.PAGE_BYTES
+        return _KERNEL(_place(address, code, self._sync))
+
+
+def _place(address: int, code: bytes, sync: Callable[[int, int], None] | None) -> int:
+    ctypes.memmove(address, code, len(code))
+    if sync:
+        sync(address, address + len(code))
+    return address
 
 
 def _sealed(code: bytes) -> int:

@@ -12,17 +12,26 @@ from opbench.targets.model import Form
 
 
 class LanePool:
-    def __init__(self, options: Options, cpus: Sequence[int]) -> None:
-        self._lanes = {Child(__spec__.name, cpu=cpu): replace(options, cpu=cpu) for cpu in cpus}
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self._lanes: dict[Child, Options] = {}
+
+    def _lane_on(self, cpu: int) -> Child:
+        child = next((child for child, options in self._lanes.items() if options.cpu == cpu), None)
+        child = child or Child(__spec__.name, cpu=cpu)
+        self._lanes[child] = replace(self._options, cpu=cpu)
+        return child
 
     def close(self) -> None:
         for child in self._lanes:
             child.close()
 
-    def measure(self, batches: Sequence[Sequence[Form]], is_revisit: bool) -> Iterator[Outcome]:
+    def measure(
+        self, batches: Sequence[Sequence[Form]], cpus: Sequence[int], is_revisit: bool
+    ) -> Iterator[Outcome]:
         """Outcomes as they arrive."""
         waiting = list(reversed(batches))
-        idle, busy = list(self._lanes), list[Child]()
+        idle, busy = [self._lane_on(cpu) for cpu in cpus], list[Child]()
         while waiting or busy:
             while waiting and idle:
                 busy.append(child := idle.pop())

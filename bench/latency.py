@@ -1,20 +1,30 @@
 """One operand pair's latency: its chain's time, less its helpers'."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 from opbench.bench.snippet_timer import Cost, SnippetTimer
 from opbench.bench.timer import Timing
 from opbench.results.records import Latency, LatencyKind
 from opbench.snippets.plan import Pair
-from opbench.snippets.serial import serial_snippet
+from opbench.snippets.serial import serial_snippet, spaced
 from opbench.snippets.snippet import Action, Chain, NoSnippetError
+from opbench.snippets.subject import Subject
 from opbench.targets.figure_names import name_of
+from opbench.targets.registers import VECTOR
 
 _HELPER_CYCLES = 0.34
 """A generous guess at what a helper takes of a block's throughput."""
 _MOST_DELAYED = 45
 """Cycles. The delays for a slower chain would not fit in the CPU's window, so could not overlap."""
+_LEAST_FORWARDING = 3.5
+"""Cycles. A store that reaches a load sooner was renamed away."""
+_WHOLE = 0.1
+_DISCORD = 0.8
+_MOST_SPACED = 16
+_SPACINGS = (0.58, 0.67, 0.5)
+"""Shares of the issue slots to fill with NOPs: too few change nothing, and too many are the limit."""
 
 
 class Timed(NamedTuple):
@@ -24,11 +34,26 @@ class Timed(NamedTuple):
 
     @property
     def helper_cycles(self) -> float:
-        return self.cost.cycles / self.chain.snippet.instances
+        links = self.cost.cycles / self.chain.snippet.instances
+        # A load or a store cannot be timed alone, but takes a cycle or more unless memory is renamed.
+        return links + self.chain.transfers * (self.timing.cycles - links > _LEAST_FORWARDING)
 
     @property
     def cycles(self) -> float:
         return self.timing.cycles - self.helper_cycles
+
+    @property
+    def fraction(self) -> float:
+        return abs(self.cycles - round(self.cycles))
+
+    @property
+    def is_whole(self) -> bool:
+        return self.fraction <= _WHOLE + self.timing.cycles / 100
+
+    @property
+    def is_delayed_by_helpers(self) -> bool:
+        """A fraction of a cycle is the share of instances in which a helper took the form's port."""
+        return bool(self.chain.links) and not self.is_whole
 
 
 def measure_latency(
@@ -37,11 +62,11 @@ def measure_latency(
     """The figure, and the plain chain's timing. `throughput` tells whether the chain can be the limit."""
     if isinstance(pair.chain, str):
         raise NoSnippetError(pair.chain)
-    plain = _time(timer, pair, pair.chain, throughput)
+    plain = _time_best(timer, pair, pair.chain, 0, throughput)
     snippet = plain.chain.snippet
     issue_cycles = throughput + _HELPER_CYCLES * (len(snippet.code) / snippet.instances - 1)
     if plain.cycles >= 0.85 and plain.timing.cycles > 1.1 * issue_cycles + 0.1 and not always_slowed:
-        return _figure(timer, pair, plain), plain
+        return _figure(timer, pair, _uncrowded(timer, pair, plain)), plain
     # A chain that does not exist, or costs nothing, would read the same. Only a slowed one can tell.
     try:
         slowed = _time_slowed(timer, pair, plain)
@@ -49,14 +74,50 @@ def measure_latency(
         return _figure(timer, pair, plain, LatencyKind.AT_MOST), plain
     if slowed.cycles < -0.5:
         return _figure(timer, pair, slowed, LatencyKind.INDEPENDENT), plain
+    if slowed.cycles > plain.cycles + _DISCORD:
+        # Either the delays added to the chain, or the plain one was cut short by its values.
+        return _figure(timer, pair, slowed, LatencyKind.AT_MOST), plain
     is_confirmed = plain.cycles >= 0.85 and slowed.cycles > plain.cycles - 0.1 and slowed.timing.is_quiet
-    return _figure(timer, pair, plain if is_confirmed else slowed), plain
+    return _figure(timer, pair, _uncrowded(timer, pair, plain) if is_confirmed else slowed), plain
 
 
-def _time(timer: SnippetTimer, pair: Pair, chain: Chain, expected: float) -> Timed:
-    cost = timer.cost(pair.subject, chain.links)
+def _time_best(timer: SnippetTimer, pair: Pair, chain: Chain, delays: int, expected: float) -> Timed:
+    """Helpers that do not suit a form can only add time, so where they may not, others are tried too."""
+    first = _time(timer, pair.subject, chain, expected)
+    may_cross_domains = any(link.source.file == link.destination.file == VECTOR for link in chain.links)
+    helpers = pair.subject.helpers.alternative()
+    if chain.is_bound or first.cycles < 0.1 or not helpers:
+        return first
+    if not (may_cross_domains or first.is_delayed_by_helpers):
+        return first
+    subject = replace(pair.subject, helpers=helpers)
+    try:
+        other = serial_snippet(subject, pair.source, pair.destination, delays)
+        second = first if other.snippet.code == chain.snippet.code else _time(timer, subject, other, expected)
+    except NoSnippetError:
+        return first
+    # A time taken beside a neighbour says nothing about which is better, and must be seen as such.
+    is_better = second.cycles < first.cycles - _WHOLE and second.cost.is_exact
+    return second if is_better or not second.timing.is_quiet else first
+
+
+def _uncrowded(timer: SnippetTimer, pair: Pair, timed: Timed) -> Timed:
+    """In a full scheduler, some instances start a cycle late. Spaced out, they show the whole number."""
+    baseline = timer.timer.canary.baseline
+    if timed.is_whole or timed.chain.is_bound or timed.cycles > _MOST_SPACED or not baseline:
+        return timed
+    slots = (math.floor(timed.cycles) + timed.helper_cycles) / baseline
+    for count in dict.fromkeys(round(share * slots) for share in _SPACINGS):
+        other = _time(timer, pair.subject, spaced(timed.chain, timer.harness.nop, count), timed.cycles)
+        if not other.timing.is_quiet or (other.fraction < _WHOLE and other.cycles < timed.cycles):
+            return other
+    return timed
+
+
+def _time(timer: SnippetTimer, subject: Subject, chain: Chain, expected: float) -> Timed:
+    cost = timer.cost(subject, chain.links)
     # What is subtracted adds its noise to what is left.
-    stretch = 3 if any(link.action is Action.DELAY for link in chain.links) else 1
+    stretch = 2 if any(link.action is Action.DELAY for link in chain.links) else 1
     return Timed(chain, timer.time(chain.snippet, expected, stretch=stretch), cost)
 
 
@@ -65,14 +126,13 @@ def _time_slowed(timer: SnippetTimer, pair: Pair, plain: Timed) -> Timed:
         raise NoSnippetError("too slow to be slowed")
     # A delay is two cycles or more. Together they must outlast the block even where they overlap.
     delays = math.ceil(0.8 * plain.timing.cycles + 0.6)
-    return _time(
-        timer, pair, serial_snippet(pair.subject, pair.source, pair.destination, delays), plain.cycles
-    )
+    chain = serial_snippet(pair.subject, pair.source, pair.destination, delays)
+    return _time_best(timer, pair, chain, delays, plain.cycles)
 
 
 def _figure(timer: SnippetTimer, pair: Pair, timed: Timed, kind: LatencyKind | None = None) -> Latency:
     subject, timing = pair.subject, timed.timing
-    is_exact = timed.cost.is_exact and not timed.chain.is_bound
+    is_exact = timed.cost.is_exact and not timed.chain.is_bound and not timed.is_delayed_by_helpers
     kind = kind or (LatencyKind.EXACT if is_exact else LatencyKind.AT_MOST)
     tolerance = timer.timer.precision.tolerance
     if kind is LatencyKind.INDEPENDENT:
@@ -82,9 +142,11 @@ def _figure(timer: SnippetTimer, pair: Pair, timed: Timed, kind: LatencyKind | N
         cycles, doubt = round(max(timed.cycles, 0), 2), timing.doubt(tolerance, timed.cycles)
     doubt = doubt or timed.cost.doubt
     names = (pair.source.name, pair.destination.name)
-    least = "" if timed.cost.is_exact else "at least "
+    least = "" if timed.cost.is_exact and not timed.chain.transfers else "at least "
     remark = (
-        f"helpers take {least}{timed.helper_cycles:.3g} of an instance's cycles" if timed.chain.links else ""
+        f"helpers take {least}{timed.helper_cycles:.3g} of an instance's cycles"
+        if timed.helper_cycles
+        else ""
     )
     return Latency(
         source=names[0],

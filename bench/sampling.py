@@ -2,6 +2,8 @@
 
 import math
 import time
+from collections import deque
+from collections.abc import Callable
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -16,6 +18,7 @@ _REFERENCE_CYCLES = 10_000
 _TIMER_STEPS = 300
 """The least number of the timer's steps in anything that is timed."""
 _CLOCK_DRIFT = 0.015
+_ESTIMATES = 64
 
 
 class Reading(NamedTuple):
@@ -43,6 +46,29 @@ class Order(NamedTuple):
     """Seconds to go on trying for clean samples."""
 
 
+class _Overhead:
+    """What a call costs apart from its passes. With that known, a reading needs only one call."""
+
+    def __init__(self, kernel: Kernel, passes: int) -> None:
+        self._kernel, self._passes, self._few = kernel, passes, max(1, passes // 8)
+        self._estimates = deque((self._estimate() for _ in range(_ESTIMATES)), _ESTIMATES)
+        self.ticks = self._middle()
+
+    def refine(self) -> None:
+        """Follows the clock's frequency, and forgets a neighbour that was there at the start."""
+        self._estimates.append(self._estimate())
+        self.ticks = self._middle()
+
+    def _estimate(self) -> float:
+        short, long = self._kernel(self._few), self._kernel(self._passes)
+        return short - (long - short) * self._few / (self._passes - self._few)
+
+    def _middle(self) -> float:
+        """The mean of the middle half: a median would move in the timer's own steps."""
+        middle = sorted(self._estimates)[_ESTIMATES // 4 : -_ESTIMATES // 4]
+        return sum(middle) / len(middle)
+
+
 class Sampler:
     def __init__(self, chain: Kernel, canary: Kernel) -> None:
         self._chain, self._canary = chain, canary
@@ -52,13 +78,12 @@ class Sampler:
         self._least_cycles = max(_REFERENCE_CYCLES, _TIMER_STEPS * self.timer_step)
         self._chain_passes = math.ceil(self._least_cycles / CHAIN_LENGTH)
         self._canary_passes = math.ceil(3 * self._least_cycles / CANARY_LENGTH)
-        # What a call costs apart from its passes is measured once, so that a reading needs one call of each.
-        self._chain_overhead = _overhead(chain, self._chain_passes)
-        self._canary_overhead = _overhead(canary, self._canary_passes)
+        self._chain_overhead = _Overhead(chain, self._chain_passes)
+        self._canary_overhead = _Overhead(canary, self._canary_passes)
 
     def read(self) -> Reading:
-        chain = self._chain(self._chain_passes) - self._chain_overhead
-        canary = self._canary(self._canary_passes) - self._canary_overhead
+        chain = self._chain(self._chain_passes) - self._chain_overhead.ticks
+        canary = self._canary(self._canary_passes) - self._canary_overhead.ticks
         ticks_per_cycle = max(chain, 1) / (self._chain_passes * CHAIN_LENGTH)
         return Reading(ticks_per_cycle, canary / ticks_per_cycle / (self._canary_passes * CANARY_LENGTH))
 
@@ -66,8 +91,12 @@ class Sampler:
         started = time.perf_counter()
         return self._chain(20_000) / (time.perf_counter() - started)
 
-    def sample(self, kernel: Kernel, order: Order) -> list[Sample]:
-        """Samples until enough are clean or patience runs out. The kernel is the last thing to run."""
+    def sample(self, kernel: Kernel, order: Order, move: Callable[[], Kernel] | None = None) -> list[Sample]:
+        """Samples until enough are clean or patience runs out. The kernel is the last thing to run.
+
+        `move` copies the code to another address. Predictors remember code by its address, so samples
+        taken at one could agree on a time that the next run would not repeat.
+        """
         deadline = time.monotonic() + order.patience
         self.read()  # Brings both back into the caches.
         before = self.read()
@@ -81,6 +110,7 @@ class Sampler:
             if before.canary > order.canary_limit and not is_late:
                 before = self.read()
                 continue
+            kernel = move() if move and samples else kernel
             short, long = kernel(passes), kernel(2 * passes)
             short, long = min(short, kernel(passes)), min(long, kernel(2 * passes))
             after = self.read()
@@ -89,6 +119,8 @@ class Sampler:
             samples.append(Sample((long - short) / passes / ((slow + fast) / 2), canary))
             clean += canary <= order.canary_limit
             before = after
+        if clean:
+            self._chain_overhead.refine()
         kernel(2 * passes)
         return samples
 
@@ -107,13 +139,6 @@ def _least(kernel: Kernel, passes: int, runs: int = 20) -> int:
 
 def _cost_per_pass(kernel: Kernel, passes: int) -> float:
     return max(_least(kernel, passes, 5), 1) / passes
-
-
-def _overhead(kernel: Kernel, passes: int) -> float:
-    """The median of many close pairs, so that neither a neighbour nor a change of clock can skew it."""
-    few = max(1, passes // 8)
-    pairs = [(_least(kernel, few, 2), _least(kernel, passes, 2)) for _ in range(41)]
-    return sorted(short - (long - short) * few / (passes - few) for short, long in pairs)[20]
 
 
 def _timer_step(kernel: Kernel) -> int:

@@ -1,7 +1,6 @@
 """Measures a list of forms on this host, and comes back to those that a neighbour disturbed."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cached_property
@@ -9,12 +8,15 @@ from typing import Self, TypeVar
 
 from opbench.bench.host import describe_host
 from opbench.bench.lane import Lane, Options, Outcome
+from opbench.bench.lane_pool import LanePool
 from opbench.results.records import Figure, FormResult, Host, Run, figure_name
 from opbench.targets.model import Form
 
 _BATCH = 32
-_WORTH_SHARING = 200
-"""Fewer forms than this are done before other lanes would have started."""
+_ROUND = 8
+"""Batches for each CPU between two tests of which CPUs are separate cores."""
+_WORTH_SHARING = 6
+"""Fewer batches than this are done before other lanes would have started."""
 _REVISITS = 3
 
 _Figure = TypeVar("_Figure", bound=Figure)
@@ -26,11 +28,13 @@ class Session:
         self.lane = Lane(options)
         self.target = self.lane.target
         self.features = self.lane.runner.harness.features
+        self._pool = LanePool(options)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._pool.close()
         self.lane.close()
 
     @cached_property
@@ -61,31 +65,31 @@ class Session:
 
     def measure(self, forms: Sequence[Form]) -> Iterator[FormResult]:
         """A result for each form as it is ready, and later a better one for some."""
-        cpus = self.cpus() if len(forms) >= _WORTH_SHARING else []
         latest: dict[str, Outcome] = {}
         limit = float("inf")
-        with ExitStack() as stack:
-            measure = self._measure_here
+        for visit in range(1 + _REVISITS):
+            for outcome in self._visit(forms, is_revisit=visit > 0):
+                limit = min(limit, outcome.canary_limit)
+                name = outcome.result.form
+                latest[name] = _merge(latest.get(name), outcome, limit)
+                yield latest[name].result
+            disturbed = [form for form in forms if latest[form.name].worst_canary > limit]
+            if visit and len(disturbed) > 0.9 * len(forms):
+                break  # The neighbour is there to stay.
+            forms = disturbed
+
+    def _visit(self, forms: Sequence[Form], is_revisit: bool) -> Iterator[Outcome]:
+        batches = [forms[start : start + _BATCH] for start in range(0, len(forms), _BATCH)]
+        while batches:
+            # A hypervisor moves virtual CPUs about, so which of them share a core is asked again and again.
+            cpus = self.cpus() if len(batches) >= _WORTH_SHARING else [self.lane.cpu]
+            count = _ROUND * len(cpus)
+            taken, batches = batches[:count], batches[count:]
             if len(cpus) > 1:
-                from opbench.bench.lane_pool import LanePool
-
-                measure = stack.enter_context(closing(LanePool(self.options, cpus))).measure
-            for visit in range(1 + _REVISITS):
-                batches = [forms[start : start + _BATCH] for start in range(0, len(forms), _BATCH)]
-                for outcome in measure(batches, visit > 0):
-                    limit = min(limit, outcome.canary_limit)
-                    latest[outcome.result.form] = outcome = _merge(
-                        latest.get(outcome.result.form), outcome, limit
-                    )
-                    yield outcome.result
-                disturbed = [form for form in forms if latest[form.name].worst_canary > limit]
-                if visit and len(disturbed) > 0.9 * len(forms):
-                    break  # The neighbour is there to stay.
-                forms = disturbed
-
-    def _measure_here(self, batches: Sequence[Sequence[Form]], is_revisit: bool) -> Iterator[Outcome]:
-        for index, batch in enumerate(batches):
-            yield from self.lane.measure(batch, is_revisit and index == 0)
+                yield from self._pool.measure(taken, cpus, is_revisit)
+            else:
+                for index, batch in enumerate(taken):
+                    yield from self.lane.measure(batch, is_revisit and index == 0)
 
 
 def _merge(earlier: Outcome | None, later: Outcome, limit: float) -> Outcome:

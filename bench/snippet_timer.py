@@ -16,6 +16,8 @@ from opbench.targets.target import Target, unmet
 
 _WHOLE = 0.08
 """A helper that times within this of a whole number of cycles takes that number."""
+_ELIMINATED = 0.4
+"""A chain of helpers that runs this fast is held up only by the issue width."""
 
 
 class Cost(NamedTuple):
@@ -71,6 +73,8 @@ class SnippetTimer:
         if crosses:
             # Only the round trip can be timed. Each way takes a cycle or more, so two cycles split evenly.
             cost = Cost(1, is_whole and whole == 1, None if timing.is_quiet else doubt)
+        elif timing.cycles < _ELIMINATED:
+            cost = Cost(0, True, None if timing.is_quiet else doubt)
         else:
             cost = Cost(whole if is_whole else int(timing.cycles), is_whole, doubt and f"a helper: {doubt}")
         if not cost.doubt or self.harness.emulated:

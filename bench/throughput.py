@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from opbench.bench.snippet_timer import SnippetTimer
-from opbench.bench.timer import NOISY
+from opbench.bench.timer import NOISY, WARM_STRETCH
 from opbench.results.records import Throughput
 from opbench.snippets.snippet import Snippet, Strategy
 from opbench.snippets.subject import Subject
@@ -11,6 +11,8 @@ from opbench.targets.figure_names import name_of
 
 _TRAP_CYCLES = 300
 """No trip into a kernel or a hypervisor is faster."""
+_BUSY_CYCLES = 1.4
+"""A slower form leaves its units idle too often to be throttled."""
 _BREAKER_GAIN = 1.02
 """How much better a snippet with breakers must be to be preferred."""
 
@@ -21,7 +23,7 @@ def measure_throughput(timer: SnippetTimer, subject: Subject, snippets: Sequence
         trials, key=lambda x: x[1].cycles * (_BREAKER_GAIN if x[0].strategy is Strategy.BROKEN else 1)
     )
     # The winner is timed afresh, since the least of several noisy times is too low.
-    timing = timer.time(best, expected=trial.cycles)
+    timing = timer.time(best, trial.cycles, stretch=WARM_STRETCH if trial.cycles < _BUSY_CYCLES else 1)
     doubt = timing.doubt(timer.timer.precision.tolerance)
     if len(trials) > 1 and not all(rough.is_quiet for _, rough in trials):
         doubt = NOISY

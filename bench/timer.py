@@ -12,6 +12,8 @@ from opbench.bench.sampling import Order, Sample
 
 BODY_INSTRUCTIONS = 300
 """About how long a loop body is: its counter costs little, and it fits the µop cache."""
+WARM_STRETCH = 4
+"""Code that keeps wide units busy may be throttled for its first 15 µs, so its runs must outlast that."""
 NOISY = "the core was never quiet for long enough"
 EMULATED = "measured under an emulator"
 
@@ -71,9 +73,8 @@ class Timer:
             taken, saved = self._sample(program, count, precision.sample_cycles * stretch)
             samples += taken
             timing = self._summarize(samples, count, instances, saved)
-            if (
-                not timing.is_quiet
-                or timing.spread <= precision.tolerance / 2 * max(timing.cycles, 1) / stretch
+            if not timing.is_quiet or timing.spread <= precision.tolerance / 2 * max(timing.cycles, 1) / min(
+                stretch, 2
             ):
                 break
         used = [sample.canary for sample in samples if sample.canary <= self.canary.limit]

@@ -3,6 +3,7 @@
 import json
 import pickle
 import resource
+from functools import partial
 from typing import Any
 
 from opbench.bench import arena
@@ -22,7 +23,7 @@ class Worker:
         arena.map_fixed_blocks()
         arena.write_inputs(state, None)
         sync = arena.synchronizer(sync_code)
-        self._code = arena.CodeBuffer(MAX_CODE_BYTES, sync)
+        self._code = arena.CodeRing(MAX_CODE_BYTES, sync)
         self._sampler = Sampler(*(arena.CodeBuffer(len(code), sync).kernel(code) for code in (chain, canary)))
         return self._sampler.timer_step
 
@@ -33,9 +34,9 @@ class Worker:
         return self._sampler.ticks_per_second()
 
     def sample(self, code: bytes, state: bytes, memory: bytes | None, order: Order, saved_bytes: int) -> Any:
-        kernel = self._code.kernel(code)
+        place = partial(self._code.kernel, code)
         arena.write_inputs(state, memory)
-        return self._sampler.sample(kernel, order), arena.read_saved_state(saved_bytes).hex()
+        return self._sampler.sample(place(), order, place), arena.read_saved_state(saved_bytes).hex()
 
     def answer(self, request: bytes) -> bytes:
         method, *arguments = pickle.loads(request)

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from opbench.targets.model import Instruction
-from opbench.targets.registers import Register
 
 
 class Usage(NamedTuple):
@@ -15,13 +14,9 @@ class Usage(NamedTuple):
 
 def usage(code: Iterable[Instruction]) -> Usage:
     written = live = 0
-    for form, values in dict.fromkeys(code):
-        writes = 0
-        for operand, value in zip(form.operands, values, strict=True):
-            if isinstance(value, Register):
-                if operand.reads:
-                    live |= value.units & ~written
-                if operand.writes:
-                    writes |= value.units
-        written |= writes
+    for instruction in dict.fromkeys(code):
+        for register in instruction.reads():
+            live |= register.units & ~written
+        for register in instruction.writes():
+            written |= register.units
     return Usage(written | live, live)

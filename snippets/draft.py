@@ -98,8 +98,11 @@ class Draft:
         assert isinstance(value, Register)
         return value
 
-    def slots(self, memory: Operand, count: int, stride: int) -> list[Slot]:
-        """Up to `count` places for a memory operand, `stride` bytes apart."""
+    def slots(self, memory: Operand, count: int, stride: int, by_base: bool = False) -> list[Slot]:
+        """Up to `count` places for a memory operand, `stride` bytes apart.
+
+        They differ in their displacements if they can, unless `by_base` asks for a base register each.
+        """
         subject = self.subject
         base, displacement = subject.part(memory, Role.BASE), subject.part(memory, Role.DISPLACEMENT)
         if displacement and isinstance(given := subject.settings.get(displacement.name), int):
@@ -107,7 +110,7 @@ class Draft:
         if not stride or (base and base.writes):
             return [Slot({})]
         slots = [Slot({})]
-        for distance in range(stride, count * stride, stride):
+        for distance in () if by_base else range(stride, count * stride, stride):
             absolute = 0 if base else subject.pointer(memory)
             if not displacement or not (binding := self._displaced(displacement, absolute + distance)):
                 break
@@ -123,11 +126,7 @@ class Draft:
         for override in overrides:
             binding = {**binding, **override} if override else binding
         form = self.subject.form
-        values: list[Value] = [None] * len(form.operands)
-        for variable in form.variables:
-            for position in variable.positions:
-                values[position] = binding.get(variable.name)
-        return Instruction(form, tuple(values))
+        return Instruction(form, tuple(map(binding.get, form.variable_names)))
 
     def emit_instance(self, *overrides: Binding) -> Instruction:
         instance = self.instance(*overrides)

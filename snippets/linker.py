@@ -4,12 +4,14 @@ from opbench.snippets.draft import Draft, Slot, class_of
 from opbench.snippets.snippet import Action, Chain, Link, NoSnippetError, Strategy
 from opbench.snippets.subject import Subject
 from opbench.targets import layout
-from opbench.targets.idioms import Address, Code
+from opbench.targets.idioms import Address, Code, Reset
 from opbench.targets.model import Instruction, Kind, Operand, Role, Variable
 from opbench.targets.registers import GENERAL, VECTOR, Register, RegisterClass, units_of
+from opbench.targets.values import ZERO
 
 _TURNS = 16
 """Instances in a block that takes turns among addresses, or whose pointer walks."""
+_BASES = 3
 
 
 class Linker:
@@ -19,21 +21,24 @@ class Linker:
         self._draft = Draft(subject, wanted=source)
         self._links: list[Link] = []
         self._is_bound = subject.special.after_delays
+        self._uses_memory = False
         self._written_units = 0
 
     def chain(self) -> Chain:
         draft = self._draft
         slots = self._slots()
         count = _TURNS if draft.walkers() else len(slots)
-        for index in range(count):
-            start = len(draft.code)
-            slot = slots[index % len(slots)]
-            instance = draft.emit_instance(slot.binding)
-            self._written_units = units_of(instance.writes())
-            kept = self._close(instance, slot, rewind=count if index == count - 1 else 0)
-            written = units_of(register for emitted in draft.code[start:] for register in emitted.writes())
-            carried = draft.carried(instance, written)
-            draft.reset([x for x in carried if not (kept and x[1].aliases(kept))], kept)
+        ends = (self._source.primary.kind, self._destination.primary.kind)
+        if Kind.MEMORY in ends or draft.walkers() or self._subject.special.after:
+            for index in range(count):
+                self._turn(slots[index % len(slots)], rewind=count if index == count - 1 else 0)
+        else:
+            # The helpers are the same wherever the data lies.
+            self._turn(slots[0], rewind=0)
+            helpers = draft.code[1:]
+            for slot in slots[1:]:
+                draft.code += [draft.instance(slot.binding), *helpers]
+            self._links *= count
         is_linked = self._links or self._is_bound
         strategy = Strategy.DELAYED if self._delays else Strategy.LINKED if is_linked else Strategy.SELF
         result = draft.binding.get(self._destination.name)
@@ -42,7 +47,18 @@ class Linker:
             tuple(self._links),
             self._is_bound,
             result if isinstance(result, Register) else None,
+            ends.count(Kind.MEMORY) if self._uses_memory else 0,
         )
+
+    def _turn(self, slot: Slot, rewind: int) -> None:
+        """One instance, the way back to its input, and the breakers of every other chain."""
+        draft, start = self._draft, len(self._draft.code)
+        instance = draft.emit_instance(slot.binding)
+        self._written_units = units_of(instance.writes())
+        kept = self._close(instance, slot, rewind)
+        written = units_of(register for emitted in draft.code[start:] for register in emitted.writes())
+        carried = draft.carried(instance, written)
+        draft.reset([x for x in carried if not (kept and x[1].aliases(kept))], kept)
 
     def _slots(self) -> list[Slot]:
         """An update of memory waits for the last one there, so it moves on unless that is the chain."""
@@ -52,6 +68,9 @@ class Linker:
             is_update = memory.reads and memory.writes and memory.name != self._source.name
             stride = layout.PAGE_BYTES if self._subject.case.misalignment else max(8, memory.bits // 8)
             count = 1 if not is_update else 6 if self._subject.case.misalignment else _TURNS
+            # An address of three parts may take a cycle more, so one with an index gets no displacement.
+            if self._source is self._subject.part(memory, Role.INDEX):
+                return self._draft.slots(memory, min(count, _BASES), stride, by_base=True)
             slots = self._draft.slots(memory, count, stride)
             # With a base of its own for each place, a chain through the base would be cut.
             return slots[:1] if self._source.name in slots[-1].binding else slots
@@ -120,6 +139,10 @@ class Linker:
             return False
         if any(register.aliases(target) for helper in code for register in helper.reads()):
             self._refresh(target, keep=current)
+            if self._delays and not target.units & self._written_units:
+                # The delays would otherwise form a chain of their own through this helper.
+                reset = self._helpers.reset([Reset(target, ZERO, False)], current, self._draft.scratch)
+                self._draft.emit(reset, f"break the chain through {target}")
         self._record(Action.MOVE, target, current, code)
         return True
 
@@ -169,14 +192,17 @@ class Linker:
             if walk := subject.special.walks.get(base.name):
                 return Address(register, walk.offset - walk.step * just_used)
             if not register.units & self._written_units:
-                return Address(register, slot.displacement)
+                index = subject.part(memory, Role.INDEX)
+                offset = self._draft.register(index) if index and index is self._source else None
+                is_scalar = offset and offset.file == GENERAL
+                return Address(register, slot.displacement, offset if is_scalar else None)
         pointer = self._draft.scratch.pointer(self._carrier(GENERAL))
         return Address(pointer, subject.pointer(memory) - layout.POINTERS[0] + slot.displacement)
 
     def _load(self, instance: Instruction, slot: Slot) -> Register:
         memory = self._destination.primary
         address = self._address(memory, instance, slot, just_used=True)
-        self._is_bound = True
+        self._is_bound = self._uses_memory = True
         files = [class_of(self._source).file] if self._source.primary.registers else []
         for file in (*files, GENERAL):
             if memory.bits and self._helpers.carrier(file):
@@ -206,4 +232,4 @@ class Linker:
             stored = current
         address = self._address(memory, instance, slot, just_used=False)
         self._draft.emit(self._helpers.store(address, stored, memory.bits), f"store {memory.bits} bits")
-        self._is_bound = True
+        self._is_bound = self._uses_memory = True

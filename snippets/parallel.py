@@ -13,6 +13,7 @@ from opbench.targets.registers import SPECIAL, Register, units_of
 
 _MEMORY_COPIES = 12
 _FEW_COPIES = 6
+_MOST_LINES = 384
 _WALK = 64
 """Instances between rewinds of a pointer that walks."""
 
@@ -61,6 +62,9 @@ def _moved_memory(subject: Subject) -> Operand | None:
 def _patterns(subject: Subject) -> Iterator[Pattern]:
     memory = _moved_memory(subject)
     most = _MEMORY_COPIES
+    if subject.special.whole_lines:
+        yield Pattern(most, _MOST_LINES, layout.LINE_BYTES)
+        return
     if not memory or not (memory.reads or memory.writes):
         yield from (Pattern(copies) for copies in subject.idioms.copies)
         return
@@ -73,8 +77,7 @@ def _patterns(subject: Subject) -> Iterator[Pattern]:
         yield Pattern(most, most if memory.writes else 1, 2 * layout.LINE_BYTES)
     else:
         yield Pattern(most, slots, size)
-        if not (memory.reads and memory.writes):
-            yield Pattern(most)
+        yield Pattern(most)
         if memory.writes:
             yield Pattern(most, slots // 2, layout.LINE_BYTES)
 

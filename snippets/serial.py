@@ -1,10 +1,12 @@
 """Latency snippets: copies of a form in which one input waits for one output, and nothing else waits."""
 
+from dataclasses import replace
+
 from opbench.snippets.draft import Draft, class_of
 from opbench.snippets.linker import Linker
 from opbench.snippets.snippet import Chain, NoSnippetError, Strategy
 from opbench.snippets.subject import Subject
-from opbench.targets.model import Kind, Role, Variable
+from opbench.targets.model import Instruction, Kind, Role, Variable
 from opbench.targets.registers import SPECIAL, Register, units_of
 from opbench.targets.values import word
 
@@ -24,6 +26,15 @@ def serial_snippet(subject: Subject, source: Variable, destination: Variable, de
         except NoSnippetError:
             pass
     return Linker(subject, source, destination, delays).chain()
+
+
+def spaced(chain: Chain, nop: Instruction, count: int) -> Chain:
+    """The same chain with that many NOPs for each instance."""
+    snippet = chain.snippet
+    turn = -(-len(snippet.code) // snippet.instances)
+    starts = range(0, len(snippet.code), turn)
+    code = tuple(x for start in starts for x in (*snippet.code[start : start + turn], *[nop] * count))
+    return replace(chain, snippet=replace(snippet, code=code, strategy=Strategy.SPACED))
 
 
 def overwritten_outputs(subject: Subject) -> list[Variable]:

@@ -19,6 +19,7 @@ class Strategy(StrEnum):
     CHASE = "each load gives the next one's address"
     LINKED = "helpers lead from the output to the input"
     DELAYED = "helpers lead slowly from the output to the input"
+    SPACED = "NOPs keep the links of the chain from queueing up"
     PARALLEL = "independent copies"
     BROKEN = "copies with breakers between them"
     RECIPE = "a block of its own"
@@ -69,3 +70,5 @@ class Chain:
     """The chain also passes through something whose cost cannot be measured alone."""
     result: Register | None = None
     """Where the last instance leaves its output."""
+    transfers: int = 0
+    """How many helper loads and stores lie on the chain, for each instance."""

@@ -91,6 +91,8 @@ class Special:
     """The result passes through `after`, so a latency is an upper bound."""
     loads_pointer: bool = False
     """Copies a whole address from memory to its destination, so it can chase a pointer."""
+    whole_lines: bool = False
+    """Works on a whole cache line, so copies hold each other up unless each has its own."""
     traps: bool = False
     """A hypervisor or the kernel may take over and emulate it."""
     aligned_only: str | None = None
@@ -102,6 +104,13 @@ class Helpers:
 
     They must come from the form's own vector domain, and need no feature that the form does not.
     """
+
+    def alternative(self) -> "Helpers | None":
+        """Other instructions for the same jobs, from the other vector domain.
+
+        Cores differ in which domain a form is in, and in which helpers get in its way.
+        """
+        return None
 
     def carrier(self, file: str, bits: int = 0) -> RegisterClass | None:
         """The class that a chain uses for a stop in this file, able to hold `bits` of memory."""
@@ -164,6 +173,10 @@ class Idioms:
     def displacement(self, form: Form, operand: Operand, distance: int) -> int | None:
         """The value of a displacement that reaches this many bytes, if there is one."""
         return distance if operand.immediate and distance in operand.immediate.allowed else None
+
+    def mode(self, form: Form) -> str | None:
+        """The state that the form puts the core in, if running it beside a form of another costs extra."""
+        return None
 
     def root(self, register: Register) -> Register:
         """The register whose content is set when this one is to be."""

@@ -122,6 +122,20 @@ class Form:
             groups.setdefault(primaries[operand.name], []).append(position)
         return tuple(self._variable(positions) for positions in groups.values())
 
+    @cached_property
+    def variable_names(self) -> tuple[str, ...]:
+        """For each operand, the name of its variable."""
+        names = {position: variable.name for variable in self.variables for position in variable.positions}
+        return tuple(names[position] for position in range(len(self.operands)))
+
+    @cached_property
+    def read_positions(self) -> tuple[int, ...]:
+        return tuple(at for at, operand in enumerate(self.operands) if operand.reads and operand.registers)
+
+    @cached_property
+    def written_positions(self) -> tuple[int, ...]:
+        return tuple(at for at, operand in enumerate(self.operands) if operand.writes and operand.registers)
+
     def _variable(self, positions: list[int]) -> Variable:
         operands = [self.operands[position] for position in positions]
         return Variable(
@@ -158,9 +172,7 @@ class Instruction(NamedTuple):
         return self.values[self.form.positions[operand]]
 
     def reads(self) -> list[Register]:
-        pairs = zip(self.form.operands, self.values, strict=True)
-        return [value for operand, value in pairs if operand.reads and isinstance(value, Register)]
+        return [value for at in self.form.read_positions if isinstance(value := self.values[at], Register)]
 
     def writes(self) -> list[Register]:
-        pairs = zip(self.form.operands, self.values, strict=True)
-        return [value for operand, value in pairs if operand.writes and isinstance(value, Register)]
+        return [value for at in self.form.written_positions if isinstance(value := self.values[at], Register)]

@@ -1,12 +1,12 @@
 """The instructions that close and break chains on x86-64."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from opbench.targets.idioms import Address, Code, Helpers, Reset, Scratch
 from opbench.targets.model import Instruction
 from opbench.targets.registers import FLAGS, GENERAL, PREDICATE, VECTOR, Register, RegisterClass
-from opbench.targets.values import filled
+from opbench.targets.values import ZERO, filled
 from opbench.targets.x86_64 import registers as r
 from opbench.targets.x86_64 import x87
 from opbench.targets.x86_64.build import make
@@ -25,6 +25,11 @@ class X86Helpers(Helpers):
     mask_suffix: str
     condition: str
     """A condition on one of the other flags that the form really computes."""
+    plain_moves: bool = False
+    """Copy with `mov`, which the renamer may eliminate. It then takes no port from the form."""
+
+    def alternative(self) -> Helpers:
+        return replace(self, floating=not self.floating, plain_moves=True)
 
     def carrier(self, file: str, bits: int = 0) -> RegisterClass | None:
         if file == GENERAL and bits <= 64:
@@ -65,8 +70,9 @@ class X86Helpers(Helpers):
         ]
 
     def _copy(self, destination: Register, source: Register) -> Code | None:
-        """Never a plain move, whose cost depends on whether the renamer eliminates it."""
-        if destination.file == GENERAL:
+        if destination.file == GENERAL and self.plain_moves:
+            return [make("mov reg64, reg64", view(destination, 64), view(source, 64))]
+        if destination.file == GENERAL:  # Unlike a move's, its cost is the same every time.
             return [make("movsxd reg64, reg32", view(destination, 64), view(source, 32))]
         if destination.file == MMX:
             return [make("pshufw mm, mm, imm8", destination, source, _IN_PLACE)]
@@ -77,12 +83,10 @@ class X86Helpers(Helpers):
         kind, source = _VECTOR_NAMES[destination.bits], view(source, destination.bits)
         if not self.floating:
             return [self._vector(f"pshufd {kind}, {kind}, imm8", destination, source, _IN_PLACE)]
+        # Not a shuffle: AMD's cores run even `shufps` in the integer domain.
         if self.vex:
-            return [
-                self._vector(f"shufps {kind}, {kind}, {kind}, imm8", destination, source, source, _IN_PLACE)
-            ]
-        shuffle = make("shufps xmm, xmm, imm8", destination, destination, _IN_PLACE)
-        return [shuffle] if destination is source else [make("movaps xmm, xmm", destination, source), shuffle]
+            return [self._logic("or", destination, source, first=source)]
+        return [make("movaps xmm, xmm", destination, source), self._logic("or", destination, destination)]
 
     def _vector(self, name: str, *operands: Register | int | Address) -> Instruction:
         """An SSE instruction, in the encoding that suits the form and reaches these registers."""
@@ -107,12 +111,14 @@ class X86Helpers(Helpers):
             return x87.tie(destination, source) if file == X87 else None
         return [flip, flip]
 
-    def _logic(self, operation: str, destination: Register, source: Register) -> Instruction:
+    def _logic(
+        self, operation: str, destination: Register, source: Register, first: Register | None = None
+    ) -> Instruction:
         kind = _VECTOR_NAMES[destination.bits]
         mnemonic = f"{operation}ps" if self.floating else f"p{operation}"
         if not {destination, source} <= set(r.VECTORS[destination.bits].registers) or kind == "zmm":
             mnemonic = f"p{operation}d"  # The only one that AVX-512's foundation has.
-        operands = (destination, destination, source) if self.vex else (destination, source)
+        operands = (destination, first or destination, source) if self.vex else (destination, source)
         return self._vector(f"{mnemonic} {', '.join([kind] * len(operands))}", *operands)
 
     def delay(self, register: Register, scratch: Scratch) -> Code | None:
@@ -147,6 +153,10 @@ class X86Helpers(Helpers):
                 code.append(make("clc"))
             elif keep is r.CARRY:
                 code.append(make("inc reg32", scratch.temporary(r.GPR[32], "breaker")))
+            elif keep is None and any(reset.register is r.CARRY for reset in resets):
+                # Published throughputs break the carry's chain so, and ours are compared with those.
+                constant = scratch.constant(r.GPR[64], ZERO)
+                code.append(make("test reg64, reg64", constant, constant))
             else:
                 code.append(_zero(scratch.temporary(r.GPR[32], "breaker")))
         return code

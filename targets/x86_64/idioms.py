@@ -10,7 +10,7 @@ from opbench.targets.registers import FLAGS, GENERAL, VECTOR, Register, units_of
 from opbench.targets.values import ZERO, Content, floating, word
 from opbench.targets.x86_64 import specials, x87
 from opbench.targets.x86_64.helpers import X86Helpers
-from opbench.targets.x86_64.registers import REGISTERS, X87, view
+from opbench.targets.x86_64.registers import MMX, REGISTERS, X87, view
 
 _CONDITIONS = {iced.RflagsBits.ZF: "e", iced.RflagsBits.SF: "s", iced.RflagsBits.OF: "o"}
 _MOVES_BITS = re.compile(
@@ -18,9 +18,17 @@ _MOVES_BITS = re.compile(
 )
 # Their result has another type than their input, and 0 is the one value that is the same in all.
 _CHANGES_TYPE = re.compile(r"v?(cvt|cmp|getexp|fixupimm|dpbf16)")
+_SCALAR_CONVERSION = re.compile(r"v?cvt(\w+2s[hsd]|pi2ps)$")
 _WIDE_MASKS = {"avx512bw", "avx512_vbmi", "avx512_vbmi2", "avx512_bitalg", "avx512_fp16"}
 # The only extensions with 256-bit forms that a CPU without AVX2's integer helpers can have.
 _BEFORE_AVX2 = {"avx", "f16c", "fma", "fma4", "xop"}
+
+
+def _is_merged_into(form: Form, operand: Operand) -> bool:
+    """A scalar conversion keeps this operand's upper part, and AMD's cores do not wait for a known zero."""
+    return bool(_SCALAR_CONVERSION.match(form.mnemonic)) and operand.name == (
+        "op2" if "op3" in form.positions else "op1"
+    )
 
 
 class X86Idioms(Idioms):
@@ -51,13 +59,24 @@ class X86Idioms(Idioms):
         if file == FLAGS:
             return ZERO
         if form.element_bits and (file == VECTOR or operand.kind is Kind.MEMORY):
-            return ZERO if _CHANGES_TYPE.match(form.mnemonic) else floating(1.0, form.element_bits)
+            is_zero = _CHANGES_TYPE.match(form.mnemonic) and not _is_merged_into(form, operand)
+            return ZERO if is_zero else floating(1.0, form.element_bits)
         return word(1, operand.bits) if operand.bits in (16, 32) else word(1)
 
     def is_floating(self, form: Form, operand: Operand) -> bool:
         holds_data = operand.kind is Kind.MEMORY or (operand.registers and operand.registers.file == VECTOR)
         computes = form.element_bits and not _MOVES_BITS.match(form.mnemonic)
         return bool(holds_data and computes and operand.role is not Role.INDEX)
+
+    def mode(self, form: Form) -> str | None:
+        classes = [operand.registers for operand in form.operands if operand.registers]
+        if stacked := {registers.file for registers in classes} & {MMX, X87}:
+            return min(stacked)
+        bits = max((x.registers[0].bits for x in classes if x.file == VECTOR), default=0)
+        if bits > 128:
+            return "wide AVX"
+        # 128-bit VEX forms leave the upper halves clean, so they go with either kind.
+        return "SSE" if bits and not form.mnemonic.startswith("v") else None
 
     def root(self, register: Register) -> Register:
         return view(register, 64) if register.file == GENERAL else register

@@ -88,6 +88,18 @@ def _stack(form: Form, **contents: Content) -> Special:
     return Special(cases=(Case(contents=contents),), walks={"rsp": Walk(step, min(step, 0))})
 
 
+def _shift(form: Form) -> Special:
+    count = "op3" if "op3" in form.positions else "op2"
+    # A count of zero leaves the flags as they were, which a core may bet against and pay for.
+    return Special(cases=(Case(contents={count: word(1)}), Case("count 0", {count: ZERO})))
+
+
+def _selector(operand: str) -> Special:
+    return Special(
+        cases=(Case(contents={operand: _USER_DATA_SELECTOR}), Case("null selector", {operand: ZERO}))
+    )
+
+
 def _gather(form: Form) -> Special:
     return _holding(op3=ONES) if "op3" in form.positions else Special()
 
@@ -149,8 +161,7 @@ _ROWS: dict[str, Special | Callable[[Form], Special]] = {
     r"pdep|pext": Special(cases=(Case(contents={"op3": word(1)}), Case("slow values", {"op3": ONES}))),
     r"bs[fr]": _holding(op2=word(0x100, 16)),
     r"bt[crs]? mem\d+, reg\d+": _holding(op2=word(1)),
-    r"(sh[lr]|sar|r[oc][lr]) \w+, cl": _holding(op2=word(1)),
-    r"sh[lr]d \w+, \w+, cl": _holding(op3=word(1)),
+    r"(sh[lr]d?|sar|r[oc][lr]) [\w, ]+, cl": _shift,
     r"lea": _address_shapes,
     r"mov reg(64|32), mem\d+|movsxd reg64, mem32": Special(loads_pointer=True),
     r"rep(n?e)?": _repeated,
@@ -168,15 +179,17 @@ _ROWS: dict[str, Special | Callable[[Form], Special]] = {
     r"loop(n?e)?": lambda form: Special(cases=branches.loop(_counter(form), form.mnemonic)),
     r"call": Special(cases=branches.CALL),
     r"ret": Special(cases=branches.RETURN),
-    r"lar|lsl|mov sreg": _holding(op2=_USER_DATA_SELECTOR),
-    r"ver[rw]": _holding(op1=_USER_DATA_SELECTOR),
+    r"lar|lsl": _selector("op2"),
+    r"ver[rw]": _selector("op1"),
+    r"mov sreg": _holding(op2=_USER_DATA_SELECTOR),
+    r"clflush(opt)?|clwb|cldemote": Special(whole_lines=True),
     r"lss": Special(cases=(Case(contents={"op2": word(0x2B, 16)}),), no_latency=_STATE),
     r"v?ldmxcsr": _holding(op1=word(0x1F80, 32)),
     r"fldcw": _holding(op1=word(0x37F, 16)),
     r"f?x(save|rstor)\w*|frstor|fn(save|stenv|init)|fldenv|f(in|de)cstp|vzero\w+": _processor_state,
     r"cpuid|xgetbv|rdpru|rdtscp?|rdrand|rdseed|pause|s[gil]dt|smsw|str": _query,
     r"(rd|wr)pkru": partial(_query, traps=False),
-    r"clzero": _holding(rax=word(layout.POINTERS[0])),
+    r"clzero": _holding(rax=word(layout.POINTERS[0]), eax=word(layout.POINTERS[0])),
     r"movdir64b": Special(cases=(Case(contents={"op1": word(layout.POINTERS[1])}),)),
 }
 # A row matches whole words from the mnemonic on. `rep` counts as the mnemonic; the other prefixes do not.

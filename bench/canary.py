@@ -27,7 +27,7 @@ class Canary:
 
     def __init__(self, runner: Runner, cpu_model: str) -> None:
         self._least_rate = runner.harness.least_nop_rate
-        self._is_whole = runner.harness.whole_nop_rate
+        self._is_whole = runner.harness.canary is None
         self._better: list[float] = []
         self.file = _cache_file(cpu_model)
         self.baseline: float | None = None

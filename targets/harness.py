@@ -36,8 +36,8 @@ class Harness(ABC):
     nop: Instruction
     least_nop_rate: int = 1
     """No core with these features runs fewer NOPs a cycle, unless it shares them with a neighbour."""
-    whole_nop_rate: bool = True
-    """A core that is left alone runs a whole number of them a cycle."""
+    canary: Instruction | None = None
+    """Runs in the canary in place of NOPs, where no steady, whole number of those a cycle can be expected."""
     state_bytes: int
     """How much of `layout.STATE_OUT` a run writes."""
 

@@ -99,9 +99,9 @@ def _loop_in_memory(body: bytes) -> bytes:
 class Aarch64Harness(Harness):
     sync_code = system.synchronize_code()
     cycle = make("add reg64, reg64, reg64", _X0, _X0, _X1)
-    # Not a real NOP: Neoverse cores fuse those in pairs, at a rate that depends on what the µop cache holds.
-    nop = make("add reg64, reg64, reg64", _X0, _X1, _X2)
-    whole_nop_rate = False
+    nop = make("nop")
+    # Some Neoverse cores fuse NOPs, so their rate is no whole number and may follow the µop cache's state.
+    canary = make("add reg64, reg64, reg64", _X0, _X1, _X2)
 
     def __init__(self, probe: Probe) -> None:
         capabilities = Capabilities(probe)
@@ -112,7 +112,7 @@ class Aarch64Harness(Harness):
         self._state = StateLayout(self.vector_bits)
         self.state_bytes = self._state.size
         self._prologue, self._epilogue = _prologue(self._state), _epilogue(self._state)
-        self._padding = encode(make("nop"))
+        self._padding = encode(self.nop)
 
     def frame(self, body: bytes, touched_units: int, live_units: int) -> bytes:
         counter = next((x for x in reversed(GENERALS) if not x.units & touched_units), None)

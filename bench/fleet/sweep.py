@@ -30,6 +30,8 @@ def sweep_fleet(open_cluster: OpenCluster, job: Job, each_host: bool, timeout: f
         store.runs()  # A store that cannot be used is found out before any machine is woken.
         coordinator = Coordinator(job, each_host, timeout, store, report)
         stopped_by = asyncio.run(_sweep(open_cluster, coordinator, report))
+        if stopped_by:
+            signal.signal(signal.SIGINT, signal.SIG_IGN)  # All that is left is to say what was kept.
         stored = {run.id: run for run in store.runs()}
         runs = [stored[group.id] for group in coordinator.groups.values() if group.id in stored]
     return Outcome(runs, 128 + stopped_by if stopped_by else int(report.has_failure))

@@ -9,7 +9,7 @@ from opbench.snippets.subject import Subject
 from opbench.targets import layout
 from opbench.targets.idioms import Code, Reset
 from opbench.targets.model import Instruction, Operand, Role, Value, Variable
-from opbench.targets.registers import SPECIAL, Register, RegisterClass
+from opbench.targets.registers import GENERAL, SPECIAL, Register, RegisterClass
 from opbench.targets.values import Content, word
 
 Binding = Mapping[str, Value]
@@ -22,8 +22,8 @@ class Slot(NamedTuple):
     """One of several places for a memory operand."""
 
     binding: Binding
-    displacement: int = 0
-    """Bytes from its base."""
+    displacement: int | None = 0
+    """Bytes from its base, if that is known."""
 
 
 class Draft:
@@ -106,7 +106,7 @@ class Draft:
         subject = self.subject
         base, displacement = subject.part(memory, Role.BASE), subject.part(memory, Role.DISPLACEMENT)
         if displacement and isinstance(given := subject.settings.get(displacement.name), int):
-            return [Slot({}, given if self._displaced(displacement, given) else 0)]
+            return [Slot({}, given if self._displaced(displacement, given) else None)]
         if not stride or (base and base.writes):
             return [Slot({})]
         slots = [Slot({})]
@@ -115,7 +115,7 @@ class Draft:
             if not displacement or not (binding := self._displaced(displacement, absolute + distance)):
                 break
             slots.append(Slot(binding, distance))
-        if len(slots) == 1 and base and not subject.fixed(base):
+        if len(slots) == 1 and base and not subject.fixed(base) and class_of(base).file == GENERAL:
             for distance in range(stride, min(count, _MOST_BASES) * stride, stride):
                 pointer = self.scratch.constant(class_of(base), word(subject.pointer(memory) + distance))
                 slots.append(Slot({base.name: pointer}))

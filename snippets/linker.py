@@ -185,6 +185,8 @@ class Linker:
 
     def _address(self, memory: Operand, instance: Instruction, slot: Slot, just_used: bool) -> Address:
         """Where the data lies that the instance has just used, or that the next one will."""
+        if slot.displacement is None:
+            raise NoSnippetError("no helper instruction can follow this displacement")
         subject = self._subject
         base = subject.part(memory, Role.BASE)
         register = instance.values[base.positions[0]] if base else None

@@ -1,0 +1,1 @@
+"""Runs and times a user's code in a sandbox."""

@@ -1,0 +1,65 @@
+"""What the parent tells the sandbox, and what it may hear back."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from opbench.snippets.sources.source import Patch, Region
+from opbench.targets.layout import STATE_IN
+from opbench.targets.user_code import GuardSlots
+from opbench.targets.values import Content
+
+GUARD_DATA = STATE_IN + 0x10_0000
+GUARD_SLOTS = GuardSlots(*range(GUARD_DATA, GUARD_DATA + 32, 8))
+
+
+class Confinement(NamedTuple):
+    """The same for every snippet."""
+
+    guard: bytes
+    handler_offset: int
+    pc_offset: int
+    audit_arch: int
+    calls: Mapping[str, int]
+    guard_calls: Mapping[str, tuple[int, ...]]
+    sync_code: bytes
+    state_bytes: int
+
+
+class Stage(NamedTuple):
+    """What surrounds a program while it runs."""
+
+    address: int
+    """Of its code."""
+    places: int
+    """At how many addresses its code may run."""
+    body_offset: int
+    copy_bytes: int
+    regions: tuple[Region, ...]
+    patches: tuple[Patch, ...]
+    fill: Content
+    fill_by_offset: Mapping[int, Content]
+    """By the offset, within its copy, of the instruction that touches the page first."""
+    most_pages: int
+    restarts: int = 1
+    """A run is this many runs, each from the starting values."""
+
+
+class Trap(NamedTuple):
+    """A signal that stopped the code."""
+
+    signal: int
+    code: int
+    address: int
+    pc: int
+    offset: int
+    """Of the instruction from the start of the loop body, or -1 if it lies before that or elsewhere."""
+    call: int
+    """The system call's number, for SIGSYS."""
+    out_of_pages: int
+    """1 if the address could have been mapped, but for the limit."""
+
+
+class TrapError(Exception):
+    def __init__(self, trap: Trap) -> None:
+        super().__init__(trap)
+        self.trap = trap

@@ -1,0 +1,177 @@
+"""Finds starting values with which a block runs, keeps its pointers near home, and times it."""
+
+import signal
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+from opbench.bench.runner import FaultError, Program
+from opbench.bench.timer import BODY_INSTRUCTIONS, Timer, Timing
+from opbench.bench.usercode import faults
+from opbench.bench.usercode.job import Stage, Trap, TrapError
+from opbench.bench.usercode.runner import OutOfTimeError, SandboxRunner
+from opbench.snippets.blocks import body
+from opbench.snippets.blocks.block import Block
+from opbench.snippets.blocks.seeds import Seeds, address_sources, seeds_to_try
+from opbench.snippets.blocks.straighten import follow_branches
+from opbench.snippets.dataflow import Usage, usage
+from opbench.snippets.sources.source import CODE_ROOM, IMAGE
+from opbench.targets.errors import InputError, OpbenchError
+from opbench.targets.registers import GENERAL, Register, units_of
+from opbench.targets.target import Target
+
+_PLACES = 4
+_MARK = bytes.fromhex("5ac396e17b2dd487")
+_NEAR_PAGES = 40
+"""More than this may not fit the first-level TLB."""
+_NEAR_BYTES = 0x5000
+"""How far the pointers may walk in all, within one loop body."""
+_LEAST_COPIES = 25
+
+
+class Reach(NamedTuple):
+    """How far a run goes before it starts again from the starting values."""
+
+    restarts: int
+    most_copies: int
+    most_pages: int
+    doubt: str | None = None
+
+
+_REACHES = (
+    Reach(1, BODY_INSTRUCTIONS, _NEAR_PAGES),
+    Reach(12, 24, _NEAR_PAGES),
+    Reach(12, 24, faults.MOST_PAGES, "its addresses spread over many pages, so it may wait for the TLB"),
+    Reach(256, 2, faults.MOST_PAGES, "it survives only a few passes, too few to reach a steady pace"),
+)
+
+
+@dataclass(frozen=True)
+class Measurement:
+    block: Block
+    """As it ran, with its `steps`, `dependencies` and `chains`."""
+    timing: Timing
+    """For one pass."""
+    doubt: str | None
+    notes: tuple[str, ...]
+
+
+class BlockMeter:
+    def __init__(self, target: Target, runner: SandboxRunner, timer: Timer, timeout: float) -> None:
+        assert target.idioms
+        self._target, self._idioms = target, target.idioms
+        self._runner, self._timer, self._timeout = runner, timer, timeout
+
+    def measure(self, block: Block) -> Measurement:
+        """Raises OpbenchError, with the reason, if it will not run."""
+        self._runner.seconds_left = self._timeout
+        first: Trap | None = None
+        try:
+            # Short runs are the last resort, after every guess at the values.
+            for reaches in (_REACHES[:2], _REACHES[2:3], _REACHES[3:]):
+                for seeds in seeds_to_try(block, self._idioms):
+                    for reach in reaches:
+                        try:
+                            return self._attempt(block, seeds, reach)
+                        except TrapError as error:
+                            trap = error.trap
+                        if not faults.depends_on_values(trap):
+                            raise self._failure(
+                                first if first and trap.signal != signal.SIGALRM else trap, block
+                            )
+                        first = trap if not first or first.out_of_pages else first
+                        if 0 <= trap.offset < len(block.code) and not trap.out_of_pages:
+                            break  # Its first pass would fail however short the run.
+        except OutOfTimeError:
+            raise OpbenchError(faults.out_of_time(self._timeout)) from None
+        except FaultError as error:
+            raise OpbenchError(str(error)) from None
+        assert first
+        raise self._failure(first, block)
+
+    def _failure(self, trap: Trap, block: Block) -> OpbenchError:
+        return OpbenchError(faults.describe(trap, block, self._runner.harness.features, self._timeout))
+
+    def _attempt(self, block: Block, seeds: Seeds, reach: Reach) -> Measurement:
+        copies = max(1, min(round(BODY_INSTRUCTIONS / len(block.steps)), reach.most_copies))
+        strides = self._strides(block, seeds, reach)
+        walk = sum(map(abs, strides.values()))
+        if walk:
+            copies = min(copies, max(_NEAR_BYTES // walk, _LEAST_COPIES))
+        ran = follow_branches(self._target, block, partial(self._is_taken, seeds, reach, copies))
+        rewind = body.rewinding(block, strides, copies)
+        timing = self._timer.time(self._stage(ran, seeds, reach, copies, rewind), copies * reach.restarts)
+        notes = [*ran.notes, *filter(None, [seeds.note])]
+        doubt = timing.doubt(self._timer.precision.tolerance)
+        if rewind:
+            names = ", ".join(register.name for register in strides)
+            notes.append(f"{names} went back to the start every {copies} passes, to stay in the cache")
+        return Measurement(ran, timing, reach.doubt or doubt, tuple(notes))
+
+    def _stage(
+        self,
+        block: Block,
+        seeds: Seeds,
+        reach: Reach,
+        copies: int,
+        tail: bytes = b"",
+        watched: int | None = None,
+    ) -> Program:
+        """The block in its timing loop. Also sets the stage for it."""
+        annotations, used = block.source.annotations, _usage(self._target, block)
+        offset = self._runner.harness.frame(_MARK, *used).index(_MARK)
+        address = annotations.address or IMAGE - CODE_ROOM
+        code = body.repeated(block, copies, address + offset)
+        if watched is not None:
+            code = body.watching(block, watched, code)
+        self._runner.stage = Stage(
+            address=address,
+            places=1 if body.has_fixed_place(block) else _PLACES,
+            body_offset=offset,
+            copy_bytes=len(block.code),
+            regions=annotations.regions,
+            patches=block.source.patches,
+            fill=seeds.memory,
+            fill_by_offset=seeds.memory_by_offset,
+            most_pages=reach.most_pages,
+            restarts=reach.restarts,
+        )
+        return self._runner.program(code + tail, used, seeds.registers, annotations.memory)
+
+    def _strides(self, block: Block, seeds: Seeds, reach: Reach) -> dict[Register, int]:
+        """The registers behind an address that move by the same distance in every pass."""
+        roots = {x.root for x in block.live_in if x.file == GENERAL} & {x.root for x in block.live_out}
+        roots &= address_sources(block)
+        if not roots or block.source.annotations.instances is not None:
+            return {}
+        states = self._runner.trace(self._stage(block, seeds, reach._replace(restarts=1), 1), (2, 3, 4))
+        found = {}
+        for register in map(self._target.registers.__getitem__, sorted(roots)):
+            a, b, c = (int.from_bytes(self._runner.harness.content_of(register, x), "little") for x in states)
+            if b - a == c - b != 0:
+                found[register] = b - a
+        return found
+
+    def _is_taken(self, seeds: Seeds, reach: Reach, copies: int, block: Block, index: int) -> bool:
+        """Watches a late pass, since the first may be unlike the rest."""
+        try:
+            self._runner.trace(
+                self._stage(block, seeds, reach._replace(restarts=1), copies + 1, watched=index), (1,)
+            )
+        except TrapError as error:
+            if error.trap.offset != copies * len(block.code) + block.steps[index].end:
+                raise
+            return False
+        return True
+
+
+def _usage(target: Target, block: Block) -> Usage:
+    """The loop counts in a register that is not marked as touched."""
+    used = usage(step.instruction for step in block.steps)
+    counter = block.source.annotations.loop_register
+    if counter is None:
+        return used
+    if any(counter.aliases(register) for register in block.live_out):
+        raise InputError(f"the snippet writes {counter.name}, which is its LOOP-REGISTER")
+    others = units_of(x for x in target.registers.values() if x.file == GENERAL and x.root != counter.root)
+    return used._replace(touched_units=others)

@@ -1,0 +1,65 @@
+"""Turns a block and its measurement into the record that is printed."""
+
+from dataclasses import replace
+
+from opbench.bench.usercode.meter import Measurement
+from opbench.results.records import Status
+from opbench.results.snippet_records import (
+    CarriedChain,
+    ChainLink,
+    InstructionRun,
+    LiveRegister,
+    SnippetResult,
+)
+from opbench.snippets.blocks.block import Block
+from opbench.snippets.blocks.steps import Course
+from opbench.targets.registers import Register
+
+_DIGITS = 4
+
+
+def failed(name: str, reason: str, block: Block | None = None) -> SnippetResult:
+    return replace(
+        _described(block) if block else SnippetResult(name=name, status=Status.FAILED), reason=reason
+    )
+
+
+def measured(measurement: Measurement) -> SnippetResult:
+    block, timing = measurement.block, measurement.timing
+    instances, count = block.source.annotations.instances, block.instructions_run
+    return replace(
+        _described(block),
+        status=Status.MEASURED,
+        cycles=round(timing.cycles, _DIGITS),
+        spread=round(timing.spread, _DIGITS),
+        stable=measurement.doubt is None,
+        note=measurement.doubt,
+        samples=timing.samples,
+        ipc=round(count / timing.cycles, _DIGITS) if count and timing.cycles > 10**-_DIGITS else None,
+        cycles_per_instance=round(timing.cycles / instances, _DIGITS) if instances else None,
+        changes=measurement.notes,
+    )
+
+
+def _described(block: Block) -> SnippetResult:
+    instructions = tuple(
+        InstructionRun(x.offset, x.code.hex(), x.text, x.instruction.form.name, x.course is Course.SKIPPED)
+        for x in block.steps
+    )
+    return SnippetResult(
+        name=block.source.name,
+        status=Status.FAILED,
+        instances=block.source.annotations.instances,
+        changes=block.notes,
+        disassembly="\n".join(x.text for x in instructions if not x.skipped),
+        instructions=instructions,
+        live_in=tuple(map(_live, block.live_in)),
+        live_out=tuple(map(_live, block.live_out)),
+        chains=tuple(
+            CarriedChain(x.through, tuple(ChainLink(*link) for link in x.links)) for x in block.chains
+        ),
+    )
+
+
+def _live(register: Register) -> LiveRegister:
+    return LiveRegister(register.name, register.dwarf, register.bits, register.offset)

@@ -1,0 +1,165 @@
+"""Chooses what a snippet's registers and memory start with, where no annotation says."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from opbench.snippets.blocks.block import Block
+from opbench.snippets.blocks.dependencies import Location, feeds
+from opbench.targets.idioms import Case, Idioms
+from opbench.targets.model import Kind, Role
+from opbench.targets.registers import GENERAL, VECTOR, Register
+from opbench.targets.values import ZERO, Content, floating, word
+
+THREAD_POINTER = 0x6700_0800
+_STACK = 0x6600_0F00
+_FIRST_POINTER = 0x6800_0000
+_POINTER_SPACING = 0x41_0000
+_LOADED_POINTER = 0x6500_0200
+_INDEX = 0x400
+"""Keeps every alignment, and stays positive while a loop body counts it down."""
+
+
+class Seeding(NamedTuple):
+    """One way to guess. They are tried in turn until the snippet runs."""
+
+    all_pointers: bool = False
+    memory: Content = word(_LOADED_POINTER)
+    other_stack_skew: bool = False
+
+
+_SEEDINGS = (
+    Seeding(),
+    Seeding(all_pointers=True),
+    Seeding(other_stack_skew=True),
+    # Neither half is zero, for 32-bit divisors and offsets.
+    Seeding(memory=word(_LOADED_POINTER + (0x40 << 32))),
+    Seeding(all_pointers=True, memory=word(_LOADED_POINTER + (0x40 << 32)), other_stack_skew=True),
+    Seeding(memory=word(1)),
+    Seeding(all_pointers=True, memory=ZERO),
+    Seeding(all_pointers=True, memory=b"\x01"),
+)
+
+
+@dataclass(frozen=True)
+class Seeds:
+    registers: Mapping[Register, Content]
+    memory: Content
+    """What fills a page that is mapped on demand."""
+    memory_by_offset: Mapping[int, Content]
+    """What fills it instead, if the step at this offset is the first to touch it."""
+    note: str | None = None
+
+
+def seeds_to_try(block: Block, idioms: Idioms) -> Iterator[Seeds]:
+    annotations, tried = block.source.annotations, []
+    for seeding in _SEEDINGS:
+        seeds = _seeds(block, idioms, seeding, annotations.registers)
+        if seeds not in tried:
+            tried.append(seeds)
+            yield seeds
+        if seeding is _SEEDINGS[0] and annotations.unsigned_registers != annotations.registers:
+            seeds = _seeds(block, idioms, seeding, annotations.unsigned_registers)
+            yield replace(seeds, note="DEFREG's values were zero-extended, since it faults with their signs")
+
+
+def address_sources(block: Block, pointers_only: bool = False) -> set[str]:
+    """The roots of the registers whose first values end up in an address.
+
+    With `pointers_only`, only a base counts, and of the terms that are added up to it, only the first.
+    """
+    wanted: set[str] = set()
+    found: set[str] = set()
+    for _ in range(2):
+        for reads, writes in reversed(block.accesses):
+            outputs = [x.operand for x in writes if _key(x.location) in wanted]
+            wanted.difference_update(_key(x.location) for x in writes)
+            used = {x.operand.name for x in (*reads, *writes) if x.operand.kind is Kind.MEMORY}
+            for output in outputs:
+                inputs = [x for x in reads if feeds(x.operand, output) and _is_integer(x.location)]
+                inputs = [x for x in inputs if x.operand.parent not in used]
+                if output.kind is Kind.MEMORY or output.reads or not inputs:
+                    inputs.sort(key=lambda x: x.operand is not output)
+                wanted.update(_key(x.location) for x in inputs[: 1 if pointers_only else None])
+            for operand, location in reads:
+                if operand.parent in used and (operand.role is Role.BASE or not pointers_only):
+                    wanted.add(_key(location))
+        found |= wanted
+    return found
+
+
+def _key(location: Location) -> str:
+    return location if isinstance(location, str) else location.root
+
+
+def _is_integer(location: Location) -> bool:
+    return isinstance(location, str) or location.file == GENERAL
+
+
+def _seeds(block: Block, idioms: Idioms, seeding: Seeding, given: Mapping[Register, Content]) -> Seeds:
+    pointers, indices = address_sources(block, pointers_only=True), address_sources(block)
+    demanded, widths = _demands(block, idioms)
+    usual_width = next(iter(widths.values()), 0)
+    live_roots = {register.root for register in block.live_in}
+    registers: dict[Register, Content] = {}
+    count = 0
+    for step, (reads, _) in zip(block.steps, block.accesses, strict=True):
+        for operand, location in reads:
+            if not isinstance(location, Register) or location.root not in live_roots:
+                continue
+            register, root = idioms.root(location), location.root
+            if register in registers or register.units & block.unset_units:
+                continue
+            if register is block.rules.stack_pointer:
+                skew = block.rules.entry_skew * (block.is_function != seeding.other_stack_skew)
+                registers[register] = word(_STACK + skew)
+            elif location.file == GENERAL and root in demanded and root not in pointers:
+                registers[register] = demanded[root]
+            elif location.file == GENERAL and (root in pointers or seeding.all_pointers):
+                registers[register], count = word(_pointer(count)), count + 1
+            elif root in indices:
+                registers[register] = word(_INDEX) if location.file == GENERAL else ZERO
+            elif location.file == VECTOR and (bits := widths.get(root, usual_width)):
+                registers[register] = floating(1.0, bits)
+            else:
+                registers[register] = idioms.benign(step.instruction.form, operand)
+    for register in given:
+        # What is left of a register when a part of it is given is zero, as after a load.
+        registers = {x: content for x, content in registers.items() if not x.aliases(register)}
+    fills = {} if seeding.all_pointers else _floating_loads(block, usual_width)
+    return Seeds({**registers, **given}, seeding.memory, fills)
+
+
+def _pointer(number: int) -> int:
+    """Each has pages of its own, and a place in them that is far from the others', to avoid 4K aliasing."""
+    spread = int(f"{number:05b}"[::-1][:5], 2)
+    return _FIRST_POINTER + number % 16 * _POINTER_SPACING + (0x400 + 0x80 * spread) % 0x1000
+
+
+def _demands(block: Block, idioms: Idioms) -> tuple[dict[str, Content], dict[str, int]]:
+    """By root: what a special case needs, such as a small dividend; and the size of floating numbers."""
+    demanded: dict[str, Content] = {}
+    widths: dict[str, int] = {}
+    for step, (reads, _) in zip(block.steps, block.accesses, strict=True):
+        form = step.instruction.form
+        case = next(iter(idioms.special(form).cases), Case())
+        for operand, location in reads:
+            if isinstance(location, Register) and (content := case.contents.get(operand.name)):
+                demanded.setdefault(location.root, content[: location.bits // 8].ljust(8, b"\0"))
+            if form.element_bits in (16, 32, 64) and idioms.is_floating(form, operand):
+                widths.setdefault(_key(location), form.element_bits)
+    return demanded, widths
+
+
+def _floating_loads(block: Block, usual_width: int) -> dict[int, Content]:
+    """A pointer would be a denormal number, so what a vector is loaded from holds ones."""
+    found = {}
+    for step, (reads, writes) in zip(block.steps, block.accesses, strict=True):
+        files = {x.file for _, x in (*reads, *writes) if isinstance(x, Register)}
+        bits = step.instruction.form.element_bits
+        if any(x.operand.kind is Kind.MEMORY for x in reads):
+            if VECTOR in files and usual_width:
+                found[step.offset] = floating(1.0, usual_width)
+            elif bits and VECTOR not in files:
+                found[step.offset] = floating(1.0, bits)
+    return found

@@ -1,0 +1,64 @@
+"""Decodes a user's bytes into steps."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from opbench.targets.errors import InputError
+from opbench.targets.model import Instruction
+from opbench.targets.target import Target
+from opbench.targets.user_code import CodeRules, Flow, user_code
+
+_LONGEST_INSTRUCTION = 16
+
+
+class Course(Enum):
+    """What was done to a step, or was seen of it."""
+
+    AS_WRITTEN = auto()
+    FALLS_THROUGH = auto()
+    """A branch that now leads to the next step either way."""
+    SKIPPED = auto()
+    """A branch jumps over it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One instruction of a snippet."""
+
+    offset: int
+    code: bytes
+    instruction: Instruction
+    text: str
+    flow: Flow
+    destination: int | None
+    """Of a direct branch, as an offset."""
+    data: int | None
+    """The address that it forms from its own, if the code lies at its origin."""
+    course: Course = Course.AS_WRITTEN
+
+    @property
+    def end(self) -> int:
+        return self.offset + len(self.code)
+
+
+def step_at(target: Target, rules: CodeRules, code: bytes, offset: int, origin: int) -> Step:
+    """`code` starts with the instruction."""
+    decoded = target.decode(code)
+    if decoded is None:
+        longer = target.decode(code.ljust(_LONGEST_INSTRUCTION, b"\0"))
+        is_short = longer is not None or len(code) < len(rules.trap)
+        problem = "are an instruction that is cut short" if is_short else "do not decode"
+        raise InputError(f"offset {offset}: the bytes {code[:8].hex(' ')} {problem}")
+    code = code[: decoded.size]
+    flow, destination, data = rules.reach(code, origin + offset)
+    destination = None if destination is None else destination - origin
+    return Step(offset, code, decoded.instruction, rules.text(code, offset), flow, destination, data)
+
+
+def decode_steps(target: Target, code: bytes, origin: int) -> Iterator[Step]:
+    rules, offset = user_code(target).code, 0
+    while offset < len(code):
+        step = step_at(target, rules, code[offset : offset + _LONGEST_INSTRUCTION], offset, origin)
+        yield step
+        offset = step.end

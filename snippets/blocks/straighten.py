@@ -1,0 +1,136 @@
+"""Makes a snippet fit to repeat: it ends at its first return, and no branch leaves it or goes back."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+
+from opbench.snippets.blocks.block import Block
+from opbench.snippets.blocks.steps import Course, Step, decode_steps, step_at
+from opbench.snippets.sources.source import IMAGE, MAX_CODE_BYTES, Source, size_text
+from opbench.targets.errors import InputError, OpbenchError
+from opbench.targets.model import Kind
+from opbench.targets.target import Target
+from opbench.targets.user_code import Flow, user_code
+
+_MOST_WATCHED = 32
+_WIDEST_ACCESS = 64
+
+
+def read_block(target: Target, source: Source) -> Block:
+    """Raises InputError for bytes that are no code, and OpbenchError for code that cannot run alone."""
+    if len(source.code) > MAX_CODE_BYTES:
+        raise InputError(
+            f"{len(source.code):,} bytes of code are past the limit of {size_text(MAX_CODE_BYTES)}"
+        )
+    rules, origin = user_code(target).code, source.origin or IMAGE
+    decoded = decode_steps(target, source.code, origin)
+    is_generated = source.annotations.instances is not None
+    steps, last = (list(decoded), None) if is_generated else _until_return(decoded, len(source.code))
+    if not steps:
+        raise InputError(f"there are no instructions{f' before `{last.text}`' if last else ''}")
+    if source.origin is None:
+        steps = _with_aligned_data(steps)
+    notes = list(source.annotations.notes)
+    if last:
+        rest = ", and so is all that follows it" * (last.end < len(source.code))
+        notes.append(f"`{last.text}` at offset {last.offset:#x} is left out{rest}")
+    notes += _undefined_data(steps, source)
+    for index, step in [] if is_generated else enumerate(list(steps)):
+        if (
+            step.flow is Flow.CALL
+            and step.destination is not None
+            and not 0 <= step.destination <= steps[-1].end
+        ):
+            callee = source.undefined.get(origin + step.destination, "code")
+            raise OpbenchError(f"offset {step.offset:#x} calls {callee}, which is not part of the snippet")
+        if kind := _straying(step, steps):
+            is_jump = step.flow is Flow.JUMP
+            code = rules.nop(len(step.code)) if is_jump else rules.aim(step.code, step.offset, step.end)
+            assert code
+            steps[index] = replace(
+                step_at(target, rules, code, step.offset, origin), course=Course.FALLS_THROUGH
+            )
+            notes.append(
+                f"{kind} `{step.text.split()[0]}` at offset {step.offset:#x} was made to fall through"
+            )
+    return Block(source, rules, tuple(steps), last is not None, tuple(notes))
+
+
+def _until_return(decoded: Iterable[Step], size: int) -> tuple[list[Step], Step | None]:
+    """The steps before the function's end, and the return or tail call that is its end."""
+    steps: list[Step] = []
+    calls_itself = False
+    for step in decoded:
+        is_inside = step.destination is not None and 0 <= step.destination <= size
+        calls_itself |= step.flow is Flow.CALL and is_inside
+        is_tail_call = step.flow is Flow.JUMP and step.destination is not None and not is_inside
+        if is_tail_call or (step.flow is Flow.RETURN and not calls_itself):
+            return steps, step
+        steps.append(step)
+    return steps, None
+
+
+def _straying(step: Step, steps: Sequence[Step]) -> str | None:
+    """What kind of branch this is, if it must not go where it says."""
+    destination = step.destination
+    if destination is None or step.flow not in (Flow.CONDITIONAL, Flow.JUMP):
+        return None
+    if not 0 <= destination <= steps[-1].end:
+        return "the exit branch"
+    if destination <= step.offset:
+        # A jump back with no way out is an endless loop, and runs as one.
+        has_exit = any(x.flow is Flow.CONDITIONAL and destination <= x.offset <= step.offset for x in steps)
+        return "the loop's closing branch" if has_exit else None
+    if step.flow is Flow.JUMP:
+        # Unoptimized code enters a loop at its test, and the body would never run.
+        for later in steps:
+            goes_back = later.destination is not None and step.end <= later.destination < destination
+            if goes_back and later.offset >= destination:
+                return "the loop's entry"
+    return None
+
+
+def _with_aligned_data(steps: list[Step]) -> list[Step]:
+    """Bare bytes come from an unknown address. Take one at which the widest access is aligned."""
+
+    def width(step: Step) -> int:
+        return max((x.bits // 8 for x in step.instruction.form.operands if x.kind is Kind.MEMORY), default=0)
+
+    widest = max((step for step in steps if step.data is not None), key=width, default=None)
+    if not widest or not widest.data or not width(widest):
+        return steps
+    shift = -widest.data % min(1 << width(widest).bit_length() - 1, _WIDEST_ACCESS)
+    return [step if step.data is None else replace(step, data=step.data + shift) for step in steps]
+
+
+def _undefined_data(steps: Sequence[Step], source: Source) -> list[str]:
+    values = {x for step in steps for x in (step.data, *step.instruction.values) if isinstance(x, int)}
+    names = [name for address, name in source.undefined.items() if address in values]
+    return [f"memory stands in for what is not defined: {', '.join(names)}"] if names else []
+
+
+def follow_branches(target: Target, block: Block, is_taken: Callable[[Block, int], bool]) -> Block:
+    """Asks which way each branch goes. One that should fall through and does not is negated."""
+    if block.has_computed_flow:
+        return block
+    steps, resume, watched = list(block.steps), 0, 0
+    for index, step in enumerate(block.steps):
+        if step.offset < resume:
+            steps[index] = replace(step, course=Course.SKIPPED)
+        elif step.flow is Flow.JUMP and step.destination is not None:
+            resume = step.destination
+        elif step.flow is Flow.CONDITIONAL and step.destination is not None:
+            if step.course is Course.AS_WRITTEN and step.destination == step.end:
+                continue
+            if (watched := watched + 1) > _MOST_WATCHED:
+                return replace(
+                    block, notes=(*block.notes, "it has too many branches to follow"), is_followed=False
+                )
+            if is_taken(block, index):
+                resume = step.destination
+                if step.course is Course.FALLS_THROUGH and (code := block.rules.negate(step.code)):
+                    steps[index] = replace(
+                        step_at(target, block.rules, code, step.offset, 0), course=step.course
+                    )
+    if tuple(steps) == block.steps:
+        return block
+    return replace(block, steps=tuple(steps))

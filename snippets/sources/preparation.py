@@ -1,0 +1,108 @@
+"""Turns a user's lines into text that LLVM assembles, with labels for regions and a record of immediates."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from opbench.snippets.sources.lines import Line
+from opbench.snippets.sources.source import MAX_CODE_BYTES, MAX_DATA_BYTES, size_text
+from opbench.targets.user_code import SourceRules
+
+CHECKS_SECTION = ".opbench"
+"""For each immediate, three quads: its instruction's address, its line's index and its value."""
+UNDEFINED_PREFIX = "opbench.undefined"
+
+_MAX_STATEMENT = 4096
+_DIRECTIVE = re.compile(r"\.\w+(?=\s|$|\")")
+# They say nothing about the code, and are errors in an excerpt that lacks their other half.
+_DROPPED = re.compile(
+    r"\.(cfi_\w+|seh_\w+|cv_\w+|loc|file|size|ident|addrsig\w*|arch|cpu|build_version|subsections_via_symbols)"
+)
+_SECTION = re.compile(r"\.(section|text|data|bss)")
+_DROPPED_SECTION = re.compile(r'\.section\s+"?\.(debug|eh_frame|gcc_except_table|note|comment)')
+_COUNT = re.compile(
+    r"\.(rept|rep|fill|zero|space|skip|nops)\s+([1-9]\d{0,30}|0x[\da-f]{1,30})\s*(?:,|$)", re.I
+)
+_TEMPORARY = re.compile(r'"(?:[^"\\]|\\.)*"?|(?<![\w.])\.L[\w.]*(?![\w.\\])')
+_MARKER = re.compile(r"(?:LLVM-MCA|OSACA)-(BEGIN|END)\b(.*)", re.I)
+
+
+class MarkedRegion(NamedTuple):
+    name: str
+    start: str
+    end: str
+    """Labels. The end's is left undefined if the region runs to the end of the code."""
+
+
+class Prepared(NamedTuple):
+    text: str
+    """A line that selects the syntax, then one for each of the user's `Line`s."""
+    regions: tuple[MarkedRegion, ...]
+
+
+def prepare(lines: Sequence[Line], rules: SourceRules, syntax: str) -> Prepared:
+    kept = list(_kept_statements(lines))
+    defined = {re.split(r"[\s,:=]+", re.sub(r"^\.(set|equ\w*)\s+", "", text))[0] for _, text in kept}
+    macros = {text.split()[1].rstrip(",").lower() for _, text in kept if re.match(r"\.macro\s", text)}
+
+    def declare(symbol: re.Match[str]) -> str:
+        # LLVM refuses a `.L` label that lies outside the excerpt, but not any other name.
+        return symbol[0] if symbol[0] in defined or symbol[0][0] == '"' else UNDEFINED_PREFIX + symbol[0]
+
+    written: list[list[str]] = [[] for _ in lines]
+    adapted = rules.adapt([_TEMPORARY.sub(declare, text) for _, text in kept], syntax)
+    for (index, _), (text, immediates) in zip(kept, adapted, strict=True):
+        if immediates and text.split()[0].lower() not in macros:
+            records = ", ".join(f"8086b, {index}, {immediate}" for immediate in immediates)
+            text = f'8086: {text}; .pushsection {CHECKS_SECTION}, ""; .quad {records}; .popsection'
+        written[index].append(text)
+    regions = _mark_regions(lines, written)
+    return Prepared("\n".join([rules.syntaxes[syntax], *("; ".join(line) for line in written), ""]), regions)
+
+
+def _kept_statements(lines: Sequence[Line]) -> Iterator[tuple[int, str]]:
+    is_dropping = False
+    for index, line in enumerate(lines):
+        for text in line.statements:
+            directive = found[0].lower() if (found := _DIRECTIVE.match(text)) else ""
+            text = directive + text[len(directive) :]
+            if directive in (".include", ".incbin"):
+                raise line.error(f"{directive} is refused, since a snippet may not read other files")
+            if _SECTION.fullmatch(directive):
+                is_dropping = bool(_DROPPED_SECTION.match(text))
+            if is_dropping or _DROPPED.fullmatch(directive):
+                continue
+            if not directive and len(text) > _MAX_STATEMENT:
+                raise line.error(f"an instruction is longer than the limit of {_MAX_STATEMENT} characters")
+            if (count := _COUNT.match(text)) and int(count[2], 0) > MAX_DATA_BYTES:
+                raise line.error(too_large())
+            yield index, text
+
+
+def too_large() -> str:
+    return f"past the limit of {size_text(MAX_CODE_BYTES)} of code and {size_text(MAX_DATA_BYTES)} of data"
+
+
+def _mark_regions(lines: Sequence[Line], written: list[list[str]]) -> tuple[MarkedRegion, ...]:
+    """Regions may nest and overlap if they have names, as in llvm-mca."""
+    regions: list[MarkedRegion] = []
+    unfinished: dict[str, MarkedRegion] = {}
+    for index, line in enumerate(lines):
+        for marker in filter(None, map(_MARKER.match, line.comments)):
+            name = marker[2].strip()
+            if marker[1].upper() == "BEGIN":
+                if name in unfinished:
+                    raise line.error("a region of this name is already open")
+                number = len(regions) + 1
+                unfinished[name] = MarkedRegion(
+                    name or f"region {number}", f"opbench.start.{number}", f"opbench.end.{number}"
+                )
+                regions.append(unfinished[name])
+                written[index].append(f"{unfinished[name].start}:")
+                continue
+            if not name and len(unfinished) == 1:
+                (name,) = unfinished
+            if name not in unfinished:
+                raise line.error("no such region is open")
+            written[index].append(f"{unfinished.pop(name).end}:")
+    return tuple(regions)

@@ -1,0 +1,81 @@
+"""A user's snippet as it was read, and the limits on it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from opbench.targets.registers import Register
+from opbench.targets.values import Content
+
+MAX_TEXT_BYTES = 16 << 20
+MAX_OBJECT_BYTES = 1 << 30
+MAX_CODE_BYTES = 64 << 10
+MAX_DATA_BYTES = 4 << 20
+"""Of the sections that come with the code."""
+MAX_DECLARED_BYTES = 64 << 20
+"""Of the memory that annotations define, and of what they map."""
+MAX_SNIPPETS = 500_000
+
+IMAGE = 0x7000_0000
+"""Where code is taken to come from, which decides what it addresses relative to itself."""
+CODE_ROOM = 0x4_0000
+"""The room for the code that really runs. It ends at `IMAGE`, within reach of any relative address."""
+
+
+class Patch(NamedTuple):
+    """Bytes that memory holds at an address, if the code ever goes there."""
+
+    address: int
+    data: bytes
+
+
+class Region(NamedTuple):
+    """Memory that is there from the start. Its addresses are views of the same bytes."""
+
+    size: int
+    content: Content
+    addresses: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Annotations:
+    registers: Mapping[Register, Content] = field(default_factory=dict)
+    unsigned_registers: Mapping[Register, Content] = field(default_factory=dict)
+    """The same, but with DEFREG's values zero-extended, as llvm-exegesis does in spite of its manual."""
+    regions: tuple[Region, ...] = ()
+    memory: Content | None = None
+    """What fills `layout.DATA`."""
+    address: int | None = None
+    loop_register: Register | None = None
+    instances: int | None = None
+    """Given by generated snippets, which run just as they are written."""
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    code: bytes
+    origin: int | None = None
+    """The address that the code was linked for, if it was."""
+    patches: tuple[Patch, ...] = ()
+    undefined: Mapping[int, str] = field(default_factory=dict)
+    """The symbols that nothing defines, by the addresses that they were given."""
+    annotations: Annotations = Annotations()
+
+
+class Unreadable(NamedTuple):
+    """Takes the place of a snippet that could not be read, so that the others can still run."""
+
+    name: str
+    reason: str
+
+
+def size_text(size: int) -> str:
+    unit, shift = ("GiB", 30) if size >> 30 else ("MiB", 20) if size >> 20 else ("KiB", 10)
+    return f"{size >> shift} {unit}"
+
+
+def shortened(text: str, length: int = 80) -> str:
+    text = " ".join(text[: 20 * length].split())
+    return text if len(text) <= length else text[: length - 3] + "..."

@@ -1,0 +1,126 @@
+"""A user's x86-64 machine code: its text, its branches and its relocations."""
+
+import re
+from collections.abc import Sequence
+
+import iced_x86 as iced
+
+from opbench.targets.idioms import Address
+from opbench.targets.model import Instruction
+from opbench.targets.registers import Register, units_of
+from opbench.targets.target import Target
+from opbench.targets.user_code import CodeRules, Flow, Reach, UserCode
+from opbench.targets.x86_64.build import make
+from opbench.targets.x86_64.encoding import MASK, encode
+from opbench.targets.x86_64.registers import REGISTERS, STACK, X87
+from opbench.targets.x86_64.user_source import X86Source
+from opbench.targets.x86_64.user_system import X86System
+
+_Control = iced.FlowControl
+_FLOWS = {
+    _Control.CONDITIONAL_BRANCH: Flow.CONDITIONAL,
+    _Control.UNCONDITIONAL_BRANCH: Flow.JUMP,
+    _Control.INDIRECT_BRANCH: Flow.JUMP,
+    _Control.CALL: Flow.CALL,
+    _Control.INDIRECT_CALL: Flow.CALL,
+    _Control.RETURN: Flow.RETURN,
+}
+_SAME_SOURCES_CANCEL = re.compile(r"xor|sub|sbb|v?(p?xor\w*|psub\w+|pcmp(gt|eq)\w|p?andn\w*)")
+_NOPS = ("90", "6690", "0f1f00", "0f1f4000", "0f1f440000")
+# Relocation types of the psABI. A slot in the GOT is taken to lie at its symbol, where any pointer will do.
+_ABSOLUTE_BYTES = {1: 8, 10: 4, 11: 4}
+_RELATIVE_BYTES = {2: 4, 4: 4, 9: 4, 24: 8, 26: 4, 41: 4, 42: 4}
+_THREAD_OFFSET_SLOT = 22
+
+
+def _decode(code: bytes, address: int) -> iced.Instruction:
+    return iced.Decoder(64, code, ip=address).decode()
+
+
+class X86Code(CodeRules):
+    elf_machine = "EM_X86_64"
+    region_markers = (bytes.fromhex("bb6f000000646790"), bytes.fromhex("bbde000000646790"))
+    trap = bytes.fromhex("0f0b")
+    stack_pointer = REGISTERS["rsp"]
+    entry_skew = 8
+
+    def __init__(self) -> None:
+        self._formatter = formatter = iced.Formatter(iced.FormatterSyntax.INTEL)
+        formatter.hex_prefix, formatter.hex_suffix, formatter.uppercase_hex = "0x", "", False
+        formatter.space_after_operand_separator = formatter.rip_relative_addresses = True
+        formatter.branch_leading_zeros = formatter.show_branch_size = False
+        formatter.memory_size_options = iced.MemorySizeOptions.ALWAYS
+
+    def text(self, code: bytes, address: int) -> str:
+        return str(self._formatter.format(_decode(code, address)))
+
+    def reach(self, code: bytes, address: int) -> Reach:
+        decoded = _decode(code, address)
+        is_direct = decoded.op_count and decoded.op0_kind == iced.OpKind.NEAR_BRANCH64
+        # iced-x86 counts a system call as a call.
+        flow = _FLOWS.get(decoded.flow_control, Flow.NEXT)
+        if decoded.flow_control == _Control.CALL and not is_direct:
+            flow = Flow.NEXT
+        return Reach(
+            flow,
+            (decoded.near_branch_target + 2**63) % 2**64 - 2**63 if is_direct else None,
+            decoded.ip_rel_memory_address if decoded.is_ip_rel_memory_operand else None,
+        )
+
+    def aim(self, code: bytes, address: int, goal: int) -> bytes | None:
+        decoder = iced.Decoder(64, code)
+        decoded = decoder.decode()
+        fields = decoder.get_constant_offsets(decoded)
+        start, size = fields.immediate_offset, fields.immediate_size
+        if decoded.is_ip_rel_memory_operand:
+            start, size = fields.displacement_offset, 4
+        try:
+            distance = (goal - address - len(code)).to_bytes(size, "little", signed=True)
+        except OverflowError:
+            return None
+        return code[:start] + distance + code[start + size :]
+
+    def negate(self, code: bytes) -> bytes | None:
+        decoded = _decode(code, 0)
+        if not decoded.is_jcc_short_or_near:
+            return None
+        opcode = len(code) - (2 if decoded.is_jcc_short else 5)
+        return code[:opcode] + bytes([code[opcode] ^ 1]) + code[opcode + 1 :]
+
+    def nop(self, size: int) -> bytes:
+        return bytes.fromhex(_NOPS[min(size, len(_NOPS)) - 1]).rjust(size, b"\x66")
+
+    def advance(self, register: Register, distance: int) -> bytes | None:
+        if abs(distance) >= 2**31:
+            return None
+        return encode(make("lea reg64, mem", register, Address(register, distance)))
+
+    def relocate(self, section: bytearray, offset: int, kind: int, address: int, value: int) -> None:
+        if kind in _RELATIVE_BYTES or kind == _THREAD_OFFSET_SLOT:
+            size, value = _RELATIVE_BYTES.get(kind, 4), value - address
+        else:
+            size = _ABSOLUTE_BYTES.get(kind, 0)
+        if offset + size <= len(section):
+            section[offset : offset + size] = (value % (1 << 8 * size)).to_bytes(size, "little")
+
+    def idle_operands(self, instruction: Instruction) -> frozenset[str]:
+        form = instruction.form
+        if not _SAME_SOURCES_CANCEL.fullmatch(form.mnemonic) or MASK in form.positions:
+            return frozenset()
+        names = [operand.name for operand in form.operands if operand.explicit and operand.reads]
+        first, *others = map(instruction.value, names)
+        # A write to 8 or 16 bits keeps the rest of the register.
+        cancels = isinstance(first, Register) and first.bits >= 32 and others == [first]
+        return frozenset(names if cancels else ())
+
+    def unset_units(self, code: Sequence[Instruction]) -> int:
+        """Code that starts with an x87 push may want all of the stack, and each push renames the rest."""
+        for instruction in code:
+            if any(register.file == X87 for register in (*instruction.reads(), *instruction.writes())):
+                is_push = not any(register.file == X87 for register in instruction.reads())
+                return units_of(STACK.registers) if is_push else 0
+        return 0
+
+
+def create(target: Target) -> UserCode:
+    return UserCode(X86Source(), X86Code(), X86System())

@@ -1,0 +1,98 @@
+"""x86-64 assembly as people and compilers write it."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+import iced_x86 as iced
+
+from opbench.targets.registers import FLAGS, GENERAL, PREDICATE, VECTOR, Register
+from opbench.targets.user_code import SourceRules, Statement
+from opbench.targets.x86_64.registers import MMX, REGISTERS, X87
+
+_SYNTAXES = {"intel": ".intel_syntax noprefix", "att": ".att_syntax"}
+_LLVM_NAMES = {
+    "eflags": REGISTERS["flags"],
+    "rflags": REGISTERS["flags"],
+    "df": Register("df", REGISTERS["flags.control"].units, 1, FLAGS, "flags", offset=10, dwarf=49),
+    **{f"fp{n}": REGISTERS[f"st{n}"] for n in range(8)},
+}
+_ATT = re.compile(r"%[a-z]|[\s,]\$[-~(\w.']", re.I)
+# What GCC and the manuals write, and what LLVM wants in its place.
+_INTEL_SPELLINGS = [
+    (re.compile(pattern, re.I), replacement)
+    for pattern, replacement in (
+        (r"\boffset\s+flat:", "offset "),
+        (r"^(call|jmp)\s+\[(qword ptr .*)\]$", r"\1 \2"),
+        (r"^movsx(?=\s+r(?:[a-z]{2}|\d+)\s*,\s*(?:dword\b|e[a-z]{2}$|r\d+d$))", "movsxd"),
+        (r"(?<![\w.$])(\d[\da-f]*)h\b", r"0x\1"),
+    )
+]
+_SIZE = re.compile(r"\b\w+\s+ptr\b", re.I)
+_HEAD = re.compile(r"(?:(?:lock|rep\w*|notrack|bnd|data16|addr32|rex64|\{\w+\})\s+)*(\S*)(.*)", re.I)
+_BRANCH = re.compile(r"j|l?call|loop|xbegin", re.I)
+_ARITHMETIC = re.compile(r"[-+*/~()<>|&^\w.' ]+")
+_Kind = iced.OpKind
+_IMMEDIATE_BITS = {
+    _Kind.IMMEDIATE8: 8, _Kind.IMMEDIATE8_2ND: 8, _Kind.IMMEDIATE16: 16, _Kind.IMMEDIATE8TO16: 16,
+    _Kind.IMMEDIATE32: 32, _Kind.IMMEDIATE8TO32: 32, _Kind.IMMEDIATE64: 64, _Kind.IMMEDIATE8TO64: 64,
+    _Kind.IMMEDIATE32TO64: 64,
+}  # fmt: skip
+
+
+class X86Source(SourceRules):
+    line_comment = r"#|//"
+    syntaxes = _SYNTAXES
+    scratch_registers = (REGISTERS["rdi"],)
+    control_registers = frozenset({"mxcsr", "fpcw", "fpsw", "rip", "ssp", "cs", "ds", "es", "fs", "gs", "ss"})
+
+    def likely_syntaxes(self, statements: Sequence[str]) -> Sequence[str]:
+        instructions = [text for text in statements if not text.startswith(".")]
+        # Code that names no register, such as `cltq`, shows its syntax only by assembling.
+        return ["att"] if any(map(_ATT.search, instructions)) else ["intel", "att"]
+
+    def adapt(self, statements: Sequence[str], syntax: str) -> Iterator[Statement]:
+        for text in statements:
+            if text.startswith((".intel_syntax", ".att_syntax")):
+                syntax = text[1:].partition("_")[0]
+                yield Statement(text.lower())
+            elif text.startswith("."):
+                yield Statement(text)
+            elif syntax == "att":
+                yield Statement(text, _checked(x[1:] for x in _operands(text) if x.startswith("$")))
+            else:
+                for pattern, replacement in _INTEL_SPELLINGS:
+                    text = pattern.sub(replacement, text)
+                text = _SIZE.sub(lambda size: size[0].lower(), text)
+                yield Statement(text, _checked(filter(_is_intel_immediate, _operands(text))))
+
+    def misfit(self, code: bytes, value: int | None) -> str | None:
+        decoded = iced.Decoder(64, code[:15]).decode()
+        bits = max((_IMMEDIATE_BITS.get(decoded.op_kind(n), 0) for n in range(decoded.op_count)), default=0)
+        if value is None:
+            # Intel syntax takes a misspelt register for a variable in memory.
+            is_memory = any(decoded.op_kind(n) == _Kind.MEMORY for n in range(decoded.op_count))
+            return "an operand is neither a register nor a defined symbol" if is_memory and not bits else None
+        if bits and not -(1 << bits - 1) <= value < 1 << bits:
+            return f"the immediate does not fit in {bits} bits"
+        return None
+
+    def register(self, name: str) -> Register | None:
+        found = _LLVM_NAMES.get(name) or REGISTERS.get(name)
+        return found if found and found.file in (GENERAL, VECTOR, PREDICATE, FLAGS, MMX, X87) else None
+
+
+def _operands(text: str) -> list[str]:
+    head = _HEAD.match(text)
+    return [x.strip() for x in head[2].split(",")] if head and not _BRANCH.match(head[1]) else []
+
+
+def _is_intel_immediate(operand: str) -> bool:
+    words = re.findall(r"[\w.]+", operand.lower())
+    has_word_operator = re.search(r"\w\s+[\w.]", operand)
+    is_register = any(word in REGISTERS or word == "st" for word in words)
+    return bool(_ARITHMETIC.fullmatch(operand) and words and not is_register and not has_word_operator)
+
+
+def _checked(expressions: Iterator[str]) -> tuple[str, ...]:
+    # `~0x80` is -129, yet a fine mask for a byte: it is what is complemented that must fit.
+    return tuple(f"~({x})" if x.startswith("~") else x for x in expressions if x and "@" not in x)

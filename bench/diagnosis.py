@@ -23,7 +23,7 @@ class Diagnosis:
     core_ghz: float
     """How fast the chain of one-cycle instructions ran, by the wall clock."""
     cpus: tuple[int, ...]
-    """Those that a sweep would use: one from each core that proved to be separate."""
+    """One from each core that proved to be separate."""
     quiet_share: float
     """The share of a second for which the core had no neighbour."""
     nops_per_cycle: float | None
@@ -46,7 +46,7 @@ def diagnose(session: Session) -> Diagnosis:
         features=tuple(sorted(session.features)),
         forms=forms,
         clock=host.clock,
-        clock_reason="a chain of one-cycle instructions is timed beside every sample",
+        clock_reason=session.lane.clock.reason,
         core_ghz=round(runner.ticks_per_second() / ticks_per_cycle / 1e9, 2),
         cpus=tuple(session.cpus()),
         quiet_share=round(quiet_share, 3),

@@ -45,9 +45,14 @@ def measure_form(timer: SnippetTimer, plan: Plan) -> FormResult:
         for figure, trait in renamer.findings(timer, plan, plain, throughputs[0].cycles or 0):
             latencies += [figure] if figure else []
             traits += [trait] if trait else []
+    parallel, retired = plan.cases[0].parallel, []
+    if not isinstance(parallel, str) and throughputs[0].variant == first.case.variant:
+        retired = timer.retired(parallel[0])
     return FormResult(
         form=form.name,
         status=Status.MEASURED,
+        instructions=retired[0] if retired else None,
+        uops=retired[1] if retired[1:] else None,
         extension=form.extension,
         llvm_opcode=target.llvm_opcode(form),
         example=example,

@@ -1,18 +1,21 @@
 """Generates, assembles and times forms on one CPU, one step at a time, so that no step disturbs another."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from opbench.bench import topology
 from opbench.bench.canary import Canary
+from opbench.bench.clock import Clock, choose_clock
 from opbench.bench.form_meter import measure_form, unmeasured
 from opbench.bench.host import cpu_model
 from opbench.bench.precision import precision_named
 from opbench.bench.runner import Runner, check_cpu
 from opbench.bench.snippet_timer import SnippetTimer
-from opbench.bench.timer import Timer
+from opbench.bench.timer import DisturbedError, Timer
 from opbench.results.records import FormResult, Status
 from opbench.snippets.assembler import Assembler
 from opbench.snippets.plan import Plan, plan
@@ -22,12 +25,15 @@ from opbench.targets import registry
 from opbench.targets.model import Form
 from opbench.targets.target import unmet
 
+_ATTEMPTS = 3
+
 
 @dataclass(frozen=True)
 class Options:
     cpu: int | None = None
     """The one CPU to use. By default a sweep uses several, if they are separate cores."""
     precision: str = "normal"
+    clock: str = "auto"
     alignment: bool = False
     settings: tuple[tuple[str, str], ...] = ()
 
@@ -51,34 +57,50 @@ class Lane:
             self._model = cpu_model(self.cpu)
             self._precision = precision
             self._timer: SnippetTimer | None = None
+            self._attempts = Counter[Form]()
             self._resources = stack.pop_all()
 
     def close(self) -> None:
         self._resources.close()
 
+    @cached_property
+    def clock(self) -> Clock:
+        return choose_clock(self.runner, self.options.clock)
+
     @property
     def timer(self) -> SnippetTimer:
         if self._timer is None:
             self._assembler.prepare([self.runner.harness.nop])  # Its start-up must not disturb the canary.
+            retired = self.clock.retired
             timer = Timer(self.runner, Canary(self.runner, self._model), self._precision)
-            self._timer = SnippetTimer(self.target, self._assembler, timer)
+            self._timer = SnippetTimer(self.target, self._assembler, timer, retired)
         return self._timer
 
-    def measure(self, forms: Sequence[Form], is_revisit: bool = False) -> Iterator[Outcome]:
-        """An outcome for each form, in order. They are assembled together, so pass a few dozen at a time."""
-        with topology.pinned(self.cpu):
+    def measure(self, forms: Sequence[Form], insists: bool) -> Iterator[Outcome]:
+        """An outcome for each form, in order. They are assembled together, so pass a few dozen at a time.
+
+        It stops short when the core does not fall quiet, unless it `insists` on going on regardless.
+        """
+        with topology.pinned(self.cpu), suppress(DisturbedError):
+            timer = self.timer.timer
+            if not insists and not timer.await_quiet():
+                return
             plans = [self._plan(form) for form in forms]
             self._assembler.forget()
             self._assembler.prepare(
                 x for made in plans if isinstance(made, Plan) for x in made.instructions()
             )
-            timer = self.timer.timer
-            if is_revisit:
-                timer.renew_patience()
             for made in plans:
                 timer.worst_canary = 0.0
-                result = measure_form(self.timer, made) if isinstance(made, Plan) else made
+                result = self._measure(made, insists) if isinstance(made, Plan) else made
                 yield Outcome(result, timer.worst_canary, timer.canary.limit)
+
+    def _measure(self, made: Plan, insists: bool) -> FormResult:
+        timer = self.timer.timer
+        # A form that is disturbed time after time may be upsetting the canary by itself.
+        self._attempts[made.form] += 1
+        with timer.hurried() if insists or self._attempts[made.form] > _ATTEMPTS else timer.giving_way():
+            return measure_form(self.timer, made)
 
     def _plan(self, form: Form) -> Plan | FormResult:
         target = self.target

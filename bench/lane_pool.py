@@ -2,7 +2,7 @@
 
 import pickle
 import select
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from opbench.bench.lane import Lane, Options, Outcome
@@ -12,55 +12,43 @@ from opbench.targets.model import Form
 
 
 class LanePool:
-    def __init__(self, options: Options) -> None:
-        self._options = options
-        self._lanes: dict[Child, Options] = {}
-
-    def _lane_on(self, cpu: int) -> Child:
-        child = next((child for child, options in self._lanes.items() if options.cpu == cpu), None)
-        child = child or Child(__spec__.name, cpu=cpu)
-        self._lanes[child] = replace(self._options, cpu=cpu)
-        return child
+    def __init__(self, options: Options, cpus: Sequence[int]) -> None:
+        self._options = {Child(__spec__.name, cpu=cpu): replace(options, cpu=cpu) for cpu in cpus}
+        self.idle = list(self._options)
+        self.busy: dict[Child, Sequence[Form]] = {}
 
     def close(self) -> None:
-        for child in self._lanes:
+        for child in self._options:
             child.close()
 
-    def measure(
-        self, batches: Sequence[Sequence[Form]], cpus: Sequence[int], is_revisit: bool
-    ) -> Iterator[Outcome]:
-        """Outcomes as they arrive."""
-        waiting = list(reversed(batches))
-        idle, busy = [self._lane_on(cpu) for cpu in cpus], list[Child]()
-        while waiting or busy:
-            while waiting and idle:
-                busy.append(child := idle.pop())
-                child.send(
-                    pickle.dumps((self._lanes[child], [form.name for form in waiting.pop()], is_revisit))
-                )
-            for child in select.select(busy, [], [])[0]:
-                try:
-                    outcomes = pickle.loads(child.receive())
-                except ChildError as error:
-                    raise OpbenchError(
-                        f"the process on CPU {self._lanes[child].cpu} ended: {error}"
-                    ) from None
-                if isinstance(outcomes, OpbenchError):
-                    raise outcomes
-                busy.remove(child)
-                idle.append(child)
-                yield from outcomes
+    def send(self, batch: Sequence[Form], insists: bool) -> None:
+        """Gives a batch to the lane that has been idle longest."""
+        child = self.idle.pop(0)
+        self.busy[child] = batch
+        child.send(pickle.dumps((self._options[child], [form.name for form in batch], insists)))
+
+    def receive(self) -> tuple[Sequence[Form], list[Outcome]]:
+        """The next batch to come back, and what `Lane.measure` made of it."""
+        child = select.select(list(self.busy), [], [])[0][0]
+        try:
+            outcomes = pickle.loads(child.receive())
+        except ChildError as error:
+            raise OpbenchError(f"the process on CPU {self._options[child].cpu} ended: {error}") from None
+        if isinstance(outcomes, OpbenchError):
+            raise outcomes
+        self.idle.append(child)
+        return self.busy.pop(child), outcomes
 
 
 class _Server:
     _lane: Lane | None = None
 
     def answer(self, request: bytes) -> bytes:
-        options, names, is_revisit = pickle.loads(request)
+        options, names, insists = pickle.loads(request)
         try:
             lane = self._lane = self._lane or Lane(options)
             forms = [form for name in names if (form := lane.target.form(name))]
-            return pickle.dumps(list(lane.measure(forms, is_revisit)))
+            return pickle.dumps(list(lane.measure(forms, insists)))
         except OpbenchError as error:
             return pickle.dumps(error)
 

@@ -21,9 +21,8 @@ _MOST_DELAYED = 45
 _LEAST_FORWARDING = 3.5
 """Cycles. A store that reaches a load sooner was renamed away."""
 _WHOLE = 0.1
-_DISCORD = 0.8
 _MOST_SPACED = 16
-_SPACINGS = (0.58, 0.67, 0.5)
+_SPACINGS = (0.58, 0.67, 0.5, 0.62, 0.54)
 """Shares of the issue slots to fill with NOPs: too few change nothing, and too many are the limit."""
 
 
@@ -74,9 +73,6 @@ def measure_latency(
         return _figure(timer, pair, plain, LatencyKind.AT_MOST), plain
     if slowed.cycles < -0.5:
         return _figure(timer, pair, slowed, LatencyKind.INDEPENDENT), plain
-    if slowed.cycles > plain.cycles + _DISCORD:
-        # Either the delays added to the chain, or the plain one was cut short by its values.
-        return _figure(timer, pair, slowed, LatencyKind.AT_MOST), plain
     is_confirmed = plain.cycles >= 0.85 and slowed.cycles > plain.cycles - 0.1 and slowed.timing.is_quiet
     return _figure(timer, pair, _uncrowded(timer, pair, plain) if is_confirmed else slowed), plain
 

@@ -3,6 +3,7 @@
 import argparse
 import signal
 
+from opbench.bench.clock import AUTO, CALIBRATED, CLOCKS
 from opbench.bench.lane import Options
 from opbench.bench.precision import PRECISIONS
 from opbench.bench.run_options import warn, warn_if_emulated
@@ -15,11 +16,19 @@ INTERRUPTED = 128 + signal.SIGINT
 _NOISY_SHARE = 0.2
 
 
-def add_timing_options(parser: argparse.ArgumentParser) -> None:
+def add_timing_options(parser: argparse.ArgumentParser, has_clock: bool = True) -> None:
     parser.add_argument("--cpu", type=int, metavar="N", help="measure on this CPU only")
     parser.add_argument(
         "--precision", choices=PRECISIONS, default="normal", help="trade time for spread (default: normal)"
     )
+    parser.set_defaults(clock=CALIBRATED)
+    if has_clock:
+        parser.add_argument(
+            "--clock",
+            choices=CLOCKS,
+            default=AUTO,
+            help="auto, the default, takes a cycle counter if there is one and it proves right",
+        )
 
 
 def add_sweep_filters(parser: argparse.ArgumentParser) -> None:
@@ -44,7 +53,7 @@ def extensions_of(args: argparse.Namespace) -> list[str]:
 
 
 def timing_options(args: argparse.Namespace) -> Options:
-    return Options(cpu=args.cpu, precision=args.precision)
+    return Options(cpu=args.cpu, precision=args.precision, clock=args.clock)
 
 
 def print_run(run: Run, as_json: bool, show_snippets: bool = False) -> None:

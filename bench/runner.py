@@ -7,6 +7,7 @@ import pickle
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from opbench.bench.counter import CounterError, Event
 from opbench.bench.sampling import CANARY_LENGTH, CHAIN_LENGTH, Order, Reading, Sample
 from opbench.snippets.child import Child, ChildError
 from opbench.snippets.dataflow import Usage, usage
@@ -46,6 +47,8 @@ class Runner:
         self._target = target
         self._child = child or Child("opbench.bench.worker", cpu=check_cpu(cpu))
         self._is_prepared = False
+        self._can_count = False
+        self.cycle_event: Event | None = None
         self.timer_step = 0.0
         self.harness = target.harness(self)
 
@@ -63,6 +66,8 @@ class Runner:
         except BaseException:
             self.close()
             raise
+        if "refused" in answer:
+            raise CounterError(answer["refused"])
         if "error" in answer:
             self.close()
             raise OpbenchError(f"this host does not let opbench run code: {answer['error']}")
@@ -99,11 +104,39 @@ class Runner:
                 "prepare", harness.sync_code, chain, canary, harness.pack_state({})
             )
             self._is_prepared = True
+            self._can_count = False
+            if self.cycle_event:
+                self._ask_counting("use_counter", self.cycle_event)
+
+    def _ask_counting(self, *request: object) -> Any:
+        self._prepare()
+        if not self._can_count:
+            self._ask_own("prepare_counting", self.harness.counting_code(), self.harness.perf_event_open)
+            self._can_count = True
+        return self._ask_own(*request)
+
+    def try_counter(self, event: Event) -> tuple[float, float]:
+        """Its count for one link of the known chain, and the seconds that it takes. Raises CounterError."""
+        count, seconds = self._ask_counting("try_counter", event)
+        return count, seconds
+
+    def use_counter(self, event: Event) -> None:
+        """From now on, times are this event's counts."""
+        self._ask_counting("use_counter", event)
+        self.cycle_event = event
+
+    def count(self, program: Program, event: Event) -> float:
+        """How often the event happens in one pass. The program must be known to run."""
+        return float(self._ask_counting("count", *program, event))
 
     def listen(self, count: int) -> list[Reading]:
         """Readings of the clock and the canary, with nothing else between them."""
         self._prepare()
         return [Reading(*reading) for reading in self._ask_own("listen", count)]
+
+    def await_quiet(self, canary_limit: float, seconds: float) -> bool:
+        self._prepare()
+        return self.harness.emulated or bool(self._ask_own("await_quiet", canary_limit, seconds))
 
     def ticks_per_second(self) -> float:
         self._prepare()

@@ -19,6 +19,10 @@ _TIMER_STEPS = 300
 """The least number of the timer's steps in anything that is timed."""
 _CLOCK_DRIFT = 0.015
 _ESTIMATES = 64
+_CLEAN_IN_A_ROW = 3
+_SPIN_SECONDS = 0.004
+_NAP_SECONDS = 0.003
+_GLANCE_SECONDS = 0.0001
 
 
 class Reading(NamedTuple):
@@ -44,6 +48,8 @@ class Order(NamedTuple):
     canary_limit: float
     patience: float
     """Seconds to go on trying for clean samples."""
+    may_nap: bool = False
+    """Sleep through a long wait. Code in a sandbox cannot."""
 
 
 class _Overhead:
@@ -70,8 +76,9 @@ class _Overhead:
 
 
 class Sampler:
-    def __init__(self, chain: Kernel, canary: Kernel) -> None:
-        self._chain, self._canary = chain, canary
+    def __init__(self, chain: Kernel, canary: Kernel, in_cycles: bool = False) -> None:
+        """With `in_cycles`, kernels return a cycle counter's count, which needs no calibration."""
+        self._chain, self._canary, self._in_cycles = chain, canary, in_cycles
         rough = _cost_per_pass(chain, 200) / CHAIN_LENGTH
         self.timer_step = _timer_step(chain) / rough
         """Cycles between two values of the timer."""
@@ -82,10 +89,25 @@ class Sampler:
         self._canary_overhead = _Overhead(canary, self._canary_passes)
 
     def read(self) -> Reading:
-        chain = self._chain(self._chain_passes) - self._chain_overhead.ticks
+        ticks_per_cycle = 1.0
+        if not self._in_cycles:
+            chain = self._chain(self._chain_passes) - self._chain_overhead.ticks
+            ticks_per_cycle = max(chain, 1) / (self._chain_passes * CHAIN_LENGTH)
         canary = self._canary(self._canary_passes) - self._canary_overhead.ticks
-        ticks_per_cycle = max(chain, 1) / (self._chain_passes * CHAIN_LENGTH)
         return Reading(ticks_per_cycle, canary / ticks_per_cycle / (self._canary_passes * CANARY_LENGTH))
+
+    def await_quiet(self, canary_limit: float, deadline: float) -> Reading:
+        """The last of a few clean readings in a row, or whichever came at the deadline."""
+        nap_at, in_a_row = time.monotonic() + _SPIN_SECONDS, 0
+        while True:
+            reading, now = self.read(), time.monotonic()
+            in_a_row = in_a_row + 1 if reading.canary <= canary_limit else 0
+            if in_a_row == _CLEAN_IN_A_ROW or now > deadline:
+                return reading
+            if now > nap_at and not in_a_row:
+                # The neighbour may be another of our lanes, waiting likewise. Unequal naps let one go first.
+                time.sleep(min(deadline - now, _NAP_SECONDS * (1 + now * 1e6 % 1)))
+                nap_at = time.monotonic() + _GLANCE_SECONDS
 
     def ticks_per_second(self) -> float:
         started = time.perf_counter()
@@ -108,7 +130,7 @@ class Sampler:
             if is_late and len(samples) >= order.wanted:
                 break
             if before.canary > order.canary_limit and not is_late:
-                before = self.read()
+                before = self.await_quiet(order.canary_limit, deadline) if order.may_nap else self.read()
                 continue
             kernel = move() if move and samples else kernel
             short, long = kernel(passes), kernel(2 * passes)
@@ -119,7 +141,7 @@ class Sampler:
             samples.append(Sample((long - short) / passes / ((slow + fast) / 2), canary))
             clean += canary <= order.canary_limit
             before = after
-        if clean:
+        if clean and not self._in_cycles:
             self._chain_overhead.refine()
         kernel(2 * passes)
         return samples
@@ -135,6 +157,11 @@ class Sampler:
 
 def _least(kernel: Kernel, passes: int, runs: int = 20) -> int:
     return min(kernel(passes) for _ in range(runs))
+
+
+def count_per_pass(kernel: Kernel, passes: int, runs: int) -> float:
+    """With the cost of the call itself taken out."""
+    return (_least(kernel, 2 * passes, runs) - _least(kernel, passes, runs)) / passes
 
 
 def _cost_per_pass(kernel: Kernel, passes: int) -> float:

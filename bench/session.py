@@ -1,23 +1,27 @@
 """Measures a list of forms on this host, and comes back to those that a neighbour disturbed."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Self, TypeVar
 
+from opbench.bench.cores import MOST_CORES, separate_cores
 from opbench.bench.host import describe_host
 from opbench.bench.lane import Lane, Options, Outcome
 from opbench.bench.lane_pool import LanePool
+from opbench.bench.patience import Patience
+from opbench.bench.precision import precision_named
+from opbench.bench.topology import other_cores
 from opbench.results.records import Figure, FormResult, Host, Run, figure_name
 from opbench.targets.model import Form
 
-_BATCH = 32
-_ROUND = 8
-"""Batches for each CPU between two tests of which CPUs are separate cores."""
-_WORTH_SHARING = 6
-"""Fewer batches than this are done before other lanes would have started."""
-_REVISITS = 3
+_BATCH = 24
+_WORTH_SHARING = 200
+"""Fewer forms than this are done before other lanes would have started."""
+_REVISITS = 2
 
 _Figure = TypeVar("_Figure", bound=Figure)
 
@@ -28,18 +32,18 @@ class Session:
         self.lane = Lane(options)
         self.target = self.lane.target
         self.features = self.lane.runner.harness.features
-        self._pool = LanePool(options)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._pool.close()
         self.lane.close()
 
     @cached_property
     def host(self) -> Host:
-        return describe_host(self.target.name, self.lane.runner, self.lane.cpu)
+        return replace(
+            describe_host(self.target.name, self.lane.runner, self.lane.cpu), clock=self.lane.clock.name
+        )
 
     def begin(self, label: str | None = None, settings: Mapping[str, str] | None = None) -> Run:
         """A run with no forms yet."""
@@ -54,11 +58,9 @@ class Session:
         return Run(host=self.host, label=label, created=created, settings={**chosen, **(settings or {})})
 
     def cpus(self) -> list[int]:
-        """The CPUs that can measure at the same time."""
+        """The CPUs that can measure at the same time, as things stand."""
         if self.options.cpu is not None:
             return [self.lane.cpu]
-        from opbench.bench.cores import separate_cores
-
         return separate_cores(
             self.target, self.lane.runner, self.lane.cpu, self.lane.timer.timer.canary.limit
         )
@@ -67,29 +69,53 @@ class Session:
         """A result for each form as it is ready, and later a better one for some."""
         latest: dict[str, Outcome] = {}
         limit = float("inf")
-        for visit in range(1 + _REVISITS):
-            for outcome in self._visit(forms, is_revisit=visit > 0):
+        patience = Patience(len(forms), precision_named(self.options.precision))
+        for _ in range(1 + _REVISITS):
+            for outcome in self._visit(deque(forms), patience):
                 limit = min(limit, outcome.canary_limit)
                 name = outcome.result.form
                 latest[name] = _merge(latest.get(name), outcome, limit)
                 yield latest[name].result
-            disturbed = [form for form in forms if latest[form.name].worst_canary > limit]
-            if visit and len(disturbed) > 0.9 * len(forms):
-                break  # The neighbour is there to stay.
-            forms = disturbed
+            forms = [form for form in forms if latest[form.name].worst_canary > limit]
+            if patience.is_spent:
+                break
 
-    def _visit(self, forms: Sequence[Form], is_revisit: bool) -> Iterator[Outcome]:
-        batches = [forms[start : start + _BATCH] for start in range(0, len(forms), _BATCH)]
-        while batches:
-            # A hypervisor moves virtual CPUs about, so which of them share a core is asked again and again.
-            cpus = self.cpus() if len(batches) >= _WORTH_SHARING else [self.lane.cpu]
-            count = _ROUND * len(cpus)
-            taken, batches = batches[:count], batches[count:]
-            if len(cpus) > 1:
-                yield from self._pool.measure(taken, cpus, is_revisit)
-            else:
-                for index, batch in enumerate(taken):
-                    yield from self.lane.measure(batch, is_revisit and index == 0)
+    def _visit(self, waiting: deque[Form], patience: Patience) -> Iterator[Outcome]:
+        """Measures here while the forms are few and this core is quiet; otherwise on all the cores."""
+        others = [] if self.options.cpu is not None else other_cores(self.lane.cpu)[: MOST_CORES - 1]
+        while waiting and (len(waiting) < _WORTH_SHARING or not others):
+            batch, outcomes = _take(waiting), []
+            for outcome in self.lane.measure(batch, patience.is_spent):
+                outcomes.append(outcome)
+                yield outcome
+            patience.note(outcomes)
+            waiting.extendleft(reversed(batch[len(outcomes) :]))
+            if others and len(outcomes) < len(batch):
+                break
+        if waiting:
+            options = replace(self.options, clock=self.lane.clock.name)
+            with closing(LanePool(options, [*others, self.lane.cpu])) as pool:
+                yield from _share_out(waiting, pool, patience)
+
+
+def _take(waiting: deque[Form]) -> list[Form]:
+    return [waiting.popleft() for _ in range(min(_BATCH, len(waiting)))]
+
+
+def _share_out(waiting: deque[Form], pool: LanePool, patience: Patience) -> Iterator[Outcome]:
+    """A lane whose core is not quiet sleeps and hands its forms back, so the quiet cores get the work.
+
+    That also settles it when a hypervisor has made two CPUs of one core: one lane works, and one sleeps.
+    """
+    while waiting or pool.busy:
+        while waiting and pool.idle:
+            pool.send(_take(waiting), patience.is_spent)
+        batch, outcomes = pool.receive()
+        patience.note(outcomes)
+        waiting.extendleft(reversed(batch[len(outcomes) :]))
+        if waiting:
+            pool.send(_take(waiting), patience.is_spent)
+        yield from outcomes
 
 
 def _merge(earlier: Outcome | None, later: Outcome, limit: float) -> Outcome:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from opbench.bench.counter import Event
 from opbench.bench.timer import BODY_INSTRUCTIONS, Timer, Timing
 from opbench.snippets.assembler import Assembler
 from opbench.snippets.dataflow import usage
@@ -28,7 +29,10 @@ class Cost(NamedTuple):
 
 
 class SnippetTimer:
-    def __init__(self, target: Target, assembler: Assembler, timer: Timer) -> None:
+    def __init__(
+        self, target: Target, assembler: Assembler, timer: Timer, retired: Sequence[Event] = ()
+    ) -> None:
+        self._retired = retired
         self.target, self.assembler, self.timer = target, assembler, timer
         self.harness = timer.runner.harness
         self._costs: dict[tuple[Form, ...], tuple[Cost, float]] = {}
@@ -43,6 +47,20 @@ class SnippetTimer:
         body = self.assembler.assemble(snippet.code) * repeats
         program = self.timer.runner.program(body, usage(snippet.code), snippet.contents, snippet.memory)
         return self.timer.time(program, repeats * snippet.instances, rough, stretch)
+
+    def retired(self, snippet: Snippet) -> list[float]:
+        """Instructions and then micro-operations for one instance, so far as there are counters for them."""
+        if not self._retired or len(snippet.code) != snippet.instances:
+            return []
+        # A body twice as long, less this one, leaves out the loop's own instructions.
+        runner, repeats = self.timer.runner, -(-BODY_INSTRUCTIONS // 2 // len(snippet.code))
+        body = self.assembler.assemble(snippet.code) * repeats
+        short, long = (
+            runner.program(code, usage(snippet.code), snippet.contents, snippet.memory)
+            for code in (body, 2 * body)
+        )
+        extra = (runner.count(long, event) - runner.count(short, event) for event in self._retired)
+        return [round(count / repeats / snippet.instances, 2) for count in extra]
 
     def listing(self, title: str, snippet: Snippet, remark: str = "") -> str:
         return listing(self.target.dialect, title, snippet, self.assembler.lines(snippet.code), remark)

@@ -51,7 +51,7 @@ def resume_sweep(
                     f"run {run.id} was begun with another --{key}: {recorded.get(key) or 'none'}"
                 )
         precision = run.settings.get("precision", options.precision)
-        with Session(replace(options, precision=precision)) as session:
+        with Session(replace(options, precision=precision, clock=run.host.clock)) as session:
             _check_same_host(run, session.host)
             filters = (_recorded_filter(run, key) for key in ("extension", "only"))
             return _fill(store, session, run, swept_forms(session.target, session.features, *filters))

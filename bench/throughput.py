@@ -29,6 +29,8 @@ def measure_throughput(timer: SnippetTimer, subject: Subject, snippets: Sequence
         doubt = NOISY
     is_trapped = subject.special.traps and timing.cycles > _TRAP_CYCLES
     trap_note = "slow enough to have been trapped by a hypervisor or the kernel" if is_trapped else None
+    if subject.special.traps and timer.timer.runner.cycle_event and not is_trapped:
+        trap_note = "may be trapped, and the counter leaves out the time in a hypervisor or the kernel"
     return Throughput(
         variant=subject.case.variant,
         cycles=round(max(timing.cycles, 0), 3),

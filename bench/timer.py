@@ -2,7 +2,9 @@
 
 import statistics
 import time
-from collections.abc import Sequence
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from opbench.bench.canary import Canary
@@ -18,6 +20,7 @@ NOISY = "the core was never quiet for long enough"
 EMULATED = "measured under an emulator"
 
 _MOST_ROUNDS = 4
+_LEVEL_SHARE = 0.3
 _BURST_SECONDS = 0.3
 """The longest wait for one request: a neighbour that stays longer is not a burst."""
 _STARTING_BUDGET = 1.5
@@ -46,15 +49,40 @@ class Timing:
         return None
 
 
+class DisturbedError(Exception):
+    """The core did not fall quiet, and the timer was told to give way in that case."""
+
+
 class Timer:
     def __init__(self, runner: Runner, canary: Canary, precision: Precision) -> None:
         self.runner, self.canary, self.precision = runner, canary, precision
         self._budget = _STARTING_BUDGET
+        self._gives_way = False
         self.worst_canary = 0.0
         """The highest reading behind any time given since this was last set to 0."""
 
     def renew_patience(self) -> None:
         self._budget = max(self._budget, _STARTING_BUDGET)
+
+    def await_quiet(self) -> bool:
+        """Whether the core is quiet, or falls so within a burst's time."""
+        return self.runner.await_quiet(self.canary.limit, _BURST_SECONDS)
+
+    @contextmanager
+    def hurried(self) -> Iterator[None]:
+        """Hardly waits for a quiet core."""
+        self._budget = 0.0
+        yield
+        self.renew_patience()
+
+    @contextmanager
+    def giving_way(self) -> Iterator[None]:
+        """Raises DisturbedError in place of giving a time from a busy core."""
+        self._gives_way = not self.canary.emulated
+        try:
+            yield
+        finally:
+            self._gives_way = False
 
     def time(self, program: Program, instances: int, rough: bool = False, stretch: int = 1) -> Timing:
         """The time of one of the `instances` in the program's loop body. Raises FaultError.
@@ -68,23 +96,27 @@ class Timer:
         precision = self.precision
         count = 2 if rough else precision.samples
         self._budget += precision.patience
+        aim = precision.tolerance / 2 / min(stretch, 2)
         samples: list[Sample] = []
         for _ in range(1 if rough else _MOST_ROUNDS):
             taken, saved = self._sample(program, count, precision.sample_cycles * stretch)
             samples += taken
             timing = self._summarize(samples, count, instances, saved)
-            if not timing.is_quiet or timing.spread <= precision.tolerance / 2 * max(timing.cycles, 1) / min(
-                stretch, 2
-            ):
+            if not timing.is_quiet or timing.spread <= aim * max(timing.cycles, 1):
                 break
+        if self._gives_way and not timing.is_quiet:
+            raise DisturbedError
         used = [sample.canary for sample in samples if sample.canary <= self.canary.limit]
         self.worst_canary = max(self.worst_canary, *used) if timing.is_quiet else float("inf")
         return timing
 
     def _sample(self, program: Program, count: int, cycles: int) -> tuple[list[Sample], bytes]:
         patience = max(0.0, min(self._budget, _BURST_SECONDS)) + self.precision.patience
+        patience = _BURST_SECONDS if self._gives_way else patience
         started = time.monotonic()
-        samples, saved = self.runner.sample(program, Order(cycles, count, self.canary.limit, patience))
+        samples, saved = self.runner.sample(
+            program, Order(cycles, count, self.canary.limit, patience, self._gives_way)
+        )
         self._budget = max(0.0, self._budget - (time.monotonic() - started))
         self.canary.observe(sample.canary for sample in samples)
         return samples, saved
@@ -94,7 +126,22 @@ class Timer:
         is_quiet = len(clean) >= count and self.canary.baseline is not None
         chosen = clean if is_quiet else sorted(samples, key=lambda sample: sample.canary)[:count]
         values = sorted(sample.cycles / instances for sample in chosen)
+        values = _lowest_level(values, count, self.precision.tolerance) or values
         outer = len(values) // 5
         spread = (values[-1 - outer] - values[outer]) / 2
         drift = self.runner.harness.drift(saved)
         return Timing(statistics.median(values), spread, len(values), is_quiet, drift, saved)
+
+
+def _lowest_level(values: list[float], count: int, tolerance: float) -> list[float] | None:
+    """Of many sorted samples, the lowest that agree, if hardly any lie below them.
+
+    Some code runs at one of two speeds, by where it lies. Only the faster is the instruction's own.
+    """
+    if len(values) < _MOST_ROUNDS * count:
+        return None
+    for start in range(len(values) // 10 + 1):
+        end = bisect_right(values, values[start] + tolerance * max(values[start], 1))
+        if end - start >= _LEVEL_SHARE * len(values):
+            return values[start:end]
+    return None

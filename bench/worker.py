@@ -3,11 +3,15 @@
 import json
 import pickle
 import resource
+import time
+import timeit
+from contextlib import closing
 from functools import partial
 from typing import Any
 
 from opbench.bench import arena
-from opbench.bench.sampling import Order, Sampler
+from opbench.bench.counter import Counter, CounterError, Event
+from opbench.bench.sampling import CHAIN_LENGTH, Order, Sampler, count_per_pass
 from opbench.snippets.child import serve
 
 MAX_CODE_BYTES = 1 << 22
@@ -24,17 +28,48 @@ class Worker:
         arena.write_inputs(state, None)
         sync = arena.synchronizer(sync_code)
         self._code = arena.CodeRing(MAX_CODE_BYTES, sync)
-        self._sampler = Sampler(*(arena.CodeBuffer(len(code), sync).kernel(code) for code in (chain, canary)))
+        self._references = [arena.CodeBuffer(len(code), sync).kernel(code) for code in (chain, canary)]
+        self._sampler = Sampler(self._references[0], self._references[1])
+        self._sync = sync
+        self._clock: Counter | None = None
         return self._sampler.timer_step
+
+    def prepare_counting(self, code: bytes, call_number: int) -> None:
+        around = arena.CodeBuffer(len(code), self._sync).write(code)
+        self._open = partial(Counter, call_number=call_number, around=around)
+
+    def try_counter(self, event: Event) -> tuple[float, float]:
+        """Its count for one link of the known chain, and the seconds that counting adds to a call."""
+        with closing(self._open(event)) as counter:
+            chain = counter.counting(self._references[0])
+            seconds = min(timeit.repeat(partial(chain, 1), number=1, repeat=20))
+            return count_per_pass(chain, 100, 10) / CHAIN_LENGTH, seconds
+
+    def use_counter(self, event: Event) -> None:
+        self._clock = self._open(event)
+        chain, canary = map(self._clock.counting, self._references)
+        self._sampler = Sampler(chain, canary, in_cycles=True)
+
+    def count(self, code: bytes, state: bytes, memory: bytes | None, event: Event) -> float:
+        """How often the event happens in a pass."""
+        arena.write_inputs(state, memory)
+        with closing(self._open(event)) as counter:
+            return count_per_pass(counter.counting(self._code.kernel(code)), 2, 3)
 
     def listen(self, count: int) -> list[tuple[float, float]]:
         return [self._sampler.read() for _ in range(count)]
+
+    def await_quiet(self, canary_limit: float, seconds: float) -> bool:
+        return self._sampler.await_quiet(canary_limit, time.monotonic() + seconds).canary <= canary_limit
 
     def ticks_per_second(self) -> float:
         return self._sampler.ticks_per_second()
 
     def sample(self, code: bytes, state: bytes, memory: bytes | None, order: Order, saved_bytes: int) -> Any:
-        place = partial(self._code.kernel, code)
+        def place() -> arena.Kernel:
+            kernel = self._code.kernel(code)
+            return self._clock.counting(kernel) if self._clock else kernel
+
         arena.write_inputs(state, memory)
         return self._sampler.sample(place(), order, place), arena.read_saved_state(saved_bytes).hex()
 
@@ -42,6 +77,8 @@ class Worker:
         method, *arguments = pickle.loads(request)
         try:
             return json.dumps({"result": getattr(self, method)(*arguments)}).encode()
+        except CounterError as error:
+            return json.dumps({"refused": str(error)}).encode()
         except OSError as error:
             return json.dumps({"error": str(error)}).encode()
 

@@ -103,6 +103,8 @@ class FormResult:
     gaps: tuple[Gap, ...] = ()
     traits: tuple[str, ...] = ()
     """What the figures show about the form, such as "zero idiom" or "eliminated move"."""
+    instructions: float | None = None
+    """Instructions retired, where a counter gives them. Left out of JSON if None."""
     uops: float | None = None
     """Micro-operations, where a counter, a model or a reference gives them. Left out of JSON if None."""
     ports: tuple[PortUse, ...] | None = None

@@ -77,6 +77,8 @@ def form_to_json(form: FormResult) -> Json:
         "gaps": [{"figure": gap.figure, "reason": gap.reason} for gap in form.gaps],
         "traits": list(form.traits),
     }
+    if form.instructions is not None:
+        data["instructions"] = form.instructions
     if form.uops is not None:
         data["uops"] = form.uops
     if form.ports is not None:
@@ -222,6 +224,7 @@ def _form(form: Fields) -> FormResult:
         ),
         gaps=tuple(Gap(gap.name("figure"), gap.text("reason") or "") for gap in form.objects("gaps")),
         traits=form.texts("traits"),
+        instructions=form.number("instructions"),
         uops=form.number("uops"),
         ports=ports if form.has("ports") else None,
         ports_reason=form.text("ports_reason"),

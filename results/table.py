@@ -8,7 +8,7 @@ from itertools import zip_longest
 from opbench.results.records import Figure, FormResult, Latency, LatencyKind, Run, Status, Throughput
 from opbench.results.text import counted, ports_text, printable, printable_lines, table
 
-_HEADERS = ("form", "throughput", "latency", "from -> to", "ports", "notes")
+_HEADERS = ("form", "throughput", "latency", "from -> to", "µops", "ports", "notes")
 _ALIKE = 0.06
 """Latencies this close, in cycles or in hundredths of a long one, share a row."""
 _LEGEND = {
@@ -47,16 +47,17 @@ def _rows(form: FormResult) -> Iterator[Row]:
         throughputs = [figure for figure in form.throughput if figure.variant == variant]
         latencies = _alike([figure for figure in form.latency if figure.variant == variant])
         notes = [_note(figure) for figure in figures if figure.variant == variant]
-        ports = []
+        ports, uops = [], []
         if variant is None:
             notes = [*form.traits, *notes, *_gap_notes(form)]
             notes += [f"no ports: {form.ports_reason}"] if form.ports_reason else []
-            ports = [ports_text(form.ports)]
+            ports, uops = [ports_text(form.ports)], ["" if form.uops is None else f"{form.uops:g}"]
         columns = (
             [f"· {variant}" if variant else form.form],
             [_throughput(figure) for figure in throughputs],
             [_latency(group) for group, _ in latencies],
             [ends for _, ends in latencies],
+            uops,
             ports,
             list(dict.fromkeys(filter(None, notes))),
         )

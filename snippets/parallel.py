@@ -77,7 +77,8 @@ def _patterns(subject: Subject) -> Iterator[Pattern]:
         yield Pattern(most, most if memory.writes else 1, 2 * layout.LINE_BYTES)
     else:
         yield Pattern(most, slots, size)
-        yield Pattern(most)
+        if not (memory.reads and memory.writes):
+            yield Pattern(most)
         if memory.writes:
             yield Pattern(most, slots // 2, layout.LINE_BYTES)
 

@@ -38,6 +38,8 @@ class Harness(ABC):
     """No core with these features runs fewer NOPs a cycle, unless it shares them with a neighbour."""
     canary: Instruction | None = None
     """Runs in the canary in place of NOPs, where no steady, whole number of those a cycle can be expected."""
+    perf_event_open: int
+    """That system call's number."""
     state_bytes: int
     """How much of `layout.STATE_OUT` a run writes."""
 
@@ -51,6 +53,13 @@ class Harness(ABC):
         It loads every register from `layout.STATE_IN`, runs `body` that many times, saves the
         registers at `layout.STATE_OUT`, and returns the timer ticks that passed. The loop neither
         changes nor cuts off a register in `live_units`, and counts in none of `touched_units`.
+        """
+
+    @abstractmethod
+    def counting_code(self) -> bytes:
+        """`void f(kernel, passes, descriptor, readings)`, which calls `kernel(passes)`.
+
+        Before and after that, it has read(2) put 24 bytes from the descriptor into `readings`.
         """
 
     @abstractmethod

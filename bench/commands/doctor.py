@@ -49,7 +49,9 @@ def _facts(diagnosis: Diagnosis) -> dict[str, str | None]:
         "vector length": f"{host.vector_bits} bits" if host.vector_bits else None,
         "features": " ".join(diagnosis.features),
         "forms": f"{diagnosis.forms:,} in user mode",
-        "clock": f"{diagnosis.clock}: {diagnosis.clock_reason}",
-        "cores": f"a sweep uses CPU {', '.join(map(str, diagnosis.cpus))}",
+        "clock": f"{diagnosis.clock}, since {diagnosis.clock_reason}",
+        "cores": f"CPU {', '.join(map(str, sorted(diagnosis.cpus)))} proved to be separate"
+        if diagnosis.cpus[1:]
+        else f"no other CPU proved to be separate from CPU {diagnosis.cpus[0]}",
         "noise": None if host.emulated else f"quiet {diagnosis.quiet_share:.0%} of the time{width}",
     }

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from functools import cache
 
-from opbench.targets.aarch64 import state, system
-from opbench.targets.aarch64.build import INSTRUCTION_BYTES, LINK, SP, Q, encode, make, reaches, set_address
+from opbench.targets.aarch64 import counting, state, system
+from opbench.targets.aarch64.build import INSTRUCTION_BYTES, LINK, SP, encode, make, reaches, set_address
 from opbench.targets.aarch64.hwcap import Capabilities
 from opbench.targets.aarch64.state import CONTROLS, GENERALS, STACK_POINTER, StateLayout
 from opbench.targets.harness import Harness, Probe
@@ -15,7 +15,6 @@ from opbench.targets.values import Content
 
 _X0, _X1, _X2 = GENERALS[:3]
 _PASSES, _SPILL, _START, _STACK, _FPCR, _THREAD, _SAVED = range(0, 56, 8)
-_CALLEE_SAVED = [*(("reg64", x) for x in GENERALS[18:]), *(("d", q) for q in Q.registers[8:16])]
 _NON_SHAREABLE = 7
 
 
@@ -27,11 +26,6 @@ def _store(register: Register, base: Register, offset: int) -> Instruction:
     return make("str reg64, [reg64, imm]", register, base, offset)
 
 
-def _move_callee_saved(verb: str, base: Register) -> list[Instruction]:
-    places = enumerate(_CALLEE_SAVED)
-    return [make(f"{verb} {kind}, [reg64, imm]", x, base, _SAVED + 8 * i) for i, (kind, x) in places]
-
-
 def _read_timer(register: Register) -> list[Instruction]:
     """Without the barriers, the read could be made before the earlier instructions have finished."""
     barrier = make("isb sy")
@@ -39,7 +33,11 @@ def _read_timer(register: Register) -> list[Instruction]:
 
 
 def _prologue(layout: StateLayout) -> bytes:
-    code = [*set_address(_X1, HARNESS_DATA), _store(_X0, _X1, _PASSES), *_move_callee_saved("str", _X1)]
+    code = [
+        *set_address(_X1, HARNESS_DATA),
+        _store(_X0, _X1, _PASSES),
+        *state.move_callee_saved("str", _X1, _SAVED),
+    ]
     code += [make("mov reg64, sp", _X0, SP), _store(_X0, _X1, _STACK)]
     for name, place in (("fpcr", _FPCR), ("tpidr_el0", _THREAD)):
         code += [make(f"mrs reg64, {name}", _X0), _store(_X0, _X1, place)]
@@ -60,7 +58,11 @@ def _epilogue(layout: StateLayout) -> bytes:
     for name, place in CONTROLS.items():
         code += [make(f"mrs reg64, {name}", _X1), _store(_X1, _X0, place)]
     code += [*layout.move_vectors("str", _X0, _X1), *set_address(_X1, HARNESS_DATA)]
-    code += [*_move_callee_saved("ldr", _X1), _load(_X0, _X1, _STACK), make("mov sp, reg64", SP, _X0)]
+    code += [
+        *state.move_callee_saved("ldr", _X1, _SAVED),
+        _load(_X0, _X1, _STACK),
+        make("mov sp, reg64", SP, _X0),
+    ]
     code += [_load(_X0, _X1, _FPCR), make("msr fpcr, reg64", _X0), _load(_X0, _X1, _THREAD)]
     leave = [_load(_X0, _X1, _START), make("sub reg64, reg64, reg64", _X0, _X2, _X0), make("ret reg64", LINK)]
     return system.write_thread_pointer(_X0).join([b"", encode(*code), encode(*leave)])
@@ -97,6 +99,7 @@ def _loop_in_memory(body: bytes) -> bytes:
 
 
 class Aarch64Harness(Harness):
+    perf_event_open = counting.PERF_EVENT_OPEN
     sync_code = system.synchronize_code()
     cycle = make("add reg64, reg64, reg64", _X0, _X0, _X1)
     nop = make("nop")
@@ -119,6 +122,9 @@ class Aarch64Harness(Harness):
         head = self._prologue + (_counting(counter)[0] if counter else b"")
         head += self._padding * (-len(head) % LINE_BYTES // INSTRUCTION_BYTES)
         return head + (_loop(body, counter) if counter else _loop_in_memory(body)) + self._epilogue
+
+    def counting_code(self) -> bytes:
+        return counting.counting_code()
 
     def pack_state(self, contents: Mapping[Register, Content]) -> bytes:
         return self._state.pack(contents)

@@ -10,7 +10,7 @@ from opbench.targets.layout import HARNESS_DATA, LINE_BYTES, STATE_IN, STATE_OUT
 from opbench.targets.model import Instruction
 from opbench.targets.registers import Register
 from opbench.targets.values import Content
-from opbench.targets.x86_64 import state
+from opbench.targets.x86_64 import counting, state
 from opbench.targets.x86_64.build import Absolute, make
 from opbench.targets.x86_64.cpuid import Cpuid
 from opbench.targets.x86_64.encoding import encode
@@ -103,6 +103,8 @@ def _loop(counter: Register | None, keeps_flags: bool) -> tuple[bytes, bytes, by
 
 
 class X86Harness(Harness):
+    perf_event_open = counting.PERF_EVENT_OPEN
+
     def __init__(self, probe: Probe) -> None:
         cpuid = Cpuid(probe)
         self.features = cpuid.features()
@@ -128,6 +130,9 @@ class X86Harness(Harness):
         loop = top + body + bottom
         # `top` also gives rcx back after the last pass.
         return head + loop + struct.pack("<i", -len(loop) - 4) + top + self._epilogue
+
+    def counting_code(self) -> bytes:
+        return counting.counting_code()
 
     def pack_state(self, contents: Mapping[Register, Content]) -> bytes:
         return self._state.pack(contents)

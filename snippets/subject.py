@@ -116,6 +116,7 @@ class Subject:
         if (
             len(inputs) < 2
             or self.case.variant
+            or self.special.distinct_registers
             or any(v.early_clobber or v.name in self.pinned for v in free)
         ):
             return None

@@ -1,6 +1,6 @@
 """A Dask worker's child process, which sweeps a share of the forms a slice at a time.
 
-It stands still between requests, so Dask's traffic and the store's writes fall between measurements.
+It starts nothing between requests, so Dask's traffic and the store's writes mostly fall in the pauses.
 """
 
 import fcntl

@@ -1,7 +1,7 @@
 """Sorts a cluster's workers into groups, and gives each machine a share of its group's forms.
 
-One worker of a machine measures at a time, on as many cores as timing shows to be separate, as a
-plain sweep does. The machine's other workers stand by.
+One worker of a machine measures at a time, and uses its cores as a plain sweep does. The machine's other
+workers stand by, since a hypervisor may hide that their CPUs are one core.
 """
 
 import asyncio

@@ -72,10 +72,10 @@ class Group:
             self._store.update(replace(self._store.load(self.id), host=shared_host(self.hosts)))
 
     def finish(self, is_cut_short: bool = False) -> None:
-        if len(self.hosts) > 1:  # Their results have arrived shuffled.
-            run, order = self._store.load(self.id), {form: at for at, form in enumerate(self.forms)}
-            self._store.update(replace(run, forms=tuple(sorted(run.forms, key=lambda x: order[x.form]))))
-        self._store.finish(self.id, partial=is_cut_short or not self.is_complete)
+        """Puts the forms, which have arrived shuffled, in a sweep's order."""
+        run, order = self._store.load(self.id), {form: at for at, form in enumerate(self.forms)}
+        forms = tuple(sorted(run.forms, key=lambda result: order[result.form]))
+        self._store.update(replace(run, forms=forms, partial=is_cut_short or not self.is_complete))
 
 
 def _signed(result: FormResult, machine: str) -> FormResult:

@@ -20,6 +20,7 @@ from opbench.results.store import Store
 
 _OPERANDS = " reg*, reg*" if os.uname().machine == "x86_64" else ""
 NARROW = ["--only", f"add{_OPERANDS}", "--only", f"sub{_OPERANDS}", "--precision", "quick"]
+NARROW += ["--cpu", str(max(os.sched_getaffinity(0)))]  # So no lanes are started, and the order is fixed.
 FORMS_BEFORE_STALLING = 3
 
 

@@ -106,20 +106,23 @@ def sweep(cluster, *arguments):
     return status, sorted(runs, key=lambda run: run.host.name), messages
 
 
-def test_each_microcode_gets_a_run_shared_out_among_its_machines(cluster):
-    cluster.staff(*MICROCODES)
-    status, (pair, single), messages = sweep(cluster)
-    assert status == 0
-    assert (pair.host.name, pair.host.microcode, machines(pair)) == ("ash, birch", "0x1", {"ash", "birch"})
-    assert (single.host.name, single.host.microcode, machines(single)) == ("cedar", "0x2", {"cedar"})
-    assert names(pair) == names(single) == plain_forms()
-    log = cluster.stand_in.log()
-    measurer = {form: machine for machine, _, form in log if machine != "cedar"}
-    assert len(log) == 2 * len(plain_forms())
-    assert all(figure.machine == measurer[form.form] for form in pair.forms for figure in form.throughput)
-    assert all(f"run {run.id}, {run.host.cpu}, microcode" in messages for run in (pair, single))
-    # They are in truth one machine, whose lock made them take turns.
-    assert len(list(itertools.groupby(machine for machine, _, _ in log))) == 3
+def test_cluster_with_no_workers_is_not_waited_for_without_end(cluster):
+    cluster.staff()
+    status, runs, messages = sweep(cluster, "--timeout", 1)
+    assert (status, runs) == (1, [])
+    assert "after 1 s the cluster has 0 workers" in messages
+
+
+def test_worker_that_its_nanny_restarts_finishes_the_run(cluster):
+    cluster.staff()
+    cluster.machine("ash", nanny="--nanny")
+    cluster.stand_in.stall("ash")
+    with started(*cluster.options) as fleet:
+        cluster.stand_in.stalled("ash")[1].kill()
+        status, (run,), _ = finish(fleet)
+    stop(cluster.workers.pop("ash"))
+    assert (status, run.partial) == (0, False)
+    assert names(run) == [form for _, _, form in cluster.stand_in.log()] == plain_forms()
 
 
 def test_each_host_gets_a_whole_run_and_workers_are_left_as_they_were(cluster):
@@ -135,9 +138,11 @@ def test_each_host_gets_a_whole_run_and_workers_are_left_as_they_were(cluster):
     assert {run.host.name: machines(run) for run in runs} == {name: {name} for name in MICROCODES}
     assert [names(run) for run in runs] == [plain_forms()] * 3
     assert [worker.children() for worker in cluster.workers.values()] == [[]] * 3
+    # They are in truth one machine, whose lock made them take turns.
+    assert len(list(itertools.groupby(machine for machine, _, _ in cluster.stand_in.log()))) == 3
 
 
-def test_dead_machine_is_replaced_within_its_group_or_leaves_a_partial_run(cluster):
+def test_each_microcode_shares_a_run_that_outlives_all_but_its_last_machine(cluster):
     cluster.staff(*MICROCODES)
     for name in ("ash", "cedar"):
         cluster.stand_in.stall(name)
@@ -148,8 +153,14 @@ def test_dead_machine_is_replaced_within_its_group_or_leaves_a_partial_run(clust
     pair, single = sorted(runs, key=lambda run: run.host.name)
     assert status == 1
     assert (pair.partial, names(pair), machines(pair)) == (False, plain_forms(), {"ash", "birch"})
-    measured = [form for machine, _, form in cluster.stand_in.log() if machine != "cedar"]
-    assert sorted(measured) == sorted(plain_forms())
+    assert [(run.host.name, run.host.microcode) for run in (pair, single)] == [
+        ("ash, birch", "0x1"),
+        ("cedar", "0x2"),
+    ]
+    measured = [(form, machine) for machine, _, form in cluster.stand_in.log() if machine != "cedar"]
+    assert sorted(form for form, _ in measured) == sorted(plain_forms())
+    assert all((form.form, figure.machine) in measured for form in pair.forms for figure in form.throughput)
+    assert all(f"run {run.id}, {run.host.cpu}, microcode" in messages for run in runs)
     assert (single.partial, names(single)) == (True, plain_forms()[:3])
     assert f"run {single.id} is partial" in messages
 
@@ -205,22 +216,3 @@ def test_losing_the_scheduler_leaves_a_partial_run(cluster):
     fleets.wait_until_gone(processes)
     assert (status, run.partial, names(run)) == (1, True, plain_forms()[:3])
     assert f"lost the scheduler at {cluster.address}" in messages
-
-
-def test_cluster_with_no_workers_is_not_waited_for_without_end(cluster):
-    cluster.staff()
-    status, runs, messages = sweep(cluster, "--timeout", 1)
-    assert (status, runs) == (1, [])
-    assert "after 1 s the cluster has 0 workers" in messages
-
-
-def test_worker_that_its_nanny_restarts_finishes_the_run(cluster):
-    cluster.staff()
-    cluster.machine("ash", nanny="--nanny")
-    cluster.stand_in.stall("ash")
-    with started(*cluster.options) as fleet:
-        cluster.stand_in.stalled("ash")[1].kill()
-        status, (run,), _ = finish(fleet)
-    stop(cluster.workers.pop("ash"))
-    assert (status, run.partial) == (0, False)
-    assert names(run) == [form for _, _, form in cluster.stand_in.log()] == plain_forms()

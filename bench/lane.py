@@ -51,7 +51,7 @@ class Lane:
         precision = precision_named(options.precision)
         self.cpu = topology.default_cpu() if options.cpu is None else check_cpu(options.cpu)
         with ExitStack() as stack:
-            self._assembler = stack.enter_context(closing(Assembler(self.target, self.cpu)))
+            self._assembler = stack.enter_context(closing(Assembler(self.target)))
             self._assembler.start()
             self.runner = stack.enter_context(closing(Runner(self.target, self.cpu)))
             self._model = cpu_model(self.cpu)
@@ -63,6 +63,12 @@ class Lane:
     def close(self) -> None:
         self._resources.close()
 
+    def move_to(self, cpu: int) -> None:
+        """To another core of the same kind."""
+        self.cpu = cpu
+        self._assembler.move_to(cpu)
+        self.runner.move_to(cpu)
+
     @cached_property
     def clock(self) -> Clock:
         return choose_clock(self.runner, self.options.clock)
@@ -71,6 +77,7 @@ class Lane:
     def timer(self) -> SnippetTimer:
         if self._timer is None:
             self._assembler.prepare([self.runner.harness.nop])  # Its start-up must not disturb the canary.
+            self._assembler.move_to(self.cpu)
             retired = self.clock.retired
             timer = Timer(self.runner, Canary(self.runner, self._model), self._precision)
             self._timer = SnippetTimer(self.target, self._assembler, timer, retired)

@@ -43,18 +43,22 @@ def check_cpu(cpu: int) -> int:
 
 class Runner:
     def __init__(self, target: Target, cpu: int, child: Child | None = None) -> None:
-        assert target.harness
         self._target = target
         self._child = child or Child("opbench.bench.worker", cpu=check_cpu(cpu))
         self._is_prepared = False
         self._can_count = False
         self.cycle_event: Event | None = None
         self.timer_step = 0.0
+        self._child.start()  # It loads while the harness's module does.
+        assert target.harness
         self.harness = target.harness(self)
 
     def close(self) -> None:
         self._child.close()
         self._is_prepared = False
+
+    def move_to(self, cpu: int) -> None:
+        self._child.move_to(cpu)
 
     @property
     def pid(self) -> int:

@@ -81,21 +81,21 @@ class Session:
                 break
 
     def _visit(self, waiting: deque[Form], patience: Patience) -> Iterator[Outcome]:
-        """Measures here while the forms are few and this core is quiet; otherwise on all the cores."""
-        others = [] if self.options.cpu is not None else other_cores(self.lane.cpu)[: MOST_CORES - 1]
-        while waiting and (len(waiting) < _WORTH_SHARING or not others):
+        cpus = [self.lane.cpu]
+        if self.options.cpu is None:
+            cpus += other_cores(self.lane.cpu)[: MOST_CORES - 1]
+        if len(cpus) > 1 and len(waiting) >= _WORTH_SHARING:
+            with closing(LanePool(replace(self.options, clock=self.lane.clock.name), cpus)) as pool:
+                yield from _share_out(waiting, pool, patience)
+        while waiting:
             batch, outcomes = _take(waiting), []
             for outcome in self.lane.measure(batch, patience.is_spent):
                 outcomes.append(outcome)
                 yield outcome
             patience.note(outcomes)
-            waiting.extendleft(reversed(batch[len(outcomes) :]))
-            if others and len(outcomes) < len(batch):
-                break
-        if waiting:
-            options = replace(self.options, clock=self.lane.clock.name)
-            with closing(LanePool(options, [*others, self.lane.cpu])) as pool:
-                yield from _share_out(waiting, pool, patience)
+            if len(outcomes) < len(batch):
+                waiting.extendleft(reversed(batch[len(outcomes) :]))
+                self.lane.move_to(cpus[(cpus.index(self.lane.cpu) + 1) % len(cpus)])
 
 
 def _take(waiting: deque[Form]) -> list[Form]:

@@ -23,6 +23,8 @@ _MOST_ROUNDS = 4
 _LEVEL_SHARE = 0.3
 _BURST_SECONDS = 0.3
 """The longest wait for one request: a neighbour that stays longer is not a burst."""
+_GLANCE_SECONDS = 0.03
+_GIVING_WAY_SECONDS = 0.15
 _STARTING_BUDGET = 1.5
 
 
@@ -65,8 +67,8 @@ class Timer:
         self._budget = max(self._budget, _STARTING_BUDGET)
 
     def await_quiet(self) -> bool:
-        """Whether the core is quiet, or falls so within a burst's time."""
-        return self.runner.await_quiet(self.canary.limit, _BURST_SECONDS)
+        """Whether the core is quiet, or soon falls so."""
+        return self.runner.await_quiet(self.canary.limit, _GLANCE_SECONDS)
 
     @contextmanager
     def hurried(self) -> Iterator[None]:
@@ -112,7 +114,7 @@ class Timer:
 
     def _sample(self, program: Program, count: int, cycles: int) -> tuple[list[Sample], bytes]:
         patience = max(0.0, min(self._budget, _BURST_SECONDS)) + self.precision.patience
-        patience = _BURST_SECONDS if self._gives_way else patience
+        patience = _GIVING_WAY_SECONDS if self._gives_way else patience
         started = time.monotonic()
         samples, saved = self.runner.sample(
             program, Order(cycles, count, self.canary.limit, patience, self._gives_way)

@@ -4,7 +4,6 @@ import json
 import pickle
 import resource
 import time
-import timeit
 from contextlib import closing
 from functools import partial
 from typing import Any
@@ -40,6 +39,8 @@ class Worker:
 
     def try_counter(self, event: Event) -> tuple[float, float]:
         """Its count for one link of the known chain, and the seconds that counting adds to a call."""
+        import timeit
+
         with closing(self._open(event)) as counter:
             chain = counter.counting(self._references[0])
             seconds = min(timeit.repeat(partial(chain, 1), number=1, repeat=20))

@@ -31,6 +31,9 @@ class Assembler:
         """Lets the child load while the caller does something else."""
         self._child.start()
 
+    def move_to(self, cpu: int) -> None:
+        self._child.move_to(cpu)
+
     def close(self) -> None:
         self._child.close()
 

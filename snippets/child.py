@@ -48,6 +48,10 @@ class Child:
                 os.sched_setaffinity(self._process.pid, {self._cpu})
         return self._process
 
+    def move_to(self, cpu: int) -> None:
+        self._cpu = cpu
+        os.sched_setaffinity(self.start().pid, {cpu})
+
     def fileno(self) -> int:
         stdout = self.start().stdout
         assert stdout

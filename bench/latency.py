@@ -74,7 +74,7 @@ def measure_latency(
     if slowed.cycles < -0.5:
         return _figure(timer, pair, slowed, LatencyKind.INDEPENDENT), plain
     is_confirmed = plain.cycles >= 0.85 and slowed.cycles > plain.cycles - 0.1 and slowed.timing.is_quiet
-    return _figure(timer, pair, _uncrowded(timer, pair, plain) if is_confirmed else slowed), plain
+    return _figure(timer, pair, _uncrowded(timer, pair, plain if is_confirmed else slowed)), plain
 
 
 def _time_best(timer: SnippetTimer, pair: Pair, chain: Chain, delays: int, expected: float) -> Timed:

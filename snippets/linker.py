@@ -166,7 +166,11 @@ class Linker:
 
     def _delay(self, current: Register) -> Register:
         scratch = self._draft.scratch
-        code = self._helpers.delay(current, scratch)
+        # A pointer that walks waits for itself, so delays on it would form a chain of their own.
+        walks = any(pointer.aliases(current) for pointer, _ in self._draft.walkers())
+        code = (
+            None if walks and self._source is not self._destination else self._helpers.delay(current, scratch)
+        )
         if code is None:
             stop = self._temporary(GENERAL)
             self._bring(stop, current)
@@ -180,7 +184,7 @@ class Linker:
     def _rewind(self, count: int) -> None:
         for pointer, step in self._draft.walkers():
             code = self._draft.emit(self._helpers.advance(pointer, -step * count), "rewind a pointer")
-            if self._draft.binding.get(self._source.name) is pointer:
+            if self._draft.binding.get(self._destination.name) is pointer:
                 self._links.append(Link(Action.ADVANCE, pointer, pointer, tuple(x.form for x in code)))
 
     def _address(self, memory: Operand, instance: Instruction, slot: Slot, just_used: bool) -> Address:

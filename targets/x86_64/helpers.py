@@ -49,7 +49,8 @@ class X86Helpers(Helpers):
             return self._copy(destination, source)
         if files == (GENERAL, FLAGS):
             condition = "b" if source is r.CARRY else self.condition
-            return [make(f"set{condition} reg8", view(destination, 8))]
+            kind, byte = _byte(destination)
+            return [make(f"set{condition} {kind}", byte)]
         if files == (FLAGS, GENERAL):
             return [make("test reg64, reg64", view(source, 64), view(source, 64))]
         crossings = {
@@ -186,7 +187,10 @@ class X86Helpers(Helpers):
         return None
 
     def store(self, address: Address, source: Register, bits: int) -> Code | None:
-        if source.file == GENERAL and bits in (8, 16, 32, 64):
+        if source.file == GENERAL and bits == 8:
+            kind, byte = _byte(source)
+            return [make(f"mov mem8, {kind}", address, byte)]
+        if source.file == GENERAL and bits in (16, 32, 64):
             return [make(f"mov mem{bits}, reg{bits}", address, view(source, bits))]
         if source.file == MMX:
             return [make("movq mem64, mm", address, source)]
@@ -197,6 +201,11 @@ class X86Helpers(Helpers):
 
     def advance(self, pointer: Register, distance: int) -> Code | None:
         return [make("lea reg64, mem", pointer, Address(pointer, distance))]
+
+
+def _byte(register: Register) -> tuple[str, Register]:
+    """A byte that is part of this register, with its kind. The low byte is no part of a high one."""
+    return ("reg8h", register) if register.offset else ("reg8", view(register, 8))
 
 
 def _zero(register: Register) -> Instruction:

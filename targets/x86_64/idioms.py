@@ -42,7 +42,7 @@ class X86Idioms(Idioms):
         bits = max((registers.registers[0].bits for registers in vectors), default=128)
         lacks_integers = bits == 256 and _BEFORE_AVX2.issuperset(form.features)
         return X86Helpers(
-            vex=bool(vectors) and instance.encoding != iced.EncodingKind.LEGACY,
+            vex=form.mnemonic.startswith("v") and instance.encoding != iced.EncodingKind.LEGACY,
             floating=form.domain is Domain.FLOAT or lacks_integers,
             vector_bits=bits,
             mask_suffix="w" if _WIDE_MASKS.isdisjoint(form.features) else "q",

@@ -169,7 +169,7 @@ _ROWS: dict[str, Special | Callable[[Form], Special]] = {
     r"xlatb": Special(cases=(Case(contents={"al": ZERO, "[rbx]": ZERO}),)),
     r"popfq?": lambda form: _stack(form, **{"[rsp]": ZERO}),
     r"push(fq?)?|pop": _stack,
-    r"enter": Special(cases=(Case(immediates={"op1": 16, "op2": 0}),), no_latency="it builds a stack frame"),
+    r"enter": Special(cases=(Case(immediates={"op1": 16, "op2": 0}),)),
     r"v?p?(gather|scatter)\w+": _gather,
     r"vp?maskmov(p[sd]|[dq])|v?maskmov(q|dqu)": _masked_move,
     r"jmp rel\d+": Special(cases=branches.JUMP),

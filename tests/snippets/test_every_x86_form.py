@@ -1,0 +1,143 @@
+"""Assembles the snippets of every form, and follows the data through what iced-x86 decodes them as."""
+
+from contextlib import closing
+from dataclasses import replace
+from functools import cache
+
+import pytest
+
+from opbench.snippets.assembler import Assembler
+from opbench.snippets.plan import plan
+from opbench.snippets.snippet import Chain, NoSnippetError
+from opbench.targets.registers import SPECIAL
+from opbench.targets.target import unmet
+from opbench.targets.x86_64.registers import X87
+from support.dataflow import Flow, chain_faults, shortest_chain
+from support.plans import pairs_of
+from support.x86 import X86, iced, pair_of, plan_of
+
+SHARES = 4
+# What every x86-64 CPU has.
+BASELINE = {"x87", "mmx", "sse", "sse2", "cmov"}
+
+
+@cache
+def places_of(register):
+    return Flow().places(register)
+
+
+@cache
+def pops_of(form):
+    instance = iced.Instruction()
+    instance.code = form.encoding.shape.code
+    return instance.fpu_stack_increment_info().increment
+
+
+class X86Flow(Flow):
+    """Knows the zero idiom, and that x87's registers are a stack."""
+
+    top = 0
+
+    def places(self, register):
+        return (
+            [("st", (self.top + int(register.name[2])) % 8)] if register.file == X87 else places_of(register)
+        )
+
+    def effects(self, instruction):
+        reads, *rest = super().effects(instruction)
+        is_zeroing = instruction.form.name == "xor reg32, reg32" and reads[0] is reads[1]
+        return [] if is_zeroing else reads, *rest
+
+    def step(self, instruction, labels=None):
+        if instruction.form.mnemonic == "fxch" and not labels:
+            one, other = (x for x in instruction.writes() if x.file != SPECIAL)
+            self.write(instruction, {one: self.of(other), other: self.of(one)})
+        else:
+            super().step(instruction, labels)
+
+    def write(self, instruction, results):
+        pops = pops_of(instruction.form)
+        if pops >= 0 or instruction.form.operand("st0").reads:
+            super().write(instruction, results)
+        self.top += pops
+        if pops < 0:
+            super().write(instruction, results)
+
+
+class Decoder:
+    def __init__(self, assembler):
+        self._assembler = assembler
+        self._instruction = cache(lambda code: X86.decode(code).instruction)
+
+    def snippet(self, snippet):
+        """As the CPU will see it."""
+        return replace(
+            snippet, code=tuple(self._instruction(self._assembler.assemble([x])) for x in snippet.code)
+        )
+
+
+def faults_of(made, decoder):
+    for pair in filter(None, pairs_of(made)):
+        if isinstance(pair.chain, Chain) and pair not in made.overwrites:
+            decoded = pair._replace(chain=replace(pair.chain, snippet=decoder.snippet(pair.chain.snippet)))
+            # An exchange decodes with its operands in either order.
+            checked = pair if made.form.mnemonic == "xchg" else decoded
+            yield from (
+                f"{pair.source.name} -> {pair.destination.name}: {x}"
+                for x in chain_faults(checked, X86Flow())
+            )
+    for case in made.cases:
+        if isinstance(case.parallel, str):
+            yield case.parallel
+            continue
+        chains = [shortest_chain(case.subject, decoder.snippet(x), X86Flow()) for x in case.parallel]
+        if all(chain is not None and chain < 6 for chain in chains):
+            yield f"every throughput snippet has a chain, of {chains} instances"
+
+
+@pytest.mark.parametrize("share", range(SHARES))
+def test_every_form_has_its_chains_and_no_others(share):
+    plans, reasons = [], set()
+    for form in X86.forms[share::SHARES]:
+        try:
+            plans.append(plan(X86.idioms, form))
+        except NoSnippetError as error:
+            reasons.add(str(error))
+    assert len(plans) > 0.97 * len(X86.forms) / SHARES
+    assert "" not in reasons
+    with closing(Assembler(X86)) as assembler:
+        assembler.prepare(instruction for made in plans for instruction in made.instructions())
+        decoder = Decoder(assembler)
+        faults = {f"{made.form.name}: {fault}" for made in plans for fault in faults_of(made, decoder)}
+    assert sorted(faults) == []
+    assert [
+        (made.form.name, helper.name)
+        for made in plans
+        for helper in {instruction.form for instruction in made.instructions()}
+        if unmet(helper.features, implied_by(made.form))
+    ] == []
+
+
+def implied_by(form):
+    """The features that every CPU with this form has."""
+    features = BASELINE | {name for need in form.features for name in need.split("|")}
+    operands = form.name.replace(",", " ").split()
+    if any(name.startswith("avx512") for name in features):
+        features |= {"avx512f", "avx2", "avx"}
+    if features & {"avx512_vbmi", "avx512_vbmi2", "avx512_bitalg", "avx512_fp16"}:
+        features |= {"avx512bw"}
+    if "ymm" in operands and features - {"avx", "f16c", "fma", "fma4", "xop", *BASELINE}:
+        features |= {"avx2"}
+    return frozenset(features | ({"avx"} if form.mnemonic.startswith("v") else set()))
+
+
+def test_the_check_sees_a_chain_that_is_cut():
+    pair = pair_of("bt reg64, reg64", "op1", "flags.cf")
+    snippet = replace(pair.chain.snippet, code=pair.chain.snippet.code[:1])
+    faults = chain_faults(pair._replace(chain=replace(pair.chain, snippet=snippet)), X86Flow())
+    assert "op1 does not wait for flags.cf" in faults
+
+
+def test_the_check_sees_a_chain_that_is_not_broken():
+    case = plan_of("adc reg64, reg64").cases[0]
+    assert [shortest_chain(case.subject, snippet, X86Flow()) for snippet in case.parallel[:2]] == [1, 12]

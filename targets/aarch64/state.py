@@ -11,6 +11,8 @@ from opbench.targets.values import ONES, Content, filled
 GENERALS = [register for register in X.registers if register is not XZR]
 STACK_POINTER = 8 * len(GENERALS)
 CONTROLS = {name: STACK_POINTER + 8 * place for place, name in enumerate(("nzcv", "fpsr", "fpcr"), 1)}
+_CALLEE_SAVED = [*(("reg64", x) for x in GENERALS[18:]), *(("d", q) for q in Q.registers[8:16])]
+CALLEE_SAVED_BYTES = 8 * len(_CALLEE_SAVED)
 _VECTORS = 512
 _NEON_BYTES = 16
 _UNDERFLOW, _INPUT_DENORMAL = 0x08, 0x80
@@ -71,6 +73,12 @@ class StateLayout:
         if verb == "ldr":
             return [*code, ffr, make("wrffr p.b", first), *predicates]
         return [*code, *predicates, make("rdffr p.b", first), ffr]
+
+
+def move_callee_saved(verb: str, base: Register, offset: int) -> list[Instruction]:
+    """The registers that a function must leave as it found them. `verb` is `ldr` or `str`."""
+    places = enumerate(_CALLEE_SAVED)
+    return [make(f"{verb} {kind}, [reg64, imm]", x, base, offset + 8 * i) for i, (kind, x) in places]
 
 
 def drift(state: bytes) -> str | None:

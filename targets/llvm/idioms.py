@@ -1,5 +1,6 @@
 """Idioms made from a row of `recipes.RECIPES`."""
 
+import re
 from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import TYPE_CHECKING
@@ -27,7 +28,11 @@ class RecipeIdioms(Idioms):
     def special(self, form: Form) -> Special:
         if form.encoding.flow:
             return Special(skip=f"there is no snippet for a {form.encoding.flow} on {self._target.name}")
-        return Special(loads_pointer=form.encoding.opcode == self._recipes.load_pointer)
+        outputs = [o for o in form.operands if o.explicit and o.registers and o.writes and not o.parent]
+        return Special(
+            loads_pointer=form.encoding.opcode == self._recipes.load_pointer,
+            distinct_registers=len(outputs) > 1 or bool(re.fullmatch(self._recipes.distinct, form.mnemonic)),
+        )
 
     def benign(self, form: Form, operand: Operand) -> Content:
         return floating(1.0, form.element_bits) if self.is_floating(form, operand) else word(1)
@@ -73,6 +78,11 @@ class _RecipeHelpers(Helpers):
                 values[operand.name] = fitted
             else:
                 return None
+        pattern, feature = self._recipes.optional_registers
+        if feature not in self._dialect.features and any(
+            re.fullmatch(pattern, str(x)) for x in values.values()
+        ):
+            return None
         return instantiate(form, values)
 
     def carrier(self, file: str, bits: int = 0) -> RegisterClass | None:
@@ -83,6 +93,8 @@ class _RecipeHelpers(Helpers):
         return next((form.operands[0].registers for form in forms if form and not bits), None)
 
     def move(self, destination: Register, source: Register, scratch: Scratch) -> Code | None:
+        if destination.name in self._recipes.reserved.split():
+            return None
         for step in self._recipes.moves.get((destination.file, source.file), ()):
             made = self._step(step, destination, source, scratch)
             if made and units_of(made.reads()) & source.units and _is_within(made, destination):

@@ -21,6 +21,10 @@ class Recipes:
     load_byte: str
     store_word: str
     load_pointer: str
+    distinct: str = "(?!)"
+    """Matches the mnemonics whose destination may not be a source, though LLVM's records allow it."""
+    optional_registers: tuple[str, str] = ("(?!)", "")
+    """Matches the registers that exist only with a feature; and that feature."""
 
 
 RECIPES = {
@@ -39,6 +43,7 @@ RECIPES = {
         load_byte="LBU",
         store_word="SD",
         load_pointer="LD",
+        distinct=r"v(aes|sha2|sm[34]|wmacc).*|sf\.vc\..*w",
     ),
     "arm": Recipes(
         reserved="sp pc",
@@ -54,6 +59,7 @@ RECIPES = {
         load_byte="LDRBi12",
         store_word="STRi12",
         load_pointer="LDRi12",
+        optional_registers=(r"d(1[6-9]|[23]\d)|q([89]|1\d)", "neon"),
     ),
     "mips": Recipes(
         reserved="zero at k0 k1 gp sp ra",

@@ -127,11 +127,15 @@ def access(mnemonic: str) -> str:
 
 
 def access_bits(name: str) -> int:
-    """From a form's name. It is 0 where the size follows the vector length."""
+    """From a form's name. Where the size follows the vector length, it is the least that it can be."""
     mnemonic, _, rest = name.partition(" ")
     data = re.split(r"(?:^|, )\[", rest)[0]
     if broadcast := re.fullmatch(r"ld1r(q|o|s?)([bhwd])", mnemonic):
         return {"q": 128, "o": 256}.get(broadcast[1], _BITS[broadcast[2]])
+    if "za" not in data and (vectors := re.findall(r"\bz\.([bhsdq])", data)):
+        return _scalable_bits(mnemonic, rest, vectors)
+    if mnemonic in ("ldr", "str") and data in ("z", "p"):
+        return 128 if data == "z" else 16
     if lists := re.findall(r"\bv\.(\d*)([bhsd])", data):
         whole = not mnemonic.endswith("r")
         return sum(_BITS[element] * (int(lanes or 1) if whole else 1) for lanes, element in lists)
@@ -143,6 +147,16 @@ def access_bits(name: str) -> int:
     if suffix := re.search(r"(?<!^ldra)([bh])$|s(w)$", mnemonic):
         return _BITS[suffix[1] or suffix[2]] * (2 if mnemonic == "ldpsw" else 1)
     return _BITS[last] * (2 if _PAIR.fullmatch(mnemonic) else 1)
+
+
+def _scalable_bits(mnemonic: str, operands: str, vectors: list[str]) -> int:
+    element = _BITS[mnemonic[-1]]
+    if "z." in operands.rpartition("[")[2]:
+        return element  # Each lane is an access of its own.
+    count = len(vectors)
+    if " - " in operands:  # Only the ends of a range are written.
+        count = 3 if "3" in mnemonic else 4
+    return count * element * 128 // _BITS[vectors[0]]
 
 
 def element_bits(name: str) -> int | None:

@@ -8,7 +8,7 @@ from functools import cache
 from opbench.targets.llvm.maintain.isas import Isa
 from opbench.targets.llvm.maintain.records import Records
 from opbench.targets.llvm.table import RegisterRow
-from opbench.targets.registers import SPECIAL
+from opbench.targets.registers import FLAGS, SPECIAL
 
 _UNKNOWN = 0xFFFF
 
@@ -105,7 +105,10 @@ class Bank:
             spelling = self._declared[name].spelling.lower() if name in self._declared else ""
             namesake = spelling.upper()
             is_anothers = namesake != name and namesake in self._parts and namesake not in self._parts[name]
-            choices = [spelling] if re.fullmatch(r"[a-z][\w.]*", spelling) and not is_anothers else []
+            is_word = (
+                re.fullmatch(r"[a-z][\w.]*", spelling) and spelling != FLAGS
+            )  # As AVR's SREG is spelled.
+            choices = [spelling] if is_word and not is_anothers else []
             choices += [name.lower(), f"{name.lower()}_{bits.get(name, 0)}"]
             names[name] = next(choice for choice in choices if choice not in taken)
             taken.add(names[name])

@@ -58,7 +58,10 @@ def test_what_a_form_reads_and_writes(name, expected):
         ("ld2r {v.4s, v.4s}, [reg64]", 64),
         ("st1 {v.h}[imm], [reg64]", 16),
         ("ld1rqb {z.b}, p/z, [reg64, imm]", 128),
-        ("ld1b {z.b}, p/z, [reg64, reg64]", 0),
+        ("ld1b {z.b}, p/z, [reg64, reg64]", 128),
+        ("st1b {z.d}, p, [reg64, reg64]", 16),
+        ("ld3w {z.s - z.s}, p/z, [reg64, reg64, lsl #2]", 384),
+        ("ld1sw {z.d}, p/z, [reg64, z.d, uxtw]", 32),
     ],
 )
 def test_size_of_a_memory_access(name, bits):

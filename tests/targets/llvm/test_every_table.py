@@ -35,7 +35,7 @@ def test_forms_have_unique_names_and_sound_operands(name):
         ("mips", "SD", "sd reg64, imm(reg64)", "op1:r op2:w op2.disp: op2.base:r"),
         ("powerpc", "LWZU", "lwzu reg32, imm(reg64)", "op1:w op2:r op2.disp: op2.base:rw"),
         ("systemz", "AGR", "agr reg64, reg64", "op1:w op1.in:r op2:r flags.cc:w"),
-        ("sparc", "LDrr", "ld mem, reg32", "op1:r op1.base:r op1.index:r op2:w"),
+        ("sparc", "LDrr", "ld mem, reg32 (ldrr)", "op1:r op1.base:r op1.index:r op2:w"),
         ("hexagon", "A2_add", "add reg32, reg32, reg32", "op1:w op2:r op3:r"),
         ("bpf", "ADD_rr", "add reg64, reg64", "op1:w op1.in:r op2:r"),
         ("avr", "ADCRdRr", "adc reg8, reg8", "op1:w op1.in:r op2:r flags.sreg:rw"),
@@ -103,4 +103,16 @@ def test_targets_lists_what_each_can_do(opbench):
     assert list(listed) == list(registry.NAMES)
     abilities = {name: [listed[name][key] for key in ("describe", "generate", "measure")] for name in listed}
     assert (abilities["riscv64"], abilities["spirv"]) == ([True, True, False], [True, False, False])
+    assert abilities["aarch64"] == [True, True, True]
     assert listed["bpf"]["forms"] == len(load("bpf").forms)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_command_describes_every_target(opbench, name):
+    stored = table.read_table(name)
+    rows = (table.FormRow(*row) for row in stored.forms)
+    row = next(row for row in rows if len(stored.pool[row.operands]) > 1)
+    done = opbench("describe", row.name, "--target", name, "--json")
+    assert done.returncode == 0, done.stderr
+    (form,) = json.loads(done.stdout)["forms"]
+    assert form["form"] == row.name and len(form["operands"]) > 1

@@ -24,8 +24,8 @@ def misspelled(llvm_mc, target, instructions):
         results = assemble(llvm_mc, dialect, [target.spell(instruction) for instruction in batch])
         for instruction, result in zip(batch, results, strict=True):
             opcode = target.llvm_opcode(instruction.form)
-            # PowerPC's SUBF8 is SUBF under a second name.
-            if not result or opcode not in (result[0], result[0].replace("8", "")):
+            # PowerPC's SUBF8 is SUBF under a second name, and its MFUDSCR is MFSPR of register 3.
+            if not result or opcode not in (result[0], result[0].replace("8", "").replace("UDSCR", "SPR")):
                 yield instruction
 
 

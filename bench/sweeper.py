@@ -78,6 +78,10 @@ def _recorded_filter(run: Run, key: str) -> list[str]:
         raise InputError(f"run {run.id} does not say which forms it was to have") from None
 
 
+def is_same_host(then: Host, now: Host) -> bool:
+    return all(getattr(then, field) == getattr(now, field) for field in _SAME_HOST)
+
+
 def _check_same_host(run: Run, host: Host) -> None:
     for field in _SAME_HOST:
         then, now = getattr(run.host, field), getattr(host, field)

@@ -111,6 +111,8 @@ class FormResult:
     """Left out of JSON if None."""
     ports_reason: str | None = None
     """Why `opbench ports` found none. Left out of JSON if None."""
+    issue_slots: int | None = None
+    """How much of the issue width it takes, as `opbench ports` measured it. Left out of JSON if None."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

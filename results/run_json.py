@@ -85,6 +85,8 @@ def form_to_json(form: FormResult) -> Json:
         data["ports"] = [{"count": use.count, "ports": list(use.ports)} for use in form.ports]
     if form.ports_reason is not None:
         data["ports_reason"] = form.ports_reason
+    if form.issue_slots is not None:
+        data["issue_slots"] = form.issue_slots
     return data
 
 
@@ -228,6 +230,7 @@ def _form(form: Fields) -> FormResult:
         uops=form.number("uops"),
         ports=ports if form.has("ports") else None,
         ports_reason=form.text("ports_reason"),
+        issue_slots=form.count("issue_slots"),
     )
 
 

@@ -97,6 +97,14 @@ class Store:
             connection.execute("DELETE FROM forms WHERE run = ?", (number,))
             _put_forms(connection, number, rows)
 
+    def amend(self, run: Run) -> None:
+        """Like `update`, but keep the stored forms that this run lacks."""
+        rows = _rows(run.forms)
+        with self._database.writing() as connection:
+            number, _ = self._find(connection, run.id or "")
+            _put_header(connection, number, run)
+            _put_forms(connection, number, rows)
+
     def delete(self, *run_ids: str) -> None:
         """Delete all of these runs, or none if one is not there."""
         with self._database.reading() as connection:
@@ -116,6 +124,15 @@ class Store:
         with self._database.reading() as connection:
             number, header = self._find(connection, run_id)
             return replace(header, forms=self._forms(connection, number, snippets))
+
+    def forms(self, run_id: str, names: Iterable[str]) -> tuple[FormResult, ...]:
+        """Those of these forms that a run has, without reading the rest."""
+        query = "SELECT record FROM forms WHERE run = ? AND name = ?"
+        with self._database.reading() as connection:
+            number, _ = self._find(connection, run_id)
+            rows = [row for name in names for row in connection.execute(query, (number, name))]
+        with self._decoding():
+            return tuple(run_json.form_from_json(json.loads(zlib.decompress(record))) for (record,) in rows)
 
     def readings(self, run_id: str) -> Readings:
         """Only the numbers of a run, in a small part of the time that `load` takes."""

@@ -11,6 +11,7 @@ from dataclasses import replace
 from opbench.bench import form_options, measure_options
 from opbench.bench.choice import distinct, named_forms
 from opbench.bench.collector import collect
+from opbench.bench.ports.stored import with_stored_ports
 from opbench.bench.run_options import warn
 from opbench.bench.session import Session
 from opbench.results.records import Status
@@ -30,6 +31,7 @@ def execute(args: argparse.Namespace) -> int:
     with Session(options) as session:
         named = named_forms(session.target, args.what, settings)
         run = collect(session, session.begin(), distinct(named))
+    run = run if settings else with_stored_ports(run)  # Ports are found with the usual operands only.
     measure_options.print_run(run, args.json, args.show)
     if run.partial:
         return measure_options.INTERRUPTED

@@ -1,0 +1,99 @@
+"""Find which execution ports each instruction uses, by timing alone, and keep them in the store.
+
+opbench ports
+opbench ports imul "vaddps ymm, ymm, ymm" --json
+"""
+
+import argparse
+from collections.abc import Sequence
+from dataclasses import replace
+
+from opbench.bench import measure_options
+from opbench.bench.choice import distinct, named_forms, swept_forms
+from opbench.bench.collector import collect
+from opbench.bench.ports.layout import names
+from opbench.bench.ports.stored import StoredPorts, layout_of
+from opbench.bench.run_options import warn
+from opbench.bench.session import Session
+from opbench.bench.sweeper import is_same_host
+from opbench.results.records import Origin, Run
+from opbench.results.store import Store
+from opbench.results.text import counted, table
+from opbench.targets.model import Form
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "what",
+        nargs="*",
+        metavar="WHAT",
+        help="a mnemonic, form, glob, instruction or LLVM opcode (default: all that this CPU runs)",
+    )
+    measure_options.add_timing_options(parser)
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def execute(args: argparse.Namespace) -> int:
+    from opbench.bench.ports.survey import with_ports
+
+    with Store() as store, Session(measure_options.timing_options(args)) as session:
+        named = named_forms(session.target, args.what)
+        forms = distinct(named) if named else swept_forms(session.target, session.features)
+        before = _stored_figures(store, session, forms) or collect(session, session.begin(), forms)
+        if before.partial:
+            raise KeyboardInterrupt
+        known = layout_of(before) or StoredPorts(store, session.host).layout
+        run = with_ports(session, before, known if named else None)
+        try:
+            run = _saved(store, before, run, is_whole=not named)
+        finally:  # A store that is full or read-only must not cost the results too.
+            _print(run, args.json)
+    results = {form.form: form for form in run.forms}
+    missing = {name: x for name, x in named.items() if all(results[form.name].ports is None for form in x)}
+    for name, (form, *_) in missing.items():
+        warn(f"{name} has no ports: {results[form.name].ports_reason or results[form.name].reason}")
+    if run.issue_width is None:
+        if not named:
+            reasons = (form.ports_reason for form in run.forms if form.ports_reason)
+            warn(f"no ports were found: {next(reasons, 'no form ran')}")
+        return 1
+    found = sum(form.ports is not None for form in run.forms)
+    warn(f"stored in run {run.id}: the ports of {found:,} of {counted(len(run.forms), 'form')}")
+    return int(bool(missing))
+
+
+def _stored_figures(store: Store, session: Session, forms: Sequence[Form]) -> Run | None:
+    """These forms from the newest run of this very host that has them all."""
+    for summary in reversed(store.runs()):
+        run = summary.header
+        is_plain = not any(key.startswith("set ") for key in run.settings)
+        if (
+            run.origin is Origin.MEASURED
+            and is_plain
+            and not run.partial
+            and is_same_host(run.host, session.host)
+        ):
+            results = store.forms(summary.id, [form.name for form in forms])
+            if len(results) == len(forms):
+                return replace(run, forms=results)
+    return None
+
+
+def _saved(store: Store, before: Run, run: Run, is_whole: bool) -> Run:
+    layout = layout_of(run)
+    if layout is None:
+        return replace(run, id=None)
+    # The ports that a run has already may go by other names.
+    if before.id and (is_whole or layout_of(before) in (None, layout)):
+        store.amend(run)
+        return run
+    return replace(run, id=store.save(run))
+
+
+def _print(run: Run, as_json: bool) -> None:
+    measure_options.print_run(run, as_json)
+    if not as_json and (layout := layout_of(run)):
+        sets = sorted((names(ports), forms[0]) for ports, forms in layout.blockers.items())
+        rows = (("/".join(ports), form) for ports, form in sets)
+        print(f"\nThe issue width is {layout.width}. `2*a/b` is two µops, each for port a or b.\n")
+        print(table(rows, ("ports", "found with"), "ll"))

@@ -1,0 +1,1 @@
+"""Execution ports, found by timing forms side by side."""

@@ -1,0 +1,155 @@
+"""Counts a form's µops on each set of ports, by running it among a surplus of each set's blocker."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+from opbench.bench.ports.gauge import Blocker, Gauge, UntimedError
+from opbench.bench.ports.layout import Layout, port_uses
+from opbench.bench.ports.model import Demand, Ports, cycles, is_within, total
+from opbench.results.text import ports_text
+
+_SLOWEST = 6
+TOO_SLOW = f"it takes over {_SLOWEST} cycles, too long for one µop to show in its time"
+HOLDS_THE_FRONT_END = "it holds up the front end for a cycle or more, which would be mistaken for µops"
+AT_THE_WIDTH = "it may use a set of ports as wide as the front end, which timing cannot show"
+UNEXPLAINED = "no mapping explains how it slows other instructions"
+
+_WHOLE = 0.35
+"""How far a count may lie from a mapping's, in µops."""
+_FASTER, _SLOWER = 1.08, 1.25
+"""How far a throughput may lie from a mapping's."""
+_FUSED = 2
+"""How many µops may go without an issue slot of their own, as a load does."""
+
+
+class Pace(NamedTuple):
+    """A form's measured throughput."""
+
+    cycles: float
+    has_helper: bool = False
+
+
+class Finding(NamedTuple):
+    slots: int | None
+    uops: Mapping[Ports, int] | None
+    reason: str | None = None
+    """Why the µops are not known."""
+
+
+_Counts = dict[Ports, float]
+
+
+class _Fit(NamedTuple):
+    demand: Demand
+    excess: _Counts
+    """Where the form cost the blockers more than the mapping says, as when it is sent to a busy port."""
+
+    @property
+    def error(self) -> float:
+        return sum(self.excess.values())
+
+    def __str__(self) -> str:
+        return ports_text(port_uses(self.demand.uops)) or "no port"
+
+
+class UopCounter:
+    def __init__(self, gauge: Gauge, layout: Layout) -> None:
+        self._gauge, self._width = gauge, layout.width
+        self._blockers = {
+            ports: [Blocker(form, ports.bit_count()) for form in layout.blockers[ports]]
+            for ports in sorted(layout.blockers, key=int.bit_count, reverse=True)
+        }
+        self._plain_cycles = gauge.alone(gauge.machine.plain, thorough=True)
+
+    def find(self, form: str, pace: Pace | None = None) -> Finding:
+        """Raises NoisyError."""
+        try:
+            if (pace and pace.cycles > _SLOWEST) or (alone := self._gauge.alone(form)) > _SLOWEST:
+                return Finding(None, None, TOO_SLOW)
+            slots = self._gauge.slots(form)
+            if slots >= self._width:
+                return Finding(slots, None, HOLDS_THE_FRONT_END)
+            return self._find(form, slots, pace if pace and pace.cycles < alone * _FASTER else Pace(alone))
+        except UntimedError as error:
+            return Finding(None, None, str(error))
+
+    def _find(self, form: str, slots: int, pace: Pace) -> Finding:
+        counts = self._counts(form, slots, pace, {})
+        fits, paced = self._fits(form, slots, counts, pace)
+        if not paced or paced[0].excess:
+            # Keep the counts that the closest mapping agrees with, and look harder at the rest.
+            closest = next(iter(paced or fits), None)
+            kept = {
+                x: n for x, n in counts.items() if (x not in closest.excess if closest else abs(n) < _WHOLE)
+            }
+            if not paced:
+                pace = min(pace, Pace(self._gauge.alone(form, thorough=True)))
+            counts = self._counts(form, slots, pace, kept, thorough=True)
+            fits, paced = self._fits(form, slots, counts, pace)
+        if not paced:
+            if not fits or fits[0].excess:
+                return Finding(slots, None, UNEXPLAINED)
+            predicted = f"{cycles(fits[0].demand, self._width):.2f} cycles and not {pace.cycles:.2f}"
+            return Finding(slots, None, f"it seems to use {fits[0]}, but that would take {predicted}")
+        if len(paced) > 1 and paced[1].error < paced[0].error + _WHOLE:
+            return Finding(slots, None, f"{paced[0]} and {paced[1]} fit its timings equally well")
+        uops = paced[0].demand.uops
+        if self._plain_cycles < 1 / (self._width - 0.5) and sum(uops.values()) < slots:
+            return Finding(slots, None, AT_THE_WIDTH)
+        return Finding(slots, uops)
+
+    def _counts(self, form: str, slots: int, pace: Pace, known: _Counts, thorough: bool = False) -> _Counts:
+        """Leaves out the sets that are too narrow for its pace, and those within one that it does not use."""
+        possible = [ports for ports in self._blockers if ports.bit_count() * pace.cycles * _FASTER >= 1]
+        counts: _Counts = {}
+        for ports in possible:
+            if any(is_within(ports, wider) and count < _WHOLE for wider, count in counts.items()):
+                continue
+            for blocker in self._blockers[ports]:
+                with suppress(UntimedError):  # The two may not be fit to run side by side.
+                    counts[ports] = (
+                        known[ports] if ports in known else self._gauge.count(form, blocker, slots, thorough)
+                    )
+                    break
+        if possible and not counts:
+            raise UntimedError("it cannot be run beside any blocker")
+        return counts
+
+    def _fits(self, form: str, slots: int, counts: _Counts, pace: Pace) -> tuple[list[_Fit], list[_Fit]]:
+        """The mappings that could give these counts, closest first; and those that give its pace too."""
+        mappings: list[dict[Ports, int]] = [{}]
+        for ports, count in reversed(counts.items()):  # Each set comes after those within it.
+            mappings = [
+                {**uops, ports: more} if more else uops
+                for uops in mappings
+                for more in range(1 + max(0, int(count + _WHOLE) - _within(uops, ports)))
+                if sum(uops.values()) + more <= slots + _FUSED
+            ]
+        found = (self._fit(form, Demand(uops, slots), counts) for uops in mappings)
+        fits = sorted((fit for fit in found if fit), key=lambda fit: fit.error)
+        return fits, [fit for fit in fits if self._keeps_pace(fit.demand, pace)]
+
+    def _fit(self, form: str, demand: Demand, counts: _Counts) -> _Fit | None:
+        excess = {}
+        for ports, count in counts.items():
+            blocker = self._blockers[ports][0]
+            copies = self._gauge.surplus(form, blocker, demand.slots)
+            mixed = total([(demand, 1), (Demand({ports: 1}, 1), copies)])
+            extra = count - (cycles(mixed, self._width) * blocker.size - copies)
+            near = sum(uops for used, uops in demand.uops.items() if used & ports)
+            if not -_WHOLE <= extra <= near + _WHOLE:
+                return None
+            if extra > _WHOLE:
+                excess[ports] = extra
+        return _Fit(demand, excess)
+
+    def _keeps_pace(self, demand: Demand, pace: Pace) -> bool:
+        predicted = cycles(demand, self._width)
+        return (
+            predicted / _FASTER <= pace.cycles <= (predicted + pace.has_helper * self._plain_cycles) * _SLOWER
+        )
+
+
+def _within(uops: Mapping[Ports, int], ports: Ports) -> int:
+    return sum(count for used, count in uops.items() if is_within(used, ports))

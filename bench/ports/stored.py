@@ -1,0 +1,86 @@
+"""The ports that the store holds for a CPU model."""
+
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from opbench.bench.ports.layout import Layout
+from opbench.bench.run_options import warn
+from opbench.results.history import identity
+from opbench.results.records import FormResult, Host, Run, Status
+from opbench.results.store import Store
+from opbench.targets.errors import OpbenchError
+
+# Keys of a run's settings.
+_BLOCKERS, _FOUND, _FROM = "port blockers", "ports found", "ports from"
+
+
+def with_layout(run: Run, layout: Layout | None) -> Run:
+    settings = {key: value for key, value in run.settings.items() if key not in (_BLOCKERS, _FOUND)}
+    if layout:
+        settings |= {
+            _BLOCKERS: layout.to_text(),
+            _FOUND: datetime.now(UTC).isoformat(timespec="milliseconds"),
+        }
+    return replace(run, settings=settings, issue_width=layout.width if layout else None)
+
+
+def layout_of(run: Run) -> Layout | None:
+    if run.issue_width and _BLOCKERS in run.settings:
+        with suppress(ValueError):
+            return Layout.from_text(run.issue_width, run.settings[_BLOCKERS])
+    return None
+
+
+class StoredPorts:
+    """The newest ports of a CPU model, and older ones whose ports have the same names."""
+
+    def __init__(self, store: Store, host: Host) -> None:
+        self._store = store
+        model = identity(Run(host=host))
+        runs = [run for run in reversed(store.runs()) if identity(run.header) == model]
+        self._all = [run.id for run in runs]
+        by_age = sorted(runs, key=lambda run: run.header.settings.get(_FOUND, ""), reverse=True)
+        layouts = {run.id: layout for run in by_age if (layout := layout_of(run.header))}
+        self.layout = next(iter(layouts.values()), None)
+        self._with_ports = [run_id for run_id, layout in layouts.items() if layout == self.layout]
+
+    def forms(self, names: Collection[str]) -> dict[str, tuple[str, FormResult]]:
+        """Those whose ports were looked for, each with its run's id."""
+        found: dict[str, tuple[str, FormResult]] = {}
+        for run_id in self._with_ports:
+            for form in self._store.forms(run_id, [name for name in names if name not in found]):
+                if form.ports is not None or form.ports_reason:
+                    found[form.form] = run_id, form
+        return found
+
+    def figures(self, names: Collection[str]) -> dict[str, FormResult]:
+        """The newest measurements, from runs with ports or without."""
+        found: dict[str, FormResult] = {}
+        for run_id in self._all:
+            forms = self._store.forms(run_id, [name for name in names if name not in found])
+            found |= {form.form: form for form in forms if form.status is Status.MEASURED}
+        return found
+
+
+def with_stored_ports(run: Run) -> Run:
+    """A fresh run with the ports that were found before. No fault of the store stops it."""
+    try:
+        with Store() as store:
+            stored = StoredPorts(store, run.host)
+            found = stored.forms([form.form for form in run.forms if form.status is Status.MEASURED])
+    except (OpbenchError, OSError) as error:
+        warn(f"no ports are shown: {error}")
+        return run
+    if not stored.layout or not found:
+        return run
+    sources = ", ".join(dict.fromkeys(run_id for run_id, _ in found.values()))
+    warn(f"the ports are from run {sources}")
+    forms = (
+        replace(form, ports=old.ports, ports_reason=old.ports_reason, issue_slots=old.issue_slots)
+        for form in run.forms
+        for _, old in [found.get(form.form, ("", form))]
+    )
+    settings = {**run.settings, _FROM: sources}
+    return replace(run, forms=tuple(forms), issue_width=stored.layout.width, settings=settings)

@@ -46,6 +46,8 @@ def _parser(argv: Sequence[str]) -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     try:
+        if sys.platform == "win32":  # The commands' modules do not even load there.
+            raise OpbenchError("Windows is not supported: measuring needs 64-bit Linux, and WSL 2 will do")
         args = _parser(argv).parse_args(argv)
         status: int = args.execute(args)
         sys.stdout.flush()

@@ -2,10 +2,12 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
+from opbench.bench.choice import distinct, named_forms
+from opbench.bench.lane import Options
 from opbench.bench.session import Session
 from opbench.results.records import FormResult, Run
 from opbench.targets.model import Form
@@ -14,6 +16,13 @@ Save = Callable[[Sequence[FormResult]], None]
 
 _SAVE_SECONDS = 2.0
 _WORTH_A_BAR = 40
+
+
+def measure_named(options: Options, what: Sequence[str]) -> tuple[Run, Mapping[str, list[Form]]]:
+    """The run, and the forms that each name stood for."""
+    with Session(options) as session:
+        named = named_forms(session.target, what, options.settings)
+        return collect(session, session.begin(), distinct(named)), named
 
 
 def collect(session: Session, run: Run, forms: Sequence[Form], save: Save | None = None) -> Run:

@@ -3,8 +3,6 @@
 import argparse
 
 from opbench.snippets.settings import parse_setting
-from opbench.targets import registry
-from opbench.targets.target import Target
 
 
 def add_what(parser: argparse.ArgumentParser) -> None:
@@ -15,10 +13,6 @@ def add_what(parser: argparse.ArgumentParser) -> None:
 
 def add_target(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--target", help="the ISA, from `opbench targets` (default: this machine's)")
-
-
-def target_named(name: str | None) -> Target:
-    return registry.native() if name is None else registry.load(name)
 
 
 def add_operand_options(parser: argparse.ArgumentParser) -> None:

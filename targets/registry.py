@@ -75,6 +75,10 @@ def native() -> Target:
     )
 
 
+def named_or_native(spelling: str | None) -> Target:
+    return native() if spelling is None else load(spelling)
+
+
 def host() -> Target:
     """The target of this machine, if opbench can measure on it."""
     if sys.platform == "linux" and sys.maxsize > 2**32 and native_name() and native().harness:

@@ -12,6 +12,7 @@ from opbench.bench import form_options
 from opbench.bench.choice import distinct, named_forms
 from opbench.results.records import FORMAT
 from opbench.results.text import table
+from opbench.targets import registry
 from opbench.targets.description import FormDescription, OperandDescription, describe_form
 
 
@@ -22,7 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    target = form_options.target_named(args.target)
+    target = registry.named_or_native(args.target)
     forms = [describe_form(target, form) for form in distinct(named_forms(target, args.what))]
     if args.json:
         print(json.dumps({"format": FORMAT, "target": target.name, "forms": list(map(asdict, forms))}))

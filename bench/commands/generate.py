@@ -13,6 +13,7 @@ from opbench.bench.choice import distinct, named_forms
 from opbench.bench.run_options import warn
 from opbench.results.records import FORMAT
 from opbench.snippets.generated import generate_forms
+from opbench.targets import registry
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +24,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    target, settings = form_options.target_named(args.target), form_options.settings_of(args)
+    target, settings = registry.named_or_native(args.target), form_options.settings_of(args)
     named = named_forms(target, args.what, settings)
     forms = list(generate_forms(target, distinct(named), settings, args.alignment))
     if args.json:

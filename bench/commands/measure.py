@@ -9,11 +9,9 @@ import argparse
 from dataclasses import replace
 
 from opbench.bench import form_options, measure_options
-from opbench.bench.choice import distinct, named_forms
-from opbench.bench.collector import collect
+from opbench.bench.collector import measure_named
 from opbench.bench.ports.stored import with_stored_ports
 from opbench.bench.run_options import warn
-from opbench.bench.session import Session
 from opbench.results.records import Status
 
 
@@ -28,9 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> int:
     settings = form_options.settings_of(args)
     options = replace(measure_options.timing_options(args), alignment=args.alignment, settings=settings)
-    with Session(options) as session:
-        named = named_forms(session.target, args.what, settings)
-        run = collect(session, session.begin(), distinct(named))
+    run, named = measure_named(options, args.what)
     run = run if settings else with_stored_ports(run)  # Ports are found with the usual operands only.
     measure_options.print_run(run, args.json, args.show)
     if run.partial:

@@ -1,0 +1,75 @@
+"""Scores the ports of a run against uops.info's table for the same core.
+
+Takes the measured forms that the table gives one µop, on one set of ports, and no memory operand. Ports go
+by other names there, so it compares the size of each set, and how many ports each pair of forms shares.
+A form that got no ports counts as wrong, and so does every pair with it. Exits with 1 if a goal is missed.
+"""
+
+import argparse
+import sys
+from collections import Counter
+from itertools import combinations
+
+from opbench.results.formats.detect import read_any
+from opbench.results.lookup import RUN_HELP, resolve
+from opbench.results.records import Status
+from opbench.results.text import ports_text
+from opbench.targets import registry
+from opbench.targets.errors import OpbenchError
+from opbench.targets.model import Kind
+
+GOAL = 0.9
+
+
+def only_set(result):
+    is_single = result.ports and len(result.ports) == 1 and result.ports[0].count == 1
+    return frozenset(result.ports[0].ports) if is_single else None
+
+
+def matched(run, reference):
+    """Our result and the table's, for each one-µop register form."""
+    target = registry.load(run.host.target)
+    ours = {result.form: result for result in run.forms if result.status is Status.MEASURED}
+    return [
+        (ours[theirs.form], theirs)
+        for theirs in reference.forms
+        if theirs.form in ours and theirs.uops == 1 and only_set(theirs)
+        if all(operand.kind is not Kind.MEMORY for operand in target.form(theirs.form).operands)
+    ]
+
+
+def shares(sets):
+    """Of the forms, how many agree on the size; and of the pairs, on the ports shared."""
+    sizes = [bool(ours) and len(ours) == len(theirs) for ours, theirs in sets]
+    pairs = [bool(a and b) and len(a & b) == len(x & y) for (a, x), (b, y) in combinations(sets, 2)]
+    return sum(sizes) / len(sizes), sum(pairs) / len(pairs)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("run", help=RUN_HELP)
+    parser.add_argument("reference", help="the CSV file")
+    args = parser.parse_args()
+    try:
+        forms = matched(resolve(args.run, snippets=False), read_any(args.reference).run)
+    except OpbenchError as error:
+        parser.error(str(error))
+    sets = [(only_set(ours), only_set(theirs)) for ours, theirs in forms]
+    answered = [pair for pair, (ours, _) in zip(sets, forms, strict=True) if ours.ports is not None]
+    if len(answered) < 2:
+        parser.error("the run and the table have no two such forms with ports; run `opbench ports` first")
+
+    groups = {}
+    for ours, theirs in forms:
+        found = ours.ports_reason or ports_text(ours.ports) or "no port"
+        groups.setdefault((ports_text(theirs.ports), found), []).append(ours.form)
+    for (theirs, ours), count in Counter({key: len(names) for key, names in groups.items()}).most_common():
+        print(f"{count:4}  {theirs}: {ours}  ({'; '.join(groups[theirs, ours][:3])})")
+    for title, chosen in ("with ports", answered), ("in all", sets):
+        sizes, pairs = shares(chosen)
+        print(f"{len(chosen)} forms {title}: {sizes:.1%} of sizes and {pairs:.1%} of pairs agree")
+    return 0 if min(shares(sets)) >= GOAL else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -20,7 +20,7 @@ class Statement(NamedTuple):
     text: str
     """As LLVM reads it."""
     immediates: tuple[str, ...] = ()
-    """The expressions in it that the assembler might cut to size without a word."""
+    """The expressions in it that the assembler might cut to size without a word. Each goes to `misfit`."""
 
 
 class SourceRules(ABC):
@@ -107,6 +107,14 @@ class CodeRules(ABC):
     @abstractmethod
     def relocate(self, section: bytearray, offset: int, kind: int, address: int, value: int) -> None:
         """Applies an ELF relocation whose symbol and addend come to `value`. Leaves an unknown kind alone."""
+
+    def constant(self, register: Register, value: int) -> bytes | None:
+        """Code that gives a general register a value and keeps the flags."""
+        return None
+
+    def exists(self, register: Register, features: frozenset[str]) -> bool:
+        """Whether the harness can give the register a value on a host with these features."""
+        return True
 
     def idle_operands(self, instruction: Instruction) -> frozenset[str]:
         """The operands that the model says it reads, but whose values cannot matter, as in a zero idiom."""

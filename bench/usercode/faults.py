@@ -7,6 +7,7 @@ from opbench.bench.usercode.job import Trap
 from opbench.snippets.blocks.block import Block
 from opbench.snippets.blocks.steps import Step
 from opbench.targets.target import unmet
+from opbench.targets.user_code import Flow
 
 MOST_PAGES = 1024
 _ACCESS_DENIED, _SENT_BY_KERNEL = 2, 0x80
@@ -33,7 +34,7 @@ def describe(trap: Trap, block: Block, features: frozenset[str], seconds: float)
         return f"{name} in {place}: the sandbox allows no system call, and this is number {trap.call}"
     is_access = trap.signal in (signal.SIGSEGV, signal.SIGBUS) and trap.code != _SENT_BY_KERNEL
     address = trap.address if is_access else trap.pc
-    cause = _cause(trap, step, features)
+    cause = _cause(trap, step, features) if step else _departure(trap, block)
     return f"{name} at address {address:#x}" + f" in {place}" * bool(step) + f": {cause}" * bool(cause)
 
 
@@ -46,9 +47,15 @@ def _step(trap: Trap, block: Block) -> Step | None:
     return next(step for step in block.steps if offset < step.end)
 
 
-def _cause(trap: Trap, step: Step | None, features: frozenset[str]) -> str:
-    if not step:
-        return "it jumped out of the snippet" if trap.address == trap.pc else "it upset the timing loop"
+def _departure(trap: Trap, block: Block) -> str:
+    if trap.address != trap.pc:
+        return "it upset the timing loop"
+    jumps = [x for x in block.steps if x.flow is not Flow.NEXT and x.destination is None]
+    who = f"`{jumps[0].text}` at offset {jumps[0].offset:#x}" if len(jumps) == 1 else "it"
+    return f"{who} jumped out of the snippet"
+
+
+def _cause(trap: Trap, step: Step, features: frozenset[str]) -> str:
     form = step.instruction.form
     if trap.out_of_pages:
         return f"it touches more pages than the limit of {MOST_PAGES}"

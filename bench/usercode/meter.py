@@ -1,24 +1,26 @@
 """Finds starting values with which a block runs, keeps its pointers near home, and times it."""
 
 import signal
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
 from opbench.bench.runner import FaultError, Program
-from opbench.bench.timer import BODY_INSTRUCTIONS, Timer, Timing
+from opbench.bench.timer import BODY_INSTRUCTIONS, WARM_STRETCH, Timer, Timing
 from opbench.bench.usercode import faults
 from opbench.bench.usercode.job import Stage, Trap, TrapError
 from opbench.bench.usercode.runner import OutOfTimeError, SandboxRunner
 from opbench.snippets.blocks import body
 from opbench.snippets.blocks.block import Block
 from opbench.snippets.blocks.seeds import Seeds, address_sources, seeds_to_try
-from opbench.snippets.blocks.straighten import follow_branches
+from opbench.snippets.blocks.straighten import follow_branches, with_reloads
 from opbench.snippets.dataflow import Usage, usage
 from opbench.snippets.sources.source import CODE_ROOM, IMAGE
 from opbench.targets.errors import InputError, OpbenchError
-from opbench.targets.registers import GENERAL, Register, units_of
+from opbench.targets.registers import GENERAL, VECTOR, Register, units_of
 from opbench.targets.target import Target
+from opbench.targets.values import ZERO, filled
 
 _PLACES = 4
 _MARK = bytes.fromhex("5ac396e17b2dd487")
@@ -67,27 +69,44 @@ class BlockMeter:
         self._runner.seconds_left = self._timeout
         first: Trap | None = None
         try:
-            # Short runs are the last resort, after every guess at the values.
-            for reaches in (_REACHES[:2], _REACHES[2:3], _REACHES[3:]):
-                for seeds in seeds_to_try(block, self._idioms):
-                    for reach in reaches:
-                        try:
-                            return self._attempt(block, seeds, reach)
-                        except TrapError as error:
-                            trap = error.trap
-                        if not faults.depends_on_values(trap):
-                            raise self._failure(
-                                first if first and trap.signal != signal.SIGALRM else trap, block
-                            )
-                        first = trap if not first or first.out_of_pages else first
-                        if 0 <= trap.offset < len(block.code) and not trap.out_of_pages:
-                            break  # Its first pass would fail however short the run.
+            for tried, seeds, reaches in self._ways(block):
+                for reach in reaches:
+                    try:
+                        return self._attempt(tried, seeds, reach)
+                    except TrapError as error:
+                        trap = error.trap
+                    if not faults.depends_on_values(trap):
+                        if first and trap.signal != signal.SIGALRM:
+                            raise self._failure(first, block)
+                        raise self._failure(trap, tried)
+                    first = trap if not first or (first.out_of_pages and tried is block) else first
+                    if 0 <= trap.offset < len(block.code) and not trap.out_of_pages:
+                        break  # Its first pass would fail however short the run.
         except OutOfTimeError:
             raise OpbenchError(faults.out_of_time(self._timeout)) from None
         except FaultError as error:
             raise OpbenchError(str(error)) from None
         assert first
         raise self._failure(first, block)
+
+    def _ways(self, block: Block) -> Iterator[tuple[Block, Seeds, Sequence[Reach]]]:
+        """Every guess at the values comes before a change to the code. Short runs are the last resort."""
+        guesses = partial(seeds_to_try, block, self._idioms)
+        for reaches in (_REACHES[:2], _REACHES[2:3]):
+            yield from ((block, seeds, reaches) for seeds in guesses())
+        moving = self._moving_addresses(block)
+        for seeds in guesses():
+            values = {x: int.from_bytes(filled(seeds.registers.get(x, ZERO), 8), "little") for x in moving}
+            if reloading := with_reloads(self._target, block, values):
+                yield reloading, seeds, _REACHES[:2]
+        yield from ((block, seeds, _REACHES[3:]) for seeds in guesses())
+
+    def _moving_addresses(self, block: Block) -> list[Register]:
+        """The registers behind an address that the block changes. A generated snippet sees to its own."""
+        if block.source.annotations.instances is not None:
+            return []
+        roots = {x.root for x in block.live_in if x.file == GENERAL} & {x.root for x in block.live_out}
+        return [self._target.registers[root] for root in sorted(roots & address_sources(block))]
 
     def _failure(self, trap: Trap, block: Block) -> OpbenchError:
         return OpbenchError(faults.describe(trap, block, self._runner.harness.features, self._timeout))
@@ -100,7 +119,8 @@ class BlockMeter:
             copies = min(copies, max(_NEAR_BYTES // walk, _LEAST_COPIES))
         ran = follow_branches(self._target, block, partial(self._is_taken, seeds, reach, copies))
         rewind = body.rewinding(block, strides, copies)
-        timing = self._timer.time(self._stage(ran, seeds, reach, copies, rewind), copies * reach.restarts)
+        program = self._stage(ran, seeds, reach, copies, rewind)
+        timing = self._timer.time(program, copies * reach.restarts, stretch=_stretch(block))
         notes = [*ran.notes, *filter(None, [seeds.note])]
         doubt = timing.doubt(self._timer.precision.tolerance)
         if rewind:
@@ -136,17 +156,18 @@ class BlockMeter:
             most_pages=reach.most_pages,
             restarts=reach.restarts,
         )
-        return self._runner.program(code + tail, used, seeds.registers, annotations.memory)
+        # An instruction that needs a missing register is left to fault, which names it.
+        features = self._runner.harness.features
+        contents = {x: content for x, content in seeds.registers.items() if block.rules.exists(x, features)}
+        return self._runner.program(code + tail, used, contents, annotations.memory)
 
     def _strides(self, block: Block, seeds: Seeds, reach: Reach) -> dict[Register, int]:
         """The registers behind an address that move by the same distance in every pass."""
-        roots = {x.root for x in block.live_in if x.file == GENERAL} & {x.root for x in block.live_out}
-        roots &= address_sources(block)
-        if not roots or block.source.annotations.instances is not None:
+        if not (moving := self._moving_addresses(block)):
             return {}
         states = self._runner.trace(self._stage(block, seeds, reach._replace(restarts=1), 1), (2, 3, 4))
         found = {}
-        for register in map(self._target.registers.__getitem__, sorted(roots)):
+        for register in moving:
             a, b, c = (int.from_bytes(self._runner.harness.content_of(register, x), "little") for x in states)
             if b - a == c - b != 0:
                 found[register] = b - a
@@ -163,6 +184,12 @@ class BlockMeter:
                 raise
             return False
         return True
+
+
+def _stretch(block: Block) -> int:
+    """Vector units must warm up, and a generated snippet is timed as it is for a table."""
+    is_vector = any(register.file == VECTOR for register in block.live_out)
+    return WARM_STRETCH if is_vector or block.source.annotations.instances else 1
 
 
 def _usage(target: Target, block: Block) -> Usage:

@@ -47,7 +47,7 @@ def step_at(target: Target, rules: CodeRules, code: bytes, offset: int, origin: 
     decoded = target.decode(code)
     if decoded is None:
         longer = target.decode(code.ljust(_LONGEST_INSTRUCTION, b"\0"))
-        is_short = longer is not None or len(code) < len(rules.trap)
+        is_short = longer is not None or len(code) < len(rules.nop(1))
         problem = "are an instruction that is cut short" if is_short else "do not decode"
         raise InputError(f"offset {offset}: the bytes {code[:8].hex(' ')} {problem}")
     code = code[: decoded.size]

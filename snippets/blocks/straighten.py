@@ -1,6 +1,7 @@
 """Makes a snippet fit to repeat: it ends at its first return, and no branch leaves it or goes back."""
 
-from collections.abc import Callable, Iterable, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from opbench.snippets.blocks.block import Block
@@ -8,6 +9,7 @@ from opbench.snippets.blocks.steps import Course, Step, decode_steps, step_at
 from opbench.snippets.sources.source import IMAGE, MAX_CODE_BYTES, Source, size_text
 from opbench.targets.errors import InputError, OpbenchError
 from opbench.targets.model import Kind
+from opbench.targets.registers import Register
 from opbench.targets.target import Target
 from opbench.targets.user_code import Flow, user_code
 
@@ -34,6 +36,7 @@ def read_block(target: Target, source: Source) -> Block:
         rest = ", and so is all that follows it" * (last.end < len(source.code))
         notes.append(f"`{last.text}` at offset {last.offset:#x} is left out{rest}")
     notes += _undefined_data(steps, source)
+    loops = _Loops(steps)
     for index, step in [] if is_generated else enumerate(list(steps)):
         if (
             step.flow is Flow.CALL
@@ -42,7 +45,7 @@ def read_block(target: Target, source: Source) -> Block:
         ):
             callee = source.undefined.get(origin + step.destination, "code")
             raise OpbenchError(f"offset {step.offset:#x} calls {callee}, which is not part of the snippet")
-        if kind := _straying(step, steps):
+        if kind := loops.straying(step):
             is_jump = step.flow is Flow.JUMP
             code = rules.nop(len(step.code)) if is_jump else rules.aim(step.code, step.offset, step.end)
             assert code
@@ -52,6 +55,11 @@ def read_block(target: Target, source: Source) -> Block:
             notes.append(
                 f"{kind} `{step.text.split()[0]}` at offset {step.offset:#x} was made to fall through"
             )
+    if loops.has_code_around and not is_generated:
+        notes.append(
+            "every pass also runs the code around the loop; "
+            "to time the loop alone, put it between the comments LLVM-MCA-BEGIN and LLVM-MCA-END"
+        )
     return Block(source, rules, tuple(steps), last is not None, tuple(notes))
 
 
@@ -69,24 +77,43 @@ def _until_return(decoded: Iterable[Step], size: int) -> tuple[list[Step], Step 
     return steps, None
 
 
-def _straying(step: Step, steps: Sequence[Step]) -> str | None:
-    """What kind of branch this is, if it must not go where it says."""
-    destination = step.destination
-    if destination is None or step.flow not in (Flow.CONDITIONAL, Flow.JUMP):
-        return None
-    if not 0 <= destination <= steps[-1].end:
-        return "the exit branch"
-    if destination <= step.offset:
-        # A jump back with no way out is an endless loop, and runs as one.
-        has_exit = any(x.flow is Flow.CONDITIONAL and destination <= x.offset <= step.offset for x in steps)
-        return "the loop's closing branch" if has_exit else None
-    if step.flow is Flow.JUMP:
+class _Loops:
+    def __init__(self, steps: Sequence[Step]) -> None:
+        self._size = steps[-1].end
+        self._conditions = [step.offset for step in steps if step.flow is Flow.CONDITIONAL]
+        self._starts = {
+            step.offset: step.destination
+            for step in steps
+            if step.flow in (Flow.CONDITIONAL, Flow.JUMP)
+            and step.destination is not None
+            and 0 <= step.destination <= step.offset
+            # A jump back with no way out is an endless loop, and runs as one.
+            and _has_within(self._conditions, step.destination, step.end)
+        }
+        """Where each loop starts, by the offset of its closing branch."""
+        self._closers = list(self._starts)
+        self.has_code_around = bool(self._starts) and list(self._starts.items()) != [(steps[-1].offset, 0)]
+
+    def straying(self, step: Step) -> str | None:
+        """What kind of branch this is, if it must not go where it says."""
+        destination = step.destination
+        if destination is None or step.flow not in (Flow.CONDITIONAL, Flow.JUMP):
+            return None
+        if not 0 <= destination <= self._size:
+            return "the exit branch"
+        if step.offset in self._starts:
+            return "the loop's closing branch"
+        if step.flow is Flow.CONDITIONAL:
+            # With made-up values, a test for an empty loop could leave nothing to time.
+            is_past = _has_within(self._closers, step.end, destination)
+            return "the branch past the loop" if is_past else None
         # Unoptimized code enters a loop at its test, and the body would never run.
-        for later in steps:
-            goes_back = later.destination is not None and step.end <= later.destination < destination
-            if goes_back and later.offset >= destination:
-                return "the loop's entry"
-    return None
+        later = self._closers[bisect_left(self._closers, destination) :][:_MOST_WATCHED]
+        return "the loop's entry" if any(step.end <= self._starts[x] < destination for x in later) else None
+
+
+def _has_within(offsets: Sequence[int], start: int, end: int) -> bool:
+    return bisect_left(offsets, start) < bisect_left(offsets, end)
 
 
 def _with_aligned_data(steps: list[Step]) -> list[Step]:
@@ -106,6 +133,18 @@ def _undefined_data(steps: Sequence[Step], source: Source) -> list[str]:
     values = {x for step in steps for x in (step.data, *step.instruction.values) if isinstance(x, int)}
     names = [name for address, name in source.undefined.items() if address in values]
     return [f"memory stands in for what is not defined: {', '.join(names)}"] if names else []
+
+
+def with_reloads(target: Target, block: Block, values: Mapping[Register, int]) -> Block | None:
+    """The block, and then instructions that give these registers their values again."""
+    codes = [block.rules.constant(register, value) for register, value in values.items()]
+    if not codes or not all(codes):
+        return None
+    added = decode_steps(target, b"".join(filter(None, codes)), 0)
+    steps = (*block.steps, *(replace(step, offset=step.offset + len(block.code)) for step in added))
+    names = ", ".join(register.name for register in values)
+    note = f"it overwrites what it needs for an address, so each pass ends by setting {names} again"
+    return replace(block, steps=steps, notes=(*block.notes, note))
 
 
 def follow_branches(target: Target, block: Block, is_taken: Callable[[Block, int], bool]) -> Block:

@@ -19,6 +19,7 @@ _ADDRESS_LIMIT = 1 << 47
 # In lower case only if it is no prose about `opbench-0.1` or `llvm-exegesis-19`.
 _ANNOTATION = re.compile(
     r"LLVM-EXEGESIS-(?!\d)|OPBENCH-|(?i:llvm-exegesis-[a-z]|opbench-(set|memory|instances)\b)"
+    r"|(?i:(llvm[-_ ]*)?exegesis[-_: ]*(defreg|livein|mem[-_](def|map)|snippet[-_]address|loop[-_]register))"
 )
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from opbench.snippets.sources.lines import Line
@@ -21,8 +22,13 @@ _DROPPED = re.compile(
 _SECTION = re.compile(r"\.(section|text|data|bss)")
 _DROPPED_SECTION = re.compile(r'\.section\s+"?\.(debug|eh_frame|gcc_except_table|note|comment)')
 _COUNT = re.compile(
-    r"\.(rept|rep|fill|zero|space|skip|nops)\s+([1-9]\d{0,30}|0x[\da-f]{1,30})\s*(?:,|$)", re.I
+    r"\.(rept|rep|fill|zero|space|skip|nops)\s+(0|[1-9]\d{0,30}|0x[\da-f]{1,30})"
+    r"\s*(?:<<\s*(\d{1,2})\s*)?(?:,|$)",
+    re.I,
 )
+_REPEATING = re.compile(r"\.(rept?|irpc?)\b")
+_DATA = re.compile(r"\.(byte|short|value|[hx]?word|long|quad|float|double|zero|string|asci[iz])\b")
+_MAY_BE_CODE = re.compile(r"\.(byte|word)\b")
 _TEMPORARY = re.compile(r'"(?:[^"\\]|\\.)*"?|(?<![\w.])\.L[\w.]*(?![\w.\\])')
 _MARKER = re.compile(r"(?:LLVM-MCA|OSACA)-(BEGIN|END)\b(.*)", re.I)
 
@@ -42,6 +48,9 @@ class Prepared(NamedTuple):
 
 def prepare(lines: Sequence[Line], rules: SourceRules, syntax: str) -> Prepared:
     kept = list(_kept_statements(lines))
+    _check_expansion(lines, kept)
+    if not any(_SECTION.fullmatch(text.split()[0]) for _, text in kept):
+        kept = list(_with_data_apart(kept))
     defined = {re.split(r"[\s,:=]+", re.sub(r"^\.(set|equ\w*)\s+", "", text))[0] for _, text in kept}
     macros = {text.split()[1].rstrip(",").lower() for _, text in kept if re.match(r"\.macro\s", text)}
 
@@ -74,9 +83,37 @@ def _kept_statements(lines: Sequence[Line]) -> Iterator[tuple[int, str]]:
                 continue
             if not directive and len(text) > _MAX_STATEMENT:
                 raise line.error(f"an instruction is longer than the limit of {_MAX_STATEMENT} characters")
-            if (count := _COUNT.match(text)) and int(count[2], 0) > MAX_DATA_BYTES:
-                raise line.error(too_large())
             yield index, text
+
+
+def _check_expansion(lines: Sequence[Line], kept: Sequence[tuple[int, str]]) -> None:
+    """Refuses at once what plain counts show to be too large. The assembler's limits catch the rest."""
+    repeats = [1]
+    for index, text in kept:
+        count = _COUNT.match(text)
+        times = repeats[-1] * (int(count[2], 0) << int(count[3] or 0) if count else 1)
+        if times > (MAX_DATA_BYTES if text.startswith(".") or text.endswith(":") else MAX_CODE_BYTES):
+            raise lines[index].error(too_large())
+        if _REPEATING.match(text):
+            repeats.append(times)
+        elif text == ".endr" and len(repeats) > 1:
+            repeats.pop()
+
+
+def _with_data_apart(kept: Sequence[tuple[int, str]]) -> Iterator[tuple[int, str]]:
+    """Compiler Explorer hides the section directives, which leaves constants among the instructions."""
+    is_data = False
+    for (index, text), (_, following) in pairwise([*kept, (0, "")]):
+        if is_data and not _DATA.match(text):
+            is_data = False
+            yield index, ".text"
+        is_constant = text.startswith(".LC") or not _MAY_BE_CODE.match(following)
+        if text.endswith(":") and _DATA.match(following) and is_constant:
+            is_data = True
+            yield from ((index, ".data"), (index, ".balign 64"))
+        yield index, text
+    if is_data:
+        yield kept[-1][0], ".text"
 
 
 def too_large() -> str:

@@ -7,7 +7,7 @@ import iced_x86 as iced
 
 from opbench.targets.idioms import Address
 from opbench.targets.model import Instruction
-from opbench.targets.registers import Register, units_of
+from opbench.targets.registers import PREDICATE, VECTOR, Register, units_of
 from opbench.targets.target import Target
 from opbench.targets.user_code import CodeRules, Flow, Reach, UserCode
 from opbench.targets.x86_64.build import make
@@ -94,6 +94,16 @@ class X86Code(CodeRules):
         if abs(distance) >= 2**31:
             return None
         return encode(make("lea reg64, mem", register, Address(register, distance)))
+
+    def constant(self, register: Register, value: int) -> bytes | None:
+        if value < 2**31:
+            return encode(make("mov reg64, imm32", register, value))
+        return encode(make("mov reg64, imm64", register, value))
+
+    def exists(self, register: Register, features: frozenset[str]) -> bool:
+        if register.file == VECTOR and register.bits < 512 and int(register.name[3:]) < 16:
+            return register.bits == 128 or "avx" in features
+        return register.file not in (VECTOR, PREDICATE) or "avx512f" in features
 
     def relocate(self, section: bytearray, offset: int, kind: int, address: int, value: int) -> None:
         if kind in _RELATIVE_BYTES or kind == _THREAD_OFFSET_SLOT:

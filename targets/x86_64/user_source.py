@@ -24,6 +24,7 @@ _INTEL_SPELLINGS = [
         (r"\boffset\s+flat:", "offset "),
         (r"^(call|jmp)\s+\[(qword ptr .*)\]$", r"\1 \2"),
         (r"^movsx(?=\s+r(?:[a-z]{2}|\d+)\s*,\s*(?:dword\b|e[a-z]{2}$|r\d+d$))", "movsxd"),
+        (r"^(j\w+|loop\w*|call)\s+(?:short\s+)?[.$](?=\s*(?:$|[-+]))", r"8087: \1 8087b"),
         (r"(?<![\w.$])(\d[\da-f]*)h\b", r"0x\1"),
     )
 ]
@@ -31,6 +32,8 @@ _SIZE = re.compile(r"\b\w+\s+ptr\b", re.I)
 _HEAD = re.compile(r"(?:(?:lock|rep\w*|notrack|bnd|data16|addr32|rex64|\{\w+\})\s+)*(\S*)(.*)", re.I)
 _BRANCH = re.compile(r"j|l?call|loop|xbegin", re.I)
 _ARITHMETIC = re.compile(r"[-+*/~()<>|&^\w.' ]+")
+# REX2 or EVEX. LLVM takes `add rax, rbx, rcx` for APX's form whatever the CPU.
+_APX = re.compile(rb"[\x64-\x67\xf0\xf2\xf3]*\xd5|[\x64\x65\x67]*\x62")
 _Kind = iced.OpKind
 _IMMEDIATE_BITS = {
     _Kind.IMMEDIATE8: 8, _Kind.IMMEDIATE8_2ND: 8, _Kind.IMMEDIATE16: 16, _Kind.IMMEDIATE8TO16: 16,
@@ -58,15 +61,17 @@ class X86Source(SourceRules):
             elif text.startswith("."):
                 yield Statement(text)
             elif syntax == "att":
-                yield Statement(text, _checked(x[1:] for x in _operands(text) if x.startswith("$")))
+                yield _checked(text, (x[1:] for x in _operands(text) if x.startswith("$")))
             else:
                 for pattern, replacement in _INTEL_SPELLINGS:
                     text = pattern.sub(replacement, text)
                 text = _SIZE.sub(lambda size: size[0].lower(), text)
-                yield Statement(text, _checked(filter(_is_intel_immediate, _operands(text))))
+                yield _checked(text, filter(_is_intel_immediate, _operands(text)))
 
     def misfit(self, code: bytes, value: int | None) -> str | None:
         decoded = iced.Decoder(64, code[:15]).decode()
+        if decoded.is_invalid and _APX.match(code):
+            return "too many operands, or a register or instruction of APX, which is not supported"
         bits = max((_IMMEDIATE_BITS.get(decoded.op_kind(n), 0) for n in range(decoded.op_count)), default=0)
         if value is None:
             # Intel syntax takes a misspelt register for a variable in memory.
@@ -93,6 +98,8 @@ def _is_intel_immediate(operand: str) -> bool:
     return bool(_ARITHMETIC.fullmatch(operand) and words and not is_register and not has_word_operator)
 
 
-def _checked(expressions: Iterator[str]) -> tuple[str, ...]:
+def _checked(text: str, expressions: Iterator[str]) -> Statement:
     # `~0x80` is -129, yet a fine mask for a byte: it is what is complemented that must fit.
-    return tuple(f"~({x})" if x.startswith("~") else x for x in expressions if x and "@" not in x)
+    immediates = tuple(f"~({x})" if x.startswith("~") else x for x in expressions if x and "@" not in x)
+    # Zero fits anywhere, and has `misfit` look at an instruction that may have an operand too many.
+    return Statement(text, immediates or ("0",) * (len(_operands(text)) > 1))

@@ -66,5 +66,5 @@ def _nearest(target: Target, name: str) -> str:
     if forms:
         names = difflib.get_close_matches(name, [form.name.lower() for form in forms], n=4, cutoff=0)
     else:
-        names = difflib.get_close_matches(words[0] if words else "", list(target.mnemonics()), n=4)
+        names = difflib.get_close_matches(words[0] if words else "", list(target.mnemonics()), n=6)
     return f". The nearest: {'; '.join(names)}" if names else ""

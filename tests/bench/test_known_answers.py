@@ -1,0 +1,116 @@
+"""Cases that are easy to get wrong, on a simulated core whose true figures are known."""
+
+import pytest
+
+from opbench.results.records import LatencyKind
+from support.simulated_core import simulate
+from support.x86 import X86, plan_of
+
+
+def cycles(figures, *names):
+    return [figures[name].cycles for name in names]
+
+
+def test_an_fma_has_enough_accumulators():
+    name = "vfmadd132pd ymm, ymm, ymm"
+    _, figures, _ = simulate(name, latency={name: 5}, own_unit={name: 0.5})
+    assert cycles(figures, "throughput", "latency op1 -> op1", "latency op3 -> op1") == [0.5, 5, 5]
+
+
+def test_blendvpds_implicit_xmm0_is_never_a_throughput_snippets_destination():
+    snippets = plan_of("blendvpd xmm, xmm").cases[0].parallel
+    written = {register for snippet in snippets for x in snippet.code for register in x.writes()}
+    assert len(written) >= 8
+    assert X86.registers["xmm0"] not in written
+
+
+def test_mul_has_a_latency_for_each_output_and_its_chain_through_rax_is_broken():
+    name = "mul reg64"
+    _, figures, _ = simulate(name, latency={name: 3, (name, "rdx"): 4}, own_unit={name: 1})
+    assert cycles(figures, "latency op1 -> rax", "latency rax -> rax") == [3, 3]
+    assert cycles(figures, "latency op1 -> rdx", "latency rax -> rdx") == [4, 4]
+    assert (figures["throughput"].cycles, figures["throughput"].breaker) == (1, True)
+
+
+def test_adcs_carry_chain_is_broken():
+    _, figures, _ = simulate("adc reg64, reg64")
+    assert cycles(figures, "throughput", "latency flags.cf -> flags.cf") == [0.5, 1]
+
+
+def test_bt_has_a_chain_through_the_flags():
+    _, figures, _ = simulate("bt reg64, reg64", own_unit={"bt reg64, reg64": 0.5})
+    figure = figures["latency op1 -> flags.cf"]
+    assert (figure.cycles, figure.kind, figures["throughput"].cycles) == (1, LatencyKind.EXACT, 0.5)
+
+
+def test_a_loads_latency_comes_from_a_pointer_chase():
+    _, figures, _ = simulate("mov reg64, mem64")
+    figure = figures["latency op2.base -> op1"]
+    assert (figure.cycles, figure.kind) == (4, LatencyKind.EXACT)
+    assert "chase:" in figure.snippet
+
+
+def test_data_in_memory_gives_only_a_bound():
+    figure = simulate("add reg64, mem64")[1]["latency op2 -> op1"]
+    assert figure.kind is LatencyKind.AT_MOST
+
+
+def test_a_zero_idiom_is_a_variant_and_the_plain_form_keeps_its_latency():
+    result, figures, _ = simulate("xor reg32, reg32")
+    assert cycles(figures, "latency op1 -> op1", "latency op2 -> op1") == [1, 1]
+    assert figures["latency op2 -> op1 (same register)"].kind is LatencyKind.INDEPENDENT
+    assert result.traits == ("zero idiom",)
+
+
+def test_an_idiom_that_the_core_lacks_is_not_reported():
+    assert simulate("sub reg32, reg32")[0].traits == ()
+
+
+@pytest.mark.parametrize(("truth", "traits"), [(0, ("eliminated move",)), (1, ())])
+def test_an_eliminated_move_is_found_by_measuring(truth, traits):
+    result, figures, _ = simulate("mov reg64, reg64", latency={"mov reg64, reg64": truth})
+    assert (figures["latency op2 -> op1"].cycles, result.traits) == (truth, traits)
+
+
+@pytest.mark.parametrize("is_there", [False, True])
+def test_a_false_dependency_is_found_by_measuring_and_spares_the_throughput(is_there):
+    name = "popcnt reg64, reg64"
+    truth = {"latency": {name: 3}, "own_unit": {name: 1}, "false_dependencies": [name] * is_there}
+    result, figures, _ = simulate(name, **truth)
+    assert result.traits == ("false dependency on op1",) * is_there
+    assert cycles(figures, "throughput", "latency op2 -> op1") == [1, 3]
+
+
+def test_a_round_trip_between_register_files_gives_a_bound():
+    truth = {"movq xmm, reg64": 3, "movd xmm, reg32": 3, "movq reg64, xmm": 2, "movd reg32, xmm": 2}
+    figure = simulate("movq reg64, xmm", latency=truth)[1]["latency op2 -> op1"]
+    assert (figure.cycles, figure.kind) == (4, LatencyKind.AT_MOST)
+
+
+def test_a_slow_helpers_measured_cost_is_what_is_subtracted():
+    name = "mul reg64"
+    _, usual, core = simulate(name, latency={name: 3})
+    slowed = {form.name: 2 for form in core.forms_run if form.mnemonic in ("mov", "movsxd", "movsx")}
+    assert slowed
+    _, figures, _ = simulate(name, latency={**slowed, name: 3})
+    assert figures["latency op1 -> rdx"].cycles == usual["latency op1 -> rdx"].cycles == 3
+
+
+@pytest.mark.parametrize("name", ["cvtsi2sd xmm, reg64", "pmovmskb reg32, xmm", "addps xmm, mem128"])
+def test_an_sse2_form_needs_no_helper_from_a_later_extension(name):
+    result, _, core = simulate(name)
+    assert result.gaps == ()
+    assert {feature for form in core.forms_run for feature in form.features} <= {"sse", "sse2"}
+
+
+def test_a_divide_has_fast_and_slow_values_and_never_a_zero_divisor():
+    cases = plan_of("div reg64").cases
+    assert [case.subject.case.variant for case in cases] == ["fast values", "slow values"]
+    assert all(any(case.subject.contents["op1"]) for case in cases)
+
+
+def test_alignment_adds_three_variants_and_never_a_split_lock():
+    load, locked = (plan_of(name, alignment=True) for name in ("mov reg64, mem64", "lock add mem64, reg64"))
+    offsets = {case.subject.case.variant: case.subject.case.misalignment for case in load.cases}
+    assert offsets == {None: 0, "unaligned": 1, "line-crossing": 60, "page-crossing": 4092}
+    assert all("split lock" in case.parallel for case in locked.cases[1:])

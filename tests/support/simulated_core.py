@@ -1,0 +1,99 @@
+"""A core whose true figures a test sets, to see whether the method reads them back."""
+
+from collections import Counter
+from contextlib import closing
+from types import SimpleNamespace
+
+from opbench.bench.form_meter import measure_form
+from opbench.bench.precision import PRECISIONS
+from opbench.bench.snippet_timer import SnippetTimer
+from opbench.bench.timer import Timing
+from opbench.results.readings import figures_of
+from opbench.snippets.assembler import Assembler
+from opbench.targets.model import Kind
+from opbench.targets.registers import SPECIAL
+from support.x86 import X86, plan_of
+
+WIDTH, UNITS, PASSES = 6, 4, 40
+LOAD, FORWARDING = 4, 5
+
+
+class SimulatedCore(SnippetTimer):
+    """Its window has no end, so a block takes as long as its chain, its busiest unit or its issue slots.
+
+    Unless it is told otherwise, a form takes one cycle on any of four units.
+    """
+
+    def __init__(self, assembler, latency=(), own_unit=(), false_dependencies=(), features=None):
+        """`latency` is by form or by (form, output); `own_unit` gives a form's throughput."""
+        harness = SimpleNamespace(
+            features=frozenset(features or {name for form in X86.forms for name in form.features}),
+            emulated=False,
+            nop=X86.sample(X86.form("nop")),
+            content_of=lambda register, saved: bytes(8),
+        )
+        runner = SimpleNamespace(harness=harness, cycle_event=None)
+        canary = SimpleNamespace(baseline=1 / WIDTH, limit=1.03 / WIDTH)
+        timer = SimpleNamespace(runner=runner, canary=canary, precision=PRECISIONS["normal"])
+        super().__init__(X86, assembler, timer)
+        self.latency, self.own_unit = dict(latency), dict(own_unit)
+        self.false_dependencies = false_dependencies
+        self.forms_run = set()
+
+    def time(self, snippet, expected=0, rough=False, stretch=1):
+        self.forms_run |= {instruction.form for instruction in snippet.code}
+        ready = Counter()
+        ends = [max(self._run(instruction, ready) for instruction in snippet.code) for _ in range(2 * PASSES)]
+        names = [x.form.name for x in snippet.code if not self._is_renamed(x)]
+        limits = [
+            (ends[-1] - ends[PASSES - 1]) / PASSES,
+            len(snippet.code) / WIDTH,
+            len(names) / UNITS,
+            *(names.count(name) * cycles for name, cycles in self.own_unit.items()),
+        ]
+        return Timing(max(limits) / snippet.instances, 0.0, 5, True, None, b"")
+
+    def _is_renamed(self, instruction):
+        name = instruction.form.name
+        return name == "nop" or _is_zeroing(instruction) or self.latency.get(name) == 0
+
+    def _run(self, instruction, ready):
+        """When its last result is ready."""
+        form = instruction.form
+        values = list(zip(form.operands, instruction.values, strict=True))
+        reads = [] if _is_zeroing(instruction) else instruction.reads()
+        reads += instruction.writes()[:1] if form.name in self.false_dependencies else []
+        start = max((ready[unit] for x in reads if x.file != SPECIAL for unit in _units(x)), default=0)
+        memory = next((operand for operand in form.operands if operand.kind is Kind.MEMORY), None)
+        address = tuple(value for operand, value in values if operand.parent)
+        if memory and memory.reads:
+            parts = [value for operand, value in values if operand.parent and operand.registers and value]
+            known = max((ready[unit] for part in parts for unit in _units(part)), default=0)
+            start = max(start, known + LOAD, ready[address] + FORWARDING)
+        usual = self.latency.get(form.name, 0 if memory and form.mnemonic == "mov" else 1)
+        ends = [start + usual]
+        for operand, value in values:
+            if operand.writes:
+                ends.append(start + self.latency.get((form.name, operand.name), usual))
+                for place in _units(value) if operand.registers else [address]:
+                    ready[place] = ends[-1]
+        return max(ends)
+
+
+def _is_zeroing(instruction):
+    return instruction.form.name == "xor reg32, reg32" and instruction.values[0] is instruction.values[1]
+
+
+def _units(register):
+    units = register.units
+    while units:
+        yield units & -units
+        units &= units - 1
+
+
+def simulate(name, **truth):
+    """The form's result, its figures by name, and the core."""
+    with closing(Assembler(X86)) as assembler:
+        core = SimulatedCore(assembler, **truth)
+        result = measure_form(core, plan_of(name))
+    return result, figures_of(result), core

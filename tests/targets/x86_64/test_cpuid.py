@@ -1,0 +1,56 @@
+import platform
+import struct
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from opbench.bench import topology
+from opbench.bench.runner import Runner
+from support.x86 import X86
+
+EVERYTHING = 0xFFFF_FFFF
+
+
+class Cpu:
+    """Claims every feature, under a kernel that saves only the state in `xcr0`."""
+
+    def __init__(self, xcr0, highest_leaf=0x20):
+        self.xcr0, self.highest_leaf = xcr0, highest_leaf
+
+    def call(self, code, data):
+        leaf = struct.unpack("<4I", data)[0]
+        if b"\x0f\x01\xd0" in code:
+            return struct.pack("<4I", self.xcr0, 0, 0, 0)
+        eax = {0: self.highest_leaf, 0x8000_0000: 0x8000_0020}.get(leaf, EVERYTHING)
+        return struct.pack("<4I", eax, *[EVERYTHING] * 3)
+
+    def auxiliary(self, key):
+        return 0
+
+
+def features(*arguments):
+    from opbench.targets.x86_64.cpuid import Cpuid
+
+    return Cpuid(Cpu(*arguments)).features()
+
+
+@pytest.mark.parametrize(
+    ("xcr0", "expected"),
+    [(0x3, {"sse2"}), (0x7, {"sse2", "avx2", "fma"}), (0xE7, {"sse2", "avx2", "fma", "avx512f"})],
+)
+def test_a_feature_needs_the_kernel_to_save_its_registers(xcr0, expected):
+    assert features(xcr0) & {"sse2", "avx2", "fma", "avx512f", "amx_tile", "fsgsbase"} == expected
+
+
+def test_a_leaf_past_the_highest_is_not_believed():
+    assert features(0x7, 6) & {"avx", "avx2"} == {"avx"}
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 host")
+def test_this_hosts_features_are_those_that_the_kernel_lists():
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    listed = set(next(line for line in lines if line.startswith("flags")).split())
+    same_names = {"sse2", "sse4a", "avx", "avx2", "fma", "f16c", "bmi2", "adx", "aes", "gfni", "avx512f"}
+    with closing(Runner(X86, topology.default_cpu())) as runner:
+        assert runner.harness.features & same_names == listed & same_names

@@ -49,7 +49,7 @@ def cycles_text(reading: Reading) -> str:
 
 def ports_text(uses: Iterable[PortUse] | None) -> str:
     """`1*a/b + 2*c`: one micro-operation on port a or b, and two on port c."""
-    return " + ".join(f"{use.count}*{'/'.join(use.ports)}" for use in uses or ())
+    return "" if uses is None else " + ".join(f"{x.count}*{'/'.join(x.ports)}" for x in uses) or "none"
 
 
 def counted(count: int, noun: str) -> str:

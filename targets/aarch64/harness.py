@@ -15,7 +15,6 @@ from opbench.targets.values import Content
 
 _X0, _X1, _X2 = GENERALS[:3]
 _PASSES, _SPILL, _START, _STACK, _FPCR, _THREAD, _SAVED = range(0, 56, 8)
-_NON_SHAREABLE = 7
 
 
 def _load(register: Register, base: Register, offset: int) -> Instruction:
@@ -24,12 +23,6 @@ def _load(register: Register, base: Register, offset: int) -> Instruction:
 
 def _store(register: Register, base: Register, offset: int) -> Instruction:
     return make("str reg64, [reg64, imm]", register, base, offset)
-
-
-def _read_timer(register: Register) -> list[Instruction]:
-    """Without the barriers, the read could be made before the earlier instructions have finished."""
-    barrier = make("isb sy")
-    return [make("dsb option", _NON_SHAREABLE), barrier, make("mrs reg64, cntvct_el0", register), barrier]
 
 
 def _prologue(layout: StateLayout) -> bytes:
@@ -44,7 +37,7 @@ def _prologue(layout: StateLayout) -> bytes:
     code += [*set_address(LINK, STATE_IN), *layout.move_vectors("ldr", LINK, _X0)]
     for name, place in CONTROLS.items():
         code += [_load(_X0, LINK, place), make(f"msr {name}, reg64", _X0)]
-    code += [*_read_timer(_X0), _store(_X0, _X1, _START)]
+    code += [*system.read_timer(_X0), _store(_X0, _X1, _START)]
     code += [_load(_X0, LINK, STACK_POINTER), make("mov sp, reg64", SP, _X0)]
     # The link register, which points at the state, is the last.
     return encode(*code, *(_load(register, LINK, 8 * i) for i, register in enumerate(GENERALS)))
@@ -53,7 +46,7 @@ def _prologue(layout: StateLayout) -> bytes:
 def _epilogue(layout: StateLayout) -> bytes:
     """Every address needs a register, so x0 waits in the thread pointer while the others are saved."""
     code = [*set_address(_X0, STATE_OUT), *(_store(x, _X0, 8 * i) for i, x in enumerate(GENERALS) if i)]
-    code += [make("mrs reg64, tpidr_el0", _X1), _store(_X1, _X0, 0), *_read_timer(_X2)]
+    code += [make("mrs reg64, tpidr_el0", _X1), _store(_X1, _X0, 0), *system.read_timer(_X2)]
     code += [make("mov reg64, sp", _X1, SP), _store(_X1, _X0, STACK_POINTER)]
     for name, place in CONTROLS.items():
         code += [make(f"mrs reg64, {name}", _X1), _store(_X1, _X0, place)]

@@ -47,10 +47,11 @@ class Aarch64Helpers(Helpers):
             return self._copy_vector(to, of)
         if files == (PREDICATE, PREDICATE):
             return make("nor p.b, p/z, p.b, p.b", to, scratch.constant(P, ONES), of, of)
+        # Neither `cset` nor `cmp`: recent cores fuse `cmp` with a `cset` or a `csel` that follows it.
         if files == (GENERAL, FLAGS):
-            return make("cset reg64, cond", to, _NOT_EQUAL)
+            return make("adc reg64, reg64, reg64", to, XZR, XZR)
         if files == (FLAGS, GENERAL):
-            return make("cmp reg64, imm", of, 0)
+            return make("tst reg64, imm", of, 1)
         if files == (GENERAL, VECTOR):
             return make("fmov reg64, d", to, of)
         if files == (VECTOR, GENERAL):

@@ -3,11 +3,10 @@
 /proc/cpuinfo will not do: under an emulator it describes the real machine.
 """
 
-import struct
-
 from opbench.targets.aarch64 import system
-from opbench.targets.aarch64.build import LINK, X, encode, make
+from opbench.targets.aarch64.build import INSTRUCTION_BYTES, LINK, Q, X, encode, make
 from opbench.targets.harness import Probe
+from opbench.targets.model import Instruction
 
 _AT_HWCAP, _AT_HWCAP2 = 16, 26
 _SECOND = 64
@@ -35,8 +34,14 @@ _FEATURES = {
 }  # fmt: skip
 
 _QEMU_MIDR, _MODEL_MASK = 0x0000_0510, 0xFF00_FFF0
-_READS = 2000
-_FASTEST_TRAP_SECONDS = 15e-9
+_DATA, _RESULT, _SUM, _ADDEND = X.registers[:4]
+_ONE = 0x70
+"""How `fmov` encodes 1.0, which the step leaves as it is."""
+_ADD = make("add reg64, reg64, reg64", _SUM, _SUM, _ADDEND)
+_STEP = make("frsqrts v.4s, v.4s, v.4s", Q.registers[0], *Q.registers[:2])
+_SLOWEST_STEP = 40
+"""In adds. Real cores take about 4 to 10, and QEMU well over 100."""
+_LINKS, _PASSES, _TRIES = 16, 1000, 5
 
 
 class Capabilities:
@@ -50,35 +55,30 @@ class Capabilities:
         self.features = frozenset(names)
 
     def _vector_bits(self) -> int:
-        data, length = X.registers[:2]
-        code = encode(
-            make("rdvl reg64, imm", length, 8),
-            make("str reg64, [reg64, imm]", length, data, 0),
-            make("ret reg64", LINK),
-        )
-        return int.from_bytes(self._probe.call(code, bytes(8)), "little")
+        return self._result(encode(make("rdvl reg64, imm", _RESULT, 8)))
 
     def is_emulated(self) -> bool:
-        """On hardware, reading the core's identity is a trip into the kernel. In qemu-user it is not."""
+        """QEMU may pose as any real core, but it does vector floating point one lane at a time in software."""
+        return self._is_qemu() or self._time(_STEP) > _SLOWEST_STEP * max(self._time(_ADD), 1)
+
+    def _is_qemu(self) -> bool:
         if not self._bits >> _CPUID & 1:
             return False
-        data, identity, start, end, rate, count = X.registers[:6]
-        code = encode(
-            make("mov reg64, imm", count, _READS), make("isb sy"), make("mrs reg64, cntvct_el0", start)
-        )
-        code += system.read_identity(identity) + encode(
+        return self._result(system.read_identity(_RESULT)) & _MODEL_MASK == _QEMU_MIDR
+
+    def _time(self, link: Instruction) -> int:
+        """The timer's ticks for a chain of one instruction."""
+        start, count = X.registers[4:6]
+        code = [make("fmov v.4s, fimm", register, _ONE) for register in Q.registers[:2]]
+        code += [make("mov reg64, imm", count, _PASSES), *system.read_timer(start), *[link] * _LINKS]
+        code += [
             make("sub reg64, reg64, imm", count, count, 1),
-            make("cbnz reg64, imm", count, -8),
-            make("isb sy"),
-            make("mrs reg64, cntvct_el0", end),
-            make("mrs reg64, cntfrq_el0", rate),
-            make("sub reg64, reg64, reg64", end, end, start),
-            make("stp reg64, reg64, [reg64, imm]", identity, end, data, 0),
-            make("str reg64, [reg64, imm]", rate, data, 16),
-            make("ret reg64", LINK),
-        )
-        tries = (struct.unpack("<3Q", self._probe.call(code, bytes(24))) for _ in range(3))
-        return any(
-            midr & _MODEL_MASK == _QEMU_MIDR or ticks < _FASTEST_TRAP_SECONDS * _READS * hertz
-            for midr, ticks, hertz in tries
-        )
+            make("cbnz reg64, imm", count, -(_LINKS + 1) * INSTRUCTION_BYTES),
+            *system.read_timer(_RESULT),
+            make("sub reg64, reg64, reg64", _RESULT, _RESULT, start),
+        ]
+        return min(self._result(encode(*code)) for _ in range(_TRIES))
+
+    def _result(self, code: bytes) -> int:
+        leave = encode(make("str reg64, [reg64, imm]", _RESULT, _DATA, 0), make("ret reg64", LINK))
+        return int.from_bytes(self._probe.call(code + leave, bytes(8)), "little")

@@ -1,8 +1,9 @@
-"""The system instructions that a process may run, but that the table has only as privileged forms."""
+"""The system instructions that a process may run. The table has some only as privileged forms."""
 
 import struct
 
 from opbench.targets.aarch64.build import INSTRUCTION_BYTES, LINK, X, encode, make
+from opbench.targets.model import Instruction
 from opbench.targets.registers import Register
 
 _READ_MIDR = 0xD538_0000  # mrs x0, midr_el1, which the kernel emulates
@@ -10,7 +11,7 @@ _READ_CACHE_TYPE = 0xD53B_0020  # mrs x0, ctr_el0
 _WRITE_THREAD_POINTER = 0xD51B_D040  # msr tpidr_el0, x0
 _CLEAN_DATA = 0xD50B_7B20  # dc cvau, x0
 _INVALIDATE_CODE = 0xD50B_7520  # ic ivau, x0
-_INNER_SHAREABLE = 11
+_NON_SHAREABLE, _INNER_SHAREABLE = 7, 11
 
 
 def _with_register(word: int, register: Register) -> bytes:
@@ -19,6 +20,12 @@ def _with_register(word: int, register: Register) -> bytes:
 
 def read_identity(register: Register) -> bytes:
     return _with_register(_READ_MIDR, register)
+
+
+def read_timer(register: Register) -> list[Instruction]:
+    """Without the barriers, the read could be made before the earlier instructions have finished."""
+    barrier = make("isb sy")
+    return [make("dsb option", _NON_SHAREABLE), barrier, make("mrs reg64, cntvct_el0", register), barrier]
 
 
 def write_thread_pointer(register: Register) -> bytes:

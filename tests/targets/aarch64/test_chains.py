@@ -121,6 +121,21 @@ def test_a_base_is_written_back_in_a_cycle(simulate, name):
         assert net_cycles(simulate, "neoverse-v2", subject, chain)[0] == pytest.approx(1, abs=0.15)
 
 
+@pytest.mark.parametrize(
+    ("name", "pair"),
+    [
+        ("cmp reg64, reg64", "op1>flags.nzcv"),
+        ("csel reg64, reg64, reg64, cond", "flags.nzcv>op1"),
+        ("cset reg32, cond", "flags.nzcv>op1"),
+    ],
+)
+def test_no_chain_or_probe_has_a_compare_that_a_core_could_fuse_with_a_select(name, pair):
+    ((subject, chain),) = chains(name, pair)
+    for snippet in (chain.snippet, *(probe(subject, link) for link in chain.links)):
+        mnemonics = {instruction.form.mnemonic for instruction in snippet.code}
+        assert len(mnemonics) == 2 and not ("cmp" in mnemonics and mnemonics & {"csel", "cset"})
+
+
 def test_a_helper_on_a_list_is_timed_as_a_chain(simulate):
     ((subject, chain),) = chains("tbx v.16b, {v.16b, v.16b}, v.16b", "op2>op1", delays=1)
     for link in chain.links:

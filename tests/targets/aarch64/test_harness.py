@@ -57,18 +57,28 @@ def test_only_an_emulator_is_marked_as_one(cpu):
 
 
 class Hardware:
-    """A Neoverse N1 with a 25 MHz timer, whose kernel takes 200 ns to answer a read of MIDR_EL1."""
+    """A Neoverse N1 at 2.5 GHz with a 25 MHz timer, or something slower that poses as one."""
+
+    def __init__(self, step_cycles=4):
+        self._step_cycles = step_cycles
 
     def auxiliary(self, key):
         return 0x1011_9FFF if key == 16 else 0
 
     def call(self, code, data):
-        return struct.pack("<3Q", 0x413F_D0C1, 10_000, 25_000_000)
+        if code.startswith(bytes.fromhex("010038d5")):  # mrs x1, midr_el1
+            return struct.pack("<Q", 0x413F_D0C1)
+        is_step = bytes.fromhex("00fca14e") in code  # frsqrts v0.4s, v0.4s, v1.4s
+        return struct.pack("<Q", 160 * (self._step_cycles if is_step else 1))
 
 
-def test_a_core_whose_identity_is_slow_to_read_is_hardware():
+@pytest.mark.parametrize(("step_cycles", "is_emulated"), [(4, False), (12, False), (150, True)])
+def test_an_emulator_that_poses_as_a_real_core_is_told_by_its_floating_point(step_cycles, is_emulated):
+    assert Capabilities(Hardware(step_cycles)).is_emulated() == is_emulated
+
+
+def test_the_features_of_a_neoverse_n1():
     capabilities = Capabilities(Hardware())
-    assert not capabilities.is_emulated()
     assert capabilities.features == {
         "fp-armv8",
         "neon",

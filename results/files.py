@@ -39,7 +39,7 @@ def read_text(path: str | Path, limit: int = MAX_BYTES) -> str:
     if len(content) > limit:
         size = f"{limit >> 20} MiB" if limit >> 20 else f"{limit} bytes"
         raise InputError(f"{place}: larger than the limit of {size}")
-    text = _decode(content, place)
+    text = _decode(content, place).replace("# \0\n", "#\n")  # clang -g puts raw bytes in its comments.
     if "\0" in text:
         raise InputError(f"{place}: not a text file")
     # Ctrl-Z is how DOS tools end a file.

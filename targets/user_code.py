@@ -41,7 +41,7 @@ class SourceRules(ABC):
 
     @abstractmethod
     def adapt(self, statements: Sequence[str], syntax: str) -> Iterator[Statement]:
-        """One statement for each that is given. They have no labels or comments."""
+        """One statement for each that is given. A label is one by itself, and none has a comment."""
 
     def misfit(self, code: bytes, value: int | None) -> str | None:
         """What is wrong with one of a statement's `immediates`. None stands for an undefined symbol."""

@@ -5,6 +5,7 @@ import errno
 import os
 import struct
 from collections.abc import Iterator
+from functools import partial
 
 from opbench.bench.usercode.job import Confinement
 
@@ -50,11 +51,17 @@ def _instructions(
     yield _RETURN, 0, 0, _FAIL
 
 
-def install(rules: Confinement, code: range, answer_descriptor: int) -> None:
-    """Confines this process for good. Raises OSError if the kernel will not."""
-    instructions = list(_instructions(rules, code, {**rules.guard_calls, "write": (answer_descriptor,)}))
-    program = _Program(len(instructions), b"".join(struct.pack("HBBI", *x) for x in instructions))
-    numbers = map(ctypes.c_long, (rules.calls["seccomp"], _SET_MODE_FILTER, _FLAG_SPEC_ALLOW))
-    no_new_privileges = map(ctypes.c_long, (_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
-    if _libc.prctl(*no_new_privileges) or _libc.syscall(*numbers, ctypes.byref(program)):
-        raise OSError(os.strerror(ctypes.get_errno()))
+class Filter:
+    """Built before the fork, where the work copies fewer pages."""
+
+    def __init__(self, rules: Confinement, code: range, answer_descriptor: int) -> None:
+        instructions = list(_instructions(rules, code, {**rules.guard_calls, "write": (answer_descriptor,)}))
+        program = _Program(len(instructions), b"".join(struct.pack("HBBI", *x) for x in instructions))
+        numbers = map(ctypes.c_long, (rules.calls["seccomp"], _SET_MODE_FILTER, _FLAG_SPEC_ALLOW))
+        self._load = partial(_libc.syscall, *numbers, ctypes.byref(program))
+        self._renounce = partial(_libc.prctl, *map(ctypes.c_long, (_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)))
+
+    def install(self) -> None:
+        """Confines this process for good. Raises OSError if the kernel will not."""
+        if self._renounce() or self._load():
+            raise OSError(os.strerror(ctypes.get_errno()))

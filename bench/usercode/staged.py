@@ -13,11 +13,15 @@ from opbench.bench.usercode.memory import Memory, make_executable, map_at, whole
 _NOT_MAPPED = 1  # SEGV_MAPERR
 
 
+def code_span(code: bytes, stage: Stage) -> range:
+    return range(stage.address, stage.address + stage.places * whole_pages(len(code)))
+
+
 class StagedCode:
     def __init__(self, guard: Guard, code: bytes, stage: Stage) -> None:
         self._guard, self._stage = guard, stage
         self._room = whole_pages(len(code))
-        self.span = range(stage.address, stage.address + stage.places * self._room)
+        self.span = code_span(code, stage)
         if not map_at(stage.address, len(self.span)):
             raise OSError(f"cannot put the code at {stage.address:#x}: the address is taken or too low")
         for address in self.span[:: self._room]:

@@ -20,7 +20,7 @@ from opbench.bench.sampling import Order
 from opbench.bench.usercode import seccomp
 from opbench.bench.usercode.guard import Guard
 from opbench.bench.usercode.job import Confinement, Stage, TrapError
-from opbench.bench.usercode.staged import StagedCode
+from opbench.bench.usercode.staged import StagedCode, code_span
 from opbench.bench.worker import Worker
 from opbench.snippets.child import serve
 from opbench.snippets.limits import limit_memory, lower_limit
@@ -36,6 +36,8 @@ _ANSWER = 0
 _DESCRIPTOR_LIMIT = 256
 """The worker inherits three descriptors, and opens a few."""
 _prctl = ctypes.CDLL(None).prctl
+# `os.fork` takes twice as long, for the sake of threads that this process does not have.
+_fork = ctypes.PyDLL(None, use_errno=True).fork
 
 Code = tuple[bytes, bytes, bytes | None]
 """A `Program`'s fields."""
@@ -46,7 +48,7 @@ class SandboxWorker(Worker):
         """Why the filter cannot be installed, if it cannot. Without it, later requests run unfiltered."""
         self._rules, self._guard, self._is_filtered = rules, Guard(rules), True
         gc.freeze()  # A collection in a fork would copy every page that it visits.
-        status, answer = self._forked(10.0, lambda: seccomp.install(rules, range(0), _ANSWER))
+        status, answer = self._forked(10.0, seccomp.Filter(rules, range(0), _ANSWER).install)
         problem = json.loads(answer).get("error") if answer else f"the process ended with status {status}"
         self._is_filtered = problem is None
         return problem
@@ -73,8 +75,10 @@ class SandboxWorker(Worker):
     def _confined(
         self, program: Code, stage: Stage, seconds: float, work: Callable[[StagedCode], Any]
     ) -> Any:
+        code, state, memory = program
+        call_filter = seccomp.Filter(self._rules, code_span(code, stage), _ANSWER)
+
         def inside() -> Any:
-            code, state, memory = program
             arena.write_inputs(state, memory)
             staged = StagedCode(self._guard, code, stage)
             limit_memory(MEMORY_HEADROOM)
@@ -83,7 +87,7 @@ class SandboxWorker(Worker):
             self._guard.arm()
             signal.setitimer(signal.ITIMER_REAL, seconds)
             if self._is_filtered:
-                seccomp.install(self._rules, staged.span, _ANSWER)
+                call_filter.install()
             return work(staged)
 
         return self._forked(seconds + GRACE_SECONDS, inside)
@@ -91,7 +95,9 @@ class SandboxWorker(Worker):
     def _forked(self, seconds: float, work: Callable[[], Any]) -> tuple[int | None, str]:
         """The exit code, or None if it had to be stopped; and whatever it wrote."""
         parent, (reading, writing) = os.getpid(), os.pipe()
-        if (pid := os.fork()) == 0:
+        if (pid := _fork()) < 0:
+            raise OSError(f"cannot start a process: {os.strerror(ctypes.get_errno())}")
+        if pid == 0:
             _live_and_answer(parent, writing, work)
         try:
             os.close(writing)

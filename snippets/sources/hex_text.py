@@ -10,6 +10,7 @@ _SEPARATORS = re.compile(r"[\s,;:\"'{}\[\]]+|(?=\\x|(?<=[\da-f]{2})0x)", re.I | 
 _NUMBER = re.compile(r"(0x|\\x)?([\da-f]+)", re.I | re.A)
 _BYTE = re.compile(r"(?:0x|\\x)[\da-f]{1,2}|[\da-f]{2}", re.I | re.A)
 _DECIMAL_COLUMN = re.compile(r"\s(?:\d*\.\d|\d+e-).*")
+_BLOCK_AND_COLUMN = re.compile(r"(?:0x)?[\da-f]+ +(?:\d+|(?!0x)[\da-f]*[g-z_].*)", re.I | re.A)
 _STARTS_AS_HEX = re.compile(r"\d|\\x|[a-f]+\d|(?:[a-f]{2})+\b", re.I | re.A)
 
 
@@ -40,10 +41,17 @@ def read_blocks(text: str, place: str) -> Iterator[Source | Unreadable]:
     if start == len(rows):
         raise InputError(f"{place}: no line starts with a block in hex")
     has_whole_blocks = not all(map(_BYTE.fullmatch, firsts[start:]))
+    # `4801d8 12` could be four bytes, but not if every line ends in a number or a word like that.
+    has_spaced_columns = (
+        len(firsts[start:]) > 1
+        and all(map(_BLOCK_AND_COLUMN.fullmatch, firsts[start:]))
+        and not all(_BYTE.fullmatch(first.split()[0]) for first in firsts[start:])
+    )
     for number, line in rows[start:]:
         name = f"{place}:{number}"
+        block = line.split()[0] if has_spaced_columns else _block_of(line, has_whole_blocks)
         try:
-            yield Source(name, parse_hex(_block_of(line, has_whole_blocks)))
+            yield Source(name, parse_hex(block))
         except InputError as error:
             yield Unreadable(name, f"{name}: {error}")
 

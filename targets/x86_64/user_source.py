@@ -34,6 +34,7 @@ _BRANCH = re.compile(r"j|l?call|loop|xbegin", re.I)
 _ARITHMETIC = re.compile(r"[-+*/~()<>|&^\w.' ]+")
 # REX2 or EVEX. LLVM takes `add rax, rbx, rcx` for APX's form whatever the CPU.
 _APX = re.compile(rb"[\x64-\x67\xf0\xf2\xf3]*\xd5|[\x64\x65\x67]*\x62")
+_OTHER_REGISTER = re.compile(r"st|r(1[6-9]|2\d|3[01])[bwd]?")
 _Kind = iced.OpKind
 _IMMEDIATE_BITS = {
     _Kind.IMMEDIATE8: 8, _Kind.IMMEDIATE8_2ND: 8, _Kind.IMMEDIATE16: 16, _Kind.IMMEDIATE8TO16: 16,
@@ -58,7 +59,7 @@ class X86Source(SourceRules):
             if text.startswith((".intel_syntax", ".att_syntax")):
                 syntax = text[1:].partition("_")[0]
                 yield Statement(text.lower())
-            elif text.startswith("."):
+            elif text.startswith(".") or text.endswith(":"):
                 yield Statement(text)
             elif syntax == "att":
                 yield _checked(text, (x[1:] for x in _operands(text) if x.startswith("$")))
@@ -94,7 +95,7 @@ def _operands(text: str) -> list[str]:
 def _is_intel_immediate(operand: str) -> bool:
     words = re.findall(r"[\w.]+", operand.lower())
     has_word_operator = re.search(r"\w\s+[\w.]", operand)
-    is_register = any(word in REGISTERS or word == "st" for word in words)
+    is_register = any(word in REGISTERS or _OTHER_REGISTER.fullmatch(word) for word in words)
     return bool(_ARITHMETIC.fullmatch(operand) and words and not is_register and not has_word_operator)
 
 

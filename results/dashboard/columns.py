@@ -89,7 +89,7 @@ def describe(column: Column, history: History, findings: Findings) -> Json:
         "origin": column.run.origin.value,
         "emulated": host.emulated,
         "tracked": column.timeline.tracked,
-        "hasPorts": any(form.ports for form in forms),
+        "hasPorts": any(form.ports is not None for form in forms),
         "hasUops": any(form.uops is not None for form in forms),
         "host": {name: value for name, value in facts.items() if value},
         "counts": {

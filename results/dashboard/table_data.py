@@ -60,7 +60,7 @@ def _cell(form: FormResult) -> Json:
     if form.status is not Status.MEASURED:
         return {"status": form.status.value, "reason": form.reason}
     cell: Json = {"latency": _ordinary(form.latency), "throughput": _ordinary(form.throughput)}
-    if form.ports:
+    if form.ports is not None:
         cell["ports"] = ports_text(form.ports)
     if form.uops is not None:
         cell["uops"] = form.uops

@@ -16,7 +16,7 @@ from opbench.results.text import ports_text
 from opbench.targets.errors import InputError
 
 _FIGURE = "figure from to variant kind cycles spread stable samples breaker note machine"
-_FORM = "status reason extension llvm_opcode example bytes uops ports ports_reason traits"
+_FORM = "status reason extension llvm_opcode example bytes uops ports ports_reason issue_slots traits"
 _RUN = "run label target cpu core about format"
 COLUMNS = ("form", *_FIGURE.split(), *_FORM.split(), *_RUN.split())
 
@@ -57,8 +57,9 @@ def _rows(form: FormResult) -> Iterator[_Cells]:
         # Without the prefix, a spreadsheet takes 0f58 for text but 4801 and 66e9 for numbers.
         "bytes": f"0x{form.example.bytes}" if form.example else None,
         "uops": form.uops,
-        "ports": ports_text(form.ports) or ("none" if form.ports is not None else None),
+        "ports": ports_text(form.ports),
         "ports_reason": form.ports_reason,
+        "issue_slots": form.issue_slots,
         "traits": "; ".join(form.traits),
     }
     for name, figure in figures_of(form).items():
@@ -141,6 +142,7 @@ def _form(row: Row) -> Json:
         "example": example if row["example"] else None,
         "uops": row.number("uops"),
         "ports": _ports(row),
+        "issue_slots": row.number("issue_slots"),
         "traits": row["traits"].split("; ") if row["traits"] else [],
         "latency": [],
         "throughput": [],

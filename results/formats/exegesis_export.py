@@ -19,7 +19,7 @@ def write(run: Run, target: Target, cpu: str, instructions: Mapping[str, str], f
         cycles = _latency(form, target) if figure == "latency" else plain_throughput(form)
         if cycles is None or form.example is None or form.form not in instructions:
             continue
-        ports = f"; ports {ports_text(form.ports)}" if form.ports else ""
+        ports = f"; ports {ports_text(form.ports)}" if form.ports is not None else ""
         documents.append(
             {
                 "mode": mode,

@@ -4,12 +4,13 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 
 from opbench.results.records import Status
-from opbench.results.snippet_records import CarriedChain, LiveRegister, SnippetResult
+from opbench.results.snippet_records import Bound, CarriedChain, Limit, LiveRegister, SnippetResult
 from opbench.results.text import counted, printable, table
 
 _MOST_LINES = 200
 _MOST_CHAINS = 12
 _MOST_LINKS = 16
+_MOST_FORMS = 6
 
 
 def details(result: SnippetResult) -> str:
@@ -44,7 +45,40 @@ def _lines(result: SnippetResult) -> Iterator[str]:
     yield f"live out:  {_registers(result.live_out)}"
     chains = [_chain(result, chain) for chain in result.chains[:_MOST_CHAINS]] or ["none"]
     chains += [f"and {len(result.chains) - _MOST_CHAINS} more"] * (len(result.chains) > _MOST_CHAINS)
-    yield from (f"{'' if index else 'chains:':11}{text}" for index, text in enumerate(chains))
+    yield from _titled("chains:", chains)
+    if result.bound:
+        yield from _bound(result, result.bound)
+
+
+def _titled(title: str, lines: Sequence[str]) -> Iterator[str]:
+    return (f"{'' if index else title:11}{line}" for index, line in enumerate(lines))
+
+
+def _bound(result: SnippetResult, bound: Bound) -> Iterator[str]:
+    named = _named_limit(bound)
+    yield f"bound by:  {_limit(result, named) if named else f'not known: {bound.reason}'}"
+    limits = sorted(bound.limits, key=lambda limit: -limit.cycles)
+    numbers = [f"{'≤' * limit.at_most}{limit.cycles:.2f}" for limit in limits]
+    width = max(map(len, numbers), default=0)
+    lines = [f"{n:>{width}} cycles for {_limit(result, x)}" for n, x in zip(numbers, limits, strict=True)]
+    yield from _titled("limits:", lines)
+    if forms := bound.without_ports:
+        more = [f"and {len(forms) - _MOST_FORMS:,} more"] * (len(forms) > _MOST_FORMS)
+        yield f"no ports:  {'; '.join([*forms[:_MOST_FORMS], *more])}"
+
+
+def _named_limit(bound: Bound | None) -> Limit | None:
+    return next((x for x in bound.limits if x.kind is bound.by and not x.at_most), None) if bound else None
+
+
+def _limit(result: SnippetResult, limit: Limit, is_brief: bool = False) -> str:
+    if limit.chain:
+        return (
+            f"the chain through {', '.join(limit.chain.through) if is_brief else _chain(result, limit.chain)}"
+        )
+    if limit.ports:
+        return f"port{'s' * (len(limit.ports) > 1)} {'/'.join(limit.ports)}"
+    return f"the throughput of {limit.form}" if limit.form else f"the issue width of {limit.width}"
 
 
 def _registers(registers: Sequence[LiveRegister]) -> str:
@@ -70,11 +104,12 @@ def side_by_side(results: Sequence[SnippetResult], compare: bool) -> str:
         "per instance": lambda x: _number(x.cycles_per_instance),
         "IPC": lambda x: _number(x.ipc),
         "relative": lambda x: _relative(x, fastest) if fastest else "",
+        "bound by": lambda x: _limit(x, limit, is_brief=True) if (limit := _named_limit(x.bound)) else "",
         "": _remark,
     }
     cells = {title: [cell(result) for result in results] for title, cell in columns.items()}
     cells = {title: column for title, column in cells.items() if any(column)}
-    align = "".join("l" if title in ("snippet", "") else "r" for title in cells)
+    align = "".join("l" if title in ("snippet", "bound by", "") else "r" for title in cells)
     return table(zip(*cells.values(), strict=True), list(cells), align)
 
 

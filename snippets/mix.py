@@ -1,8 +1,9 @@
 """Mixes: several forms side by side, none touching a register or an address that another writes."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import cycle
 from typing import NamedTuple
 
 from opbench.snippets.allocator import Allocator
@@ -10,7 +11,7 @@ from opbench.snippets.draft import Binding, Draft, Slot, class_of
 from opbench.snippets.snippet import NoSnippetError, Snippet, Strategy
 from opbench.snippets.subject import Subject
 from opbench.targets import layout
-from opbench.targets.model import Instruction, Variable
+from opbench.targets.model import Instruction, Operand, Role, Variable
 from opbench.targets.registers import FLAGS, SPECIAL, Register
 from opbench.targets.values import ZERO, Content, filled
 
@@ -21,9 +22,12 @@ _BLOCK = 480
 _MOST_TURNS = 12
 _OVERWRITTEN_TURNS = 4
 """Enough for an output that is not read, even if it waits for its old value."""
-_PLACES = 12
+_PLACES = 48
+_LEAST_STRIDE = 4
+"""A load may wait for a store to another byte of the same word."""
 _PERIOD = layout.PAGE_BYTES // 2
 """The parts share out this much memory: a form's two pointers are that far apart within a page."""
+_STORE_BYTES = _PERIOD // 2
 _WALKING_ROOM = 4 * layout.PAGE_BYTES
 
 _Inputs = dict[tuple[str, Content], list[Register]]
@@ -52,10 +56,13 @@ def mix(parts: Sequence[Part], grouped: bool = False) -> Snippet:
     Only the flags pass from one part to another, as nothing can keep them apart.
     """
     scratch = Allocator(parts[0].subject.idioms)
-    users = [at for at, part in enumerate(parts) if part.subject.memories]
-    lane = _PERIOD // max(len(users), 1) // layout.LINE_BYTES * layout.LINE_BYTES
+    stores = [at for at, part in enumerate(parts) if _movable_store(part.subject)]
+    own = [at for at, part in enumerate(parts) if part.subject.memories and at not in stores]
+    # The stores share the first half of the memory, and each of the others has a lane in the second.
+    lane = _STORE_BYTES // max(len(own), 1) // layout.LINE_BYTES * layout.LINE_BYTES
     streams = [
-        _Stream(part, scratch, lane * users.index(at) if at in users else 0) for at, part in enumerate(parts)
+        _Stream(part, scratch, _STORE_BYTES + lane * own.index(at) if at in own else 0)
+        for at, part in enumerate(parts)
     ]
     _check_apart(streams)
     inputs: _Inputs = {}
@@ -65,18 +72,27 @@ def mix(parts: Sequence[Part], grouped: bool = False) -> Snippet:
     for stream in sorted(streams, key=lambda stream: stream.fewest_choices):
         stream.take_inputs(inputs)
         stream.take_turn()
-    for stream in streams:
-        stream.take_places(lane)
+    order = _order([part.copies for part in parts], grouped)
+    places = _take_places([streams[at] for at in order if at in stores])
     _share_out_turns(streams)
 
-    order = _order([part.copies for part in parts], grouped)
     rounds = max(2, _BLOCK // len(order))
-    sources = [iter(stream.instances(rounds)) for stream in streams]
-    code = [next(sources[at]) for at in order * rounds]
+    code = [streams[at].instance(next(places) if at in stores else 0) for at in order * rounds]
     for stream in streams:
         code += stream.rewind(rounds)
-    memory = b"".join(filled(streams[at].draft.memory or ZERO, lane) for at in users).ljust(_PERIOD, b"\0")
-    return Snippet(tuple(code), rounds, Strategy.PARALLEL, scratch.contents, memory if users else None)
+    lanes = (filled(streams[at].draft.memory or ZERO, lane) for at in own)
+    memory = b"".join([bytes(_STORE_BYTES), *lanes]).ljust(_PERIOD, b"\0") if own or stores else None
+    return Snippet(tuple(code), rounds, Strategy.PARALLEL, scratch.contents, memory)
+
+
+def _movable_store(subject: Subject) -> Operand | None:
+    """Its only memory operand, if it writes that, and would do so at any displacement and over any data."""
+    if len(subject.memories) != 1 or subject.special.walks:
+        return None
+    memory = subject.memories[0]
+    is_plain = memory.explicit and memory.writes and 0 < memory.bits <= 8 * layout.LINE_BYTES
+    is_free = memory.name not in subject.pinned and subject.part(memory, Role.DISPLACEMENT)
+    return memory if is_plain and is_free else None
 
 
 class _Stream:
@@ -99,6 +115,8 @@ class _Stream:
         self.draft.scratch = scratch
         self.turns: list[Binding] = []
         self.places = [Slot({})]
+        self._made: dict[tuple[int, int], Instruction] = {}
+        self._count = 0
 
     def _filled(self, variable: Variable, register: Register) -> Register:
         if variable.reads or variable.name in self.subject.parts:
@@ -140,26 +158,37 @@ class _Stream:
             return 0
         return self.copies / len(self.turns) / (1 if waits else _MOST_TURNS)
 
-    def take_places(self, lane: int) -> None:
-        for memory in self.subject.memories:
-            if memory.explicit and memory.writes and 0 < memory.bits <= 8 * layout.LINE_BYTES:
-                size = 1 << (memory.bits // 8 - 1).bit_length()
-                wanted = 4 * _PLACES if memory.reads else _PLACES
-                self.places = self.draft.slots(memory, min(wanted, lane // size), size)
-
-    def instances(self, rounds: int) -> list[Instruction]:
-        turns, places, count = self.turns, self.places, rounds * self.copies
-        period = min(count, len(turns) * -(-len(places) // len(turns)))
-        made = [
-            self.draft.instance(turns[i % len(turns)], places[i % len(places)].binding) for i in range(period)
-        ]
-        return [made[index % period] for index in range(count)]
+    def instance(self, place: int) -> Instruction:
+        """The next one."""
+        key = self._count % len(self.turns), place
+        self._count += 1
+        if key not in self._made:
+            self._made[key] = self.draft.instance(self.turns[key[0]], self.places[place].binding)
+        return self._made[key]
 
     def rewind(self, rounds: int) -> list[Instruction]:
         for pointer, step in self.draft.walkers():
             distance = step * rounds * self.copies
             self.draft.emit(self.subject.helpers.advance(pointer, -distance), "rewind a pointer")
         return self.draft.code
+
+
+def _take_places(stores: Sequence[_Stream]) -> Iterator[int]:
+    """Given a round's stores, the place of each store in turn.
+
+    They go to rising addresses, whichever part they are of: stores that take turns between cache lines
+    are held up by the cache, and not by their ports.
+    """
+    operands = {stream: stream.subject.memories[0] for stream in stores}
+    if not operands:
+        return iter(())
+    stride = max(_LEAST_STRIDE, *(1 << (memory.bits // 8 - 1).bit_length() for memory in operands.values()))
+    count = min(max(_PLACES, len(stores)), _STORE_BYTES // stride)
+    for stream, memory in operands.items():
+        stream.places = stream.draft.slots(memory, count, stride)
+    count = min(len(stream.places) for stream in operands)
+    # With whole rounds, each place is one part's own.
+    return cycle(range(count - count % len(stores) or count))
 
 
 def _check_apart(streams: Sequence[_Stream]) -> None:

@@ -12,7 +12,7 @@ from opbench.bench import measure_options
 from opbench.bench.choice import distinct, named_forms, swept_forms
 from opbench.bench.collector import collect
 from opbench.bench.ports.layout import names
-from opbench.bench.ports.stored import StoredPorts, layout_of
+from opbench.bench.ports.stored import StoredPorts, has_usual_operands, layout_of
 from opbench.bench.run_options import warn
 from opbench.bench.session import Session
 from opbench.bench.sweeper import is_same_host
@@ -66,10 +66,9 @@ def _stored_figures(store: Store, session: Session, forms: Sequence[Form]) -> Ru
     """These forms from the newest run of this very host that has them all."""
     for summary in reversed(store.runs()):
         run = summary.header
-        is_plain = not any(key.startswith("set ") for key in run.settings)
         if (
             run.origin is Origin.MEASURED
-            and is_plain
+            and has_usual_operands(run)
             and not run.partial
             and is_same_host(run.host, session.host)
         ):

@@ -14,6 +14,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from opbench.bench import measure_options
+from opbench.bench.ports.bounds import with_bounds
 from opbench.bench.run_options import warn
 from opbench.bench.usercode.batch import Batch, Outcome
 from opbench.bench.usercode.inputs import Gathered, Input, InputKind, gather
@@ -107,7 +108,7 @@ def execute(args: argparse.Namespace) -> int:
             if not outcomes:
                 raise
             warn("interrupted: these results are partial")
-    results = [outcome.result for outcome in outcomes.values()]
+    results = with_bounds(batch.host, [outcome.result for outcome in outcomes.values()])
     if args.json:
         print(snippet_records.dumps(batch.host, not batch.runner.why_unsandboxed, results))
     elif len(results) > 1 or results[0].status is Status.MEASURED:

@@ -19,8 +19,6 @@ _WHOLE = 0.35
 """How far a count may lie from a mapping's, in µops."""
 _FASTER, _SLOWER = 1.08, 1.25
 """How far a throughput may lie from a mapping's."""
-_FUSED = 2
-"""How many µops may go without an issue slot of their own, as a load does."""
 
 
 class Pace(NamedTuple):
@@ -50,7 +48,7 @@ class _Fit(NamedTuple):
         return sum(self.excess.values())
 
     def __str__(self) -> str:
-        return ports_text(port_uses(self.demand.uops)) or "no port"
+        return ports_text(port_uses(self.demand.uops)) if self.demand.uops else "no port"
 
 
 class UopCounter:
@@ -106,25 +104,36 @@ class UopCounter:
         for ports in possible:
             if any(is_within(ports, wider) and count < _WHOLE for wider, count in counts.items()):
                 continue
-            for blocker in self._blockers[ports]:
-                with suppress(UntimedError):  # The two may not be fit to run side by side.
-                    counts[ports] = (
-                        known[ports] if ports in known else self._gauge.count(form, blocker, slots, thorough)
-                    )
-                    break
+            count = known[ports] if ports in known else self._count(form, ports, slots, thorough)
+            if count is not None:
+                counts[ports] = count
         if possible and not counts:
             raise UntimedError("it cannot be run beside any blocker")
         return counts
 
+    def _count(self, form: str, ports: Ports, slots: int, thorough: bool) -> float | None:
+        """The least over the set's blockers: one of them may share something else with the form too,
+        such as a second µop's port or the way to a register file.
+        """
+        counts = []
+        for blocker in self._blockers[ports]:
+            with suppress(UntimedError):  # The two may not be fit to run side by side.
+                counts.append(self._gauge.count(form, blocker, slots, thorough))
+                if counts[-1] < _WHOLE:
+                    break
+        return min(counts, default=None)
+
     def _fits(self, form: str, slots: int, counts: _Counts, pace: Pace) -> tuple[list[_Fit], list[_Fit]]:
         """The mappings that could give these counts, closest first; and those that give its pace too."""
+        # A load or a store needs no issue slot of its own, nor does the way to another register file.
+        most = slots + max(self._gauge.machine.accesses(form), 1)
         mappings: list[dict[Ports, int]] = [{}]
         for ports, count in reversed(counts.items()):  # Each set comes after those within it.
             mappings = [
                 {**uops, ports: more} if more else uops
                 for uops in mappings
                 for more in range(1 + max(0, int(count + _WHOLE) - _within(uops, ports)))
-                if sum(uops.values()) + more <= slots + _FUSED
+                if sum(uops.values()) + more <= most
             ]
         found = (self._fit(form, Demand(uops, slots), counts) for uops in mappings)
         fits = sorted((fit for fit in found if fit), key=lambda fit: fit.error)

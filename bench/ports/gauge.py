@@ -39,6 +39,12 @@ class Machine(Protocol):
     plain: str
     """A form that is one µop on the integer units of every core."""
 
+    def accesses(self, form: str) -> int:
+        """How many loads and stores an instance makes."""
+
+    def renew_patience(self) -> None:
+        """Waits for a quiet core again, as long as at the start."""
+
     def prepare(self, mixes: Sequence[Mix]) -> None:
         """Says what will be timed next, which may make that faster."""
 

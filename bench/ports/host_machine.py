@@ -21,8 +21,8 @@ _PATIENCE_SECONDS = 30.0
 _EARNED_SECONDS = 0.004
 """How much waiting each good timing pays for."""
 _AGREEING = 0.01
-_STRETCH = 3
-"""Busy vector units start slowly, which flatters a time taken from short runs."""
+_STRETCH = 8
+"""Busy vector units are throttled at first, and a mix of them for longer than one form is."""
 
 
 class HostMachine:
@@ -46,6 +46,9 @@ class HostMachine:
                 raise NoSnippetError(f"there is no form {name}")
             self._subjects[name] = subjects(target.idioms, form)[0]
         return self._subjects[name]
+
+    def accesses(self, form: str) -> int:
+        return sum(memory.reads + memory.writes for memory in self._subject(form).memories)
 
     def snippet(self, wanted: Mix) -> Snippet:
         return mix([Part(self._subject(name), copies) for name, copies in wanted.parts], wanted.grouped)

@@ -33,6 +33,10 @@ def layout_of(run: Run) -> Layout | None:
     return None
 
 
+def has_usual_operands(run: Run) -> bool:
+    return not any(key.startswith("set ") for key in run.settings)
+
+
 class StoredPorts:
     """The newest ports of a CPU model, and older ones whose ports have the same names."""
 
@@ -40,7 +44,7 @@ class StoredPorts:
         self._store = store
         model = identity(Run(host=host))
         runs = [run for run in reversed(store.runs()) if identity(run.header) == model]
-        self._all = [run.id for run in runs]
+        self._all = [run.id for run in runs if has_usual_operands(run.header)]
         by_age = sorted(runs, key=lambda run: run.header.settings.get(_FOUND, ""), reverse=True)
         layouts = {run.id: layout for run in by_age if (layout := layout_of(run.header))}
         self.layout = next(iter(layouts.values()), None)
@@ -61,7 +65,13 @@ class StoredPorts:
         for run_id in self._all:
             forms = self._store.forms(run_id, [name for name in names if name not in found])
             found |= {form.form: form for form in forms if form.status is Status.MEASURED}
+            if len(found) == len(names):
+                break
         return found
+
+
+def ports_from(old: FormResult, form: FormResult) -> FormResult:
+    return replace(form, ports=old.ports, ports_reason=old.ports_reason, issue_slots=old.issue_slots)
 
 
 def with_stored_ports(run: Run) -> Run:
@@ -77,10 +87,6 @@ def with_stored_ports(run: Run) -> Run:
         return run
     sources = ", ".join(dict.fromkeys(run_id for run_id, _ in found.values()))
     warn(f"the ports are from run {sources}")
-    forms = (
-        replace(form, ports=old.ports, ports_reason=old.ports_reason, issue_slots=old.issue_slots)
-        for form in run.forms
-        for _, old in [found.get(form.form, ("", form))]
-    )
+    forms = (ports_from(found[x.form][1], x) if x.form in found else x for x in run.forms)
     settings = {**run.settings, _FROM: sources}
     return replace(run, forms=tuple(forms), issue_width=stored.layout.width, settings=settings)

@@ -1,23 +1,19 @@
 """Adds the ports of its forms to a run of this host."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-
-from tqdm import tqdm
 
 from opbench.bench import topology
 from opbench.bench.choice import swept_forms
 from opbench.bench.ports.counting import Finding, Pace, UopCounter
 from opbench.bench.ports.discovery import discover, still_holds
-from opbench.bench.ports.gauge import Gauge, Mix, NoisyError
+from opbench.bench.ports.gauge import Gauge, NoisyError
 from opbench.bench.ports.host_machine import HostMachine, candidates
 from opbench.bench.ports.layout import Layout, port_uses
 from opbench.bench.ports.stored import with_layout
+from opbench.bench.ports.visits import settled_findings
 from opbench.bench.session import Session
 from opbench.bench.timer import EMULATED
 from opbench.results.records import FormResult, Run, Status
-
-_BATCH = 64
 
 
 def with_ports(session: Session, run: Run, known: Layout | None) -> Run:
@@ -32,7 +28,8 @@ def with_ports(session: Session, run: Run, known: Layout | None) -> Run:
             machine = HostMachine(session.lane.timer)
             gauge = Gauge(machine)
             layout = known if known and still_holds(gauge, known) else _discover(session, gauge)
-            findings = _findings(machine, UopCounter(gauge, layout), measured)
+            paces = {form.form: _pace(form) for form in measured}
+            findings = settled_findings(machine, UopCounter(gauge, layout), paces)
         run = with_layout(run, layout)
     except NoisyError as error:
         findings = {form.form: Finding(None, None, str(error)) for form in measured}
@@ -43,26 +40,6 @@ def with_ports(session: Session, run: Run, known: Layout | None) -> Run:
 def _discover(session: Session, gauge: Gauge) -> Layout:
     assert session.target.idioms
     return discover(gauge, candidates(session.target.idioms, swept_forms(session.target, session.features)))
-
-
-def _findings(machine: HostMachine, counter: UopCounter, forms: Sequence[FormResult]) -> dict[str, Finding]:
-    findings: dict[str, Finding] = {}
-    tqdm.monitor_interval = 0  # Its thread would run beside the measured code.
-    with tqdm(total=len(forms), desc="ports", unit=" forms", delay=1, leave=False, disable=None) as bar:
-        for is_last in False, True:
-            machine.renew_patience()
-            disturbed = []
-            for index, form in enumerate(forms):
-                if index % _BATCH == 0:
-                    machine.prepare([Mix(((x.form, 1),)) for x in forms[index : index + _BATCH]])
-                try:
-                    findings[form.form] = counter.find(form.form, _pace(form))
-                except NoisyError as error:
-                    findings[form.form] = Finding(None, None, str(error))
-                    disturbed.append(form)
-                bar.update(is_last or form not in disturbed[-1:])
-            forms = disturbed
-    return findings
 
 
 def _pace(form: FormResult) -> Pace | None:

@@ -2,7 +2,8 @@
 
 Takes the measured forms that the table gives one µop, on one set of ports, and no memory operand. Ports go
 by other names there, so it compares the size of each set, and how many ports each pair of forms shares.
-A form that got no ports counts as wrong, and so does every pair with it. Exits with 1 if a goal is missed.
+A form that got no ports counts as wrong, and so does every pair with it. One that got several µops has the
+wrong size, and shares whatever ports they have. Exits with 1 if a goal is missed.
 """
 
 import argparse
@@ -26,6 +27,10 @@ def only_set(result):
     return frozenset(result.ports[0].ports) if is_single else None
 
 
+def all_ports(result):
+    return frozenset(port for use in result.ports or () for port in use.ports)
+
+
 def matched(run, reference):
     """Our result and the table's, for each one-µop register form."""
     target = registry.load(run.host.target)
@@ -38,9 +43,10 @@ def matched(run, reference):
     ]
 
 
-def shares(sets):
+def shares(forms):
     """Of the forms, how many agree on the size; and of the pairs, on the ports shared."""
-    sizes = [bool(ours) and len(ours) == len(theirs) for ours, theirs in sets]
+    sizes = [len(only_set(ours) or ()) == len(only_set(theirs)) for ours, theirs in forms]
+    sets = [(all_ports(ours), all_ports(theirs)) for ours, theirs in forms]
     pairs = [bool(a and b) and len(a & b) == len(x & y) for (a, x), (b, y) in combinations(sets, 2)]
     return sum(sizes) / len(sizes), sum(pairs) / len(pairs)
 
@@ -54,21 +60,20 @@ def main():
         forms = matched(resolve(args.run, snippets=False), read_any(args.reference).run)
     except OpbenchError as error:
         parser.error(str(error))
-    sets = [(only_set(ours), only_set(theirs)) for ours, theirs in forms]
-    answered = [pair for pair, (ours, _) in zip(sets, forms, strict=True) if ours.ports is not None]
+    answered = [(ours, theirs) for ours, theirs in forms if ours.ports is not None]
     if len(answered) < 2:
         parser.error("the run and the table have no two such forms with ports; run `opbench ports` first")
 
     groups = {}
     for ours, theirs in forms:
-        found = ours.ports_reason or ports_text(ours.ports) or "no port"
+        found = ours.ports_reason or ports_text(ours.ports)
         groups.setdefault((ports_text(theirs.ports), found), []).append(ours.form)
     for (theirs, ours), count in Counter({key: len(names) for key, names in groups.items()}).most_common():
         print(f"{count:4}  {theirs}: {ours}  ({'; '.join(groups[theirs, ours][:3])})")
-    for title, chosen in ("with ports", answered), ("in all", sets):
+    for title, chosen in ("with ports", answered), ("in all", forms):
         sizes, pairs = shares(chosen)
         print(f"{len(chosen)} forms {title}: {sizes:.1%} of sizes and {pairs:.1%} of pairs agree")
-    return 0 if min(shares(sets)) >= GOAL else 1
+    return 0 if min(shares(forms)) >= GOAL else 1
 
 
 if __name__ == "__main__":

@@ -1,0 +1,53 @@
+"""Counts each form's µops, and comes back to those whose finding may be an accident."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+
+from tqdm import tqdm
+
+from opbench.bench.ports.counting import HOLDS_THE_FRONT_END, TOO_SLOW, Finding, Pace, UopCounter
+from opbench.bench.ports.gauge import Machine, Mix, NoisyError
+
+UNSTEADY = "its timings gave no mapping twice"
+
+_BATCH = 64
+_MOST_VISITS = 4
+_COMMON = 25
+"""A mapping that so many forms have is no accident."""
+
+
+def settled_findings(
+    machine: Machine, counter: UopCounter, paces: Mapping[str, Pace | None]
+) -> dict[str, Finding]:
+    """Any but a common finding must come twice."""
+    visits: dict[str, list[Finding]] = {form: [] for form in paces}
+    settled: dict[str, Finding] = {}
+    disturbed: dict[str, str] = {}
+    for _ in range(_MOST_VISITS):
+        machine.renew_patience()
+        waiting = [form for form in paces if form not in settled]
+        for form in _prepared(machine, waiting):
+            try:
+                visits[form].append(counter.find(form, paces[form]))
+            except NoisyError as error:
+                disturbed[form] = str(error)
+        tally = Counter(_essence(found[-1]) for found in visits.values() if found)
+        for form in filter(visits.get, waiting):
+            *earlier, last = visits[form]
+            is_common = last.uops is not None and tally[_essence(last)] >= _COMMON
+            is_beyond_reach = last.reason in (TOO_SLOW, HOLDS_THE_FRONT_END)
+            if is_common or is_beyond_reach or _essence(last) in map(_essence, earlier):
+                settled[form] = last
+    return {form: settled.get(form) or Finding(None, None, disturbed.get(form, UNSTEADY)) for form in paces}
+
+
+def _essence(finding: Finding) -> Hashable:
+    return None if finding.uops is None else (finding.slots, frozenset(finding.uops.items()))
+
+
+def _prepared(machine: Machine, forms: Sequence[str]) -> Iterator[str]:
+    tqdm.monitor_interval = 0  # Its thread would run beside the measured code.
+    for index, form in enumerate(tqdm(forms, "ports", unit=" forms", delay=1, leave=False, disable=None)):
+        if index % _BATCH == 0:
+            machine.prepare([Mix(((name, 1),)) for name in forms[index : index + _BATCH]])
+        yield form

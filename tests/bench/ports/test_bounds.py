@@ -1,0 +1,166 @@
+"""What `opbench run` says of real code, given made-up figures and a made-up time."""
+
+import json
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+
+from opbench.bench.ports import bounds
+from opbench.bench.ports.chains import slowest_chain
+from opbench.bench.ports.layout import Layout
+from opbench.bench.ports.stored import with_layout
+from opbench.bench.usercode import summary
+from opbench.bench.usercode.inputs import Input, InputKind, gather
+from opbench.results import snippet_records, snippet_report
+from opbench.results.records import LatencyKind, PortUse, Throughput
+from opbench.results.snippet_records import ChainLink, LimitKind, Wait
+from opbench.results.store import Store
+from opbench.snippets.blocks.straighten import read_block
+from opbench.targets import registry
+from support.runs import HOST, form, latency, run
+
+on_x86 = pytest.mark.skipif(registry.host().name != "x86-64", reason="the snippets are for an x86-64 host")
+
+
+def ported(name, ports, *figures, **fields):
+    uses = tuple(PortUse(1, tuple(use)) for use in ports.split())
+    return form(name, *figures, ports=uses, issue_slots=1, **fields)
+
+
+def both(cycles):
+    return latency(cycles, "op1"), latency(cycles, "op2")
+
+
+FORMS = (
+    ported("imul reg64, reg64", "b", *both(3.0)),
+    ported("imul reg64, reg64, imm8", "b", latency(3.0)),
+    ported("add reg64, reg64", "abc", *both(1.0)),
+    ported("xor reg32, reg32", "abc", *both(1.0), traits=("zero idiom",)),
+    ported("mov reg64, reg64", "", latency(0.0)),
+    ported("mov reg64, mem64", "de", latency(4.0, "op2.base"), latency(5.0, kind=LatencyKind.AT_MOST)),
+    ported("mov mem64, reg64", "d", latency(5.0, kind=LatencyKind.AT_MOST)),
+    ported("popcnt reg64, reg64", "a", latency(2.0)),
+    ported("lzcnt reg64, reg64", "ab", latency(None, kind=LatencyKind.INDEPENDENT)),
+    ported(
+        "lea reg64, mem",
+        "abc",
+        *(latency(1.0, "op2.base"), Throughput(cycles=0.33)),
+        *(
+            latency(2.0, "op2.base", variant="base+index+disp"),
+            Throughput(cycles=1.0, variant="base+index+disp"),
+        ),
+    ),
+    form("sqrtpd xmm, xmm", Throughput(cycles=9.0), ports_reason="too slow"),
+)
+
+
+def timed(text, cycles, doubt=None):
+    target = registry.host()
+    (item,) = gather(target, [Input(InputKind.ASM, text)], None, [])
+    timing = SimpleNamespace(cycles=cycles, spread=0.0, samples=5)
+    block = read_block(target, item.source)
+    return summary.measured(SimpleNamespace(block=block, timing=timing, doubt=doubt, notes=()))
+
+
+def judged(text, cycles, width=4, doubt=None):
+    result = timed(text, cycles, doubt)
+    return replace(result, bound=bounds.bound_of(result, {x.form: x for x in FORMS}, width))
+
+
+def verdict(result):
+    return snippet_report.details(result).partition("bound by:")[2].splitlines()[0].strip()
+
+
+@on_x86
+@pytest.mark.parametrize(
+    ("text", "cycles", "expected"),
+    [
+        ("imul rax, rbx; add rax, rcx", 4, "the chain through rax: imul (0) -> add (4)"),
+        ("add rcx, rdx; add rcx, rdx; imul rax, rbx", 3, "the chain through rax: imul (6)"),
+        # Of two ways round, the one with fewer instructions is the slower.
+        (
+            "imul rbx, rax, 3; add rax, rdx; add rax, rdx; add rax, rbx",
+            4,
+            "the chain through rax: imul (0) -> add (a)",
+        ),
+        (
+            "mov rcx, rax; imul rax, rbx, 3; popcnt rbx, rcx",
+            2.5,
+            "the chain through rax, rbx: mov (0) -> popcnt (7) -> imul (3), over 2 passes",
+        ),
+        ("mov rax, [rax]", 4, "the chain through rax: mov (0)"),
+        ("lea rax, [rax+8]", 1, "the chain through rax: lea (0)"),
+        ("lea rax, [rax+rbx+8]", 2, "the chain through rax: lea (0)"),
+        ("lea rax, [rcx+rbx+8]", 1, "the throughput of lea reg64, mem"),
+        ("imul rax, rdx, 3; imul rbx, rdx, 3", 2, "port b"),
+        ("imul rax, rdx, 3; popcnt rbx, rdx; lzcnt rcx, rdx", 1.5, "ports a/b"),
+        ("lzcnt rax, rax; lzcnt rax, rax; lzcnt rax, rax", 1.5, "ports a/b"),
+        ("xor eax, eax;" * 8, 2, "the issue width of 4"),
+        ("sqrtpd xmm0, xmm1; sqrtpd xmm2, xmm1; add rax, rbx", 18, "the throughput of sqrtpd xmm, xmm"),
+        ("imul rax, rbx", 5, f"not known: {bounds.SLOWER}"),
+        ("imul rax, rbx", 2, f"not known: {bounds.FASTER}"),
+        ("bswap rax; add rbx, rcx", 2, f"not known: {bounds.LACKING}"),
+        ("mov rax, [rdi]; mov [rdi], rax", 5, f"not known: {bounds.PERHAPS_A_CHAIN}"),
+    ],
+)
+def test_a_limit_is_named_only_if_it_accounts_for_the_time(text, cycles, expected):
+    assert verdict(judged(text, cycles)) == expected
+
+
+@on_x86
+def test_an_unstable_time_has_no_bound():
+    assert judged("imul rax, rbx", 3, doubt="noise").bound.reason == bounds.UNSTABLE
+
+
+@on_x86
+def test_a_sweep_alone_is_enough_to_name_a_chain():
+    assert judged("imul rax, rbx", 3, width=None).bound.by is LimitKind.CHAIN
+    assert judged("imul rax, rbx, 3", 1, width=None).bound.reason == bounds.NO_PORTS
+
+
+@on_x86
+def test_every_limit_is_printed_and_is_in_the_json():
+    result = judged("imul rax, rbx; bswap rcx", 3)
+    assert snippet_report.details(result).splitlines()[-4:] == [
+        "  limits:    3.00 cycles for the chain through rax: imul (0)",
+        "             1.00 cycles for port b",
+        "             0.50 cycles for the issue width of 4",
+        "  no ports:  bswap reg64",
+    ]
+    assert "the chain through rax" in snippet_report.side_by_side([result, result], True)
+    (data,) = json.loads(snippet_records.dumps(HOST, True, [result]))["snippets"]
+    chain, ports, width = data["bound"]["limits"]
+    assert (data["bound"]["by"], data["bound"]["without_ports"]) == ("chain", ["bswap reg64"])
+    assert chain["chain"] == {
+        "through": ["rax"],
+        "links": [{"instruction": 0, "input": "op1", "output": "op1"}],
+    }
+    assert (ports["ports"], width["width"], "dataflow" in data) == (["b"], 4, False)
+
+
+@on_x86
+def test_figures_come_from_runs_of_the_same_cpu_with_the_usual_operands():
+    slow = form("imul reg64, reg64", *both(7.0))
+    with Store() as store:
+        store.save(with_layout(run(*FORMS, created="2026-01-01T00:00:00+00:00"), Layout(4, {2: ("imul",)})))
+        store.save(run(slow, host=replace(HOST, cpu="Another CPU")))
+        store.save(run(slow, settings={"set op2": "rbx"}))
+    (result,) = bounds.with_bounds(HOST, [timed("imul rax, rbx", 3)])
+    assert [limit.cycles for limit in result.bound.limits] == [3.0, 1.0, 0.25]
+
+
+@on_x86
+def test_a_damaged_store_costs_only_the_bound(tmp_path, capsys):
+    (tmp_path / "store.sqlite").write_text("not a database" * 100)
+    (result,) = bounds.with_bounds(HOST, [timed("imul rax, rbx", 3)])
+    assert (result.cycles, result.bound) == (3, None)
+    assert "no bounds are shown" in capsys.readouterr().err
+
+
+def test_a_long_way_into_a_chain_does_not_make_it_the_slowest():
+    def wait(producer, consumer, carrier=None):
+        return Wait(producer, "out", ChainLink(consumer, "in", "out"), carrier)
+
+    found = slowest_chain({wait(0, 0, "x"): 2.0, wait(0, 1): 500.0, wait(1, 2): 1.0, wait(2, 2, "y"): 2.5})
+    assert (found.cycles, found.chain.through) == (2.5, ("y",))

@@ -1,0 +1,96 @@
+"""`opbench ports`, with a simulated CPU's timings for its mixes, and with this host's."""
+
+import json
+
+import pytest
+
+from opbench.bench.cli import main
+from opbench.bench.lane import Options
+from opbench.bench.ports import survey
+from opbench.bench.ports.classes import Candidate
+from opbench.bench.ports.gauge import NOT_WHOLE, Mix, NoisyError
+from opbench.bench.ports.host_machine import HostMachine, candidates
+from opbench.bench.session import Session
+from opbench.results.records import Throughput
+from opbench.results.store import Store
+from support.runs import form, run
+from support.simulated_cpu import SimulatedCpu
+
+BLOCKERS = {"plain": ["012"], "narrow": ["1"]}
+
+
+@pytest.fixture(scope="module")
+def host():
+    """This host, and the names of two simple forms of it."""
+    with Session(Options()) as session:
+        if session.host.emulated:
+            pytest.skip("an emulator has no ports")
+        forms = [x for x in session.target.forms_within(session.features) if x.mnemonic in ("add", "sub")]
+        simple = candidates(session.target.idioms, forms)
+        return session.host, [next(x.form for x in simple if x.form.startswith(m)) for m in ("add", "sub")]
+
+
+@pytest.fixture
+def simulate(host, monkeypatch):
+    """Stores a sweep of two forms: one with two µops, and one that no mapping explains."""
+    here, (good, odd) = host
+    with Store() as store:
+        store.save(run(form(good, Throughput(cycles=1.0)), form(odd, Throughput(cycles=4.0)), host=here))
+
+    def with_width(width):
+        cpu = SimulatedCpu(width, BLOCKERS | {good: ["012", "1"], odd: ["1"]}, least_cycles={odd: 4})
+        monkeypatch.setattr(survey, "HostMachine", lambda _: cpu)
+        monkeypatch.setattr(survey, "candidates", lambda *_: list(map(Candidate, BLOCKERS)))
+        return good, odd
+
+    return with_width
+
+
+def test_ports_are_printed_and_kept_in_the_run_that_has_the_figures(simulate, capsys, opbench):
+    good, _ = simulate(5)
+    assert main(["ports", good]) == 0
+    printed = capsys.readouterr().out
+    assert "1*a + 1*a/b/c" in printed
+    assert "The issue width is 5." in printed
+    assert [line.split() for line in printed.splitlines()[-2:]] == [["a", "narrow"], ["a/b/c", "plain"]]
+    with Store() as store:
+        (summary,) = store.runs()
+        assert [x.ports is None for x in store.load(summary.id).forms] == [False, True]
+    (measured,) = json.loads(opbench("measure", good, "--json").stdout)["forms"]
+    assert measured["ports"] == [{"count": 1, "ports": ["a"]}, {"count": 1, "ports": ["a", "b", "c"]}]
+
+
+def test_a_named_form_that_no_mapping_explains_says_so_and_fails(simulate, capsys):
+    assert main(["ports", *simulate(5), "--json"]) == 1
+    printed = capsys.readouterr()
+    good, odd = json.loads(printed.out)["forms"]
+    assert ("ports" in good, "ports" in odd) == (True, False)
+    assert f"{odd['form']} has no ports: it seems to use 1*a, but that would take 1.00 cycles" in printed.err
+
+
+def test_a_busy_core_gives_no_ports_and_leaves_the_stored_ones(simulate, capsys):
+    good, _ = simulate(5)
+    main(["ports", good])
+    simulate(3.5)
+    assert main(["ports", good]) == 1
+    assert f"has no ports: {NOT_WHOLE}" in capsys.readouterr().err
+    with Store() as store:
+        assert store.load(store.runs()[-1].id).forms[0].ports
+
+
+def test_an_unknown_name_is_bad_input(opbench):
+    done = opbench("ports", "nosuchthing")
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "nosuchthing" in done.stderr
+
+
+def test_a_real_mix_takes_longer_with_more_in_it(host, monkeypatch):
+    monkeypatch.setattr("opbench.bench.ports.host_machine._PATIENCE_SECONDS", 5)
+    _, (first, second) = host
+    with Session(Options()) as session:
+        machine = HostMachine(session.lane.timer)
+        try:
+            few, many = (machine.time(Mix(((first, n), (second, n))), careful=True) for n in (2, 20))
+        except NoisyError:
+            pytest.skip("the core was never quiet")
+    assert 4 < many / few < 25

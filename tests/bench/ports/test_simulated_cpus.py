@@ -1,0 +1,183 @@
+"""Finds the ports of made-up CPUs, whose layouts are known, from noisy timings alone."""
+
+import random
+
+import pytest
+
+from opbench.bench.ports import counting
+from opbench.bench.ports.classes import Candidate
+from opbench.bench.ports.counting import Finding, Pace, UopCounter
+from opbench.bench.ports.discovery import discover, still_holds
+from opbench.bench.ports.gauge import Gauge, NoisyError
+from opbench.bench.ports.visits import UNSTEADY, settled_findings
+from support.simulated_cpu import SimulatedCpu
+
+
+def random_cpu(seed):
+    """Up to eight sets of one to four ports, which overlap in any way. The front end is a little wider
+    than all the ports together, or the union of some sets could not be seen.
+    """
+    chance = random.Random(seed)
+    ports = "01234567"[: chance.randint(4, 8)]
+    sets = sorted({"".join(sorted(chance.sample(ports, chance.randint(1, 4)))) for _ in range(8)})
+    forms = {f"{ports} #{twin}": [ports] for ports in sets for twin in range(2)}
+    forms |= {f"several #{n}": chance.choices(sets, k=chance.randint(2, 3)) for n in range(8)}
+    return SimulatedCpu(len(ports) + 1, {"plain": [max(sets, key=len)], **forms}, seed)
+
+
+def survey(cpu):
+    gauge = Gauge(cpu)
+    names = [name for name in cpu.forms if name != "nop"]
+    names.sort(key=lambda name: len(cpu.forms[name]) > 1)
+    layout = discover(gauge, [Candidate(name) for name in names])
+    return layout, settled_findings(cpu, UopCounter(gauge, layout), dict.fromkeys(names))
+
+
+def renamed(cpu, layout):
+    """Each set of the layout as the CPU's own, after checking that one renaming of ports makes them so."""
+    own = {ports: cpu.forms[forms[0]][0] for ports, forms in layout.blockers.items()}
+    bits = range(max(own).bit_length())
+    ours = [[bool(ports >> bit & 1) for ports in own] for bit in bits]
+    theirs = [[port in ports for ports in own.values()] for port in set("".join(own.values()))]
+    assert sorted(ours) == sorted(theirs)
+    return own
+
+
+def uops_found(own, finding):
+    return sorted(own[ports] for ports, count in finding.uops.items() for _ in range(count))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_random_layout_is_recovered_up_to_the_names_of_its_ports(seed):
+    cpu = random_cpu(seed)
+    layout, findings = survey(cpu)
+    own = renamed(cpu, layout)
+    assert layout.width == cpu.width
+    assert sorted(own.values()) == sorted({uop for uops in cpu.forms.values() for uop in uops})
+    # Two mappings of three µops can time almost alike. Such a form must get none, and never the wrong one.
+    undecided = [name for name, finding in findings.items() if finding.uops is None]
+    assert all(len(cpu.forms[name]) == 3 and "equally well" in findings[name].reason for name in undecided)
+    for name in findings.keys() - undecided:
+        assert uops_found(own, findings[name]) == sorted(cpu.forms[name]), name
+        assert findings[name].slots == len(cpu.forms[name])
+
+
+NARROW = {"plain": ["0123"], "shift": ["12"], "mul": ["1"], "vec": ["4567"], "fma": ["45"], "load": ["89A"]}
+
+
+def counter_for(forms, width=6, **options):
+    cpu = SimulatedCpu(width, NARROW | forms, **options)
+    gauge = Gauge(cpu)
+    layout = discover(gauge, [Candidate(name) for name in NARROW])
+    return UopCounter(gauge, layout), renamed(cpu, layout)
+
+
+def test_a_front_end_narrower_than_two_sets_is_not_taken_for_ports_that_they_share():
+    cpu = SimulatedCpu(6, NARROW)
+    layout, _ = survey(cpu)
+    assert layout.width == 6
+    assert sorted(renamed(cpu, layout).values()) == ["0123", "1", "12", "45", "4567", "89A"]
+
+
+def test_uops_on_sets_within_each_other_are_each_counted_once():
+    counter, own = counter_for({"three": ["0123", "12", "1"]})
+    assert uops_found(own, counter.find("three")) == ["0123", "1", "12"]
+
+
+def test_an_eliminated_move_takes_a_slot_and_no_port():
+    counter, _ = counter_for({"move": []})
+    assert counter.find("move") == (1, {}, None)
+
+
+def test_a_fused_load_takes_a_port_and_no_slot():
+    counter, own = counter_for({"fused": ["45", "89A"]}, slots={"fused": 1})
+    finding = counter.find("fused")
+    assert (finding.slots, uops_found(own, finding)) == (1, ["45", "89A"])
+
+
+def test_a_unit_that_is_not_pipelined_gets_a_reason_and_no_ports():
+    counter, _ = counter_for({"divide": ["45"]}, least_cycles={"divide": 4})
+    finding = counter.find("divide", Pace(4.0))
+    assert finding.uops is None
+    assert "would take 0.50 cycles and not 4.00" in finding.reason
+
+
+def test_ports_that_no_blocker_has_are_not_guessed_at():
+    counter, _ = counter_for({"odd": ["B", "0123"]})
+    assert counter.find("odd").uops is None
+
+
+@pytest.mark.parametrize(
+    ("form", "reason"),
+    [("slow", counting.TOO_SLOW), ("microcoded", counting.HOLDS_THE_FRONT_END), ("faulty", "SIGILL")],
+)
+def test_a_form_that_cannot_be_counted_says_why(form, reason):
+    forms = {"slow": ["1"], "microcoded": ["1"]}
+    counter, _ = counter_for(forms, least_cycles={"slow": 20}, slots={"microcoded": 12})
+    assert counter.find(form)[1:] == (None, reason)
+
+
+def test_a_set_as_wide_as_the_front_end_is_not_taken_for_no_port():
+    _, findings = survey(SimulatedCpu(4, {"plain": ["0123"], "mul": ["1"]}))
+    assert findings["plain"][1:] == (None, counting.AT_THE_WIDTH)
+    assert list(findings["mul"].uops.values()) == [1]
+
+
+def test_a_port_that_only_one_blocker_of_a_set_also_needs_is_not_counted():
+    forms = {"store": ["8"], "to integer": ["8", "12", "12"], "two shifts": ["12", "12"]}
+    cpu = SimulatedCpu(6, NARROW | forms, slots={"to integer": 1})
+    gauge = Gauge(cpu)
+    layout = discover(gauge, [Candidate(name) for name in [*NARROW, "store"]])
+    own = renamed(cpu, layout)
+    layout.blockers[next(ports for ports in own if own[ports] == "8")] = ("to integer", "store")
+    assert uops_found(own, UopCounter(gauge, layout).find("two shifts")) == ["12", "12"]
+
+
+def test_a_layout_holds_only_on_the_cpu_that_it_was_found_on():
+    layout, _ = survey(SimulatedCpu(6, NARROW))
+    assert still_holds(Gauge(SimulatedCpu(6, NARROW, seed=1)), layout)
+    assert not still_holds(Gauge(SimulatedCpu(8, NARROW)), layout)
+    assert not still_holds(Gauge(SimulatedCpu(6, NARROW | {"shift": ["123"]})), layout)
+
+
+def test_a_front_end_that_is_shared_with_a_neighbour_is_refused():
+    with pytest.raises(NoisyError, match="whole number"):
+        Gauge(SimulatedCpu(3.5, NARROW))
+
+
+class Scripted:
+    """A counter that gives each form's outcomes in turn."""
+
+    def __init__(self, outcomes):
+        self.outcomes = outcomes
+
+    def find(self, form, pace):
+        if isinstance(outcome := self.outcomes[form].pop(0), Exception):
+            raise outcome
+        return outcome
+
+
+def settled(outcomes):
+    return settled_findings(SimulatedCpu(6, {}), Scripted(outcomes), dict.fromkeys(outcomes))
+
+
+ONE, TWO, THREE = (Finding(1, {ports: 1}) for ports in (1, 2, 4))
+
+
+@pytest.mark.parametrize(
+    ("visits", "expected"),
+    [
+        ([ONE, ONE], ONE),
+        ([TWO, ONE, ONE], ONE),
+        ([Finding(1, None, counting.UNEXPLAINED), ONE, ONE], ONE),
+        ([NoisyError("busy"), ONE, ONE], ONE),
+        ([ONE, TWO, THREE, Finding(1, {})], Finding(None, None, UNSTEADY)),
+        ([NoisyError("busy")] * 4, Finding(None, None, "busy")),
+    ],
+)
+def test_a_rare_mapping_stands_only_if_it_is_found_twice(visits, expected):
+    assert settled({"form": list(visits)}) == {"form": expected}
+
+
+def test_a_mapping_that_many_forms_share_is_found_once():
+    assert list(settled({f"form {n}": [ONE] for n in range(30)}).values()) == [ONE] * 30

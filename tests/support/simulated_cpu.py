@@ -1,0 +1,45 @@
+"""A made-up CPU that times mixes of forms, with noise."""
+
+import random
+from collections import Counter
+from functools import cache
+from itertools import combinations
+
+from opbench.bench.ports.gauge import UntimedError
+
+NOISE = 0.02
+
+
+class SimulatedCpu:
+    """A perfect scheduler. A form is a list of µops, each a string of the ports that it may use."""
+
+    nop, plain = "nop", "plain"
+
+    def __init__(self, width, forms, seed=0, slots=None, least_cycles=None):
+        self.width, self.forms = width, {"nop": [], **forms}
+        self.slots, self.least_cycles = slots or {}, least_cycles or {}
+        self.chance = random.Random(seed)
+        self.exact = cache(self.exact)
+
+    def accesses(self, form):
+        return 0
+
+    def renew_patience(self):
+        pass
+
+    def prepare(self, mixes):
+        pass
+
+    def time(self, mix, careful):
+        return self.exact(mix.parts) * self.chance.gauss(1, NOISE)
+
+    def exact(self, parts):
+        if any(form not in self.forms for form, _ in parts):
+            raise UntimedError("SIGILL")
+        uops = Counter(frozenset(uop) for form, copies in parts for uop in self.forms[form] * copies)
+        slots = sum(self.slots.get(form, len(self.forms[form]) or 1) * copies for form, copies in parts)
+        # By Hall's theorem, the time is that of the group of µops with the fewest ports for each.
+        groups = (group for size in range(len(uops)) for group in combinations(uops, size + 1))
+        loads = (sum(uops[uop] for uop in group) / len(frozenset().union(*group)) for group in groups)
+        own = (self.least_cycles.get(form, 0) * copies for form, copies in parts)
+        return max(slots / self.width, *loads, *own)

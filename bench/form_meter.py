@@ -1,8 +1,11 @@
 """Measures every figure of one form. A figure that cannot be had costs only itself."""
 
+from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 
 from opbench.bench import renamer
+from opbench.bench.confirmation import Again, Measured, suspect_of
 from opbench.bench.latency import measure_latency
 from opbench.bench.runner import FaultError
 from opbench.bench.snippet_timer import SnippetTimer
@@ -22,19 +25,29 @@ def unmeasured(target: Target, form: Form, status: Status, reason: str) -> FormR
     )
 
 
-def measure_form(timer: SnippetTimer, plan: Plan) -> FormResult:
+def measure_form(timer: SnippetTimer, plan: Plan) -> Measured:
     target, form = timer.target, plan.form
     try:
         example = Example(target.spell(plan.example), timer.assembler.assemble([plan.example]).hex())
     except NoSnippetError as error:
-        return unmeasured(target, form, Status.FAILED, str(error))
+        return Measured(unmeasured(target, form, Status.FAILED, str(error)))
     throughputs: list[Throughput] = []
     latencies: list[Latency] = []
     gaps: list[Gap] = []
+    suspects = []
     for case in plan.cases:
-        _measure_case(timer, case, throughputs, latencies, gaps)
+        for found in _measure_case(timer, case):
+            if isinstance(found, Gap):
+                gaps.append(found)
+                continue
+            figure, again = found
+            suspects += suspect_of(figure, again, timer.timer.precision.tolerance)
+            if isinstance(figure, Latency):
+                latencies.append(figure)
+            else:
+                throughputs.append(figure)
     if not throughputs:
-        return unmeasured(target, form, Status.FAILED, gaps[0].reason)
+        return Measured(unmeasured(target, form, Status.FAILED, gaps[0].reason))
 
     first = plan.cases[0].subject
     if first.special.no_latency:
@@ -42,13 +55,13 @@ def measure_form(timer: SnippetTimer, plan: Plan) -> FormResult:
     plain = [figure for figure in latencies if figure.variant == first.case.variant]
     traits = []
     with suppress(FaultError, NoSnippetError):  # One register in every place may well divide by zero.
-        for figure, trait in renamer.findings(timer, plan, plain, throughputs[0].cycles or 0):
-            latencies += [figure] if figure else []
+        for variant, trait in renamer.findings(timer, plan, plain, throughputs[0].cycles or 0):
+            latencies += [variant] if variant else []
             traits += [trait] if trait else []
     parallel, retired = plan.cases[0].parallel, []
     if not isinstance(parallel, str) and throughputs[0].variant == first.case.variant:
         retired = timer.retired(parallel[0])
-    return FormResult(
+    result = FormResult(
         form=form.name,
         status=Status.MEASURED,
         instructions=retired[0] if retired else None,
@@ -61,28 +74,25 @@ def measure_form(timer: SnippetTimer, plan: Plan) -> FormResult:
         gaps=tuple(gaps),
         traits=tuple(traits),
     )
+    return Measured(result, () if timer.harness.emulated else tuple(suspects))
 
 
-def _measure_case(
-    timer: SnippetTimer,
-    case: CasePlan,
-    throughputs: list[Throughput],
-    latencies: list[Latency],
-    gaps: list[Gap],
-) -> None:
+def _measure_case(timer: SnippetTimer, case: CasePlan) -> Iterator[tuple[Latency | Throughput, Again] | Gap]:
     variant = case.subject.case.variant
     try:
         if isinstance(case.parallel, str):
             raise NoSnippetError(case.parallel)
-        throughputs.append(measure_throughput(timer, case.subject, case.parallel))
+        measure = partial(measure_throughput, timer, case.subject, case.parallel)
+        throughput = measure()
     except (FaultError, NoSnippetError) as error:
         needs_alignment = case.subject.case.misalignment and isinstance(error, FaultError)
-        gaps.append(
-            Gap(name_of(None, variant), f"{error}{': it needs aligned data' * bool(needs_alignment)}")
-        )
+        yield Gap(name_of(None, variant), f"{error}{': it needs aligned data' * bool(needs_alignment)}")
         return
+    yield throughput, measure
     for pair in case.pairs:
         try:
-            latencies.append(measure_latency(timer, pair, throughputs[-1].cycles or 0)[0])
+            figure, _, again = measure_latency(timer, pair, throughput.cycles or 0)
         except (FaultError, NoSnippetError) as error:
-            gaps.append(Gap(name_of((pair.source.name, pair.destination.name), variant), str(error)))
+            yield Gap(name_of((pair.source.name, pair.destination.name), variant), str(error))
+        else:
+            yield figure, again

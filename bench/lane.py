@@ -1,5 +1,7 @@
 """Generates, assembles and times forms on one CPU, one step at a time, so that no step disturbs another."""
 
+import math
+import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
@@ -10,10 +12,11 @@ from typing import NamedTuple
 from opbench.bench import topology
 from opbench.bench.canary import Canary
 from opbench.bench.clock import Clock, choose_clock
+from opbench.bench.confirmation import Measured
 from opbench.bench.form_meter import measure_form, unmeasured
 from opbench.bench.host import cpu_model
 from opbench.bench.precision import precision_named
-from opbench.bench.runner import Runner, check_cpu
+from opbench.bench.runner import FaultError, Runner, check_cpu
 from opbench.bench.snippet_timer import SnippetTimer
 from opbench.bench.timer import DisturbedError, Timer
 from opbench.results.records import FormResult, Status
@@ -26,6 +29,7 @@ from opbench.targets.model import Form
 from opbench.targets.target import unmet
 
 _ATTEMPTS = 3
+_PAUSE_SECONDS = 0.0005
 
 
 @dataclass(frozen=True)
@@ -88,7 +92,7 @@ class Lane:
 
         It stops short when the core does not fall quiet, unless it `insists` on going on regardless.
         """
-        with topology.pinned(self.cpu), suppress(DisturbedError):
+        with topology.pinned(self.cpu):
             timer = self.timer.timer
             if not insists and not timer.await_quiet():
                 return
@@ -97,17 +101,41 @@ class Lane:
             self._assembler.prepare(
                 x for made in plans if isinstance(made, Plan) for x in made.instructions()
             )
-            for made in plans:
-                timer.worst_canary = 0.0
-                result = self._measure(made, insists) if isinstance(made, Plan) else made
-                yield Outcome(result, timer.worst_canary, timer.canary.limit)
+            batch: list[Measured] = []
+            canaries: list[float] = []
+            with suppress(DisturbedError):
+                for made in plans:
+                    timer.worst_canary = 0.0
+                    batch.append(self._measure(made, insists) if isinstance(made, Plan) else Measured(made))
+                    canaries.append(timer.worst_canary)
+            self._confirm(batch, canaries, insists)
+        for measured, canary in zip(batch, canaries, strict=True):
+            yield Outcome(measured.confirmed(), canary, timer.canary.limit)
 
-    def _measure(self, made: Plan, insists: bool) -> FormResult:
+    def _measure(self, made: Plan, insists: bool) -> Measured:
         timer = self.timer.timer
         # A form that is disturbed time after time may be upsetting the canary by itself.
         self._attempts[made.form] += 1
         with timer.hurried() if insists or self._attempts[made.form] > _ATTEMPTS else timer.giving_way():
             return measure_form(self.timer, made)
+
+    def _confirm(self, batch: Sequence[Measured], canaries: list[float], insists: bool) -> None:
+        """Visits the suspects in turn, so that other code and a pause come between two visits to one."""
+        timer, is_quiet = self.timer.timer, True
+        while waiting := [(at, x) for at, form in enumerate(batch) for x in form.suspects if not x.verdict]:
+            time.sleep(_PAUSE_SECONDS)
+            for at, suspect in waiting:
+                timer.worst_canary = math.inf
+                if is_quiet:
+                    try:
+                        with timer.hurried() if insists else timer.giving_way():
+                            timer.worst_canary = 0.0
+                            suspect.visit()
+                    except (DisturbedError, FaultError):
+                        timer.worst_canary, is_quiet = math.inf, timer.await_quiet()
+                if timer.worst_canary == math.inf:
+                    suspect.give_up()
+                canaries[at] = max(canaries[at], timer.worst_canary)
 
     def _plan(self, form: Form) -> Plan | FormResult:
         target = self.target

@@ -1,6 +1,7 @@
 """One operand pair's latency: its chain's time, less its helpers'."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -55,26 +56,42 @@ class Timed(NamedTuple):
         return bool(self.chain.links) and not self.is_whole
 
 
+class PairResult(NamedTuple):
+    figure: Latency
+    plain: Timed
+    again: Callable[[int], Latency]
+    """Times the chain behind the figure once more."""
+
+
 def measure_latency(
     timer: SnippetTimer, pair: Pair, throughput: float, always_slowed: bool = False
-) -> tuple[Latency, Timed]:
-    """The figure, and the plain chain's timing. `throughput` tells whether the chain can be the limit."""
+) -> PairResult:
+    """`throughput` tells whether the chain can be the limit."""
+
+    def result(timed: Timed, kind: LatencyKind | None = None) -> PairResult:
+        def again(_: int) -> Latency:
+            return _figure(
+                timer, pair, _time(timer, pair.subject, timed.chain, timed.cycles, timed.cost), kind
+            )
+
+        return PairResult(_figure(timer, pair, timed, kind), plain, again)
+
     if isinstance(pair.chain, str):
         raise NoSnippetError(pair.chain)
     plain = _time_best(timer, pair, pair.chain, 0, throughput)
     snippet = plain.chain.snippet
     issue_cycles = throughput + _HELPER_CYCLES * (len(snippet.code) / snippet.instances - 1)
     if plain.cycles >= 0.85 and plain.timing.cycles > 1.1 * issue_cycles + 0.1 and not always_slowed:
-        return _figure(timer, pair, _uncrowded(timer, pair, plain)), plain
+        return result(_uncrowded(timer, pair, plain))
     # A chain that does not exist, or costs nothing, would read the same. Only a slowed one can tell.
     try:
         slowed = _time_slowed(timer, pair, plain)
     except NoSnippetError:
-        return _figure(timer, pair, plain, LatencyKind.AT_MOST), plain
+        return result(plain, LatencyKind.AT_MOST)
     if slowed.cycles < -0.5:
-        return _figure(timer, pair, slowed, LatencyKind.INDEPENDENT), plain
+        return result(slowed, LatencyKind.INDEPENDENT)
     is_confirmed = plain.cycles >= 0.85 and slowed.cycles > plain.cycles - 0.1 and slowed.timing.is_quiet
-    return _figure(timer, pair, _uncrowded(timer, pair, plain if is_confirmed else slowed)), plain
+    return result(_uncrowded(timer, pair, plain if is_confirmed else slowed))
 
 
 def _time_best(timer: SnippetTimer, pair: Pair, chain: Chain, delays: int, expected: float) -> Timed:
@@ -110,8 +127,10 @@ def _uncrowded(timer: SnippetTimer, pair: Pair, timed: Timed) -> Timed:
     return timed
 
 
-def _time(timer: SnippetTimer, subject: Subject, chain: Chain, expected: float) -> Timed:
-    cost = timer.cost(subject, chain.links)
+def _time(
+    timer: SnippetTimer, subject: Subject, chain: Chain, expected: float, cost: Cost | None = None
+) -> Timed:
+    cost = cost or timer.cost(subject, chain.links)
     # What is subtracted adds its noise to what is left.
     stretch = 2 if any(link.action is Action.DELAY for link in chain.links) else 1
     return Timed(chain, timer.time(chain.snippet, expected, stretch=stretch), cost)

@@ -43,7 +43,7 @@ def _is_eliminated(plan: Plan, figure: Latency) -> bool:
 
 
 def _same_register(timer: SnippetTimer, pair: Pair, plain: Sequence[Latency], throughput: float) -> Finding:
-    figure, timed = measure_latency(timer, pair, throughput)
+    figure, timed, _ = measure_latency(timer, pair, throughput)
     usual = [
         x.cycles or 0
         for x in plain
@@ -60,7 +60,7 @@ def _same_register(timer: SnippetTimer, pair: Pair, plain: Sequence[Latency], th
 
 
 def _false_dependency(timer: SnippetTimer, pair: Pair) -> Finding:
-    figure, _ = measure_latency(timer, pair, 0, always_slowed=True)
+    figure = measure_latency(timer, pair, 0, always_slowed=True).figure
     if figure.kind is not LatencyKind.EXACT or not figure.stable:
         return None, None
     return replace(figure, variant=FALSE_DEPENDENCY), f"{FALSE_DEPENDENCY} on {figure.source}"

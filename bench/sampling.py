@@ -36,13 +36,15 @@ class Sample(NamedTuple):
     """For one pass."""
     canary: float
     """The worse of the readings on either side, or infinity if the clock changed between them."""
+    bend: float = 0.0
+    """How far its middle run lies off the line through the other two, as a share of their difference."""
 
 
 class Order(NamedTuple):
     """How to sample one kernel."""
 
     cycles: int
-    """How long the shorter of a sample's two runs should be."""
+    """How long the shortest of a sample's three runs should be."""
     wanted: int
     """How many clean samples."""
     canary_limit: float
@@ -123,6 +125,7 @@ class Sampler:
         self.read()  # Brings both back into the caches.
         before = self.read()
         passes = self._passes(kernel, max(order.cycles, self._least_cycles) * before.ticks_per_cycle)
+        step = max(1, passes // 2)
         samples: list[Sample] = []
         clean = 0
         while clean < order.wanted:
@@ -133,17 +136,21 @@ class Sampler:
                 before = self.await_quiet(order.canary_limit, deadline) if order.may_nap else self.read()
                 continue
             kernel = move() if move and samples else kernel
-            short, long = kernel(passes), kernel(2 * passes)
-            short, long = min(short, kernel(passes)), min(long, kernel(2 * passes))
+            kernel(1 + passes // 8)
+            # Two runs at different speeds give a difference that is neither. A third shows that up.
+            short, middle, long = kernel(passes), kernel(passes + step), kernel(passes + 2 * step)
             after = self.read()
             slow, fast = sorted((before.ticks_per_cycle, after.ticks_per_cycle), reverse=True)
             canary = max(before.canary, after.canary) if slow < fast * (1 + _CLOCK_DRIFT) else math.inf
-            samples.append(Sample((long - short) / passes / ((slow + fast) / 2), canary))
+            ticks_per_cycle = (slow + fast) / 2
+            off_line = abs(middle - (short + long) / 2) / ticks_per_cycle - self.timer_step
+            cycles = (long - short) / ticks_per_cycle
+            samples.append(Sample(cycles / (2 * step), canary, max(off_line, 0) / max(cycles, 1)))
             clean += canary <= order.canary_limit
             before = after
         if clean and not self._in_cycles:
             self._chain_overhead.refine()
-        kernel(2 * passes)
+        kernel(passes + 2 * step)
         return samples
 
     def _passes(self, kernel: Kernel, ticks: float) -> int:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from opbench.bench.snippet_timer import SnippetTimer
-from opbench.bench.timer import NOISY, WARM_STRETCH
+from opbench.bench.timer import NOISY, WARM_STRETCH, Timing
 from opbench.results.records import Throughput
 from opbench.snippets.snippet import Snippet, Strategy
 from opbench.snippets.subject import Subject
@@ -15,15 +15,19 @@ _BUSY_CYCLES = 1.4
 """A slower form leaves its units idle too often to be throttled."""
 _BREAKER_GAIN = 1.02
 """How much better a snippet with breakers must be to be preferred."""
+_LONG_STRETCH = 4 * WARM_STRETCH
+"""At times the throttle lasts longer. That leaves an odd figure, whose second visit is this long."""
 
 
-def measure_throughput(timer: SnippetTimer, subject: Subject, snippets: Sequence[Snippet]) -> Throughput:
+def measure_throughput(
+    timer: SnippetTimer, subject: Subject, snippets: Sequence[Snippet], visits: int = 0
+) -> Throughput:
+    """`visits` is how often it has been measured already."""
     trials = [(snippet, timer.time(snippet, rough=True)) for snippet in snippets]
-    best, trial = min(
-        trials, key=lambda x: x[1].cycles * (_BREAKER_GAIN if x[0].strategy is Strategy.BROKEN else 1)
-    )
+    best, trial = min(trials, key=lambda trial: _handicapped(*trial))
+    stretch = 1 if trial.cycles > _BUSY_CYCLES else _LONG_STRETCH if visits == 1 else WARM_STRETCH
     # The winner is timed afresh, since the least of several noisy times is too low.
-    timing = timer.time(best, trial.cycles, stretch=WARM_STRETCH if trial.cycles < _BUSY_CYCLES else 1)
+    timing = timer.time(best, trial.cycles, stretch=stretch)
     doubt = timing.doubt(timer.timer.precision.tolerance)
     if len(trials) > 1 and not all(rough.is_quiet for _, rough in trials):
         doubt = NOISY
@@ -42,3 +46,8 @@ def measure_throughput(timer: SnippetTimer, subject: Subject, snippets: Sequence
         or len(best.code) > best.instances + len(subject.special.walks),
         snippet=timer.listing(f"{subject.form.name}: {name_of(None, subject.case.variant)}", best),
     )
+
+
+def _handicapped(snippet: Snippet, timing: Timing) -> float:
+    cycles = timing.cycles + timing.spread
+    return cycles * _BREAKER_GAIN if snippet.strategy is Strategy.BROKEN else cycles

@@ -95,5 +95,5 @@ def simulate(name, **truth):
     """The form's result, its figures by name, and the core."""
     with closing(Assembler(X86)) as assembler:
         core = SimulatedCore(assembler, **truth)
-        result = measure_form(core, plan_of(name))
+        result = measure_form(core, plan_of(name)).result
     return result, figures_of(result), core

@@ -56,7 +56,7 @@ def _instruction(target: Target, text: str) -> list[Form]:
     if not any(target.forms_of(word) for word in text.lower().split()[:3]):
         return []
     with closing(Assembler(target)) as assembler:
-        instruction = assembler.read(text.lower())
+        instruction = assembler.read(text.lower()) or target.read(text)
     return [instruction.form] if instruction else []
 
 

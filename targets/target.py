@@ -86,6 +86,10 @@ class Target(ABC):
         """The bytes of an instruction whose encoding no assembly text selects, or None."""
         return None
 
+    def read(self, text: str) -> Instruction | None:
+        """The instruction that a line of assembly means, if the target can tell without an assembler."""
+        return None
+
     def is_encoding_of(self, code: bytes, instruction: Instruction) -> bool:
         """Whether an assembler's output is this form with these operands, and nothing more."""
         return self.decode(code) == (instruction, len(code))

@@ -58,7 +58,7 @@ class Capabilities:
         return self._result(encode(make("rdvl reg64, imm", _RESULT, 8)))
 
     def is_emulated(self) -> bool:
-        """QEMU may pose as any real core, but it does vector floating point one lane at a time in software."""
+        """QEMU may pose as any real core, but it does vector floating point lane by lane in software."""
         return self._is_qemu() or self._time(_STEP) > _SLOWEST_STEP * max(self._time(_ADD), 1)
 
     def _is_qemu(self) -> bool:

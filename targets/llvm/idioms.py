@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import TYPE_CHECKING
 
-from opbench.targets.idioms import Address, Code, Helpers, Idioms, Reset, Scratch, Special
+from opbench.targets.idioms import Address, Case, Code, Helpers, Idioms, Reset, Scratch, Special
 from opbench.targets.llvm.recipes import Recipes
 from opbench.targets.model import Form, Instruction, Kind, Operand, Role, Value
 from opbench.targets.registers import FLAGS, GENERAL, Register, RegisterClass, units_of
@@ -30,6 +30,7 @@ class RecipeIdioms(Idioms):
             return Special(skip=f"there is no snippet for a {form.encoding.flow} on {self._target.name}")
         outputs = [o for o in form.operands if o.explicit and o.registers and o.writes and not o.parent]
         return Special(
+            cases=(Case(immediates=_displacements(form)),),
             loads_pointer=form.encoding.opcode == self._recipes.load_pointer,
             distinct_registers=len(outputs) > 1 or bool(re.fullmatch(self._recipes.distinct, form.mnemonic)),
         )
@@ -45,11 +46,21 @@ class RecipeIdioms(Idioms):
         return self._target.registers[register.root] if register.file == GENERAL else register
 
 
+def _displacements(form: Form) -> dict[str, int]:
+    """The generator takes the data to lie at the base, so each is 0 if it can be."""
+    return {
+        operand.name: 0 if 0 in operand.immediate.allowed else operand.immediate.default
+        for operand in form.operands
+        if operand.immediate and operand.role is Role.DISPLACEMENT and not form.encoding.post_indexed
+    }
+
+
 class _RecipeHelpers(Helpers):
     def __init__(self, target: "LlvmTarget", recipes: Recipes, subject: Form) -> None:
         self._target = target
         self._recipes = recipes
         self._dialect = target.dialect_of(subject)
+        self._displacement = next(iter(_displacements(subject).values()), 0)
 
     def _form(self, opcode: str) -> Form | None:
         """The plainest form of a helper, if it exists in the subject's mode."""
@@ -64,8 +75,9 @@ class _RecipeHelpers(Helpers):
     def _step(
         self, step: str, destination: Register, source: Register, scratch: Scratch
     ) -> Instruction | None:
+        step, _, sources = step.partition(" if ")
         opcode, *arguments = step.split()
-        if not (form := self._form(opcode)):
+        if not (form := self._form(opcode)) or (sources and not re.fullmatch(sources, source.name)):
             return None
         values: dict[str, Value] = {}
         for number, argument in enumerate(arguments, 1):
@@ -74,6 +86,8 @@ class _RecipeHelpers(Helpers):
                 values[operand.name] = int(argument)
             elif argument == "z":
                 values[operand.name] = scratch.constant(operand.registers, ZERO)
+            elif argument == "t":
+                values[operand.name] = scratch.temporary(operand.registers, "discarded")
             elif fitted := fit(destination if argument == "d" else source, operand.registers):
                 values[operand.name] = fitted
             else:
@@ -120,14 +134,17 @@ class _RecipeHelpers(Helpers):
         for step in moves.get((register.file, source_file), ()):
             if not (form := self._form(step.split()[0])):
                 continue
-            written = next(o.registers for o in form.operands if o.writes and o.registers)
+            outputs = [o.registers for o in form.operands if o.writes and o.registers]
+            written = [registers for registers in outputs if registers.file == register.file]
             read = next(o.registers for o in form.operands if o.reads and o.registers)
-            pieces = [piece for piece in written.registers if piece.aliases(register)]
+            pieces = [x for registers in written for x in registers.registers if x.aliases(register)]
+            if len(pieces) < len(written):
+                continue  # It would overwrite a neighbour too.
             covered = units_of(pieces)
             if covered == register.units or (len(pieces) == 1 and self._may_widen(register, pieces[0])):
                 constant = scratch.constant(read, reset.content)
                 code = [self._step(step, piece, constant, scratch) for piece in pieces]
-                return [made for made in code if made] if all(code) else None
+                return list(dict.fromkeys(filter(None, code))) if all(code) else None
         return None
 
     def _may_widen(self, register: Register, wider: Register) -> bool:
@@ -140,9 +157,10 @@ class _RecipeHelpers(Helpers):
         registers, base, displacement = (form.operand(name) for name in ("op1", "op2.base", "op2.disp"))
         assert registers.registers and base.registers and displacement.immediate
         values = {"op1": fit(data, registers.registers), "op2.base": fit(address.base, base.registers)}
-        if None in values.values() or address.displacement not in displacement.immediate.allowed:
+        distance = address.displacement + self._displacement
+        if None in values.values() or distance not in displacement.immediate.allowed:
             return None
-        return [instantiate(form, {**values, "op2.disp": address.displacement})]
+        return [instantiate(form, {**values, "op2.disp": distance})]
 
     def load(self, destination: Register, address: Address, bits: int) -> Code | None:
         return self._access(self._recipes.load_byte, destination, address)

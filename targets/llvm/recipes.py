@@ -1,13 +1,14 @@
 """The helper instructions of the targets that generate snippets but do not measure them.
 
-A step is an opcode and its operands: `d` is the destination, `s` the source, `z` a register of zeros.
+A step is an opcode and its operands: `d` is the destination, `s` the source, `z` a register of zeros
+and `t` one to overwrite. After `if` comes a pattern for the only sources that it suits.
 """
 
 from dataclasses import dataclass
 
 from opbench.targets.registers import FLAGS, GENERAL, PREDICATE, VECTOR
 
-FLOAT = "float"
+ACCUMULATOR, FLOAT = "accumulator", "float"
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,9 @@ RECIPES = {
             (VECTOR, VECTOR): ("MOVE_V d s", "FMOV_S d s"),
             (VECTOR, GENERAL): ("FILL_W d s", "MTC1 s d"),
             (GENERAL, VECTOR): ("MFC1 d s",),
+            (ACCUMULATOR, GENERAL): ("MULT s s", "MULT_DSP d s s", "MTHI s", "MTLO s"),
+            # LLVM has each of these read both halves.
+            (GENERAL, ACCUMULATOR): ("MFHI d if hi0", "MFHI_DSP d s if hi.", "MFLO d", "MFLO_DSP d s"),
         },
         exclusive_or="XOR d d s",
         load_byte="LBu",
@@ -83,6 +87,8 @@ RECIPES = {
             (GENERAL, VECTOR): ("MFVSRLD d s",),
             (PREDICATE, GENERAL): ("CMPD d s s",),
             (GENERAL, PREDICATE): ("SETB d s",),
+            (FLAGS, GENERAL): ("ADDIC t s -1",),
+            (GENERAL, FLAGS): ("ADDZE d z",),
         },
         exclusive_or="XOR d d s",
         load_byte="LBZ",

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
+from opbench.targets.llvm import reader
 from opbench.targets.llvm.forms import Builder, Encoding
 from opbench.targets.llvm.recipes import RECIPES
 from opbench.targets.llvm.table import FormRow, Table, read_table
@@ -94,6 +95,9 @@ class LlvmTarget(Target):
                 else:
                     text.append("imm" if value is None else str(value))
         return "".join(text)
+
+    def read(self, text: str) -> Instruction | None:
+        return reader.read(self.forms_of(text.partition(" ")[0].lower()), text)
 
     @cached_property
     def _has_encodings(self) -> bool:

@@ -46,6 +46,10 @@ class Isa:
     """The patterns of the instructions that put a condition on those after them."""
     floating: dict[str, int] = field(default_factory=dict)
     """The mnemonics that read floating-point numbers, with their size. The first that matches counts."""
+    address_operands: str = NOTHING
+    """LLVM's names for the parts of an address that neither brackets nor their types mark as one."""
+    accesses: dict[str, str] = field(default_factory=dict)
+    """Mnemonics whose use of memory LLVM has wrong or leaves out, with `r`, `w`, both or neither."""
     access_bits: dict[str, int] = field(default_factory=dict)
     """Mnemonics, with the size of their memory access."""
     infix: bool = False
@@ -130,6 +134,8 @@ ISAS = (
         opens_block=r"(it|vps?t)\$",
         privileged=r"(cps|rfe|srs|smc|hvc|eret|dcps|setpan|hlt|mcr|mrc|mrrc|cdp|ldc|stc).*",
         floating={r"v.*\.f64": 64, r"v.*\.f32": 32, r"v.*\.b?f16": 16, r"vcvt.*": 0},
+        # LLVM has no register for the GE flags, and keeps their users in order by giving them memory.
+        accesses={r"[su](add8|add16|sub8|sub16|asx|sax)|sel": ""},
         access_bits={
             r"(ldr|str|lda|stl|swp)(ex|s)?bt?(\.w)?": 8,
             r"(ldr|str|lda|stl)(ex|s)?ht?(\.w)?": 16,
@@ -203,6 +209,9 @@ ISAS = (
         privileged=r"h?rf.*|m[ft](msrd?|sr|srin|dcr|pmr)|slb.*|tlb.*|wrteei?|[di]ccci|dcbi|stop|nap|attn"
         r"|msgsync|.*cix|(dcb|icb).*ep|hash(st|chk)p|tre(claim|chkpt)\.",
         floating={r"xv.*sp\.?|v.*fp\.?": 32, r"x[sv].*[sd]p\.?|f.*": 64, r"xs.*qpo?": 128},
+        address_operands="RA|D",
+        # The name `pld` is a prefetch's elsewhere.
+        accesses={r"lvs[lr]|tabort.*|treclaim\.": "", "pld": "r"},
         access_bits={
             r"p?(lbz|stb)u?x?|lbarx|stbcx\.": 8,
             r"p?(lh[az]|sth)u?x?|(l|st)hbrx|lharx|sthcx\.": 16,

@@ -4,10 +4,11 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
+from opbench.targets.llvm.maintain.isas import Isa
 from opbench.targets.llvm.maintain.records import Opcode
 from opbench.targets.llvm.maintain.syntax import Hole, Syntax
 
-_ADDRESS_NAME = re.compile(r"(?i).*(addr|ptr|base).*|Rn")
+_ADDRESS_NAME = r"(?i:.*(addr|ptr|base).*|Rn)"
 
 
 @dataclass
@@ -23,14 +24,14 @@ class Place:
     post_index: bool = False
 
 
-def places_of(opcode: Opcode, syntax: Syntax, accesses_memory: bool) -> list[Place]:
+def places_of(isa: Isa, opcode: Opcode, syntax: Syntax, accesses_memory: bool) -> list[Place]:
     places = _scan(syntax)
     written = {place.hole.slot for place in places}
     commas = max((place.commas for place in places), default=0)
     places += [
         Place(Hole(slot), commas, None, "") for slot in range(len(syntax.slots)) if slot not in written
     ]
-    _mark_addresses(opcode, syntax, places, accesses_memory)
+    _mark_addresses(isa, opcode, syntax, places, accesses_memory)
     return places
 
 
@@ -54,7 +55,9 @@ def _scan(syntax: Syntax) -> list[Place]:
     return places
 
 
-def _mark_addresses(opcode: Opcode, syntax: Syntax, places: list[Place], accesses_memory: bool) -> None:
+def _mark_addresses(
+    isa: Isa, opcode: Opcode, syntax: Syntax, places: list[Place], accesses_memory: bool
+) -> None:
     def inputs(place: Place) -> list[int]:
         operands = syntax.slots[place.hole.slot].operands
         return [n for n in operands if n < len(opcode.operands) and not opcode.operands[n].output]
@@ -90,9 +93,10 @@ def _mark_addresses(opcode: Opcode, syntax: Syntax, places: list[Place], accesse
                 place.address = declared[id(place)]
     if accesses_memory and not any(place.address for place in places):
         for place in places:
-            if is_register(place) and any(
-                _ADDRESS_NAME.fullmatch(opcode.operands[n].name) for n in inputs(place)
-            ):
+            pattern = (
+                f"{isa.address_operands}|{_ADDRESS_NAME}" if is_register(place) else isa.address_operands
+            )
+            if any(re.fullmatch(pattern, opcode.operands[n].name) for n in inputs(place)):
                 place.address = "named"
     addressed = [place for place in places if place.address]
     if syntax.setup and addressed:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from opbench.targets.llvm.maintain import pattern
 from opbench.targets.llvm.maintain.bank import Bank
+from opbench.targets.llvm.maintain.isas import Isa
 from opbench.targets.llvm.maintain.layout import Place, places_of
 from opbench.targets.llvm.maintain.records import Declared, Opcode
 from opbench.targets.llvm.maintain.syntax import Hole, Slot, Syntax
@@ -32,14 +33,16 @@ class Draft:
 
 
 class Operands:
-    def __init__(self, opcode: Opcode, syntax: Syntax, bank: Bank, access: str, prefetches: bool) -> None:
+    def __init__(
+        self, isa: Isa, opcode: Opcode, syntax: Syntax, bank: Bank, access: str, prefetches: bool
+    ) -> None:
         self._opcode = opcode
         self._syntax = syntax
         self._bank = bank
         self._access = access
         self._ties = pattern.ties(opcode)
         self._early = pattern.early_clobbers(opcode)
-        self._places = places_of(opcode, syntax, bool(access) or prefetches)
+        self._places = places_of(isa, opcode, syntax, bool(access) or prefetches)
         self._number = 0
         self._memories: dict[object, Draft] = {}
         self._primaries: dict[int, Draft] = {}

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from opbench.targets.llvm.forms import Flow
 from opbench.targets.llvm.maintain import aarch64, corrections, immediates, naming, pattern, spelling
@@ -24,6 +24,7 @@ from opbench.targets.model import Kind
 _PREFETCH = re.compile(r"r?prf.*|pl[di].*|pref.*")
 _LOAD = re.compile(r"(ev)?l[bhwdxfv]|vld")
 _STORE = re.compile(r"(e?v)?st")
+_T = TypeVar("_T")
 _UNLEARNT: list[Syntax | None] = [None]
 _FLOWS = {
     "isReturn": Flow.RETURN,
@@ -115,6 +116,8 @@ class TableMaker:
         }
 
     def _access(self, opcode: Opcode, mnemonic: str, learnt: bool) -> str:
+        if (corrected := _look_up(self._isa.accesses, mnemonic)) is not None:
+            return corrected
         if _PREFETCH.fullmatch(mnemonic):
             return ""
         if self._is_aarch64 and learnt:
@@ -150,7 +153,9 @@ class TableMaker:
             opcode = corrections.corrected(self._isa, opcode, syntax)
             syntax = self._in_declared_classes(opcode, syntax) if not self._is_aarch64 else syntax
         access = self._access(opcode, mnemonic, bool(learnt))
-        operands = Operands(opcode, syntax, self._bank, access, bool(_PREFETCH.fullmatch(mnemonic)))
+        operands = Operands(
+            self._isa, opcode, syntax, self._bank, access, bool(_PREFETCH.fullmatch(mnemonic))
+        )
         drafts = operands.drafts
         if learnt:
             name = naming.spelled_name(syntax, operands, self._bank)
@@ -262,8 +267,8 @@ def _extension(clauses: list[str]) -> str:
     return (particular or names or ["base"])[-1]
 
 
-def _look_up(sizes: dict[str, int], mnemonic: str) -> int | None:
-    return next((bits for mnemonics, bits in sizes.items() if re.fullmatch(mnemonics, mnemonic)), None)
+def _look_up(rows: dict[str, _T], mnemonic: str) -> _T | None:
+    return next((value for mnemonics, value in rows.items() if re.fullmatch(mnemonics, mnemonic)), None)
 
 
 def _compact(values: list[int]) -> range | list[int]:

@@ -7,12 +7,20 @@ from functools import cache
 import pytest
 
 from opbench.snippets.plan import plan
-from opbench.snippets.snippet import NoSnippetError
+from opbench.snippets.serial import serial_snippet
+from opbench.snippets.snippet import Chain, NoSnippetError
+from opbench.snippets.subject import subjects
 from opbench.targets import registry
+from opbench.targets.model import Kind, Role
+from support.dataflow import Flow, chain_faults, shortest_chain
 from support.llvm_forms import assemble
-from support.plans import snippets_of
+from support.plans import pairs_of, snippets_of
 
 LEAST_SHARES = {"aarch64": 0.98, "riscv64": 0.9, "arm": 0.9, "mips": 0.9, "powerpc": 0.9, "systemz": 0.9}
+# The share of operand pairs that get a chain. The rest give a reason.
+LEAST_CHAINED = {"aarch64": 0.98, "riscv64": 0.75, "arm": 0.8, "mips": 0.9, "powerpc": 0.85, "systemz": 0.9}
+# No helper resets MVE's carry or predicate, and its eight vector registers make only a few lists.
+NO_BREAKER = {"arm": "vadc vsbc vld20 vld21 vld40 vld41 vld42 vld43 vlstm vpnot"}
 NOT_COUNTED = ("pseudo-instruction", "privileged", "exists only in 32-bit mode")
 
 
@@ -29,6 +37,15 @@ def plans(name):
                 except NoSnippetError as error:
                     found[form] = str(error)
     return found
+
+
+def planned(name):
+    return [made for made in plans(name).values() if not isinstance(made, str)]
+
+
+def uses_matrix(form):
+    """No helper reaches SME's or PowerPC's matrix registers."""
+    return any(operand.registers and operand.registers.file == "matrix" for operand in form.operands)
 
 
 @pytest.fixture(scope="module", params=LEAST_SHARES)
@@ -53,16 +70,69 @@ def test_llvm_mc_assembles_the_snippets_of_nearly_every_opcode_and_the_rest_give
             if not result or (code and result[1] != code.hex() and "A" not in result[1]):
                 refused |= dict.fromkeys(forms, line)
     reasons = [made for made in plans(name).values() if isinstance(made, str)]
-    print(
-        name,
-        len(plans(name)),
-        len(reasons),
-        len(refused),
-        list(refused.items())[:: max(1, len(refused) // 25)],
-        __import__("collections").Counter(reasons),
-    )
     assert not refused
     assert all(reasons) and len(reasons) <= (1 - LEAST_SHARES[name]) * len(plans(name))
+
+
+def test_each_latency_snippet_has_its_chain_and_no_other(name):
+    pairs = [
+        pair
+        for made in planned(name)
+        for pair in pairs_of(made)
+        if pair and pair not in made.overwrites and not uses_matrix(made.form)
+    ]
+    chained = [pair for pair in pairs if isinstance(pair.chain, Chain)]
+    assert len(chained) >= LEAST_CHAINED[name] * len(pairs) and all(pair.chain for pair in pairs)
+    assert not {
+        f"{pair.subject.form.name}: {pair.source.name} -> {pair.destination.name}: {fault}"
+        for pair in chained
+        for fault in chain_faults(pair, Flow())
+    }
+
+
+def displacement(instruction):
+    form = instruction.form
+    found = [instruction.value(x.name) for x in form.operands if x.role is Role.DISPLACEMENT]
+    return 0 if form.encoding.post_indexed or not found else found[0]
+
+
+def test_a_helper_loads_or_stores_where_the_form_does(name):
+    misses, checked = {}, 0
+    for made in planned(name):
+        memories = [operand for operand in made.form.operands if operand.kind is Kind.MEMORY]
+        for pair in filter(None, pairs_of(made)):
+            if len(memories) != 1 or not isinstance(pair.chain, Chain) or not pair.chain.transfers:
+                continue
+            instance, *rest = pair.chain.snippet.code
+            helper = next(x for x in rest if any(o.kind is Kind.MEMORY for o in x.form.operands))
+            checked += 1
+            if not 0 <= displacement(helper) - displacement(instance) < max(memories[0].bits // 8, 1):
+                misses[made.form.name] = (displacement(instance), displacement(helper))
+    assert checked and not misses
+
+
+def test_a_throughput_snippet_has_no_short_chain(name):
+    held_up = set()
+    for case in (case for made in planned(name) if not uses_matrix(made.form) for case in made.cases):
+        chains = [shortest_chain(case.subject, snippet, Flow()) for snippet in case.parallel]
+        if all(chain is not None and chain < 6 for chain in chains):
+            held_up.add(case.subject.form.mnemonic.partition(".")[0])
+    assert held_up == set(NO_BREAKER.get(name, "").split())
+
+
+@pytest.mark.parametrize(
+    ("target", "form", "pair", "lines"),
+    [
+        ("mips", "mult reg32, reg32", ("op1", "hi0"), ["mult $4, $5", "mfhi $4"]),
+        ("mips", "mult reg32, reg32", ("op1", "lo0"), ["mult $4, $5", "mflo $4"]),
+        ("powerpc", "addc reg32, reg32, reg32", ("op2", "flags.carry"), ["addc 3, 4, 5", "addze 4, 6"]),
+    ],
+)
+def test_a_chain_returns_from_the_very_register_that_was_asked_for(target, form, pair, lines):
+    target = registry.load(target)
+    (subject,) = subjects(target.idioms, target.form(form))
+    chain = serial_snippet(subject, *(subject.variables[end] for end in pair))
+    assert list(map(target.spell, chain.snippet.code)) == lines
 
 
 def test_the_command_prints_serial_and_parallel_snippets_that_assemble(opbench, program, name):

@@ -11,9 +11,8 @@ from typing import Any, NamedTuple
 from opbench.bench.timer import NOISY
 from opbench.results.records import Figure, FormResult, Latency, figure_name
 
-VISITS = 6
-
-_WHOLE = 0.1
+_AGREEING, _MOST_DISSENTING, _MOST_VISITS = 5, 1, 8
+_WHOLE_CYCLES, _WHOLE_SHARE = 0.04, 0.003
 _EVEN_RATE = 0.015
 _MOST_ROUND_THROUGHPUT = 4
 """Above this, a time is too likely to be near a whole number by chance."""
@@ -28,9 +27,9 @@ def is_round(figure: Figure) -> bool:
     if not cycles:
         return True
     if isinstance(figure, Latency):
-        return abs(cycles - round(cycles)) <= _WHOLE
+        return abs(cycles - round(cycles)) <= _WHOLE_CYCLES + _WHOLE_SHARE * cycles
     rate = max(cycles, 1 / cycles)
-    return cycles < _MOST_ROUND_THROUGHPUT + _WHOLE and abs(rate / round(rate) - 1) <= _EVEN_RATE
+    return round(cycles) <= _MOST_ROUND_THROUGHPUT and abs(rate / round(rate) - 1) <= _EVEN_RATE
 
 
 @dataclass
@@ -44,17 +43,25 @@ class Suspect:
         """Sets the verdict once there is one."""
         seen = self.again(len(self.visits))
         self.visits.append(seen)
-        ordered = sorted(self.visits, key=_cycles)
-        middle = ordered[(len(ordered) - 1) // 2]
-        reach = self.tolerance * max(_cycles(middle), 1)
-        agreeing = [x for x in ordered if x.stable and abs(_cycles(x) - _cycles(middle)) <= reach]
-        if seen.stable and is_round(seen) and _cycles(seen) <= _cycles(ordered[0]) + reach:
+        stable = sorted((x for x in self.visits if x.stable), key=_cycles)
+        middle = _cycles(stable[(len(stable) - 1) // 2]) if stable else 0.0
+        reach = self.tolerance * max(middle, 1)
+        agreeing = [x for x in stable if abs(_cycles(x) - middle) <= reach]
+        can_agree = len(agreeing) + _MOST_VISITS - len(self.visits) >= _AGREEING
+        if seen.stable and is_round(seen) and _cycles(seen) <= _cycles(stable[0]) + reach:
             self.verdict = seen
-        elif len(agreeing) >= VISITS - 1:
+        elif len(stable) - len(agreeing) > _MOST_DISSENTING or not can_agree:
+            self.verdict = self._unstable()
+        elif len(agreeing) >= _AGREEING:
             self.verdict = self._spread_over(agreeing)
-        elif len(ordered) >= VISITS:
-            note = f"it read from {_cycles(ordered[0]):.2f} to {_cycles(ordered[-1]):.2f} at different times"
-            self.verdict = replace(self._spread_over(ordered), stable=False, note=note)
+
+    def _unstable(self) -> Figure:
+        ordered = sorted(self.visits, key=_cycles)
+        least, most = _cycles(ordered[0]), _cycles(ordered[-1])
+        note = f"it read from {least:.2f} to {most:.2f} at different times"
+        if most - least <= self.tolerance * max(most, 1):
+            note = next((x.note for x in ordered if not x.stable), None) or note
+        return replace(self._spread_over(ordered), stable=False, note=note)
 
     def give_up(self) -> None:
         self.verdict = replace(self.visits[0], stable=False, note=NOISY)

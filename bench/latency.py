@@ -13,6 +13,7 @@ from opbench.snippets.serial import serial_snippet, spaced
 from opbench.snippets.snippet import Action, Chain, NoSnippetError
 from opbench.snippets.subject import Subject
 from opbench.targets.figure_names import name_of
+from opbench.targets.model import Kind
 from opbench.targets.registers import VECTOR
 
 _HELPER_CYCLES = 0.34
@@ -22,6 +23,10 @@ _MOST_DELAYED = 45
 _LEAST_FORWARDING = 3.5
 """Cycles. A store that reaches a load sooner was renamed away."""
 _WHOLE = 0.1
+_FRESH_VISITS = (1, 3)
+"""These choose among the chains again. The others only time the one that was chosen."""
+_SUBTRACTION_ERROR = 0.002
+"""What the clock's calibration may be off by, which counts for all that is subtracted."""
 _MOST_SPACED = 16
 _SPACINGS = (0.58, 0.67, 0.5, 0.62, 0.54)
 """Shares of the issue slots to fill with NOPs: too few change nothing, and too many are the limit."""
@@ -69,7 +74,9 @@ def measure_latency(
     """`throughput` tells whether the chain can be the limit."""
 
     def result(timed: Timed, kind: LatencyKind | None = None) -> PairResult:
-        def again(_: int) -> Latency:
+        def again(visits: int) -> Latency:
+            if visits in _FRESH_VISITS:
+                return measure_latency(timer, pair, throughput, always_slowed).figure
             return _figure(
                 timer, pair, _time(timer, pair.subject, timed.chain, timed.cycles, timed.cost), kind
             )
@@ -119,10 +126,12 @@ def _uncrowded(timer: SnippetTimer, pair: Pair, timed: Timed) -> Timed:
     baseline = timer.timer.canary.baseline
     if timed.is_whole or timed.chain.is_bound or timed.cycles > _MOST_SPACED or not baseline:
         return timed
+    if pair.source.primary.kind is Kind.MEMORY:  # Spaced out, a store may be renamed, and only NOPs be timed.
+        return timed
     slots = (math.floor(timed.cycles) + timed.helper_cycles) / baseline
     for count in dict.fromkeys(round(share * slots) for share in _SPACINGS):
         other = _time(timer, pair.subject, spaced(timed.chain, timer.harness.nop, count), timed.cycles)
-        if not other.timing.is_quiet or (other.fraction < _WHOLE and other.cycles < timed.cycles):
+        if not other.timing.is_quiet or abs(other.cycles - math.floor(timed.cycles)) < _WHOLE:
             return other
     return timed
 
@@ -169,7 +178,9 @@ def _figure(timer: SnippetTimer, pair: Pair, timed: Timed, kind: LatencyKind | N
         variant=subject.case.variant,
         kind=kind,
         cycles=cycles,
-        spread=0.0 if cycles is None else round(timing.spread, 3),
+        spread=0.0
+        if cycles is None
+        else round(max(timing.spread, _SUBTRACTION_ERROR * timed.helper_cycles), 3),
         stable=not doubt,
         samples=timing.samples,
         note="; ".join(filter(None, (doubt, subject.case.note))) or None,

@@ -3,7 +3,7 @@
 import math
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ _REFERENCE_CYCLES = 10_000
 _TIMER_STEPS = 300
 """The least number of the timer's steps in anything that is timed."""
 _CLOCK_DRIFT = 0.015
+_STRAIGHT = 0.006
 _ESTIMATES = 64
 _CLEAN_IN_A_ROW = 3
 _SPIN_SECONDS = 0.004
@@ -36,8 +37,6 @@ class Sample(NamedTuple):
     """For one pass."""
     canary: float
     """The worse of the readings on either side, or infinity if the clock changed between them."""
-    bend: float = 0.0
-    """How far its middle run lies off the line through the other two, as a share of their difference."""
 
 
 class Order(NamedTuple):
@@ -137,15 +136,13 @@ class Sampler:
                 continue
             kernel = move() if move and samples else kernel
             kernel(1 + passes // 8)
-            # Two runs at different speeds give a difference that is neither. A third shows that up.
-            short, middle, long = kernel(passes), kernel(passes + step), kernel(passes + 2 * step)
+            runs = {count: kernel(count) for count in (passes, passes + step, passes + 2 * step)}
             after = self.read()
             slow, fast = sorted((before.ticks_per_cycle, after.ticks_per_cycle), reverse=True)
             canary = max(before.canary, after.canary) if slow < fast * (1 + _CLOCK_DRIFT) else math.inf
-            ticks_per_cycle = (slow + fast) / 2
-            off_line = abs(middle - (short + long) / 2) / ticks_per_cycle - self.timer_step
-            cycles = (long - short) / ticks_per_cycle
-            samples.append(Sample(cycles / (2 * step), canary, max(off_line, 0) / max(cycles, 1)))
+            samples.append(
+                Sample(ticks_per_pass(runs, self._chain_overhead.ticks) / ((slow + fast) / 2), canary)
+            )
             clean += canary <= order.canary_limit
             before = after
         if clean and not self._in_cycles:
@@ -160,6 +157,18 @@ class Sampler:
         while (taken := min(kernel(passes), kernel(passes))) < ticks / 8:
             passes *= 4
         return max(1, round(passes * ticks / taken))
+
+
+def ticks_per_pass(runs: Mapping[int, int], overhead: float) -> float:
+    """From the ticks of three runs, by their evenly rising numbers of passes.
+
+    Their slope leaves out whatever a start costs. But runs at different speeds have a slope that is
+    neither's, and may be below both. Then the fastest run counts, less what any call costs.
+    """
+    (fewest, short), (_, middle), (most, long) = runs.items()
+    if abs(middle - (short + long) / 2) <= _STRAIGHT * (long - short):
+        return (long - short) / (most - fewest)
+    return min((ticks - overhead) / passes for passes, ticks in runs.items())
 
 
 def _least(kernel: Kernel, passes: int, runs: int = 20) -> int:

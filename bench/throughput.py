@@ -15,6 +15,7 @@ _BUSY_CYCLES = 1.4
 """A slower form leaves its units idle too often to be throttled."""
 _BREAKER_GAIN = 1.02
 """How much better a snippet with breakers must be to be preferred."""
+_LEAD = 1.01
 _LONG_STRETCH = 4 * WARM_STRETCH
 """At times the throttle lasts longer. That leaves an odd figure, whose second visit is this long."""
 
@@ -24,10 +25,13 @@ def measure_throughput(
 ) -> Throughput:
     """`visits` is how often it has been measured already."""
     trials = [(snippet, timer.time(snippet, rough=True)) for snippet in snippets]
-    best, trial = min(trials, key=lambda trial: _handicapped(*trial))
-    stretch = 1 if trial.cycles > _BUSY_CYCLES else _LONG_STRETCH if visits == 1 else WARM_STRETCH
-    # The winner is timed afresh, since the least of several noisy times is too low.
-    timing = timer.time(best, trial.cycles, stretch=stretch)
+    finals: list[tuple[Snippet, Timing]] = []
+    # The winner is timed afresh, since the least of several noisy times is too low. It may then lose.
+    for snippet, trial in sorted(trials, key=_handicapped)[:2]:
+        if not finals or _handicapped(finals[0]) > _LEAD * _handicapped((snippet, trial)):
+            stretch = 1 if trial.cycles > _BUSY_CYCLES else _LONG_STRETCH if visits == 1 else WARM_STRETCH
+            finals.append((snippet, timer.time(snippet, trial.cycles, stretch=stretch)))
+    best, timing = min(finals, key=_handicapped)
     doubt = timing.doubt(timer.timer.precision.tolerance)
     if len(trials) > 1 and not all(rough.is_quiet for _, rough in trials):
         doubt = NOISY
@@ -48,6 +52,7 @@ def measure_throughput(
     )
 
 
-def _handicapped(snippet: Snippet, timing: Timing) -> float:
+def _handicapped(trial: tuple[Snippet, Timing]) -> float:
+    snippet, timing = trial
     cycles = timing.cycles + timing.spread
     return cycles * _BREAKER_GAIN if snippet.strategy is Strategy.BROKEN else cycles

@@ -39,8 +39,6 @@ class Timing:
     """Enough samples were clean. If not, the figures come from dirty ones."""
     drift: str | None
     saved_state: bytes
-    is_even: bool = True
-    """Enough samples kept one speed through their runs. If not, the figures come from the others too."""
 
     def doubt(self, tolerance: float, figure: float | None = None) -> str | None:
         """Why a figure derived from this time is unstable, if it is."""
@@ -50,7 +48,7 @@ class Timing:
             return self.drift
         if self.cycles <= 0 or self.spread > tolerance * max(self.cycles if figure is None else figure, 1):
             return "its samples disagree"
-        return None if self.is_even else "its speed changes as it runs"
+        return None
 
 
 class DisturbedError(Exception):
@@ -106,7 +104,7 @@ class Timer:
             taken, saved = self._sample(program, count, precision.sample_cycles * stretch)
             samples += taken
             timing = self._summarize(samples, count, instances, saved)
-            if not timing.is_quiet or (timing.is_even and timing.spread <= aim * max(timing.cycles, 1)):
+            if not timing.is_quiet or timing.spread <= aim * max(timing.cycles, 1):
                 break
         if self._gives_way and not timing.is_quiet:
             raise DisturbedError
@@ -129,24 +127,22 @@ class Timer:
         clean = [sample for sample in samples if sample.canary <= self.canary.limit]
         is_quiet = len(clean) >= count and self.canary.baseline is not None
         chosen = clean if is_quiet else sorted(samples, key=lambda sample: sample.canary)[:count]
-        even = [sample for sample in chosen if sample.bend <= self.precision.tolerance / 2]
-        is_even = len(even) >= max((count + 1) // 2, _LEVEL_SHARE * len(chosen))
-        values = sorted(sample.cycles / instances for sample in (even if is_even else chosen))
-        if len(chosen) >= _MOST_ROUNDS * count:
-            values = _lowest_level(values, count, self.precision.tolerance) or values
+        values = sorted(sample.cycles / instances for sample in chosen)
+        if len(values) >= _MOST_ROUNDS * count:
+            values = _lowest_level(values, self.precision.tolerance) or values
         outer = len(values) // 5
         spread = (values[-1 - outer] - values[outer]) / 2
         drift = self.runner.harness.drift(saved)
-        return Timing(statistics.median(values), spread, len(values), is_quiet, drift, saved, is_even)
+        return Timing(statistics.median(values), spread, len(values), is_quiet, drift, saved)
 
 
-def _lowest_level(values: list[float], count: int, tolerance: float) -> list[float] | None:
+def _lowest_level(values: list[float], tolerance: float) -> list[float] | None:
     """Of many sorted samples, the lowest that agree, if hardly any lie below them.
 
     Some code runs at one of two speeds, by where it lies. Only the faster is the instruction's own.
     """
     for start in range(len(values) // 10 + 1):
         end = bisect_right(values, values[start] + tolerance * max(values[start], 1))
-        if end - start >= max(count, _LEVEL_SHARE * len(values)):
+        if end - start >= _LEVEL_SHARE * len(values):
             return values[start:end]
     return None

@@ -11,6 +11,7 @@ _NUMBER = re.compile(r"(0x|\\x)?([\da-f]+)", re.I | re.A)
 _BYTE = re.compile(r"(?:0x|\\x)[\da-f]{1,2}|[\da-f]{2}", re.I | re.A)
 _DECIMAL_COLUMN = re.compile(r"\s(?:\d*\.\d|\d+e-).*")
 _BLOCK_AND_COLUMN = re.compile(r"(?:0x)?[\da-f]+ +(?:\d+|(?!0x)[\da-f]*[g-z_].*)", re.I | re.A)
+_ENDS_IN_A_NUMBER = re.compile(r"[,;\t|]\"?\d[-\d.e]{0,30}\"?$")
 _STARTS_AS_HEX = re.compile(r"\d|\\x|[a-f]+\d|(?:[a-f]{2})+\b", re.I | re.A)
 
 
@@ -40,6 +41,8 @@ def read_blocks(text: str, place: str) -> Iterator[Source | Unreadable]:
     start = next((index for index, first in enumerate(firsts) if _STARTS_AS_HEX.match(first)), len(rows))
     if start == len(rows):
         raise InputError(f"{place}: no line starts with a block in hex")
+    while start and _ENDS_IN_A_NUMBER.search(rows[start - 1][1]):
+        start -= 1  # No header, but a block that is damaged.
     has_whole_blocks = not all(map(_BYTE.fullmatch, firsts[start:]))
     # `4801d8 12` could be four bytes, but not if every line ends in a number or a word like that.
     has_spaced_columns = (

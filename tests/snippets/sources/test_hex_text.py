@@ -71,6 +71,11 @@ def test_a_bad_line_costs_only_itself():
     assert (first.code, bad.reason, last.name) == (ADD, "f:2: offset 0: '48zz' is not hex", "f:3")
 
 
+def test_a_damaged_first_block_is_not_taken_for_a_header():
+    bad, good = read_blocks("block,weight\nx4801d8,0.5\n480fafc3,0.5\n", "f")
+    assert (bad.reason, good.code) == ("f:2: offset 0: 'x4801d8' is not hex", IMUL)
+
+
 def test_a_file_without_blocks_is_refused():
     with pytest.raises(InputError, match="f: no line starts with a block in hex"):
         list(read_blocks("name,weight\n", "f"))

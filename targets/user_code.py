@@ -108,6 +108,10 @@ class CodeRules(ABC):
     def relocate(self, section: bytearray, offset: int, kind: int, address: int, value: int) -> None:
         """Applies an ELF relocation whose symbol and addend come to `value`. Leaves an unknown kind alone."""
 
+    def stride(self, code: bytes, register: Register) -> int | None:
+        """What an instruction that writes the register adds to it, if that is plainly a constant."""
+        return None
+
     def constant(self, register: Register, value: int) -> bytes | None:
         """Code that gives a general register a value and keeps the flags."""
         return None

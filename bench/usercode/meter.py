@@ -163,8 +163,10 @@ class BlockMeter:
 
     def _strides(self, block: Block, seeds: Seeds, reach: Reach) -> dict[Register, int]:
         """The registers behind an address that move by the same distance in every pass."""
-        if not (moving := self._moving_addresses(block)):
-            return {}
+        moving = self._moving_addresses(block)
+        evident = {register: body.evident_stride(block, register) for register in moving}
+        if None not in evident.values():  # Saves starting a sandbox.
+            return {register: stride for register, stride in evident.items() if stride}
         states = self._runner.trace(self._stage(block, seeds, reach._replace(restarts=1), 1), (2, 3, 4))
         found = {}
         for register in moving:

@@ -6,6 +6,7 @@ from opbench.snippets.blocks.block import Block
 from opbench.snippets.sources.source import IMAGE
 from opbench.targets.errors import OpbenchError
 from opbench.targets.registers import Register
+from opbench.targets.user_code import Flow
 
 
 def has_fixed_place(block: Block) -> bool:
@@ -29,6 +30,18 @@ def repeated(block: Block, copies: int, address: int) -> bytes:
                 raise OpbenchError(f"what `{step.text}` addresses is out of its reach")
             body[start + step.offset : start + step.end] = code
     return bytes(body)
+
+
+def evident_stride(block: Block, register: Register) -> int | None:
+    """How far a pass moves the register. None if only a run can tell."""
+    if any(step.flow is not Flow.NEXT and step.destination != step.end for step in block.steps):
+        return None
+    strides = [
+        block.rules.stride(step.code, register)
+        for step, (_, writes) in zip(block.steps, block.accesses, strict=True)
+        if any(isinstance(x, Register) and x.aliases(register) for _, x in writes)
+    ]
+    return None if None in strides else sum(filter(None, strides))
 
 
 def rewinding(block: Block, strides: Mapping[Register, int], copies: int) -> bytes:

@@ -16,7 +16,7 @@ from opbench.targets.x86_64.registers import REGISTERS, STACK, X87
 from opbench.targets.x86_64.user_source import X86Source
 from opbench.targets.x86_64.user_system import X86System
 
-_Control = iced.FlowControl
+_Control, _Mnemonic = iced.FlowControl, iced.Mnemonic
 _FLOWS = {
     _Control.CONDITIONAL_BRANCH: Flow.CONDITIONAL,
     _Control.UNCONDITIONAL_BRANCH: Flow.JUMP,
@@ -94,6 +94,17 @@ class X86Code(CodeRules):
         if abs(distance) >= 2**31:
             return None
         return encode(make("lea reg64, mem", register, Address(register, distance)))
+
+    def stride(self, code: bytes, register: Register) -> int | None:
+        decoded = _decode(code, 0)
+        is_operand = decoded.op_count and decoded.op0_kind == iced.OpKind.REGISTER
+        if register is self.stack_pointer and decoded.mnemonic in (_Mnemonic.PUSH, _Mnemonic.POP):
+            is_own = is_operand and iced.RegisterExt.full_register(decoded.op0_register) == iced.Register.RSP
+            return None if is_own else int(decoded.stack_pointer_increment)
+        sign = {_Mnemonic.ADD: 1, _Mnemonic.SUB: -1}.get(decoded.mnemonic)
+        if sign and decoded.op1_kind in (iced.OpKind.IMMEDIATE8TO64, iced.OpKind.IMMEDIATE32TO64):
+            return sign * ((int(decoded.immediate(1)) + 2**63) % 2**64 - 2**63)
+        return None
 
     def constant(self, register: Register, value: int) -> bytes | None:
         if value < 2**31:

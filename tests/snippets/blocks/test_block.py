@@ -1,7 +1,9 @@
 import pytest
 
+from opbench.snippets.blocks.body import evident_stride
 from opbench.targets.errors import InputError, OpbenchError
 from support.user_code import block_of
+from support.x86 import X86
 
 
 def names(registers):
@@ -74,6 +76,21 @@ def test_an_endless_loop_and_a_branch_within_the_code_are_kept(code):
 def test_bytes_that_are_no_code_are_refused(code, message):
     with pytest.raises(InputError, match=message):
         block_of(code)
+
+
+@pytest.mark.parametrize(
+    ("code", "register", "stride"),
+    [
+        pytest.param("55 53 4883ec18", "rsp", -40, id="push rbp; push rbx; sub rsp, 24"),
+        pytest.param("4883c7f0 75fa", "rdi", -16, id="add rdi, -16; jne back"),
+        pytest.param("5c", "rsp", None, id="pop rsp"),
+        pytest.param("5f", "rdi", None, id="pop rdi"),
+        pytest.param("4801f7", "rdi", None, id="add rdi, rsi"),
+        pytest.param("7404 4883c708", "rdi", None, id="je over; add rdi, 8"),
+    ],
+)
+def test_a_stride_is_evident_only_from_constants(code, register, stride):
+    assert evident_stride(block_of(code), X86.registers[register]) == stride
 
 
 def test_bare_bytes_lie_where_their_data_is_aligned():

@@ -17,7 +17,7 @@ from opbench.targets.values import ZERO, Content, filled
 
 NEEDS_HELPERS = "it runs only beside helper instructions, whose ports cannot be told from its own"
 
-_BLOCK = 480
+_BLOCK = 300
 """About how many instructions a mix has."""
 _MOST_TURNS = 12
 _OVERWRITTEN_TURNS = 4

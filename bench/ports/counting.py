@@ -17,6 +17,8 @@ UNEXPLAINED = "no mapping explains how it slows other instructions"
 
 _WHOLE = 0.35
 """How far a count may lie from a mapping's, in µops."""
+_FAR = 1.5
+"""How much worse than the closest a mapping may fit, in µops over all the counts."""
 _FASTER, _SLOWER = 1.08, 1.25
 """How far a throughput may lie from a mapping's."""
 
@@ -133,10 +135,12 @@ class UopCounter:
                 {**uops, ports: more} if more else uops
                 for uops in mappings
                 for more in range(1 + max(0, int(count + _WHOLE) - _within(uops, ports)))
-                if sum(uops.values()) + more <= most
+                if sum(uops.values()) + more <= most + 1
             ]
         found = (self._fit(form, Demand(uops, slots), counts) for uops in mappings)
         fits = sorted((fit for fit in found if fit), key=lambda fit: fit.error)
+        # Where only one µop too many explains the counts, the closest mapping without it would be wrong.
+        fits = [x for x in fits if sum(x.demand.uops.values()) <= most and x.error < fits[0].error + _FAR]
         return fits, [fit for fit in fits if self._keeps_pace(fit.demand, pace)]
 
     def _fit(self, form: str, demand: Demand, counts: _Counts) -> _Fit | None:

@@ -8,7 +8,7 @@ from opbench.bench.ports.classes import Candidate
 from opbench.bench.ports.gauge import Mix, NoisyError, UntimedError
 from opbench.bench.runner import FaultError
 from opbench.bench.snippet_timer import SnippetTimer
-from opbench.bench.timer import NOISY, Timing
+from opbench.bench.timer import NOISY, WARM_STRETCH, Timing
 from opbench.snippets.mix import Part, check_mixable, mix
 from opbench.snippets.snippet import NoSnippetError, Snippet
 from opbench.snippets.subject import Subject, subjects
@@ -21,8 +21,8 @@ _PATIENCE_SECONDS = 30.0
 _EARNED_SECONDS = 0.004
 """How much waiting each good timing pays for."""
 _AGREEING = 0.01
-_STRETCH = 8
-"""Busy vector units are throttled at first, and a mix of them for longer than one form is."""
+_CAREFUL_STRETCH = 20
+"""A mix of busy vector units, or of loads and stores, may need 100 µs to reach its full speed."""
 
 
 class HostMachine:
@@ -63,9 +63,10 @@ class HostMachine:
     def time(self, mix: Mix, careful: bool) -> float:
         try:
             snippet = self._prepared.get(mix) or self.snippet(mix)
-            timing = None if careful else self._quiet_timing(snippet, rough=True)
-            if not timing or timing.spread > _AGREEING * timing.cycles:
-                timing = self._quiet_timing(snippet, rough=False)
+            stretch = _CAREFUL_STRETCH if careful else WARM_STRETCH
+            timing = self._quiet_timing(snippet, stretch, rough=True)
+            if timing.spread > _AGREEING * timing.cycles:
+                timing = self._quiet_timing(snippet, stretch, rough=not careful)
         except (FaultError, NoSnippetError) as error:
             raise UntimedError(str(error)) from None
         if timing.drift:
@@ -73,10 +74,10 @@ class HostMachine:
         # The best of several times is what counts, so one whose samples disagree must not be flattered.
         return timing.cycles + (timing.spread if timing.spread > _AGREEING * timing.cycles else 0)
 
-    def _quiet_timing(self, snippet: Snippet, rough: bool) -> Timing:
+    def _quiet_timing(self, snippet: Snippet, stretch: int, rough: bool) -> Timing:
         while True:
             started = time.monotonic()
-            timing = self._timer.time(snippet, rough=rough, stretch=1 if rough else _STRETCH)
+            timing = self._timer.time(snippet, rough=rough, stretch=stretch)
             if timing.is_quiet and timing.cycles > 0:
                 self._patience = min(max(self._patience, 0) + _EARNED_SECONDS, _PATIENCE_SECONDS)
                 return timing

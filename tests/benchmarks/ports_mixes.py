@@ -10,6 +10,7 @@ import random
 import re
 import statistics
 import sys
+from contextlib import suppress
 
 from opbench.bench import topology
 from opbench.bench.lane import Options
@@ -27,8 +28,10 @@ from opbench.targets.llvm_cpus import llvm_cpu_of
 from opbench.targets.registers import FLAGS, GENERAL, SPECIAL
 
 GOAL = 0.1
-ITERATIONS = 10
-"""Of about 480 instructions, so that filling llvm-mca's pipeline costs it about 1%."""
+VISITS = 3
+"""A mix's time is the least of these: a neighbour can slow it in ways that the canary misses."""
+ITERATIONS = 20
+"""Of about 300 instructions, so that filling llvm-mca's pipeline costs it about 1%."""
 
 
 def pools(target, results):
@@ -43,19 +46,20 @@ def pools(target, results):
 
 
 def timed_mixes(session, kinds, count, seed):
-    """Each mix's forms, its cycles a round, its code and how many rounds that holds."""
+    """Each mix's forms, its cycles a round at each visit, its code and how many rounds that holds."""
     chance, machine = random.Random(seed), HostMachine(session.lane.timer)
-    while count:
+    drawn = []
+    while len(drawn) < count:
         names = [chance.choice(pool) for pool in (*kinds, *chance.choices(kinds, k=2))]
         chance.shuffle(names)
         mix = Mix(tuple((name, 1) for name in names))
-        try:
-            measured = machine.time(mix, careful=True)
-        except UntimedError:  # Two of the forms need one register, or cannot run side by side.
-            continue
+        with suppress(UntimedError):  # Two of the forms need one register, or cannot run side by side.
+            drawn.append((names, mix, [machine.time(mix, careful=True)]))
+    for _, mix, times in drawn * (VISITS - 1):
+        times.append(machine.time(mix, careful=True))
+    for names, mix, times in drawn:
         snippet = machine.snippet(mix)
-        yield names, measured, session.lane.timer.assembler.lines(snippet.code), snippet.instances
-        count -= 1
+        yield names, times, session.lane.timer.assembler.lines(snippet.code), snippet.instances
 
 
 def ask_llvm(program, dialect, cpu, lines, rounds):
@@ -96,9 +100,11 @@ def main():
                 parser.error("the run is of another CPU")
             if not all(kinds := pools(session.target, results)) or args.mixes < 1:
                 parser.error("it takes a mix or more, and a run from `opbench ports` for the whole host")
-            mixes = list(timed_mixes(session, kinds, args.mixes, args.seed))
+            visits = list(timed_mixes(session, kinds, args.mixes, args.seed))
     except (OpbenchError, NoisyError) as error:
         parser.error(str(error))
+
+    mixes = [(names, min(times), *code) for names, times, *code in visits]
 
     def predict(names):
         demands = (Demand(uops_of(results[name].ports), results[name].issue_slots) for name in names)
@@ -110,6 +116,7 @@ def main():
     print(f"drawn from {', '.join(str(len(pool)) for pool in kinds)} integer, vector and memory forms")
     ours = [(predict(names), measured) for names, measured, *_ in mixes]
     error = report("opbench", ours)
+    report("opbench, against the first visit alone", [(predict(x), times[0]) for x, times, *_ in visits])
     if program:
         cpu = llvm_cpu_of(run.host.core)
         answers = [ask_llvm(program, session.target.dialect, cpu, *code) for _, _, *code in mixes]

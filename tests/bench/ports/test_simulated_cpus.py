@@ -102,6 +102,12 @@ def test_a_unit_that_is_not_pipelined_gets_a_reason_and_no_ports():
     assert "would take 0.50 cycles and not 4.00" in finding.reason
 
 
+def test_a_form_with_more_uops_than_its_slots_can_hold_is_not_given_fewer():
+    forms = {"odd": ["1", "45", "89A"]}
+    counter, _ = counter_for(forms, slots={"odd": 1})
+    assert counter.find("odd") == (1, None, counting.UNEXPLAINED)
+
+
 def test_ports_that_no_blocker_has_are_not_guessed_at():
     counter, _ = counter_for({"odd": ["B", "0123"]})
     assert counter.find("odd").uops is None

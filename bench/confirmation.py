@@ -1,24 +1,38 @@
-"""Times odd figures again, later, since samples that are taken together can agree on an accident.
+"""Visits each figure again later, since samples that are taken together can agree on an accident.
 
-A core can settle into a slower rhythm and keep it for milliseconds. A figure that its plainest limits
-explain, such as 3 cycles or three a cycle, is not from such a state. Any other must prove itself.
+A core can settle into another rhythm and keep it for milliseconds. Such a state seldom gives a round
+figure, such as 3 cycles or three a cycle, so a round one need only be seen twice. Any other needs more.
 """
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 from typing import Any, NamedTuple
 
-from opbench.bench.timer import NOISY
+from opbench.bench.timer import DISAGREEING, NOISY
 from opbench.results.records import Figure, FormResult, Latency, figure_name
 
-_AGREEING, _MOST_DISSENTING, _MOST_VISITS = 5, 1, 8
+_AGREEING, _MOST_DISSENTING, _MOST_VISITS = 6, 1, 9
 _WHOLE_CYCLES, _WHOLE_SHARE = 0.04, 0.003
 _EVEN_RATE = 0.015
 _MOST_ROUND_THROUGHPUT = 4
 """Above this, a time is too likely to be near a whole number by chance."""
 
-Again = Callable[[int], Figure]
-"""Measures a figure once more. It is told how many visits there have been."""
+
+class Visit(Enum):
+    GLANCE = auto()
+    """A few samples of the snippet that was chosen."""
+    REPEAT = auto()
+    """That snippet, timed in full."""
+    AFRESH = auto()
+    """Chooses among the snippets again."""
+    THOROUGH = auto()
+    """Likewise, with longer runs where those could matter."""
+
+
+_LATER_VISITS = (Visit.THOROUGH, Visit.REPEAT, Visit.AFRESH, Visit.REPEAT, Visit.REPEAT)
+
+Again = Callable[[Visit], Figure]
 
 
 def is_round(figure: Figure) -> bool:
@@ -33,54 +47,67 @@ def is_round(figure: Figure) -> bool:
 
 
 @dataclass
-class Suspect:
+class Claim:
+    """A figure that is yet to be confirmed."""
+
     again: Again
     visits: list[Figure]
     tolerance: float
     verdict: Figure | None = None
 
+    def __post_init__(self) -> None:
+        first = self.visits[0]
+        if not first.stable and DISAGREEING not in (first.note or ""):
+            self.verdict = first  # Its doubt would not go away.
+
     def visit(self) -> None:
         """Sets the verdict once there is one."""
-        seen = self.again(len(self.visits))
-        self.visits.append(seen)
-        stable = sorted((x for x in self.visits if x.stable), key=_cycles)
-        middle = _cycles(stable[(len(stable) - 1) // 2]) if stable else 0.0
-        reach = self.tolerance * max(middle, 1)
-        agreeing = [x for x in stable if abs(_cycles(x) - middle) <= reach]
-        can_agree = len(agreeing) + _MOST_VISITS - len(self.visits) >= _AGREEING
-        if seen.stable and is_round(seen) and _cycles(seen) <= _cycles(stable[0]) + reach:
-            self.verdict = seen
-        elif len(stable) - len(agreeing) > _MOST_DISSENTING or not can_agree:
-            self.verdict = self._unstable()
-        elif len(agreeing) >= _AGREEING:
-            self.verdict = self._spread_over(agreeing)
-
-    def _unstable(self) -> Figure:
-        ordered = sorted(self.visits, key=_cycles)
-        least, most = _cycles(ordered[0]), _cycles(ordered[-1])
-        note = f"it read from {least:.2f} to {most:.2f} at different times"
-        if most - least <= self.tolerance * max(most, 1):
-            note = next((x.note for x in ordered if not x.stable), None) or note
-        return replace(self._spread_over(ordered), stable=False, note=note)
+        first, count = self.visits[0], len(self.visits)
+        if count == 1 and first.stable and is_round(first):
+            self.visits.append(self.again(Visit.GLANCE))
+            self.verdict = first if self._agree(first, self.visits[1], slack=2) else None
+        else:
+            self.visits.append(self.again(_LATER_VISITS[(count - 1) % len(_LATER_VISITS)]))
+            self.verdict = self._judge()
 
     def give_up(self) -> None:
         self.verdict = replace(self.visits[0], stable=False, note=NOISY)
 
-    @staticmethod
-    def _spread_over(ordered: list[Figure]) -> Figure:
-        middle = ordered[(len(ordered) - 1) // 2]
-        spread = max(middle.spread, *(abs(_cycles(x) - _cycles(middle)) for x in ordered))
-        return replace(middle, spread=round(spread, 3), samples=sum(x.samples for x in ordered))
+    def _agree(self, one: Figure, other: Figure, slack: float = 1) -> bool:
+        return abs(_cycles(one) - _cycles(other)) <= slack * self.tolerance * max(_cycles(one), 1)
+
+    def _judge(self) -> Figure | None:
+        stable = sorted((x for x in self.visits if x.stable), key=_cycles)
+        lowest = [x for x in stable if self._agree(stable[0], x)]
+        usual = [x for x in stable if self._agree(_middle(stable), x)]
+        left = _MOST_VISITS - len(self.visits)
+        if lowest and is_round(_middle(lowest)):
+            # The form can run this fast, so no slower figure will do, however often it is seen.
+            if len(lowest) >= max(2, len(stable) / 2):
+                return _summary(lowest)
+            is_hopeless = 2 * len(lowest) + left < len(stable)
+        elif len(usual) >= _AGREEING and len(stable) - len(usual) <= _MOST_DISSENTING:
+            return _summary(usual)
+        else:
+            is_hopeless = len(self.visits) >= _AGREEING and len(usual) + left < _AGREEING
+        return self._unstable() if is_hopeless or not left else None
+
+    def _unstable(self) -> Figure:
+        ordered = sorted(self.visits, key=_cycles)
+        note = f"it read from {_cycles(ordered[0]):.2f} to {_cycles(ordered[-1]):.2f} at different times"
+        if self._agree(ordered[0], ordered[-1]):
+            note = next((x.note for x in ordered if not x.stable), None) or note
+        return replace(_summary(ordered), stable=False, note=note)
 
 
 class Measured(NamedTuple):
-    """A form's first figures, and those of them that are yet to prove themselves."""
+    """A form's figures as they first read."""
 
     result: FormResult
-    suspects: tuple[Suspect, ...] = ()
+    claims: tuple[Claim, ...] = ()
 
     def confirmed(self) -> FormResult:
-        verdicts = {figure_name(x.visits[0]): x.verdict for x in self.suspects}
+        verdicts = {figure_name(claim.visits[0]): claim.verdict for claim in self.claims}
 
         def final(figures: Iterable[Figure]) -> tuple[Any, ...]:
             return tuple(verdicts.get(figure_name(figure)) or figure for figure in figures)
@@ -89,14 +116,15 @@ class Measured(NamedTuple):
         return replace(result, latency=final(result.latency), throughput=final(result.throughput))
 
 
-def suspect_of(figure: Figure, again: Again, tolerance: float) -> list[Suspect]:
-    """None for a figure that is round, or that another visit would not help."""
-    return (
-        []
-        if (figure.stable and is_round(figure)) or figure.note == NOISY
-        else [Suspect(again, [figure], tolerance)]
-    )
-
-
 def _cycles(figure: Figure) -> float:
     return figure.cycles or 0.0
+
+
+def _middle(ordered: list[Figure]) -> Figure:
+    return ordered[(len(ordered) - 1) // 2]
+
+
+def _summary(ordered: list[Figure]) -> Figure:
+    middle = _middle(ordered)
+    spread = max(middle.spread, *(abs(_cycles(x) - _cycles(middle)) for x in ordered))
+    return replace(middle, spread=round(spread, 3), samples=sum(x.samples for x in ordered))

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
 
 from opbench.bench import renamer
-from opbench.bench.confirmation import Again, Measured, suspect_of
+from opbench.bench.confirmation import Again, Claim, Measured
 from opbench.bench.latency import measure_latency
 from opbench.bench.runner import FaultError
 from opbench.bench.snippet_timer import SnippetTimer
@@ -34,14 +33,14 @@ def measure_form(timer: SnippetTimer, plan: Plan) -> Measured:
     throughputs: list[Throughput] = []
     latencies: list[Latency] = []
     gaps: list[Gap] = []
-    suspects = []
+    claims = []
     for case in plan.cases:
         for found in _measure_case(timer, case):
             if isinstance(found, Gap):
                 gaps.append(found)
                 continue
             figure, again = found
-            suspects += suspect_of(figure, again, timer.timer.precision.tolerance)
+            claims.append(Claim(again, [figure], timer.timer.precision.tolerance))
             if isinstance(figure, Latency):
                 latencies.append(figure)
             else:
@@ -74,7 +73,7 @@ def measure_form(timer: SnippetTimer, plan: Plan) -> Measured:
         gaps=tuple(gaps),
         traits=tuple(traits),
     )
-    return Measured(result, () if timer.harness.emulated else tuple(suspects))
+    return Measured(result, () if timer.harness.emulated else tuple(claims))
 
 
 def _measure_case(timer: SnippetTimer, case: CasePlan) -> Iterator[tuple[Latency | Throughput, Again] | Gap]:
@@ -82,13 +81,12 @@ def _measure_case(timer: SnippetTimer, case: CasePlan) -> Iterator[tuple[Latency
     try:
         if isinstance(case.parallel, str):
             raise NoSnippetError(case.parallel)
-        measure = partial(measure_throughput, timer, case.subject, case.parallel)
-        throughput = measure()
+        throughput, again = measure_throughput(timer, case.subject, case.parallel)
     except (FaultError, NoSnippetError) as error:
         needs_alignment = case.subject.case.misalignment and isinstance(error, FaultError)
         yield Gap(name_of(None, variant), f"{error}{': it needs aligned data' * bool(needs_alignment)}")
         return
-    yield throughput, measure
+    yield throughput, again
     for pair in case.pairs:
         try:
             figure, _, again = measure_latency(timer, pair, throughput.cycles or 0)

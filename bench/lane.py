@@ -120,21 +120,21 @@ class Lane:
             return measure_form(self.timer, made)
 
     def _confirm(self, batch: Sequence[Measured], canaries: list[float], insists: bool) -> None:
-        """Visits the suspects in turn, so that other code and a pause come between two visits to one."""
+        """Visits the claims in turn, so that other code and a pause come between two visits to one."""
         timer, is_quiet = self.timer.timer, True
-        while waiting := [(at, x) for at, form in enumerate(batch) for x in form.suspects if not x.verdict]:
+        while waiting := [(at, x) for at, form in enumerate(batch) for x in form.claims if not x.verdict]:
             time.sleep(_PAUSE_SECONDS)
-            for at, suspect in waiting:
+            for at, claim in waiting:
                 timer.worst_canary = math.inf
                 if is_quiet:
                     try:
                         with timer.hurried() if insists else timer.giving_way():
                             timer.worst_canary = 0.0
-                            suspect.visit()
+                            claim.visit()
                     except (DisturbedError, FaultError):
                         timer.worst_canary, is_quiet = math.inf, timer.await_quiet()
                 if timer.worst_canary == math.inf:
-                    suspect.give_up()
+                    claim.give_up()
                 canaries[at] = max(canaries[at], timer.worst_canary)
 
     def _plan(self, form: Form) -> Plan | FormResult:

@@ -1,10 +1,10 @@
 """One operand pair's latency: its chain's time, less its helpers'."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
+from opbench.bench.confirmation import Again, Visit
 from opbench.bench.snippet_timer import Cost, SnippetTimer
 from opbench.bench.timer import Timing
 from opbench.results.records import Latency, LatencyKind
@@ -23,8 +23,9 @@ _MOST_DELAYED = 45
 _LEAST_FORWARDING = 3.5
 """Cycles. A store that reaches a load sooner was renamed away."""
 _WHOLE = 0.1
-_FRESH_VISITS = (1, 3)
-"""These choose among the chains again. The others only time the one that was chosen."""
+_UNCHAINED = -0.5
+"""Cycles. A block that is this much faster than its helpers' chain does not wait for it."""
+_MAIN_MEMORY_CYCLES = 300
 _SUBTRACTION_ERROR = 0.002
 """What the clock's calibration may be off by, which counts for all that is subtracted."""
 _MOST_SPACED = 16
@@ -64,8 +65,7 @@ class Timed(NamedTuple):
 class PairResult(NamedTuple):
     figure: Latency
     plain: Timed
-    again: Callable[[int], Latency]
-    """Times the chain behind the figure once more."""
+    again: Again
 
 
 def measure_latency(
@@ -74,14 +74,17 @@ def measure_latency(
     """`throughput` tells whether the chain can be the limit."""
 
     def result(timed: Timed, kind: LatencyKind | None = None) -> PairResult:
-        def again(visits: int) -> Latency:
-            if visits in _FRESH_VISITS:
-                return measure_latency(timer, pair, throughput, always_slowed).figure
-            return _figure(
-                timer, pair, _time(timer, pair.subject, timed.chain, timed.cycles, timed.cost), kind
-            )
+        def again(visit: Visit) -> Latency:
+            if visit is Visit.GLANCE:
+                cycles = _timing(timer, timed.chain, timed.cycles, rough=True).cycles - timed.helper_cycles
+                return replace(figure, cycles=None if cycles < _UNCHAINED else max(cycles, 0))
+            if visit is Visit.REPEAT and kind is not LatencyKind.INDEPENDENT:
+                later = timed._replace(timing=_timing(timer, timed.chain, timed.cycles))
+                return _figure(timer, pair, later, kind)
+            return measure_latency(timer, pair, throughput, always_slowed).figure
 
-        return PairResult(_figure(timer, pair, timed, kind), plain, again)
+        figure = _figure(timer, pair, timed, kind)
+        return PairResult(figure, plain, again)
 
     if isinstance(pair.chain, str):
         raise NoSnippetError(pair.chain)
@@ -95,7 +98,7 @@ def measure_latency(
         slowed = _time_slowed(timer, pair, plain)
     except NoSnippetError:
         return result(plain, LatencyKind.AT_MOST)
-    if slowed.cycles < -0.5:
+    if slowed.cycles < _UNCHAINED:
         return result(slowed, LatencyKind.INDEPENDENT)
     is_confirmed = plain.cycles >= 0.85 and slowed.cycles > plain.cycles - 0.1 and slowed.timing.is_quiet
     return result(_uncrowded(timer, pair, plain if is_confirmed else slowed))
@@ -136,13 +139,15 @@ def _uncrowded(timer: SnippetTimer, pair: Pair, timed: Timed) -> Timed:
     return timed
 
 
-def _time(
-    timer: SnippetTimer, subject: Subject, chain: Chain, expected: float, cost: Cost | None = None
-) -> Timed:
-    cost = cost or timer.cost(subject, chain.links)
+def _time(timer: SnippetTimer, subject: Subject, chain: Chain, expected: float) -> Timed:
+    cost = timer.cost(subject, chain.links)
+    return Timed(chain, _timing(timer, chain, expected), cost)
+
+
+def _timing(timer: SnippetTimer, chain: Chain, expected: float, rough: bool = False) -> Timing:
     # What is subtracted adds its noise to what is left.
     stretch = 2 if any(link.action is Action.DELAY for link in chain.links) else 1
-    return Timed(chain, timer.time(chain.snippet, expected, stretch=stretch), cost)
+    return timer.time(chain.snippet, expected, rough, stretch)
 
 
 def _time_slowed(timer: SnippetTimer, pair: Pair, plain: Timed) -> Timed:
@@ -165,6 +170,8 @@ def _figure(timer: SnippetTimer, pair: Pair, timed: Timed, kind: LatencyKind | N
     else:
         cycles, doubt = round(max(timed.cycles, 0), 2), timing.doubt(tolerance, timed.cycles)
     doubt = doubt or timed.cost.doubt
+    if timed.chain.transfers and timed.cycles > _MAIN_MEMORY_CYCLES:
+        doubt = "the chain runs through main memory, whose speed depends on the rest of the machine"
     names = (pair.source.name, pair.destination.name)
     least = "" if timed.cost.is_exact and not timed.chain.transfers else "at least "
     remark = (

@@ -1,7 +1,10 @@
 """A case's throughput: the best of its parallel snippets."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
+from opbench.bench.confirmation import Again, Visit
 from opbench.bench.snippet_timer import SnippetTimer
 from opbench.bench.timer import NOISY, WARM_STRETCH, Timing
 from opbench.results.records import Throughput
@@ -17,24 +20,49 @@ _BREAKER_GAIN = 1.02
 """How much better a snippet with breakers must be to be preferred."""
 _LEAD = 1.01
 _LONG_STRETCH = 4 * WARM_STRETCH
-"""At times the throttle lasts longer. That leaves an odd figure, whose second visit is this long."""
+"""For the times when a throttle lasts longer than usual."""
+
+
+class Trial(NamedTuple):
+    snippet: Snippet
+    timing: Timing
+
+    def handicapped(self) -> float:
+        cycles = self.timing.cycles + self.timing.spread
+        return cycles * _BREAKER_GAIN if self.snippet.strategy is Strategy.BROKEN else cycles
 
 
 def measure_throughput(
-    timer: SnippetTimer, subject: Subject, snippets: Sequence[Snippet], visits: int = 0
-) -> Throughput:
-    """`visits` is how often it has been measured already."""
-    trials = [(snippet, timer.time(snippet, rough=True)) for snippet in snippets]
-    finals: list[tuple[Snippet, Timing]] = []
+    timer: SnippetTimer, subject: Subject, snippets: Sequence[Snippet], stretch: int = WARM_STRETCH
+) -> tuple[Throughput, Again]:
+    def retime(trial: Trial, rough: bool = False) -> Trial:
+        cycles = trial.timing.cycles
+        return trial._replace(
+            timing=timer.time(trial.snippet, cycles, rough, stretch if cycles < _BUSY_CYCLES else 1)
+        )
+
+    def again(visit: Visit) -> Throughput:
+        if visit is Visit.GLANCE:
+            return replace(figure, cycles=retime(best, rough=True).timing.cycles)
+        if visit is Visit.REPEAT:
+            return _figure(timer, subject, retime(best))
+        return measure_throughput(
+            timer, subject, snippets, _LONG_STRETCH if visit is Visit.THOROUGH else stretch
+        )[0]
+
+    trials = sorted((Trial(x, timer.time(x, rough=True)) for x in snippets), key=Trial.handicapped)
     # The winner is timed afresh, since the least of several noisy times is too low. It may then lose.
-    for snippet, trial in sorted(trials, key=_handicapped)[:2]:
-        if not finals or _handicapped(finals[0]) > _LEAD * _handicapped((snippet, trial)):
-            stretch = 1 if trial.cycles > _BUSY_CYCLES else _LONG_STRETCH if visits == 1 else WARM_STRETCH
-            finals.append((snippet, timer.time(snippet, trial.cycles, stretch=stretch)))
-    best, timing = min(finals, key=_handicapped)
-    doubt = timing.doubt(timer.timer.precision.tolerance)
-    if len(trials) > 1 and not all(rough.is_quiet for _, rough in trials):
-        doubt = NOISY
+    best = retime(trials[0])
+    if trials[1:] and best.handicapped() > _LEAD * trials[1].handicapped():
+        best = min(best, retime(trials[1]), key=Trial.handicapped)
+    is_fair = len(trials) == 1 or all(trial.timing.is_quiet for trial in trials)
+    figure = _figure(timer, subject, best, None if is_fair else NOISY)
+    return figure, again
+
+
+def _figure(timer: SnippetTimer, subject: Subject, best: Trial, doubt: str | None = None) -> Throughput:
+    snippet, timing = best
+    doubt = doubt or timing.doubt(timer.timer.precision.tolerance)
     is_trapped = subject.special.traps and timing.cycles > _TRAP_CYCLES
     trap_note = "slow enough to have been trapped by a hypervisor or the kernel" if is_trapped else None
     if subject.special.traps and timer.timer.runner.cycle_event and not is_trapped:
@@ -46,13 +74,7 @@ def measure_throughput(
         stable=not doubt,
         samples=timing.samples,
         note="; ".join(filter(None, (doubt, trap_note, subject.case.note))) or None,
-        breaker=best.strategy is Strategy.BROKEN
-        or len(best.code) > best.instances + len(subject.special.walks),
-        snippet=timer.listing(f"{subject.form.name}: {name_of(None, subject.case.variant)}", best),
+        breaker=snippet.strategy is Strategy.BROKEN
+        or len(snippet.code) > snippet.instances + len(subject.special.walks),
+        snippet=timer.listing(f"{subject.form.name}: {name_of(None, subject.case.variant)}", snippet),
     )
-
-
-def _handicapped(trial: tuple[Snippet, Timing]) -> float:
-    snippet, timing = trial
-    cycles = timing.cycles + timing.spread
-    return cycles * _BREAKER_GAIN if snippet.strategy is Strategy.BROKEN else cycles

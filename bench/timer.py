@@ -17,6 +17,7 @@ BODY_INSTRUCTIONS = 300
 WARM_STRETCH = 4
 """Code that keeps wide units busy may be throttled for its first 15 µs, so its runs must outlast that."""
 NOISY = "the core was never quiet for long enough"
+DISAGREEING = "its samples disagree"
 EMULATED = "measured under an emulator"
 
 _MOST_ROUNDS = 4
@@ -47,7 +48,7 @@ class Timing:
         if self.drift:
             return self.drift
         if self.cycles <= 0 or self.spread > tolerance * max(self.cycles if figure is None else figure, 1):
-            return "its samples disagree"
+            return DISAGREEING
         return None
 
 

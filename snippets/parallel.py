@@ -70,7 +70,7 @@ def _patterns(subject: Subject) -> Iterator[Pattern]:
         return
     size = 1 << (memory.bits // 8 - 1).bit_length()
     # An update waits for the last one at its address, so it needs many more places than a load or a store.
-    slots = 4 * most if memory.reads and memory.writes else most
+    slots = 8 * most if memory.reads and memory.writes else most
     if subject.case.misalignment > layout.LINE_BYTES:
         yield Pattern(most, 6 if memory.writes else 1, layout.PAGE_BYTES)
     elif subject.case.misalignment:

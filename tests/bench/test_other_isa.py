@@ -53,6 +53,10 @@ FINE, ILLEGAL, NULL_LOAD = {
     "aarch64": ("add x0, x0, x1", "udf #0", "mov x0, #0; ldr x0, [x0]"),
     "x86-64": ("add rax, rbx", "ud2", "xor eax, eax; mov rax, [rax]"),
 }[OTHER_ISA]
+FEATURES, VECTOR_BITS = {
+    "aarch64": ({"neon", "lse", "crc", "aes", "dotprod", "fullfp16", "sve", "sve2"}, 256),
+    "x86-64": ({"sse2", "avx2", "fma"}, None),
+}[OTHER_ISA]
 
 
 def emulated(*args):
@@ -92,6 +96,14 @@ def test_a_users_code_runs_and_its_faults_are_told_apart():
     assert fine["status"] == "measured" and FINE in str(fine["disassembly"])
     assert [x["register"] for x in fine["live_in"]] == FINE.replace(",", "").split()[-2:]
     assert "SIGILL" in illegal["reason"] and "SIGSEGV at address 0x0 " in null_load["reason"]
+
+
+def test_doctor_names_the_emulator_and_the_features_that_it_has():
+    done = emulated("doctor", "--json", "--cpu", str(min(os.sched_getaffinity(0))))
+    found = json.loads(done.stdout)
+    assert (done.returncode, found["host"]["emulated"], found["host"]["core"]) == (0, True, "emulator")
+    assert set(found["features"]) >= FEATURES and "emulator" in found["warnings"][0]
+    assert found["host"]["vector_bits"] == VECTOR_BITS
 
 
 @pytest.mark.skipif(OTHER_ISA != "aarch64", reason="x86-64 has every model")

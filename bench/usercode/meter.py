@@ -68,8 +68,9 @@ class BlockMeter:
         """Raises OpbenchError, with the reason, if it will not run."""
         self._runner.seconds_left = self._timeout
         first: Trap | None = None
+        spreading: list[Seeds] = []
         try:
-            for tried, seeds, reaches in self._ways(block):
+            for tried, seeds, reaches in self._ways(block, spreading):
                 for reach in reaches:
                     try:
                         return self._attempt(tried, seeds, reach)
@@ -80,8 +81,10 @@ class BlockMeter:
                             raise self._failure(first, block)
                         raise self._failure(trap, tried)
                     first = trap if not first or (first.out_of_pages and tried is block) else first
-                    if 0 <= trap.offset < len(block.code) and not trap.out_of_pages:
-                        break  # Its first pass would fail however short the run.
+                    if trap.out_of_pages and seeds not in spreading:
+                        spreading.append(seeds)
+                    if 0 <= trap.offset < 2 * len(block.code) and not trap.out_of_pages:
+                        break  # Its first passes would fail however short the run.
         except OutOfTimeError:
             raise OpbenchError(faults.out_of_time(self._timeout)) from None
         except FaultError as error:
@@ -89,11 +92,14 @@ class BlockMeter:
         assert first
         raise self._failure(first, block)
 
-    def _ways(self, block: Block) -> Iterator[tuple[Block, Seeds, Sequence[Reach]]]:
-        """Every guess at the values comes before a change to the code. Short runs are the last resort."""
+    def _ways(self, block: Block, spreading: list[Seeds]) -> Iterator[tuple[Block, Seeds, Sequence[Reach]]]:
+        """Every guess at the values comes before a change to the code. Short runs are the last resort.
+
+        Meanwhile, the caller puts the guesses that ran out of pages in `spreading`.
+        """
         guesses = partial(seeds_to_try, block, self._idioms)
-        for reaches in (_REACHES[:2], _REACHES[2:3]):
-            yield from ((block, seeds, reaches) for seeds in guesses())
+        yield from ((block, seeds, _REACHES[:2]) for seeds in guesses())
+        yield from [(block, seeds, _REACHES[2:3]) for seeds in spreading]
         moving = self._moving_addresses(block)
         for seeds in guesses():
             values = {x: int.from_bytes(filled(seeds.registers.get(x, ZERO), 8), "little") for x in moving}
@@ -106,7 +112,7 @@ class BlockMeter:
         if block.source.annotations.instances is not None:
             return []
         roots = {x.root for x in block.live_in if x.file == GENERAL} & {x.root for x in block.live_out}
-        return [self._target.registers[root] for root in sorted(roots & address_sources(block))]
+        return [self._target.registers[root] for root in sorted(roots and roots & address_sources(block))]
 
     def _failure(self, trap: Trap, block: Block) -> OpbenchError:
         return OpbenchError(faults.describe(trap, block, self._runner.harness.features, self._timeout))
@@ -163,7 +169,7 @@ class BlockMeter:
 
     def _strides(self, block: Block, seeds: Seeds, reach: Reach) -> dict[Register, int]:
         """The registers behind an address that move by the same distance in every pass."""
-        moving = self._moving_addresses(block)
+        moving = [x for x in self._moving_addresses(block) if x.root in block.chained_roots]
         evident = {register: body.evident_stride(block, register) for register in moving}
         if None not in evident.values():  # Saves starting a sandbox.
             return {register: stride for register, stride in evident.items() if stride}

@@ -57,6 +57,13 @@ class Block:
         return loop_chains(self.accesses, self.dependencies)
 
     @cached_property
+    def chained_roots(self) -> set[str]:
+        """The registers that a loop-carried chain reads."""
+        links = {(link.step, link.input) for chain in self.chains for link in chain.links}
+        reads = (x for step, name in links for x in self.accesses[step].reads if x.operand.name == name)
+        return {x.location.root for x in reads if isinstance(x.location, Register)}
+
+    @cached_property
     def live_in(self) -> list[Register]:
         """What is read before it is written, under the names that it is read by."""
         found, written = [], self.unset_units

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import NamedTuple
 
 from opbench.snippets.blocks.block import Block
 from opbench.snippets.blocks.dependencies import Location, feeds
 from opbench.targets.idioms import Case, Idioms
-from opbench.targets.model import Kind, Role
+from opbench.targets.model import Form, Kind, Role
 from opbench.targets.registers import GENERAL, VECTOR, Register
 from opbench.targets.values import ZERO, Content, floating, word
 
@@ -136,13 +137,18 @@ def _pointer(number: int) -> int:
     return _FIRST_POINTER + number % 16 * _POINTER_SPACING + (0x400 + 0x80 * spread) % 0x1000
 
 
+@cache
+def _usual_case(idioms: Idioms, form: Form) -> Case:
+    return next(iter(idioms.special(form).cases), Case())
+
+
 def _demands(block: Block, idioms: Idioms) -> tuple[dict[str, Content], dict[str, int]]:
     """By root: what a special case needs, such as a small dividend; and the size of floating numbers."""
     demanded: dict[str, Content] = {}
     widths: dict[str, int] = {}
     for step, (reads, _) in zip(block.steps, block.accesses, strict=True):
         form = step.instruction.form
-        case = next(iter(idioms.special(form).cases), Case())
+        case = _usual_case(idioms, form)
         for operand, location in reads:
             if isinstance(location, Register) and (content := case.contents.get(operand.name)):
                 demanded.setdefault(location.root, content[: location.bits // 8].ljust(8, b"\0"))

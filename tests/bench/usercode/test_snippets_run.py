@@ -59,6 +59,11 @@ def test_code_runs_with_no_annotation(run, text):
     assert result.cycles > 0
 
 
+@pytest.mark.parametrize("step", ["add rdi, 64", "lea rdi, [rdi+64]", "lea rsi, [rdi+64]; mov rdi, rsi"])
+def test_a_pointer_that_walks_is_kept_in_the_cache(run, step):
+    assert run(f"mov rax, [rdi]; {step}").changes[0].startswith("rdi went back to the start")
+
+
 def test_a_pointer_that_is_overwritten_is_set_again(run):
     result = run("mov rax, [rdi]; xor edi, edi")
     assert result.disassembly.splitlines()[2].startswith("mov rdi, 0x")

@@ -29,8 +29,10 @@ class RecipeIdioms(Idioms):
         if form.encoding.flow:
             return Special(skip=f"there is no snippet for a {form.encoding.flow} on {self._target.name}")
         outputs = [o for o in form.operands if o.explicit and o.registers and o.writes and not o.parent]
+        is_relative = re.fullmatch(self._recipes.relative, form.name)
         return Special(
             cases=(Case(immediates=_displacements(form)),),
+            no_latency="its address depends on where the instruction lies" if is_relative else None,
             loads_pointer=form.encoding.opcode == self._recipes.load_pointer,
             distinct_registers=len(outputs) > 1 or bool(re.fullmatch(self._recipes.distinct, form.mnemonic)),
         )

@@ -24,6 +24,8 @@ class Recipes:
     load_pointer: str
     distinct: str = "(?!)"
     """Matches the mnemonics whose destination may not be a source, though LLVM's records allow it."""
+    relative: str = "(?!)"
+    """Matches the names of the forms whose address counts from the instruction's own."""
     optional_registers: tuple[str, str] = ("(?!)", "")
     """Matches the registers that exist only with a feature; and that feature."""
 
@@ -94,6 +96,7 @@ RECIPES = {
         load_byte="LBZ",
         store_word="STD",
         load_pointer="LD",
+        relative=r".*imm\(0\), 1",
     ),
     "systemz": Recipes(
         reserved="r0 r15",

@@ -179,16 +179,24 @@ def _take_places(stores: Sequence[_Stream]) -> Iterator[int]:
     They go to rising addresses, whichever part they are of: stores that take turns between cache lines
     are held up by the cache, and not by their ports.
     """
-    operands = {stream: stream.subject.memories[0] for stream in stores}
-    if not operands:
+    if not stores:
         return iter(())
-    stride = max(_LEAST_STRIDE, *(1 << (memory.bits // 8 - 1).bit_length() for memory in operands.values()))
-    count = min(max(_PLACES, len(stores)), _STORE_BYTES // stride)
-    for stream, memory in operands.items():
-        stream.places = stream.draft.slots(memory, count, stride)
-    count = min(len(stream.places) for stream in operands)
+    sizes = {x: max(_LEAST_STRIDE, 1 << (x.subject.memories[0].bits // 8 - 1).bit_length()) for x in stores}
+    offsets, end = [], 0
+    for stream in stores:
+        offsets.append(end + -end % sizes[stream])
+        end = offsets[-1] + sizes[stream]
+    row = end + -end % max(sizes.values())
+    room = min(row * -(-_PLACES // len(stores)), _STORE_BYTES)
+    for stream, size in sizes.items():
+        stream.places = stream.draft.slots(stream.subject.memories[0], room // size, size)
     # With whole rounds, each place is one part's own.
-    return cycle(range(count - count % len(stores) or count))
+    rows = max(1, min(len(stream.places) * size for stream, size in sizes.items()) // row)
+    return cycle(
+        (start + offset) // sizes[stream] % len(stream.places)
+        for start in range(0, rows * row, row)
+        for stream, offset in zip(stores, offsets, strict=True)
+    )
 
 
 def _check_apart(streams: Sequence[_Stream]) -> None:

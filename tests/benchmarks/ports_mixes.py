@@ -28,7 +28,7 @@ from opbench.targets.llvm_cpus import llvm_cpu_of
 from opbench.targets.registers import FLAGS, GENERAL, SPECIAL
 
 GOAL = 0.1
-VISITS = 3
+VISITS = 5
 """A mix's time is the least of these: a neighbour can slow it in ways that the canary misses."""
 ITERATIONS = 20
 """Of about 300 instructions, so that filling llvm-mca's pipeline costs it about 1%."""

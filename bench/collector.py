@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from opbench.bench.choice import distinct, named_forms
 from opbench.bench.lane import Options
+from opbench.bench.ports.stored import with_stored_ports
 from opbench.bench.session import Session
 from opbench.results.records import FormResult, Run
 from opbench.targets.model import Form
@@ -22,7 +23,9 @@ def measure_named(options: Options, what: Sequence[str]) -> tuple[Run, Mapping[s
     """The run, and the forms that each name stood for."""
     with Session(options) as session:
         named = named_forms(session.target, what, options.settings)
-        return collect(session, session.begin(), distinct(named)), named
+        run = collect(session, session.begin(), distinct(named))
+    # Ports are found with the usual operands only.
+    return run if options.settings else with_stored_ports(run), named
 
 
 def collect(session: Session, run: Run, forms: Sequence[Form], save: Save | None = None) -> Run:

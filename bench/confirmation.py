@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
-from opbench.bench.timer import DISAGREEING, NOISY
+from opbench.bench.timer import DISAGREEING, NOISY, unrepeatable
 from opbench.results.records import Figure, FormResult, Latency, figure_name
 
-_AGREEING, _MOST_DISSENTING, _MOST_VISITS = 6, 1, 9
+_AGREEING, _MOST_DISSENTING, _MOST_VISITS = 8, 1, 12
 _WHOLE_CYCLES, _WHOLE_SHARE = 0.04, 0.003
 _EVEN_RATE = 0.015
 _MOST_ROUND_THROUGHPUT = 4
@@ -80,21 +80,19 @@ class Claim:
         stable = sorted((x for x in self.visits if x.stable), key=_cycles)
         lowest = [x for x in stable if self._agree(stable[0], x)]
         usual = [x for x in stable if self._agree(_middle(stable), x)]
-        left = _MOST_VISITS - len(self.visits)
         if lowest and is_round(_middle(lowest)):
             # The form can run this fast, so no slower figure will do, however often it is seen.
-            if len(lowest) >= max(2, len(stable) / 2):
+            if len(lowest) >= (2 if len(stable) <= 4 else 3):
                 return _summary(lowest)
-            is_hopeless = 2 * len(lowest) + left < len(stable)
         elif len(usual) >= _AGREEING and len(stable) - len(usual) <= _MOST_DISSENTING:
             return _summary(usual)
-        else:
-            is_hopeless = len(self.visits) >= _AGREEING and len(usual) + left < _AGREEING
-        return self._unstable() if is_hopeless or not left else None
+        elif len(self.visits) - len(usual) > _MOST_VISITS - _AGREEING:
+            return self._unstable()
+        return self._unstable() if len(self.visits) == _MOST_VISITS else None
 
     def _unstable(self) -> Figure:
         ordered = sorted(self.visits, key=_cycles)
-        note = f"it read from {_cycles(ordered[0]):.2f} to {_cycles(ordered[-1]):.2f} at different times"
+        note = unrepeatable(_cycles(ordered[0]), _cycles(ordered[-1]))
         if self._agree(ordered[0], ordered[-1]):
             note = next((x.note for x in ordered if not x.stable), None) or note
         return replace(_summary(ordered), stable=False, note=note)

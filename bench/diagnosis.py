@@ -26,8 +26,8 @@ class Diagnosis:
     """One from each core that proved to be separate."""
     quiet_share: float
     """The share of a second for which the core had no neighbour."""
-    nops_per_cycle: float | None
-    """The canary's baseline, or None if the core was never quiet."""
+    canary_rate: float | None
+    """The canary's instructions a cycle on a quiet core, or None if the core was never quiet."""
     warnings: tuple[str, ...]
 
 
@@ -50,7 +50,7 @@ def diagnose(session: Session) -> Diagnosis:
         core_ghz=round(runner.ticks_per_second() / ticks_per_cycle / 1e9, 2),
         cpus=tuple(session.cpus()),
         quiet_share=round(quiet_share, 3),
-        nops_per_cycle=round(1 / canary.baseline, 2) if canary.baseline else None,
+        canary_rate=round(1 / canary.baseline, 2) if canary.baseline else None,
         warnings=_warnings(host, quiet_share, canary.baseline is not None),
     )
 

@@ -52,7 +52,7 @@ def describe_host(target: str, runner: Runner, cpu: int) -> Host:
         core=core,
         clock="calibrated",
         name=metadata.get("hostname"),
-        microcode=fields.get("microcode"),
+        microcode=None if harness.emulated else fields.get("microcode"),
         kernel=platform.release(),
         hypervisor=harness.hypervisor or read_text("/sys/hypervisor/type"),
         smt=read_text(CPUS / "smt/control"),

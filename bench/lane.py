@@ -1,7 +1,6 @@
 """Generates, assembles and times forms on one CPU, one step at a time, so that no step disturbs another."""
 
 import math
-import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
@@ -29,7 +28,6 @@ from opbench.targets.model import Form
 from opbench.targets.target import unmet
 
 _ATTEMPTS = 3
-_PAUSE_SECONDS = 0.0005
 
 
 @dataclass(frozen=True)
@@ -120,10 +118,9 @@ class Lane:
             return measure_form(self.timer, made)
 
     def _confirm(self, batch: Sequence[Measured], canaries: list[float], insists: bool) -> None:
-        """Visits the claims in turn, so that other code and a pause come between two visits to one."""
+        """Visits the claims in turn, so that other code comes between two visits to one."""
         timer, is_quiet = self.timer.timer, True
         while waiting := [(at, x) for at, form in enumerate(batch) for x in form.claims if not x.verdict]:
-            time.sleep(_PAUSE_SECONDS)
             for at, claim in waiting:
                 timer.worst_canary = math.inf
                 if is_quiet:

@@ -26,7 +26,7 @@ _WHOLE = 0.1
 _UNCHAINED = -0.5
 """Cycles. A block that is this much faster than its helpers' chain does not wait for it."""
 _MAIN_MEMORY_CYCLES = 300
-_SUBTRACTION_ERROR = 0.002
+_SUBTRACTION_ERROR = 0.003
 """What the clock's calibration may be off by, which counts for all that is subtracted."""
 _MOST_SPACED = 16
 _SPACINGS = (0.58, 0.67, 0.5, 0.62, 0.54)
@@ -77,7 +77,7 @@ def measure_latency(
         def again(visit: Visit) -> Latency:
             if visit is Visit.GLANCE:
                 cycles = _timing(timer, timed.chain, timed.cycles, rough=True).cycles - timed.helper_cycles
-                return replace(figure, cycles=None if cycles < _UNCHAINED else max(cycles, 0))
+                return replace(figure, cycles=None if cycles < _UNCHAINED else round(max(cycles, 0), 2))
             if visit is Visit.REPEAT and kind is not LatencyKind.INDEPENDENT:
                 later = timed._replace(timing=_timing(timer, timed.chain, timed.cycles))
                 return _figure(timer, pair, later, kind)

@@ -2,9 +2,8 @@
 
 import math
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Mapping
-from itertools import pairwise
 from typing import NamedTuple
 
 from opbench.bench.arena import Kernel
@@ -81,7 +80,7 @@ class Sampler:
         """With `in_cycles`, kernels return a cycle counter's count, which needs no calibration."""
         self._chain, self._canary, self._in_cycles = chain, canary, in_cycles
         rough = _cost_per_pass(chain, 200) / CHAIN_LENGTH
-        self.timer_step = _timer_step(chain) / rough
+        self.timer_step = timer_step(chain) / rough
         """Cycles between two values of the timer."""
         self._least_cycles = max(_REFERENCE_CYCLES, _TIMER_STEPS * self.timer_step)
         self._chain_passes = math.ceil(self._least_cycles / CHAIN_LENGTH)
@@ -184,8 +183,13 @@ def _cost_per_pass(kernel: Kernel, passes: int) -> float:
     return max(_least(kernel, passes, 5), 1) / passes
 
 
-def _timer_step(kernel: Kernel) -> int:
-    """The least gap between two readings, leaving out the odd tick of a timer that rounds."""
-    readings = sorted({kernel(passes) for passes in range(1, 9) for _ in range(25)})
-    gaps = [later - earlier for earlier, later in pairwise(readings)]
-    return max(1, min(gaps, default=1))
+def timer_step(kernel: Kernel) -> int:
+    """The ticks between two values of the timer, which may count in ones and yet move in jumps."""
+    gaps = []
+    for passes in range(1, 10):
+        seen = Counter(kernel(passes) for _ in range(40))
+        usual = max(seen, key=seen.__getitem__)
+        # A jump of 31.25 ticks comes as 31 or 32, and a reading that is seen once was interrupted.
+        apart = [abs(ticks - usual) for ticks, count in seen.items() if count > 1 and abs(ticks - usual) > 1]
+        gaps.append(min(apart, default=1))
+    return sorted(gaps)[len(gaps) // 2]

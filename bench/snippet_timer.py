@@ -17,6 +17,7 @@ from opbench.targets.target import Target, unmet
 
 _WHOLE = 0.08
 """A helper that times within this of a whole number of cycles takes that number."""
+_PROBES = 5
 _ELIMINATED = 0.4
 """A chain of helpers that runs this fast is held up only by the issue width."""
 
@@ -82,12 +83,14 @@ class SnippetTimer:
             return known[0]
         crosses = link.destination.file != link.source.file
         try:
-            timing = self.time(probe(subject, link), stretch=2)
+            snippet = probe(subject, link)
+            # Every chain with this link will rest on the answer, so one visit is not enough.
+            timing = min((self.time(snippet, stretch=2) for _ in range(_PROBES)), key=_least_doubtful)
         except NoSnippetError:
             return Cost(crosses, False)
         doubt = timing.doubt(self.timer.precision.tolerance)
         whole = round(timing.cycles)
-        is_whole = abs(timing.cycles - whole) < _WHOLE
+        is_whole = _is_whole(timing)
         if crosses:
             # Only the round trip can be timed. Each way takes a cycle or more, so two cycles split evenly.
             cost = Cost(1, is_whole and whole == 1, None if timing.is_quiet else doubt)
@@ -98,3 +101,11 @@ class SnippetTimer:
         if not cost.doubt or self.harness.emulated:
             self._costs[link.forms] = cost, self.timer.canary.limit
         return cost
+
+
+def _is_whole(timing: Timing) -> bool:
+    return abs(timing.cycles - round(timing.cycles)) < _WHOLE + timing.cycles / 100
+
+
+def _least_doubtful(timing: Timing) -> tuple[bool, bool, float]:
+    return not timing.is_quiet, not _is_whole(timing), timing.cycles

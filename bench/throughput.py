@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from opbench.bench.confirmation import Again, Visit
 from opbench.bench.snippet_timer import SnippetTimer
-from opbench.bench.timer import NOISY, WARM_STRETCH, Timing
+from opbench.bench.timer import LONG_STRETCH, NOISY, WARM_STRETCH, Timing
 from opbench.results.records import Throughput
 from opbench.snippets.snippet import Snippet, Strategy
 from opbench.snippets.subject import Subject
@@ -19,8 +19,6 @@ _BUSY_CYCLES = 1.4
 _BREAKER_GAIN = 1.02
 """How much better a snippet with breakers must be to be preferred."""
 _LEAD = 1.01
-_LONG_STRETCH = 4 * WARM_STRETCH
-"""For the times when a throttle lasts longer than usual."""
 
 
 class Trial(NamedTuple):
@@ -43,11 +41,11 @@ def measure_throughput(
 
     def again(visit: Visit) -> Throughput:
         if visit is Visit.GLANCE:
-            return replace(figure, cycles=retime(best, rough=True).timing.cycles)
+            return replace(figure, cycles=round(retime(best, rough=True).timing.cycles, 3))
         if visit is Visit.REPEAT:
             return _figure(timer, subject, retime(best))
         return measure_throughput(
-            timer, subject, snippets, _LONG_STRETCH if visit is Visit.THOROUGH else stretch
+            timer, subject, snippets, LONG_STRETCH if visit is Visit.THOROUGH else stretch
         )[0]
 
     trials = sorted((Trial(x, timer.time(x, rough=True)) for x in snippets), key=Trial.handicapped)

@@ -16,6 +16,8 @@ BODY_INSTRUCTIONS = 300
 """About how long a loop body is: its counter costs little, and it fits the µop cache."""
 WARM_STRETCH = 4
 """Code that keeps wide units busy may be throttled for its first 15 µs, so its runs must outlast that."""
+LONG_STRETCH = 16
+"""For the times when such a throttle lasts longer."""
 NOISY = "the core was never quiet for long enough"
 DISAGREEING = "its samples disagree"
 EMULATED = "measured under an emulator"
@@ -26,6 +28,7 @@ _BURST_SECONDS = 0.3
 """The longest wait for one request: a neighbour that stays longer is not a burst."""
 _GLANCE_SECONDS = 0.03
 _GIVING_WAY_SECONDS = 0.15
+_HURRIED_SHARE = 0.25
 _STARTING_BUDGET = 1.5
 
 
@@ -52,6 +55,10 @@ class Timing:
         return None
 
 
+def unrepeatable(least: float, most: float) -> str:
+    return f"it read from {least:.2f} to {most:.2f} at different times"
+
+
 class DisturbedError(Exception):
     """The core did not fall quiet, and the timer was told to give way in that case."""
 
@@ -60,7 +67,7 @@ class Timer:
     def __init__(self, runner: Runner, canary: Canary, precision: Precision) -> None:
         self.runner, self.canary, self.precision = runner, canary, precision
         self._budget = _STARTING_BUDGET
-        self._gives_way = False
+        self._gives_way = self._is_hurried = False
         self.worst_canary = 0.0
         """The highest reading behind any time given since this was last set to 0."""
 
@@ -74,9 +81,11 @@ class Timer:
     @contextmanager
     def hurried(self) -> Iterator[None]:
         """Hardly waits for a quiet core."""
-        self._budget = 0.0
-        yield
-        self.renew_patience()
+        self._is_hurried = True
+        try:
+            yield
+        finally:
+            self._is_hurried = False
 
     @contextmanager
     def giving_way(self) -> Iterator[None]:
@@ -115,7 +124,8 @@ class Timer:
 
     def _sample(self, program: Program, count: int, cycles: int) -> tuple[list[Sample], bytes]:
         patience = max(0.0, min(self._budget, _BURST_SECONDS)) + self.precision.patience
-        patience = _GIVING_WAY_SECONDS if self._gives_way else patience
+        if self._gives_way or self._is_hurried:
+            patience = _GIVING_WAY_SECONDS if self._gives_way else _HURRIED_SHARE * self.precision.patience
         started = time.monotonic()
         samples, saved = self.runner.sample(
             program, Order(cycles, count, self.canary.limit, patience, self._gives_way)

@@ -77,8 +77,10 @@ def _value(target: Target, form: Form, operand: Operand, text: str) -> Value:
         raise InputError(f"{place} is memory; set one of its parts: {parts}")
     reserved = target.idioms.reserved_units if target.idioms and not operand.registers.is_fixed else 0
     allowed = tracker(operand.registers, reserved).sources
-    register = target.registers.get(text.lower().lstrip("%$"))
+    written = {target.register_name(form, operand.name, register): register for register in allowed}
+    name = text.lower().lstrip("%$")
+    register = written.get(name.partition(".")[0]) or target.registers.get(name)
     if register not in allowed:
         why = ", which the timing loop keeps for itself" if register in operand.registers.registers else ""
-        raise InputError(f"{place} takes {', '.join(map(str, allowed))}; not {text!r}{why}")
+        raise InputError(f"{place} takes {', '.join(written)}; not {text!r}{why}")
     return register

@@ -71,6 +71,10 @@ class Target(ABC):
     def spell(self, instruction: Instruction) -> str:
         """The instruction as one line of assembly."""
 
+    def register_name(self, form: Form, operand: str, register: Register) -> str:
+        """How the register is written in that place, without any arrangement."""
+        return register.name
+
     def dialect_of(self, form: Form) -> Dialect:
         """No one dialect has every form where an ISA has modes (Thumb) or rival extensions (Zfinx)."""
         return self.dialect

@@ -17,7 +17,9 @@ FILES = [
 
 def test_every_package_is_listed():
     found = {".".join(["opbench", *x.parent.relative_to(ROOT).parts]) for x in FILES if x.suffix == ".py"}
-    assert found == set(SETUPTOOLS["packages"])
+    # A target's own package is shipped as the data of `opbench.targets`, listed or not.
+    unlisted = found - set(SETUPTOOLS["packages"])
+    assert [name for name in unlisted if name.rpartition(".")[0] != "opbench.targets"] == []
 
 
 def test_every_other_file_is_package_data():

@@ -38,7 +38,7 @@ def execute(args: argparse.Namespace) -> int:
 
 def _facts(diagnosis: Diagnosis) -> dict[str, str | None]:
     host = diagnosis.host
-    width = f", at {diagnosis.nops_per_cycle} NOPs a cycle" if diagnosis.nops_per_cycle else ""
+    width = f", at {diagnosis.canary_rate} instructions a cycle" if diagnosis.canary_rate else ""
     return {
         "CPU": f"{host.cpu} ({host.core}, {host.target}), running at {diagnosis.core_ghz} GHz",
         "microcode": host.microcode,

@@ -10,7 +10,6 @@ from dataclasses import replace
 
 from opbench.bench import form_options, measure_options
 from opbench.bench.collector import measure_named
-from opbench.bench.ports.stored import with_stored_ports
 from opbench.bench.run_options import warn
 from opbench.results.records import Status
 
@@ -27,7 +26,6 @@ def execute(args: argparse.Namespace) -> int:
     settings = form_options.settings_of(args)
     options = replace(measure_options.timing_options(args), alignment=args.alignment, settings=settings)
     run, named = measure_named(options, args.what)
-    run = run if settings else with_stored_ports(run)  # Ports are found with the usual operands only.
     measure_options.print_run(run, args.json, args.show)
     if run.partial:
         return measure_options.INTERRUPTED

@@ -19,6 +19,8 @@ from opbench.targets.errors import InputError, OpbenchError
 from opbench.targets.target import Target
 
 _REVISITS = 2
+_MOST_CONFIRMED = 200
+"""More snippets than this get one visit each, unless the precision is high."""
 
 
 class Outcome(NamedTuple):
@@ -28,7 +30,7 @@ class Outcome(NamedTuple):
 
 class Batch:
     def __init__(self, target: Target, options: Options, timeout: float, allow_unsandboxed: bool) -> None:
-        self._target = target
+        self._target, self._is_precise = target, options.precision == "high"
         cpu = topology.default_cpu() if options.cpu is None else options.cpu
         with ExitStack() as stack:
             self.runner = stack.enter_context(closing(SandboxRunner(target, cpu, allow_unsandboxed)))
@@ -47,6 +49,7 @@ class Batch:
 
     def measure(self, sources: Sequence[Source | Unreadable]) -> Iterator[tuple[int, Outcome]]:
         """Each snippet's index and outcome as it is ready, and later a better one for some."""
+        self._meter.confirms = len(sources) <= _MOST_CONFIRMED or self._is_precise
         pending = list(range(len(sources)))
         for visit in range(1 + _REVISITS):
             self._timer.renew_patience()

@@ -11,6 +11,7 @@ from opbench.bench.timer import BODY_INSTRUCTIONS, WARM_STRETCH, Timer, Timing
 from opbench.bench.usercode import faults
 from opbench.bench.usercode.job import Stage, Trap, TrapError
 from opbench.bench.usercode.runner import OutOfTimeError, SandboxRunner
+from opbench.bench.usercode.visits import confirm
 from opbench.snippets.blocks import body
 from opbench.snippets.blocks.block import Block
 from opbench.snippets.blocks.seeds import Seeds, address_sources, seeds_to_try
@@ -63,6 +64,8 @@ class BlockMeter:
         assert target.idioms
         self._target, self._idioms = target, target.idioms
         self._runner, self._timer, self._timeout = runner, timer, timeout
+        self.confirms = True
+        """Whether to visit each block several times."""
 
     def measure(self, block: Block) -> Measurement:
         """Raises OpbenchError, with the reason, if it will not run."""
@@ -126,9 +129,12 @@ class BlockMeter:
         ran = follow_branches(self._target, block, partial(self._is_taken, seeds, reach, copies))
         rewind = body.rewinding(block, strides, copies)
         program = self._stage(ran, seeds, reach, copies, rewind)
-        timing = self._timer.time(program, copies * reach.restarts, stretch=_stretch(block))
+        time = partial(self._timer.time, program, copies * reach.restarts, False)
+        timing, tolerance = time(_stretch(block)), self._timer.precision.tolerance
+        doubt = timing.doubt(tolerance)
+        if self.confirms and not reach.doubt:
+            timing, doubt = confirm(timing, time, _stretch(block), tolerance)
         notes = [*ran.notes, *filter(None, [seeds.note])]
-        doubt = timing.doubt(self._timer.precision.tolerance)
         if rewind:
             names = ", ".join(register.name for register in strides)
             notes.append(f"{names} went back to the start every {copies} passes, to stay in the cache")

@@ -16,7 +16,8 @@ from opbench.results.text import ports_text
 from opbench.targets.errors import InputError
 
 _FIGURE = "figure from to variant kind cycles spread stable samples breaker note machine"
-_FORM = "status reason extension llvm_opcode example bytes uops ports ports_reason issue_slots traits"
+_FORM = "status reason extension llvm_opcode example bytes instructions uops"
+_FORM += " ports ports_reason issue_slots traits"
 _RUN = "run label target cpu core about format"
 COLUMNS = ("form", *_FIGURE.split(), *_FORM.split(), *_RUN.split())
 
@@ -56,6 +57,7 @@ def _rows(form: FormResult) -> Iterator[_Cells]:
         "example": form.example.text if form.example else None,
         # Without the prefix, a spreadsheet takes 0f58 for text but 4801 and 66e9 for numbers.
         "bytes": f"0x{form.example.bytes}" if form.example else None,
+        "instructions": form.instructions,
         "uops": form.uops,
         "ports": ports_text(form.ports),
         "ports_reason": form.ports_reason,
@@ -79,7 +81,9 @@ def _rows(form: FormResult) -> Iterator[_Cells]:
 
 def read(text: str, place: str) -> Run | None:
     """None if the text is not our CSV."""
-    rows = read_rows(text, place, ("form", "figure", "cycles", "target"), ("cycles", "spread", "uops"))
+    rows = read_rows(
+        text, place, ("form", "figure", "cycles", "target"), ("cycles", "spread", "instructions", "uops")
+    )
     if rows is None:
         return None
     if not rows:
@@ -140,6 +144,7 @@ def _form(row: Row) -> Json:
         },
         "status": status,
         "example": example if row["example"] else None,
+        "instructions": row.number("instructions"),
         "uops": row.number("uops"),
         "ports": _ports(row),
         "issue_slots": row.number("issue_slots"),

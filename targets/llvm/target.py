@@ -96,6 +96,15 @@ class LlvmTarget(Target):
                     text.append("imm" if value is None else str(value))
         return "".join(text)
 
+    def register_name(self, form: Form, operand: str, register: Register) -> str:
+        encoding: Encoding = form.encoding
+        variable = form.variable_names[form.positions[operand]]
+        for piece in encoding.pieces:
+            if piece.position is not None and form.variable_names[piece.position] == variable:
+                name = (piece.spellings or {}).get(register, register.name).lower().lstrip("%$")
+                return name if name.isidentifier() else register.name
+        return register.name
+
     def read(self, text: str) -> Instruction | None:
         return reader.read(self.forms_of(text.partition(" ")[0].lower()), text)
 

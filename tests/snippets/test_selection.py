@@ -64,7 +64,7 @@ def test_a_bad_value_is_told_what_the_operand_allows(name, setting, message):
 def test_tied_operands_take_one_value():
     target = registry.load("aarch64")
     (form,) = select(target, "FMLAv4f32")
-    assert values_for(target, form, [("dst", "q1"), ("Rd", "q1")]) == {"op1": target.registers["q1"]}
+    assert values_for(target, form, [("dst", "q1"), ("Rd", "V1.4s")]) == {"op1": target.registers["q1"]}
     with pytest.raises(InputError, match=r"op1\.in is tied to op1, so it cannot be both q1 and q2"):
         values_for(target, form, [("dst", "q1"), ("Rd", "q2")])
 

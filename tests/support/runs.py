@@ -59,7 +59,9 @@ def full_run(**changes):
             extension="base",
             llvm_opcode="IMUL64rr",
             example=Example("imul rax, rbx", "480fafc3"),
+            instructions=1.0,
             uops=1.0,
+            issue_slots=1,
             ports=(PortUse(1, ("b",)),),
         ),
         form(

@@ -1,0 +1,53 @@
+"""What becomes of a figure, by what its visits read."""
+
+from itertools import cycle
+
+import pytest
+
+from opbench.bench.confirmation import Claim
+from opbench.bench.timer import DISAGREEING
+from opbench.results.records import Throughput
+from support.runs import latency
+
+
+def settle(*readings):
+    """The verdict, and the number of visits. The readings come round again when they run out."""
+    figures = cycle(Throughput(cycles=x) if isinstance(x, float) else x for x in readings)
+    claim = Claim(lambda visit: next(figures), [next(figures)], 0.02)
+    while not claim.verdict:
+        claim.visit()
+    return claim.verdict, len(claim.visits)
+
+
+@pytest.mark.parametrize(
+    ("readings", "cycles", "visits"),
+    [
+        ((0.5,), 0.5, 2),
+        ((latency(3.01),), 3.01, 2),
+        ((latency(None),), None, 2),
+        ((1.5,), 1.5, 8),
+        ((latency(3.48),), 3.48, 8),
+        ((0.64, 0.5, 0.5), 0.5, 3),
+        ((1.0, 0.5, 0.5), 0.5, 3),  # Round, but by accident.
+        ((7.9, *[7.5] * 8), 7.5, 9),
+        ((Throughput(cycles=0.6, stable=False, note=DISAGREEING), 0.5, 0.5), 0.5, 3),
+    ],
+)
+def test_a_figure_that_repeats_is_stable(readings, cycles, visits):
+    verdict, count = settle(*readings)
+    assert (verdict.cycles, verdict.stable, count) == (cycles, True, visits)
+
+
+def test_two_odd_levels_are_unstable_and_both_are_named():
+    verdict, _ = settle(1.08, 1.18)
+    assert (verdict.stable, verdict.note) == (False, "it read from 1.08 to 1.18 at different times")
+
+
+def test_a_slow_level_is_not_stable_once_a_round_one_below_it_has_been_seen():
+    verdict, _ = settle(3.5, 3.0, *[3.5] * 20)
+    assert (verdict.cycles, verdict.stable, verdict.spread) == (3.5, False, 0.5)
+
+
+def test_a_doubt_that_no_visit_could_lift_stays():
+    drifted = Throughput(cycles=4.0, stable=False, note="a value became denormal")
+    assert settle(drifted, 4.0) == (drifted, 1)

@@ -64,7 +64,7 @@ class Claim:
         """Sets the verdict once there is one."""
         first, count = self.visits[0], len(self.visits)
         if count == 1 and first.stable and is_round(first):
-            self.visits.append(self.again(Visit.GLANCE))
+            self.visits.append(replace(self.again(Visit.GLANCE), samples=0))
             self.verdict = first if self._agree(first, self.visits[1], slack=2) else None
         else:
             self.visits.append(self.again(_LATER_VISITS[(count - 1) % len(_LATER_VISITS)]))
@@ -123,6 +123,6 @@ def _middle(ordered: list[Figure]) -> Figure:
 
 
 def _summary(ordered: list[Figure]) -> Figure:
-    middle = _middle(ordered)
+    middle = _middle([x for x in ordered if x.samples] or ordered)  # A glance has no snippet of its own.
     spread = max(middle.spread, *(abs(_cycles(x) - _cycles(middle)) for x in ordered))
     return replace(middle, spread=round(spread, 3), samples=sum(x.samples for x in ordered))

@@ -73,12 +73,16 @@ def measure_latency(
 ) -> PairResult:
     """`throughput` tells whether the chain can be the limit."""
 
-    def result(timed: Timed, kind: LatencyKind | None = None) -> PairResult:
+    def result(timed: Timed, kind: LatencyKind | None = None, witness: Timed | None = None) -> PairResult:
+        """A `witness` is a slowed chain, which is all that shows the figure to be no lower."""
+
         def again(visit: Visit) -> Latency:
             if visit is Visit.GLANCE:
-                cycles = _timing(timer, timed.chain, timed.cycles, rough=True).cycles - timed.helper_cycles
+                seen = witness or timed
+                cycles = _timing(timer, seen.chain, seen.cycles, rough=True).cycles - seen.helper_cycles
+                cycles = timed.cycles if witness and cycles > timed.cycles - _WHOLE else cycles
                 return replace(figure, cycles=None if cycles < _UNCHAINED else round(max(cycles, 0), 2))
-            if visit is Visit.REPEAT and kind is not LatencyKind.INDEPENDENT:
+            if visit is Visit.REPEAT and kind is not LatencyKind.INDEPENDENT and not witness:
                 later = timed._replace(timing=_timing(timer, timed.chain, timed.cycles))
                 return _figure(timer, pair, later, kind)
             return measure_latency(timer, pair, throughput, always_slowed).figure
@@ -101,7 +105,9 @@ def measure_latency(
     if slowed.cycles < _UNCHAINED:
         return result(slowed, LatencyKind.INDEPENDENT)
     is_confirmed = plain.cycles >= 0.85 and slowed.cycles > plain.cycles - 0.1 and slowed.timing.is_quiet
-    return result(_uncrowded(timer, pair, plain if is_confirmed else slowed))
+    if is_confirmed:
+        return result(_uncrowded(timer, pair, plain), witness=slowed)
+    return result(_uncrowded(timer, pair, slowed))
 
 
 def _time_best(timer: SnippetTimer, pair: Pair, chain: Chain, delays: int, expected: float) -> Timed:

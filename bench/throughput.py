@@ -41,7 +41,12 @@ def measure_throughput(
 
     def again(visit: Visit) -> Throughput:
         if visit is Visit.GLANCE:
-            return replace(figure, cycles=round(retime(best, rough=True).timing.cycles, 3))
+            cycles = retime(best, rough=True).timing.cycles
+            if best.snippet.strategy is not Strategy.BROKEN:
+                # A chain's time is round too, so breakers that lost by an accident get another try.
+                for rival in [trial for trial in trials if trial.snippet.strategy is Strategy.BROKEN][:1]:
+                    cycles = min(cycles, _BREAKER_GAIN * retime(rival, rough=True).timing.cycles)
+            return replace(figure, cycles=round(cycles, 3))
         if visit is Visit.REPEAT:
             return _figure(timer, subject, retime(best))
         return measure_throughput(

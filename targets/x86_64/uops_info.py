@@ -32,7 +32,7 @@ def match(title: str) -> Match | None:
     """None for an unknown instruction, and for a row about one special value, such as `ADD (R8l, 0)`."""
     # The registry says what to install where importing the target's module would fail.
     target = cast("X86Target", registry.load(TARGET))
-    found = _TITLE.fullmatch(title.strip().upper())
+    found = _TITLE.fullmatch(" ".join(title.upper().split()))
     if not found:
         return None
     head, *suffixes = _MNEMONICS.get(found[1], found[1]).split("_")

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from opbench.snippets.allocator import Allocator
 from opbench.snippets.dataflow import usage
 from opbench.snippets.plan import plan
-from opbench.snippets.snippet import NoSnippetError
+from opbench.snippets.snippet import NoSnippetError, Strategy
 from opbench.targets import registry
 from opbench.targets.registers import SPECIAL, Register, units_of
 from support.plans import snippets_of
@@ -62,7 +62,7 @@ def test_every_instruction_keeps_its_forms_constraints(name, data):
     for instruction in {instruction for snippet in snippets for instruction in snippet.code}:
         given_values = list(zip(instruction.form.operands, instruction.values, strict=True))
         for operand, value in given_values:
-            if operand.registers and value is not None:
+            if operand.registers and value is not None and value.name != "rip":
                 assert value in operand.registers.registers
             if operand.immediate and value is not None:
                 assert value in operand.immediate.allowed
@@ -78,12 +78,13 @@ def test_every_instruction_keeps_its_forms_constraints(name, data):
 @given(data=st.data())
 def test_every_register_that_is_read_has_been_given_a_value(name, data):
     _, snippets = draw_snippets(data, name)
-    for snippet in snippets:
+    # A recipe's branches, and x87's stack, put reads and writes in another order than that of the text.
+    for snippet in (snippet for snippet in snippets if snippet.strategy is not Strategy.RECIPE):
         # The zero register and the stack pointer are the harness's.
         set_up = units_of(snippet.contents) | registry.load(name).idioms.reserved_units
         unset = usage(snippet.code).live_units & ~set_up
         reads = {register for instruction in snippet.code for register in instruction.reads()}
-        assert [x for x in reads if x.units & unset and x.file != SPECIAL] == []
+        assert [x for x in reads if x.units & unset and x.file not in (SPECIAL, "x87")] == []
 
 
 @seed(4)

@@ -19,6 +19,8 @@ from support.x86 import X86, iced, pair_of, plan_of
 SHARES = 4
 # What every x86-64 CPU has.
 BASELINE = {"x87", "mmx", "sse", "sse2", "cmov"}
+# It keeps the low half of every vector register, so there is no other register to turn to.
+UNAVOIDABLE = {"vzeroupper"}
 
 
 @cache
@@ -57,7 +59,7 @@ class X86Flow(Flow):
 
     def write(self, instruction, results):
         pops = pops_of(instruction.form)
-        if pops >= 0 or instruction.form.operand("st0").reads:
+        if pops >= 0 or X86.registers["st0"] in instruction.reads():
             super().write(instruction, results)
         self.top += pops
         if pops < 0:
@@ -91,7 +93,7 @@ def faults_of(made, decoder):
             yield case.parallel
             continue
         chains = [shortest_chain(case.subject, decoder.snippet(x), X86Flow()) for x in case.parallel]
-        if all(chain is not None and chain < 6 for chain in chains):
+        if made.form.name not in UNAVOIDABLE and all(chain is not None and chain < 6 for chain in chains):
             yield f"every throughput snippet has a chain, of {chains} instances"
 
 

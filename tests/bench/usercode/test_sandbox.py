@@ -150,7 +150,10 @@ def spinning_sandbox(parent):
         with suppress(FileNotFoundError, ProcessLookupError):
             for pid in (pid for child in children(parent) for pid in children(child)):
                 folder = Path(f"/proc/{pid}")
-                if "memfd:snippet" in "".join(map(os.readlink, (folder / "fd").iterdir())):
+                # By the time that it has used a tenth of a second, it is past its set-up.
+                ticks = int((folder / "stat").read_text().rpartition(")")[2].split()[11])
+                is_spinning = ticks > os.sysconf("SC_CLK_TCK") / 10
+                if is_spinning and "memfd:snippet" in "".join(map(os.readlink, (folder / "fd").iterdir())):
                     return folder
         time.sleep(0.02)
     return pytest.fail("no sandbox appeared")

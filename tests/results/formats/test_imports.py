@@ -50,6 +50,7 @@ IMUL = benchmark(["IMUL64rr RAX RAX RBX"], "480FAFC3", 3.01)
         ("ADD_00 (R8h, R8l)", "add reg8h, reg8"),
         ("CMOVNBE (R64, R64)", "cmova reg64, reg64"),
         ("SHL (R64, CL)", "shl reg64, cl"),
+        ("SHL\N{NO-BREAK SPACE}(R64,\N{NO-BREAK SPACE}CL)", "shl reg64, cl"),
         ("CMPSB_REPE", "repe cmpsb"),
         ("VADDPS_EVEX (XMM, XMM, XMM)", "{evex} vaddps xmm, xmm, xmm"),
         ("VADDPS_Z (ZMM, K, ZMM, M32_1to16)", "vaddps zmm{k}{z}, zmm, mem32{1to16}"),

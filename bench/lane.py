@@ -28,6 +28,9 @@ from opbench.targets.model import Form
 from opbench.targets.target import unmet
 
 _ATTEMPTS = 3
+_MOST_DISTURBANCES = 20
+"""Giving up on a batch's claims wastes all that was done for it, so that is worth a long wait."""
+_KEPT_PLANS = 150
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,7 @@ class Lane:
             self._model = cpu_model(self.cpu)
             self._precision = precision
             self._timer: SnippetTimer | None = None
+            self._plans: dict[Form, Plan | FormResult] = {}
             self._attempts = Counter[Form]()
             self._resources = stack.pop_all()
 
@@ -94,11 +98,7 @@ class Lane:
             timer = self.timer.timer
             if not insists and not timer.await_quiet():
                 return
-            plans = [self._plan(form) for form in forms]
-            self._assembler.forget()
-            self._assembler.prepare(
-                x for made in plans if isinstance(made, Plan) for x in made.instructions()
-            )
+            plans = self._plans_of(forms)
             batch: list[Measured] = []
             canaries: list[float] = []
             with suppress(DisturbedError):
@@ -119,20 +119,34 @@ class Lane:
 
     def _confirm(self, batch: Sequence[Measured], canaries: list[float], insists: bool) -> None:
         """Visits the claims in turn, so that other code comes between two visits to one."""
-        timer, is_quiet = self.timer.timer, True
+        timer, disturbances = self.timer.timer, 0
         while waiting := [(at, x) for at, form in enumerate(batch) for x in form.claims if not x.verdict]:
             for at, claim in waiting:
-                timer.worst_canary = math.inf
-                if is_quiet:
-                    try:
+                timer.worst_canary = 0.0
+                try:
+                    if disturbances < _MOST_DISTURBANCES:
                         with timer.hurried() if insists else timer.giving_way():
-                            timer.worst_canary = 0.0
                             claim.visit()
-                    except (DisturbedError, FaultError):
-                        timer.worst_canary, is_quiet = math.inf, timer.await_quiet()
+                    else:
+                        timer.worst_canary = math.inf
+                except (DisturbedError, FaultError):
+                    disturbances += 1
+                    continue
                 if timer.worst_canary == math.inf:
                     claim.give_up()
                 canaries[at] = max(canaries[at], timer.worst_canary)
+
+    def _plans_of(self, forms: Sequence[Form]) -> list[Plan | FormResult]:
+        """Assembled, and kept for a while, since forms that are handed back soon come again."""
+        if len(self._plans) > _KEPT_PLANS:
+            self._plans.clear()
+            self._assembler.forget()
+        new = {form: self._plan(form) for form in forms if form not in self._plans}
+        self._assembler.prepare(
+            x for made in new.values() if isinstance(made, Plan) for x in made.instructions()
+        )
+        self._plans |= new
+        return [self._plans[form] for form in forms]
 
     def _plan(self, form: Form) -> Plan | FormResult:
         target = self.target

@@ -25,6 +25,7 @@ _LEAST_FORWARDING = 3.5
 _WHOLE = 0.1
 _UNCHAINED = -0.5
 """Cycles. A block that is this much faster than its helpers' chain does not wait for it."""
+_RHYTHM_CYCLES = 1.5
 _MAIN_MEMORY_CYCLES = 300
 _SUBTRACTION_ERROR = 0.003
 """What the clock's calibration may be off by, which counts for all that is subtracted."""
@@ -161,8 +162,17 @@ def _time_slowed(timer: SnippetTimer, pair: Pair, plain: Timed) -> Timed:
         raise NoSnippetError("too slow to be slowed")
     # A delay is two cycles or more. Together they must outlast the block even where they overlap.
     delays = math.ceil(0.8 * plain.timing.cycles + 0.6)
-    chain = serial_snippet(pair.subject, pair.source, pair.destination, delays)
-    return _time_best(timer, pair, chain, delays, plain.cycles)
+
+    def slowed(count: int) -> Timed:
+        chain = serial_snippet(pair.subject, pair.source, pair.destination, count)
+        return _time_best(timer, pair, chain, count, plain.cycles)
+
+    first = slowed(delays)
+    if min(first.cycles, plain.cycles) < _RHYTHM_CYCLES:
+        return first
+    # A form that starts only every few cycles can pull a chain into its rhythm. Not at two lengths, though.
+    second = slowed(delays + 1)
+    return second if second.cycles < first.cycles - 0.5 or not second.timing.is_quiet else first
 
 
 def _figure(timer: SnippetTimer, pair: Pair, timed: Timed, kind: LatencyKind | None = None) -> Latency:

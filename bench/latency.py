@@ -79,7 +79,12 @@ def measure_latency(
 
         def again(visit: Visit) -> Latency:
             if visit is Visit.GLANCE:
-                seen = witness or timed
+                # A neighbour hardly slows a chain, and could not lead to the same figure by another way.
+                with timer.timer.heedless():
+                    seen = witness or timed
+                    cycles = _timing(timer, seen.chain, seen.cycles, rough=True).cycles - seen.helper_cycles
+                if abs(cycles - timed.cycles) < _WHOLE or max(cycles, timed.cycles) < _UNCHAINED:
+                    return figure
                 cycles = _timing(timer, seen.chain, seen.cycles, rough=True).cycles - seen.helper_cycles
                 cycles = timed.cycles if witness and cycles > timed.cycles - _WHOLE else cycles
                 return replace(figure, cycles=None if cycles < _UNCHAINED else round(max(cycles, 0), 2))

@@ -12,7 +12,6 @@ from opbench.snippets.listing import listing
 from opbench.snippets.probes import probe
 from opbench.snippets.snippet import Link, NoSnippetError, Snippet
 from opbench.snippets.subject import Subject
-from opbench.targets.model import Form
 from opbench.targets.target import Target, unmet
 
 _WHOLE = 0.08
@@ -36,7 +35,7 @@ class SnippetTimer:
         self._retired = retired
         self.target, self.assembler, self.timer = target, assembler, timer
         self.harness = timer.runner.harness
-        self._costs: dict[tuple[Form, ...], tuple[Cost, float]] = {}
+        self._costs: dict[Link, tuple[Cost, float]] = {}
 
     def time(self, snippet: Snippet, expected: float = 0, rough: bool = False, stretch: int = 1) -> Timing:
         """Cycles for one instance. `expected` is a guess at that, which shortens a slow snippet's loop."""
@@ -68,17 +67,16 @@ class SnippetTimer:
 
     def cost(self, subject: Subject, links: Sequence[Link]) -> Cost:
         """What these links add to a chain."""
-        examples = {link.forms: link for link in links}
-        counts = Counter(link.forms for link in links)
-        costs = {forms: self._link_cost(subject, link) for forms, link in examples.items()}
+        counts = Counter(links)
+        costs = {link: self._link_cost(subject, link) for link in counts}
         return Cost(
-            sum(cost.cycles * counts[forms] for forms, cost in costs.items()),
+            sum(cost.cycles * counts[link] for link, cost in costs.items()),
             all(cost.is_exact for cost in costs.values()),
             next((cost.doubt for cost in costs.values() if cost.doubt), None),
         )
 
     def _link_cost(self, subject: Subject, link: Link) -> Cost:
-        known = self._costs.get(link.forms)
+        known = self._costs.get(link)
         if known and known[1] <= self.timer.canary.limit:
             return known[0]
         crosses = link.destination.file != link.source.file
@@ -99,7 +97,7 @@ class SnippetTimer:
         else:
             cost = Cost(whole if is_whole else int(timing.cycles), is_whole, doubt and f"a helper: {doubt}")
         if not cost.doubt or self.harness.emulated:
-            self._costs[link.forms] = cost, self.timer.canary.limit
+            self._costs[link] = cost, self.timer.canary.limit
         return cost
 
 

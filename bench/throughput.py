@@ -42,10 +42,9 @@ def measure_throughput(
     def again(visit: Visit) -> Throughput:
         if visit is Visit.GLANCE:
             cycles = retime(best, rough=True).timing.cycles
-            if best.snippet.strategy is not Strategy.BROKEN:
-                # A chain's time is round too, so breakers that lost by an accident get another try.
-                for rival in [trial for trial in trials if trial.snippet.strategy is Strategy.BROKEN][:1]:
-                    cycles = min(cycles, _BREAKER_GAIN * retime(rival, rough=True).timing.cycles)
+            # A chain's or a cache's limit is round too, so the likeliest loser gets another try.
+            for rival in _rivals(trials, best, snippets[0]):
+                cycles = min(cycles, _BREAKER_GAIN * retime(rival, rough=True).timing.cycles)
             return replace(figure, cycles=round(cycles, 3))
         if visit is Visit.REPEAT:
             return _figure(timer, subject, retime(best))
@@ -61,6 +60,15 @@ def measure_throughput(
     is_fair = len(trials) == 1 or all(trial.timing.is_quiet for trial in trials)
     figure = _figure(timer, subject, best, None if is_fair else NOISY)
     return figure, again
+
+
+def _rivals(trials: Sequence[Trial], best: Trial, usual: Snippet) -> list[Trial]:
+    """The next best snippet with breakers; and, if the winner has none, the usual one if it clearly lost."""
+    broken = [trial for trial in trials if trial.snippet.strategy is Strategy.BROKEN]
+    if best.snippet.strategy is Strategy.BROKEN:
+        return [trial for trial in broken[:2] if trial.snippet is not best.snippet]
+    lost = [x for x in trials if x.snippet is usual and x.timing.cycles > _BREAKER_GAIN * best.timing.cycles]
+    return broken[:1] + lost
 
 
 def _figure(timer: SnippetTimer, subject: Subject, best: Trial, doubt: str | None = None) -> Throughput:

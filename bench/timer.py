@@ -67,7 +67,7 @@ class Timer:
     def __init__(self, runner: Runner, canary: Canary, precision: Precision) -> None:
         self.runner, self.canary, self.precision = runner, canary, precision
         self._budget = _STARTING_BUDGET
-        self._gives_way = self._is_hurried = False
+        self._gives_way = self._is_hurried = self._is_heedless = False
         self.worst_canary = 0.0
         """The highest reading behind any time given since this was last set to 0."""
 
@@ -96,6 +96,15 @@ class Timer:
         finally:
             self._gives_way = False
 
+    @contextmanager
+    def heedless(self) -> Iterator[None]:
+        """Takes samples at once, neighbour or not. Such a time may confirm a figure, but not give one."""
+        self._is_heedless = True
+        try:
+            yield
+        finally:
+            self._is_heedless = False
+
     def time(self, program: Program, instances: int, rough: bool = False, stretch: int = 1) -> Timing:
         """The time of one of the `instances` in the program's loop body. Raises FaultError.
 
@@ -107,6 +116,10 @@ class Timer:
             return Timing(sample.cycles / instances, 0.0, 1, True, drift or EMULATED, saved)
         precision = self.precision
         count = 2 if rough else precision.samples
+        if self._is_heedless:
+            order = Order(precision.sample_cycles * stretch, count, float("inf"), 0)
+            taken, saved = self.runner.sample(program, order)
+            return Timing(min(sample.cycles for sample in taken) / instances, 0.0, count, False, None, saved)
         self._budget += precision.patience
         aim = precision.tolerance / 2 / min(stretch, 2)
         samples: list[Sample] = []

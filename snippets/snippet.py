@@ -56,7 +56,7 @@ class Link:
     destination: Register
     source: Register
     forms: tuple[Form, ...]
-    """Links made of the same forms cost the same."""
+    """Equal links cost the same."""
 
 
 @dataclass(frozen=True, slots=True)

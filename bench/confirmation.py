@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from opbench.bench.timer import DISAGREEING, NOISY, unrepeatable
 from opbench.results.records import Figure, FormResult, Latency, figure_name
 
-_AGREEING, _MOST_DISSENTING, _MOST_VISITS = 8, 1, 12
+_AGREEING, _COMMON, _MOST_DISSENTING, _MOST_VISITS = 8, 4, 1, 12
 _WHOLE_CYCLES, _WHOLE_SHARE = 0.04, 0.003
 _EVEN_RATE = 0.015
 _MOST_ROUND_THROUGHPUT = 4
@@ -86,6 +86,10 @@ class Claim:
                 return _summary(lowest)
         elif len(usual) >= _AGREEING and len(stable) - len(usual) <= _MOST_DISSENTING:
             return _summary(usual)
+        elif not isinstance(self.visits[0], Latency):
+            # A throughput is the best rate, so the lowest level holds if it is common.
+            if len(self.visits) == _MOST_VISITS and len(lowest) >= _COMMON:
+                return _summary(lowest)
         elif len(self.visits) - len(usual) > _MOST_VISITS - _AGREEING:
             return self._unstable()
         return self._unstable() if len(self.visits) == _MOST_VISITS else None

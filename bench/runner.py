@@ -147,9 +147,14 @@ class Runner:
         return float(self._ask_own("ticks_per_second"))
 
     def program(
-        self, body: bytes, used: Usage, contents: Mapping[Register, Content], memory: Content | None
+        self,
+        body: bytes,
+        used: Usage,
+        contents: Mapping[Register, Content],
+        memory: Content | None,
+        entry: int = 0,
     ) -> Program:
-        return Program(self.harness.frame(body, *used), self.harness.pack_state(contents), memory)
+        return Program(self.harness.frame(body, *used, entry), self.harness.pack_state(contents), memory)
 
     def sample(self, program: Program, order: Order) -> tuple[list[Sample], bytes]:
         """The samples, and the registers as the longest run left them."""

@@ -1,5 +1,6 @@
 """Times generated snippets, and the helpers inside them."""
 
+import random
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -17,6 +18,8 @@ from opbench.targets.target import Target, unmet
 _WHOLE = 0.08
 """A helper that times within this of a whole number of cycles takes that number."""
 _PROBES = 5
+_ENTRIES = 12
+"""Ways into the loop. Visits that all took the same one would repeat each other's accidents."""
 _ELIMINATED = 0.4
 """A chain of helpers that runs this fast is held up only by the issue width."""
 
@@ -33,6 +36,7 @@ class SnippetTimer:
         self, target: Target, assembler: Assembler, timer: Timer, retired: Sequence[Event] = ()
     ) -> None:
         self._retired = retired
+        self._entries = random.Random(0)
         self.target, self.assembler, self.timer = target, assembler, timer
         self.harness = timer.runner.harness
         self._costs: dict[Link, tuple[Cost, float]] = {}
@@ -45,7 +49,10 @@ class SnippetTimer:
         most = self.timer.precision.sample_cycles / max(expected * snippet.instances, 1)
         repeats = max(1, round(min(BODY_INSTRUCTIONS / len(snippet.code), most)))
         body = self.assembler.assemble(snippet.code) * repeats
-        program = self.timer.runner.program(body, usage(snippet.code), snippet.contents, snippet.memory)
+        entry = self._entries.randrange(_ENTRIES)
+        program = self.timer.runner.program(
+            body, usage(snippet.code), snippet.contents, snippet.memory, entry
+        )
         return self.timer.time(program, repeats * snippet.instances, rough, stretch)
 
     def retired(self, snippet: Snippet) -> list[float]:

@@ -47,12 +47,13 @@ class Harness(ABC):
     def __init__(self, probe: Probe) -> None: ...
 
     @abstractmethod
-    def frame(self, body: bytes, touched_units: int, live_units: int) -> bytes:
+    def frame(self, body: bytes, touched_units: int, live_units: int, entry: int = 0) -> bytes:
         """Position-independent code for `uint64_t f(uint64_t passes)`, to be placed on a page's start.
 
         It loads every register from `layout.STATE_IN`, runs `body` that many times, saves the
         registers at `layout.STATE_OUT`, and returns the timer ticks that passed. The loop neither
         changes nor cuts off a register in `live_units`, and counts in none of `touched_units`.
+        `entry` idle instructions may come before the loop, since the way in can set a core's rhythm.
         """
 
     @abstractmethod

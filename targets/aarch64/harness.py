@@ -110,7 +110,7 @@ class Aarch64Harness(Harness):
         self._prologue, self._epilogue = _prologue(self._state), _epilogue(self._state)
         self._padding = encode(self.nop)
 
-    def frame(self, body: bytes, touched_units: int, live_units: int) -> bytes:
+    def frame(self, body: bytes, touched_units: int, live_units: int, entry: int = 0) -> bytes:
         counter = next((x for x in reversed(GENERALS) if not x.units & touched_units), None)
         head = self._prologue + (_counting(counter)[0] if counter else b"")
         head += self._padding * (-len(head) % LINE_BYTES // INSTRUCTION_BYTES)

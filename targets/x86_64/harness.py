@@ -118,14 +118,15 @@ class X86Harness(Harness):
         self._state = state.StateLayout(cpuid)
         self.state_bytes = self._state.size
         self._prologue = _prologue(self._state.components)
+        self._idle_load = _bytes(_load(_RAX, STATE_IN + state.general_offset(_RAX)))
         self._epilogue = _epilogue(self._state.components)
 
-    def frame(self, body: bytes, touched_units: int, live_units: int) -> bytes:
+    def frame(self, body: bytes, touched_units: int, live_units: int, entry: int = 0) -> bytes:
         keeps_flags = bool(live_units & OTHER_FLAGS.units)
         choices = [_RCX, *_COUNTERS] if keeps_flags else _COUNTERS
         counter = next((register for register in choices if not register.units & touched_units), None)
         setup, top, bottom = _loop(counter, keeps_flags)
-        head = self._prologue + setup
+        head = self._prologue + self._idle_load * entry + setup
         head += b"\x90" * (-len(head) % LINE_BYTES)
         loop = top + body + bottom
         # `top` also gives rcx back after the last pass.

@@ -29,6 +29,7 @@ def settle(*readings):
         ((latency(3.48),), 3.48, 8),
         ((0.64, 0.5, 0.5), 0.5, 3),
         ((1.0, 0.5, 0.5), 0.5, 3),  # Round, but by accident.
+        ((7.5, 8.5), 7.5, 12),
         ((7.9, *[7.5] * 8), 7.5, 9),
         ((Throughput(cycles=0.6, stable=False, note=DISAGREEING), 0.5, 0.5), 0.5, 3),
     ],
@@ -39,8 +40,12 @@ def test_a_figure_that_repeats_is_stable(readings, cycles, visits):
 
 
 def test_two_odd_levels_are_unstable_and_both_are_named():
-    verdict, _ = settle(1.08, 1.18)
-    assert (verdict.stable, verdict.note) == (False, "it read from 1.08 to 1.18 at different times")
+    verdict, _ = settle(latency(6.3), latency(7.5))
+    assert (verdict.stable, verdict.note) == (False, "it read from 6.30 to 7.50 at different times")
+
+
+def test_a_best_rate_that_is_rare_is_unstable():
+    assert not settle(1.08, *[1.18] * 4)[0].stable
 
 
 def test_a_slow_level_is_not_stable_once_a_round_one_below_it_has_been_seen():

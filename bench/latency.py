@@ -141,6 +141,8 @@ def _uncrowded(timer: SnippetTimer, pair: Pair, timed: Timed) -> Timed:
     baseline = timer.timer.canary.baseline
     if timed.is_whole or timed.chain.is_bound or timed.cycles > _MOST_SPACED or not baseline:
         return timed
+    if not timed.timing.is_quiet:  # Its doubt must not be lost with it.
+        return timed
     if pair.source.primary.kind is Kind.MEMORY:  # Spaced out, a store may be renamed, and only NOPs be timed.
         return timed
     slots = (math.floor(timed.cycles) + timed.helper_cycles) / baseline

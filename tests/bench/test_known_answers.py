@@ -1,9 +1,12 @@
 """Cases that are easy to get wrong, on a simulated core whose true figures are known."""
 
+from dataclasses import replace
+
 import pytest
 
 from opbench.results.records import LatencyKind
-from support.simulated_core import simulate
+from opbench.snippets.snippet import Strategy
+from support.simulated_core import SimulatedCore, simulate
 from support.x86 import X86, plan_of
 
 
@@ -114,3 +117,17 @@ def test_alignment_adds_three_variants_and_never_a_split_lock():
     offsets = {case.subject.case.variant: case.subject.case.misalignment for case in load.cases}
     assert offsets == {None: 0, "unaligned": 1, "line-crossing": 60, "page-crossing": 4092}
     assert all("split lock" in case.parallel for case in locked.cases[1:])
+
+
+def test_a_slowed_chain_from_a_busy_core_gives_no_stable_figure(monkeypatch):
+    time = SimulatedCore.time
+
+    def disturbed(core, snippet, *arguments, **options):
+        timing = time(core, snippet, *arguments, **options)
+        is_slowed = snippet.strategy is Strategy.DELAYED
+        return replace(timing, cycles=timing.cycles + 0.5, is_quiet=False) if is_slowed else timing
+
+    monkeypatch.setattr(SimulatedCore, "time", disturbed)
+    name = "imul reg64, reg64"
+    _, figures, _ = simulate(name, latency={name: 2}, own_unit={name: 2})
+    assert not figures["latency op2 -> op1"].stable

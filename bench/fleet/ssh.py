@@ -45,7 +45,8 @@ class SshLauncher:
     async def start(self, stack: AsyncExitStack) -> Link:
         connection = await _log_in(self.host)
         stack.callback(connection.abort)
-        process = await connection.create_process(
+        # It carries bytes, but asyncssh's releases differ on whether its type says so.
+        process: Any = await connection.create_process(
             node_command(self.python), encoding=None, stderr=asyncssh.STDOUT, request_pty=False
         )
         stack.push_async_callback(_stop, process)

@@ -1,10 +1,11 @@
 """Assembles the snippets of every form, and follows the data through what iced-x86 decodes them as."""
 
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 from functools import cache
-
-import pytest
+from itertools import chain
+from multiprocessing import get_context
 
 from opbench.snippets.assembler import Assembler
 from opbench.snippets.plan import plan
@@ -16,7 +17,7 @@ from support.dataflow import Flow, chain_faults, shortest_chain
 from support.plans import pairs_of
 from support.x86 import X86, iced, pair_of, plan_of
 
-SHARES = 4
+SHARES = 8
 # What every x86-64 CPU has.
 BASELINE = {"x87", "mmx", "sse", "sse2", "cmov"}
 # It keeps the low half of every vector register, so there is no other register to turn to.
@@ -93,31 +94,40 @@ def faults_of(made, decoder):
             yield case.parallel
             continue
         chains = [shortest_chain(case.subject, decoder.snippet(x), X86Flow()) for x in case.parallel]
-        if made.form.name not in UNAVOIDABLE and all(chain is not None and chain < 6 for chain in chains):
+        if made.form.name not in UNAVOIDABLE and all(length is not None and length < 6 for length in chains):
             yield f"every throughput snippet has a chain, of {chains} instances"
 
 
-@pytest.mark.parametrize("share", range(SHARES))
-def test_every_form_has_its_chains_and_no_others(share):
-    plans, reasons = [], set()
+def check_share(share):
+    """The reasons for forms that have no snippets, the faults, and the helpers that a CPU might lack."""
+    plans, reasons = [], []
     for form in X86.forms[share::SHARES]:
         try:
             plans.append(plan(X86.idioms, form))
         except NoSnippetError as error:
-            reasons.add(str(error))
-    assert len(plans) > 0.97 * len(X86.forms) / SHARES
-    assert "" not in reasons
+            reasons.append(str(error))
     with closing(Assembler(X86)) as assembler:
         assembler.prepare(instruction for made in plans for instruction in made.instructions())
         decoder = Decoder(assembler)
         faults = {f"{made.form.name}: {fault}" for made in plans for fault in faults_of(made, decoder)}
-    assert sorted(faults) == []
-    assert [
+    lacking = [
         (made.form.name, helper.name)
         for made in plans
         for helper in {instruction.form for instruction in made.instructions()}
         if unmet(helper.features, implied_by(made.form))
-    ] == []
+    ]
+    return reasons, sorted(faults), lacking
+
+
+def test_every_form_has_its_chains_and_no_others():
+    with ProcessPoolExecutor(2, get_context("fork")) as pool:
+        reasons, faults, lacking = (
+            [*chain(*part)] for part in zip(*pool.map(check_share, range(SHARES)), strict=True)
+        )
+    assert len(reasons) < 0.03 * len(X86.forms)
+    assert "" not in reasons
+    assert faults == []
+    assert lacking == []
 
 
 def implied_by(form):

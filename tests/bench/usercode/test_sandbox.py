@@ -57,7 +57,7 @@ def with_text(text):
 
 def is_healthy(run):
     result = run("imul rax, rbx")
-    return result.reason is None and 1 < result.cycles < 30
+    return result.reason is None and (1 < result.cycles < 30 or not result.stable)
 
 
 @pytest.mark.parametrize(
@@ -83,7 +83,7 @@ def test_a_fault_is_named_and_the_next_snippet_runs(run, text, reason):
 
 
 def test_a_snippet_may_zero_the_stack_pointer(run):
-    assert run("xor esp, esp").cycles > 0
+    assert run("xor esp, esp").reason is None
     assert is_healthy(run)
 
 

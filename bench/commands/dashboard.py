@@ -5,7 +5,10 @@ not write are never replaced or deleted.
 """
 
 import argparse
+import gc
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from opbench.bench.commands.regressions import accepted_until, add_history_options
@@ -34,12 +37,13 @@ def execute(args: argparse.Namespace) -> int:
         raise InputError("-o needs the name of a folder")
     folder = Path(args.output)
     check_folder(folder)
-    with Store() as store:
+    with _no_collections(), Store() as store:
         site = Site(args.threshold, accepted_until(store, args.since))
         found = in_order(timelines(sources(store, args.runs)))
         for timeline in tqdm(found, desc="reading", unit="CPU", delay=2, disable=None):
             site.add(timeline)
-    write_site(folder, site.files())
+        files = site.files()
+    write_site(folder, files)
     runs, index = sum(len(timeline.runs) for timeline in found), folder / "index.html"
     if not runs:
         warn(f"there are no runs in {store.path} yet, so the site only says how to add one")
@@ -48,3 +52,13 @@ def execute(args: argparse.Namespace) -> int:
     else:
         print(printable(f"Wrote a site of {counted(runs, 'run')}: {index}"))
     return 0
+
+
+@contextmanager
+def _no_collections() -> Iterator[None]:
+    """Histories are millions of objects with no cycles, and looking for some takes half of the time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()

@@ -2,7 +2,7 @@
 "use strict";
 
 const COLUMNS_AT_FIRST = 6;
-const ROWS_AT_A_TIME = 40;
+const ROWS_AT_A_TIME = 20;
 
 start(async (site) => {
   const [allForms] = await Promise.all([load("forms"), loadScript("assets/table-rows.js")]);

@@ -11,6 +11,8 @@ from dataclasses import dataclass
 
 import dask
 from distributed import Client, Security
+from distributed.comm.addressing import parse_address
+from distributed.comm.registry import get_backend
 
 from opbench.bench.fleet.certificate import make_certificate
 from opbench.bench.fleet.launch import STOP_SECONDS, Launcher, launch
@@ -18,6 +20,7 @@ from opbench.bench.fleet.report import Report
 from opbench.bench.fleet.servers import CONFIG, QuietScheduler, mutual_tls
 from opbench.targets.errors import InputError, OpbenchError
 
+_LAST_TRY_SECONDS = 3
 _ADDRESS = re.compile(
     r"(?:(?P<scheme>tcp|tls|wss?)://)?(?P<place>(?:[\w.-]+|\[[\w:.%]+\]):(?P<port>\d{1,5}))/?"
 )
@@ -88,7 +91,8 @@ async def _client(address: str, security: Security, timeout: float) -> AsyncIter
             # Dask's own limit is for each step. Its error names the cause, so it gets to come first.
             await asyncio.wait_for(client, timeout + 1)
         except Exception as error:
-            raise OpbenchError(f"cannot reach the scheduler at {address}: {_cause(error, timeout)}") from None
+            cause = _system_cause(error) or await _refusal(address, security) or _cause(error, timeout)
+            raise OpbenchError(f"cannot reach the scheduler at {address}: {cause}") from None
         yield client
     finally:
         with suppress(Exception):
@@ -126,15 +130,30 @@ async def own_cluster(
                 await asyncio.wait_for(scheduler.close(), STOP_SECONDS)
 
 
+async def _refusal(address: str, security: Security) -> str | None:
+    """Tries once more. Dask keeps only its last try's error, and its deadline may cut that try short."""
+    scheme, place = parse_address(address)
+    try:
+        connecting = (
+            get_backend(scheme).get_connector().connect(place, **security.get_connection_args("client"))
+        )
+        (await asyncio.wait_for(connecting, _LAST_TRY_SECONDS)).abort()
+    except Exception as error:
+        return _system_cause(error)
+    return None
+
+
 def _cause(error: BaseException, timeout: float) -> str:
+    return _system_cause(error) or str(error) or f"no answer within {timeout:g} s"
+
+
+def _system_cause(error: BaseException) -> str | None:
     """Dask wraps the system's error, which says the most, in several of its own."""
-    if isinstance(error, OpbenchError):
-        return str(error)
-    inner: BaseException | None = error
+    inner: BaseException | None = None if isinstance(error, OpbenchError) else error
     while inner:
         if isinstance(inner, ssl.SSLError):
             return f"TLS failed: {getattr(inner, 'verify_message', None) or inner.reason or inner}"
         if isinstance(inner, OSError) and inner.errno:
             return os.strerror(inner.errno) if inner.errno > 0 else str(inner.strerror)
         inner = getattr(inner, "real_error", None) or inner.__cause__
-    return str(error) or f"no answer within {timeout:g} s"
+    return None

@@ -34,9 +34,9 @@ print(sorted({"dask", "distributed", "asyncssh", "opbench.bench.commands.fleet"}
     assert output.splitlines()[-1] == "['opbench.bench.commands.fleet']"
 
 
-def test_unreachable_scheduler_is_named(opbench):
+def test_unreachable_scheduler_is_named_even_if_the_deadline_cuts_every_try_short(opbench):
     with fleets.closed_port() as port:
-        done = opbench("fleet", "--scheduler", f"127.0.0.1:{port}", "--timeout", 0.5)
+        done = opbench("fleet", "--scheduler", f"127.0.0.1:{port}", "--timeout", 0.00001)
     assert done.returncode == 1
     assert (
         done.stderr == f"opbench: cannot reach the scheduler at tcp://127.0.0.1:{port}: Connection refused\n"

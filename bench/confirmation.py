@@ -4,13 +4,14 @@ A core can settle into another rhythm and keep it for milliseconds. Such a state
 figure, such as 3 cycles or three a cycle, so a round one need only be seen twice. Any other needs more.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import Enum, auto
-from typing import Any, NamedTuple
+from itertools import cycle
+from typing import Generic, TypeVar
 
 from opbench.bench.timer import DISAGREEING, NOISY, unrepeatable
-from opbench.results.records import Figure, FormResult, Latency, figure_name
+from opbench.results.records import Figure, Latency
 
 _AGREEING, _COMMON, _MOST_DISSENTING, _MOST_VISITS = 8, 4, 1, 12
 _WHOLE_CYCLES, _WHOLE_SHARE = 0.04, 0.003
@@ -32,7 +33,7 @@ class Visit(Enum):
 
 _LATER_VISITS = (Visit.THOROUGH, Visit.REPEAT, Visit.AFRESH, Visit.REPEAT, Visit.REPEAT)
 
-Again = Callable[[Visit], Figure]
+_Figure = TypeVar("_Figure", bound=Figure)
 
 
 def is_round(figure: Figure) -> bool:
@@ -46,40 +47,36 @@ def is_round(figure: Figure) -> bool:
     return round(cycles) <= _MOST_ROUND_THROUGHPUT and abs(rate / round(rate) - 1) <= _EVEN_RATE
 
 
+def confirm(first: _Figure, again: Callable[[Visit], _Figure], tolerance: float) -> _Figure:
+    """The figure that holds, or an unstable one that says why none does."""
+    if not first.stable and DISAGREEING not in (first.note or ""):
+        return first  # Its doubt would not go away.
+    claim, verdict = _Claim([first], tolerance), None
+    later = cycle(_LATER_VISITS)
+    if first.stable and is_round(first):
+        next(later)
+        claim.visits.append(replace(again(Visit.GLANCE), samples=0))
+        verdict = first if claim.agree(first, claim.visits[1], slack=2) else None
+    while NOISY not in (claim.visits[-1].note or ""):
+        if verdict:
+            return verdict
+        claim.visits.append(again(next(later)))
+        verdict = claim.judge()
+    return replace(first, stable=False, note=NOISY)
+
+
 @dataclass
-class Claim:
-    """A figure that is yet to be confirmed."""
-
-    again: Again
-    visits: list[Figure]
+class _Claim(Generic[_Figure]):
+    visits: list[_Figure]
     tolerance: float
-    verdict: Figure | None = None
 
-    def __post_init__(self) -> None:
-        first = self.visits[0]
-        if not first.stable and DISAGREEING not in (first.note or ""):
-            self.verdict = first  # Its doubt would not go away.
-
-    def visit(self) -> None:
-        """Sets the verdict once there is one."""
-        first, count = self.visits[0], len(self.visits)
-        if count == 1 and first.stable and is_round(first):
-            self.visits.append(replace(self.again(Visit.GLANCE), samples=0))
-            self.verdict = first if self._agree(first, self.visits[1], slack=2) else None
-        else:
-            self.visits.append(self.again(_LATER_VISITS[(count - 1) % len(_LATER_VISITS)]))
-            self.verdict = self._judge()
-
-    def give_up(self) -> None:
-        self.verdict = replace(self.visits[0], stable=False, note=NOISY)
-
-    def _agree(self, one: Figure, other: Figure, slack: float = 1) -> bool:
+    def agree(self, one: Figure, other: Figure, slack: float = 1) -> bool:
         return abs(_cycles(one) - _cycles(other)) <= slack * self.tolerance * max(_cycles(one), 1)
 
-    def _judge(self) -> Figure | None:
+    def judge(self) -> _Figure | None:
         stable = sorted((x for x in self.visits if x.stable), key=_cycles)
-        lowest = [x for x in stable if self._agree(stable[0], x)]
-        usual = [x for x in stable if self._agree(_middle(stable), x)]
+        lowest = [x for x in stable if self.agree(stable[0], x)]
+        usual = [x for x in stable if self.agree(_middle(stable), x)]
         if lowest and is_round(_middle(lowest)):
             # The form can run this fast, so no slower figure will do, however often it is seen.
             if len(lowest) >= (2 if len(stable) <= 4 else 3):
@@ -94,39 +91,23 @@ class Claim:
             return self._unstable()
         return self._unstable() if len(self.visits) == _MOST_VISITS else None
 
-    def _unstable(self) -> Figure:
+    def _unstable(self) -> _Figure:
         ordered = sorted(self.visits, key=_cycles)
         note = unrepeatable(_cycles(ordered[0]), _cycles(ordered[-1]))
-        if self._agree(ordered[0], ordered[-1]):
+        if self.agree(ordered[0], ordered[-1]):
             note = next((x.note for x in ordered if not x.stable), None) or note
         return replace(_summary(ordered), stable=False, note=note)
-
-
-class Measured(NamedTuple):
-    """A form's figures as they first read."""
-
-    result: FormResult
-    claims: tuple[Claim, ...] = ()
-
-    def confirmed(self) -> FormResult:
-        verdicts = {figure_name(claim.visits[0]): claim.verdict for claim in self.claims}
-
-        def final(figures: Iterable[Figure]) -> tuple[Any, ...]:
-            return tuple(verdicts.get(figure_name(figure)) or figure for figure in figures)
-
-        result = self.result
-        return replace(result, latency=final(result.latency), throughput=final(result.throughput))
 
 
 def _cycles(figure: Figure) -> float:
     return figure.cycles or 0.0
 
 
-def _middle(ordered: list[Figure]) -> Figure:
+def _middle(ordered: list[_Figure]) -> _Figure:
     return ordered[(len(ordered) - 1) // 2]
 
 
-def _summary(ordered: list[Figure]) -> Figure:
+def _summary(ordered: list[_Figure]) -> _Figure:
     middle = _middle([x for x in ordered if x.samples] or ordered)  # A glance has no snippet of its own.
     spread = max(middle.spread, *(abs(_cycles(x) - _cycles(middle)) for x in ordered))
     return replace(middle, spread=round(spread, 3), samples=sum(x.samples for x in ordered))

@@ -34,7 +34,7 @@ class Diagnosis:
 def diagnose(session: Session) -> Diagnosis:
     host, runner = session.host, session.lane.runner
     forms = len(swept_forms(session.target, session.features))
-    canary = session.lane.timer.timer.canary
+    canary = session.lane.canary
     readings = []
     deadline = time.monotonic() + _LISTENING_SECONDS
     while time.monotonic() < deadline:

@@ -1,16 +1,15 @@
 """Measures every figure of one form. A figure that cannot be had costs only itself."""
 
-from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 
 from opbench.bench import renamer
-from opbench.bench.confirmation import Again, Claim, Measured
-from opbench.bench.latency import measure_latency
+from opbench.bench.latency import PairMeter
 from opbench.bench.runner import FaultError
 from opbench.bench.snippet_timer import SnippetTimer
 from opbench.bench.throughput import measure_throughput
 from opbench.results.records import Example, FormResult, Gap, Latency, Status, Throughput
-from opbench.snippets.plan import CasePlan, Plan
+from opbench.snippets.plan import CasePlan, Pair, Plan
 from opbench.snippets.snippet import NoSnippetError
 from opbench.targets.figure_names import name_of
 from opbench.targets.model import Form
@@ -24,29 +23,18 @@ def unmeasured(target: Target, form: Form, status: Status, reason: str) -> FormR
     )
 
 
-def measure_form(timer: SnippetTimer, plan: Plan) -> Measured:
+def measure_form(timer: SnippetTimer, plan: Plan) -> FormResult:
     target, form = timer.target, plan.form
     try:
         example = Example(target.spell(plan.example), timer.assembler.assemble([plan.example]).hex())
     except NoSnippetError as error:
-        return Measured(unmeasured(target, form, Status.FAILED, str(error)))
-    throughputs: list[Throughput] = []
-    latencies: list[Latency] = []
-    gaps: list[Gap] = []
-    claims = []
-    for case in plan.cases:
-        for found in _measure_case(timer, case):
-            if isinstance(found, Gap):
-                gaps.append(found)
-                continue
-            figure, again = found
-            claims.append(Claim(again, [figure], timer.timer.precision.tolerance))
-            if isinstance(figure, Latency):
-                latencies.append(figure)
-            else:
-                throughputs.append(figure)
+        return unmeasured(target, form, Status.FAILED, str(error))
+    found = [x for case in timer.tasks.each(partial(_measure_case, timer), plan.cases) for x in case]
+    throughputs = [x for x in found if isinstance(x, Throughput)]
+    latencies = [x for x in found if isinstance(x, Latency)]
+    gaps = [x for x in found if isinstance(x, Gap)]
     if not throughputs:
-        return Measured(unmeasured(target, form, Status.FAILED, gaps[0].reason))
+        return unmeasured(target, form, Status.FAILED, gaps[0].reason)
 
     first = plan.cases[0].subject
     if first.special.no_latency:
@@ -60,7 +48,7 @@ def measure_form(timer: SnippetTimer, plan: Plan) -> Measured:
     parallel, retired = plan.cases[0].parallel, []
     if not isinstance(parallel, str) and throughputs[0].variant == first.case.variant:
         retired = timer.retired(parallel[0])
-    result = FormResult(
+    return FormResult(
         form=form.name,
         status=Status.MEASURED,
         instructions=retired[0] if retired else None,
@@ -73,24 +61,22 @@ def measure_form(timer: SnippetTimer, plan: Plan) -> Measured:
         gaps=tuple(gaps),
         traits=tuple(traits),
     )
-    return Measured(result, () if timer.harness.emulated else tuple(claims))
 
 
-def _measure_case(timer: SnippetTimer, case: CasePlan) -> Iterator[tuple[Latency | Throughput, Again] | Gap]:
-    variant = case.subject.case.variant
+def _measure_case(timer: SnippetTimer, case: CasePlan) -> list[Latency | Throughput | Gap]:
     try:
         if isinstance(case.parallel, str):
             raise NoSnippetError(case.parallel)
-        throughput, again = measure_throughput(timer, case.subject, case.parallel)
+        throughput = measure_throughput(timer, case.subject, case.parallel)
     except (FaultError, NoSnippetError) as error:
         needs_alignment = case.subject.case.misalignment and isinstance(error, FaultError)
-        yield Gap(name_of(None, variant), f"{error}{': it needs aligned data' * bool(needs_alignment)}")
-        return
-    yield throughput, again
-    for pair in case.pairs:
-        try:
-            figure, _, again = measure_latency(timer, pair, throughput.cycles or 0)
-        except (FaultError, NoSnippetError) as error:
-            yield Gap(name_of((pair.source.name, pair.destination.name), variant), str(error))
-        else:
-            yield figure, again
+        reason = f"{error}{': it needs aligned data' * bool(needs_alignment)}"
+        return [Gap(name_of(None, case.subject.case.variant), reason)]
+    return [throughput, *timer.tasks.each(partial(_measure_pair, timer, throughput.cycles or 0), case.pairs)]
+
+
+def _measure_pair(timer: SnippetTimer, throughput: float, pair: Pair) -> Latency | Gap:
+    try:
+        return PairMeter(timer, pair, throughput).confirmed()
+    except (FaultError, NoSnippetError) as error:
+        return Gap(name_of((pair.source.name, pair.destination.name), pair.subject.case.variant), str(error))

@@ -5,50 +5,67 @@ import select
 from collections.abc import Sequence
 from dataclasses import replace
 
-from opbench.bench.lane import Lane, Options, Outcome
+from opbench.bench.lane import Lane, Options, Progress, Turn
 from opbench.snippets.child import Child, ChildError, serve
 from opbench.targets.errors import OpbenchError
-from opbench.targets.model import Form
+
+
+class OneLane:
+    """A pool's ways, for a lane in this process."""
+
+    def __init__(self, lane: Lane) -> None:
+        self._lane = lane
+        self.cpus = [lane.cpu]
+
+    def close(self) -> None:
+        self._lane.abandon()
+
+    def send(self, index: int, turn: Turn) -> None:
+        self._turn = turn
+
+    def receive(self) -> tuple[int, Progress]:
+        return 0, self._lane.advance(self._turn)
 
 
 class LanePool:
     def __init__(self, options: Options, cpus: Sequence[int]) -> None:
-        self._options = {Child(__spec__.name, cpu=cpu): replace(options, cpu=cpu) for cpu in cpus}
-        self.idle = list(self._options)
-        self.busy: dict[Child, Sequence[Form]] = {}
+        self.cpus = list(cpus)
+        """Where each lane starts."""
+        self._options = options
+        self._children = [Child(__spec__.name, cpu=cpu) for cpu in cpus]
+        self._busy: list[Child] = []
 
     def close(self) -> None:
-        for child in self._options:
+        for child in self._children:
             child.close()
 
-    def send(self, batch: Sequence[Form], insists: bool) -> None:
-        """Gives a batch to the lane that has been idle longest."""
-        child = self.idle.pop(0)
-        self.busy[child] = batch
-        child.send(pickle.dumps((self._options[child], [form.name for form in batch], insists)))
+    def send(self, index: int, turn: Turn) -> None:
+        child = self._children[index]
+        self._busy.append(child)
+        child.send(pickle.dumps((replace(self._options, cpu=turn.cpu), turn)))
 
-    def receive(self) -> tuple[Sequence[Form], list[Outcome]]:
-        """The next batch to come back, and what `Lane.measure` made of it."""
-        child = select.select(list(self.busy), [], [])[0][0]
+    def receive(self) -> tuple[int, Progress]:
+        """The next lane to report, and what it did with its turn."""
+        child = select.select(self._busy, [], [])[0][0]
+        self._busy.remove(child)
+        index = self._children.index(child)
         try:
-            outcomes = pickle.loads(child.receive())
+            progress = pickle.loads(child.receive())
         except ChildError as error:
-            raise OpbenchError(f"the process on CPU {self._options[child].cpu} ended: {error}") from None
-        if isinstance(outcomes, OpbenchError):
-            raise outcomes
-        self.idle.append(child)
-        return self.busy.pop(child), outcomes
+            raise OpbenchError(f"the process for CPU {self.cpus[index]} ended: {error}") from None
+        if isinstance(progress, OpbenchError):
+            raise progress
+        return index, progress
 
 
 class _Server:
     _lane: Lane | None = None
 
     def answer(self, request: bytes) -> bytes:
-        options, names, insists = pickle.loads(request)
+        options, turn = pickle.loads(request)
         try:
             lane = self._lane = self._lane or Lane(options)
-            forms = [form for name in names if (form := lane.target.form(name))]
-            return pickle.dumps(list(lane.measure(forms, insists)))
+            return pickle.dumps(lane.advance(turn))
         except OpbenchError as error:
             return pickle.dumps(error)
 

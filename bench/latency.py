@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
-from opbench.bench.confirmation import Again, Visit
+from opbench.bench.confirmation import Visit, confirm
 from opbench.bench.snippet_timer import Cost, SnippetTimer
-from opbench.bench.timer import Timing
+from opbench.bench.timer import NOISY, Timing
 from opbench.results.records import Latency, LatencyKind
 from opbench.snippets.plan import Pair
 from opbench.snippets.serial import serial_snippet, spaced
@@ -63,57 +64,73 @@ class Timed(NamedTuple):
         return bool(self.chain.links) and not self.is_whole
 
 
-class PairResult(NamedTuple):
-    figure: Latency
+class _Choice(NamedTuple):
+    """The chain that gives a pair's figure."""
+
+    timed: Timed
     plain: Timed
-    again: Again
+    kind: LatencyKind | None = None
+    witness: Timed | None = None
+    """A slowed chain, which is all that shows the figure to be no lower."""
 
 
-def measure_latency(
-    timer: SnippetTimer, pair: Pair, throughput: float, always_slowed: bool = False
-) -> PairResult:
-    """`throughput` tells whether the chain can be the limit."""
+class PairMeter:
+    """Making one takes a first look at the pair. `throughput` tells whether a chain can be the limit."""
 
-    def result(timed: Timed, kind: LatencyKind | None = None, witness: Timed | None = None) -> PairResult:
-        """A `witness` is a slowed chain, which is all that shows the figure to be no lower."""
+    def __init__(
+        self, timer: SnippetTimer, pair: Pair, throughput: float, always_slowed: bool = False
+    ) -> None:
+        self._timer, self._pair = timer, pair
+        self._choose = partial(_choose, timer, pair, throughput, always_slowed)
+        self._choice = choice = self._choose()
+        self.plain = choice.plain
+        self.first = _figure(timer, pair, choice.timed, choice.kind)
 
-        def again(visit: Visit) -> Latency:
-            if visit is Visit.GLANCE:
-                # A neighbour hardly slows a chain, and could not lead to the same figure by another way.
-                with timer.timer.heedless():
-                    seen = witness or timed
-                    cycles = _timing(timer, seen.chain, seen.cycles, rough=True).cycles - seen.helper_cycles
-                if abs(cycles - timed.cycles) < _WHOLE or max(cycles, timed.cycles) < _UNCHAINED:
-                    return figure
-                cycles = _timing(timer, seen.chain, seen.cycles, rough=True).cycles - seen.helper_cycles
-                cycles = timed.cycles if witness and cycles > timed.cycles - _WHOLE else cycles
-                return replace(figure, cycles=None if cycles < _UNCHAINED else round(max(cycles, 0), 2))
-            if visit is Visit.REPEAT and kind is not LatencyKind.INDEPENDENT and not witness:
-                later = timed._replace(timing=_timing(timer, timed.chain, timed.cycles))
-                return _figure(timer, pair, later, kind)
-            return measure_latency(timer, pair, throughput, always_slowed).figure
+    def confirmed(self) -> Latency:
+        return confirm(self.first, self._again, self._timer.timer.precision.tolerance)
 
-        figure = _figure(timer, pair, timed, kind)
-        return PairResult(figure, plain, again)
+    def _again(self, visit: Visit) -> Latency:
+        if visit is Visit.GLANCE:
+            return self._glance()
+        timed, _, kind, witness = self._choice
+        if visit is Visit.REPEAT and kind is not LatencyKind.INDEPENDENT and not witness:
+            timed = timed._replace(timing=_timing(self._timer, timed.chain, timed.cycles))
+        else:
+            timed, _, kind, _ = self._choose()
+        return _figure(self._timer, self._pair, timed, kind)
 
+    def _glance(self) -> Latency:
+        timed, _, _, witness = self._choice
+        seen = witness or timed
+        timing = _timing(self._timer, seen.chain, seen.cycles, rough=True)
+        cycles = timing.cycles - seen.helper_cycles
+        if witness and cycles > timed.cycles - _WHOLE:
+            cycles = timed.cycles
+        return replace(
+            self.first,
+            cycles=None if cycles < _UNCHAINED else round(max(cycles, 0), 2),
+            note=self.first.note if timing.is_quiet else NOISY,
+        )
+
+
+def _choose(timer: SnippetTimer, pair: Pair, throughput: float, always_slowed: bool) -> _Choice:
     if isinstance(pair.chain, str):
         raise NoSnippetError(pair.chain)
     plain = _time_best(timer, pair, pair.chain, 0, throughput)
     snippet = plain.chain.snippet
     issue_cycles = throughput + _HELPER_CYCLES * (len(snippet.code) / snippet.instances - 1)
     if plain.cycles >= 0.85 and plain.timing.cycles > 1.1 * issue_cycles + 0.1 and not always_slowed:
-        return result(_uncrowded(timer, pair, plain))
+        return _Choice(_uncrowded(timer, pair, plain), plain)
     # A chain that does not exist, or costs nothing, would read the same. Only a slowed one can tell.
     try:
         slowed = _time_slowed(timer, pair, plain)
     except NoSnippetError:
-        return result(plain, LatencyKind.AT_MOST)
+        return _Choice(plain, plain, LatencyKind.AT_MOST)
     if slowed.cycles < _UNCHAINED:
-        return result(slowed, LatencyKind.INDEPENDENT)
-    is_confirmed = plain.cycles >= 0.85 and slowed.cycles > plain.cycles - 0.1 and slowed.timing.is_quiet
-    if is_confirmed:
-        return result(_uncrowded(timer, pair, plain), witness=slowed)
-    return result(_uncrowded(timer, pair, slowed))
+        return _Choice(slowed, plain, LatencyKind.INDEPENDENT)
+    if plain.cycles >= 0.85 and slowed.cycles > plain.cycles - 0.1 and slowed.timing.is_quiet:
+        return _Choice(_uncrowded(timer, pair, plain), plain, witness=slowed)
+    return _Choice(_uncrowded(timer, pair, slowed), plain)
 
 
 def _time_best(timer: SnippetTimer, pair: Pair, chain: Chain, delays: int, expected: float) -> Timed:

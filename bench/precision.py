@@ -17,8 +17,8 @@ class Precision(NamedTuple):
 
 
 PRECISIONS = {
-    "quick": Precision(10_000, 3, 0.03, 0.0005),
-    "normal": Precision(15_000, 5, 0.02, 0.002),
+    "quick": Precision(10_000, 2, 0.03, 0.0005),
+    "normal": Precision(15_000, 3, 0.02, 0.002),
     "high": Precision(60_000, 15, 0.01, 0.02),
 }
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from opbench.bench.latency import measure_latency
+from opbench.bench.latency import PairMeter
 from opbench.bench.snippet_timer import SnippetTimer
 from opbench.results.records import Latency, LatencyKind
 from opbench.snippets.plan import Pair, Plan
@@ -43,13 +43,18 @@ def _is_eliminated(plan: Plan, figure: Latency) -> bool:
 
 
 def _same_register(timer: SnippetTimer, pair: Pair, plain: Sequence[Latency], throughput: float) -> Finding:
-    figure, timed, _ = measure_latency(timer, pair, throughput)
+    meter = PairMeter(timer, pair, throughput)
+    figure, timed = meter.first, meter.plain
     usual = [
         x.cycles or 0
         for x in plain
         if x.source in pair.subject.shared and x.destination == figure.destination
     ]
-    if not usual or not figure.stable or abs((figure.cycles or 0) - max(usual)) < _DIFFERENT:
+
+    def stands_out(figure: Latency) -> bool:
+        return bool(usual) and figure.stable and abs((figure.cycles or 0) - max(usual)) >= _DIFFERENT
+
+    if not stands_out(figure) or not stands_out(figure := meter.confirmed()):
         return None, None
     if figure.kind is not LatencyKind.INDEPENDENT:
         return figure, None
@@ -60,7 +65,8 @@ def _same_register(timer: SnippetTimer, pair: Pair, plain: Sequence[Latency], th
 
 
 def _false_dependency(timer: SnippetTimer, pair: Pair) -> Finding:
-    figure = measure_latency(timer, pair, 0, always_slowed=True).figure
+    meter = PairMeter(timer, pair, 0, always_slowed=True)
+    figure = meter.confirmed() if meter.first.kind is LatencyKind.EXACT else meter.first
     if figure.kind is not LatencyKind.EXACT or not figure.stable:
         return None, None
     return replace(figure, variant=FALSE_DEPENDENCY), f"{FALSE_DEPENDENCY} on {figure.source}"

@@ -1,14 +1,17 @@
 """The parent's side of a worker: frames code in a timing loop, and has it sampled on one CPU."""
 
 import ctypes
+import io
 import json
 import os
 import pickle
-from collections.abc import Mapping
+import weakref
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from opbench.bench.backlog import Job, Shift
 from opbench.bench.counter import CounterError, Event
-from opbench.bench.sampling import CANARY_LENGTH, CHAIN_LENGTH, Order, Reading, Sample
+from opbench.bench.sampling import CANARY_LENGTH, CHAIN_LENGTH, Reading, Sample
 from opbench.snippets.child import Child, ChildError
 from opbench.snippets.dataflow import Usage, usage
 from opbench.targets.errors import InputError, OpbenchError
@@ -44,7 +47,13 @@ def check_cpu(cpu: int) -> int:
 class Runner:
     def __init__(self, target: Target, cpu: int, child: Child | None = None) -> None:
         self._target = target
-        self._child = child or Child("opbench.bench.worker", cpu=check_cpu(cpu))
+        self._slate = io.FileIO(os.memfd_create("last job"), "r+")
+        """Where the worker notes which job it runs. It outlives the worker."""
+        weakref.finalize(self, self._slate.close)
+        slate = self._slate.fileno()
+        self._child = child or Child(
+            "opbench.bench.worker", str(slate), cpu=check_cpu(cpu), descriptors=[slate]
+        )
         self._is_prepared = False
         self._can_count = False
         self.cycle_event: Event | None = None
@@ -138,10 +147,6 @@ class Runner:
         self._prepare()
         return [Reading(*reading) for reading in self._ask_own("listen", count)]
 
-    def await_quiet(self, canary_limit: float, seconds: float) -> bool:
-        self._prepare()
-        return self.harness.emulated or bool(self._ask_own("await_quiet", canary_limit, seconds))
-
     def ticks_per_second(self) -> float:
         self._prepare()
         return float(self._ask_own("ticks_per_second"))
@@ -156,14 +161,17 @@ class Runner:
     ) -> Program:
         return Program(self.harness.frame(body, *used, entry), self.harness.pack_state(contents), memory)
 
-    def sample(self, program: Program, order: Order) -> tuple[list[Sample], bytes]:
-        """The samples, and the registers as the longest run left them."""
+    def work(self, jobs: Sequence[Job], shift: Shift) -> tuple[list[tuple[int, list[Sample], bytes]], float]:
+        """Adds jobs to the worker's queue. Gives those that it finished, and the seconds that it waited."""
         self._prepare()
-        saved_bytes = self.harness.state_bytes
         try:
-            samples, saved = self._ask(
-                SNIPPET_SECONDS + order.patience, "sample", *program, order, saved_bytes
+            done, waited = self._ask(
+                SNIPPET_SECONDS + shift.seconds, "work", jobs, shift, self.harness.state_bytes
             )
         except ChildError as error:
             raise FaultError(str(error)) from None
-        return [Sample(*sample) for sample in samples], bytes.fromhex(saved)
+        return [(key, [Sample(*x) for x in rows], bytes.fromhex(saved)) for key, rows, saved in done], waited
+
+    def last_job(self) -> int:
+        """The key of the job that ran last, even if it killed the worker."""
+        return int.from_bytes(os.pread(self._slate.fileno(), 8, 0), "little")

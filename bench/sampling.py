@@ -20,9 +20,8 @@ _CLOCK_DRIFT = 0.015
 _STRAIGHT = 0.006
 _ESTIMATES = 64
 _CLEAN_IN_A_ROW = 3
-_SPIN_SECONDS = 0.004
-_NAP_SECONDS = 0.003
-_GLANCE_SECONDS = 0.0001
+_SPIN_SECONDS = 0.0005
+_SHORTEST_NAP, _LONGEST_NAP = 0.0002, 0.002
 
 
 class Reading(NamedTuple):
@@ -48,8 +47,6 @@ class Order(NamedTuple):
     canary_limit: float
     patience: float
     """Seconds to go on trying for clean samples."""
-    may_nap: bool = False
-    """Sleep through a long wait. Code in a sandbox cannot."""
 
 
 class _Overhead:
@@ -97,17 +94,19 @@ class Sampler:
         return Reading(ticks_per_cycle, canary / ticks_per_cycle / (self._canary_passes * CANARY_LENGTH))
 
     def await_quiet(self, canary_limit: float, deadline: float) -> Reading:
-        """The last of a few clean readings in a row, or whichever came at the deadline."""
-        nap_at, in_a_row = time.monotonic() + _SPIN_SECONDS, 0
+        """The last of a few clean readings in a row, or the first other one after the deadline."""
+        started, in_a_row = time.monotonic(), 0
         while True:
             reading, now = self.read(), time.monotonic()
             in_a_row = in_a_row + 1 if reading.canary <= canary_limit else 0
-            if in_a_row == _CLEAN_IN_A_ROW or now > deadline:
+            if in_a_row == _CLEAN_IN_A_ROW or (now > deadline and not in_a_row):
                 return reading
-            if now > nap_at and not in_a_row:
-                # The neighbour may be another of our lanes, waiting likewise. Unequal naps let one go first.
-                time.sleep(min(deadline - now, _NAP_SECONDS * (1 + now * 1e6 % 1)))
-                nap_at = time.monotonic() + _GLANCE_SECONDS
+            if now > started + _SPIN_SECONDS and not in_a_row:
+                # A host tends to wake a virtual CPU on an idle core. And the neighbour may be another of
+                # our lanes, waiting likewise: unequal naps let one go first.
+                nap = min(max((now - started) / 10, _SHORTEST_NAP), _LONGEST_NAP)
+                time.sleep(nap * (1 + now * 1e6 % 1))
+                self.read()  # Brings it back into the caches.
 
     def ticks_per_second(self) -> float:
         started = time.perf_counter()
@@ -122,8 +121,7 @@ class Sampler:
         deadline = time.monotonic() + order.patience
         self.read()  # Brings both back into the caches.
         before = self.read()
-        passes = self._passes(kernel, max(order.cycles, self._least_cycles) * before.ticks_per_cycle)
-        step = max(1, passes // 2)
+        passes = self.passes(kernel, order.cycles, before)
         samples: list[Sample] = []
         clean = 0
         while clean < order.wanted:
@@ -131,31 +129,48 @@ class Sampler:
             if is_late and len(samples) >= order.wanted:
                 break
             if before.canary > order.canary_limit and not is_late:
-                before = self.await_quiet(order.canary_limit, deadline) if order.may_nap else self.read()
+                before = self.read()  # Code in a sandbox cannot sleep.
                 continue
             kernel = move() if move and samples else kernel
-            kernel(1 + passes // 8)
-            runs = {count: kernel(count) for count in (passes, passes + step, passes + 2 * step)}
-            after = self.read()
-            slow, fast = sorted((before.ticks_per_cycle, after.ticks_per_cycle), reverse=True)
-            canary = max(before.canary, after.canary) if slow < fast * (1 + _CLOCK_DRIFT) else math.inf
-            samples.append(
-                Sample(ticks_per_pass(runs, self._chain_overhead.ticks) / ((slow + fast) / 2), canary)
-            )
-            clean += canary <= order.canary_limit
-            before = after
-        if clean and not self._in_cycles:
-            self._chain_overhead.refine()
-        kernel(passes + 2 * step)
+            sample, before = self.conclude(self.runs(kernel, passes), before)
+            samples.append(sample)
+            clean += sample.canary <= order.canary_limit
+        if clean:
+            self.refine()
+        kernel(_counts(passes)[-1])
         return samples
 
-    def _passes(self, kernel: Kernel, ticks: float) -> int:
+    def passes(self, kernel: Kernel, cycles: int, reading: Reading) -> int:
         """How many passes take about that long. Also warms up the caches and the predictors."""
+        ticks = max(cycles, self._least_cycles) * reading.ticks_per_cycle
         passes = 1
         kernel(passes)
         while (taken := min(kernel(passes), kernel(passes))) < ticks / 8:
             passes *= 4
         return max(1, round(passes * ticks / taken))
+
+    @staticmethod
+    def runs(kernel: Kernel, passes: int) -> dict[int, int]:
+        """The ticks of a sample's three runs, by their numbers of passes."""
+        kernel(1 + passes // 8)
+        return {count: kernel(count) for count in _counts(passes)}
+
+    def conclude(self, runs: Mapping[int, int], before: Reading) -> tuple[Sample, Reading]:
+        """Takes the reading that follows those runs."""
+        after = self.read()
+        slow, fast = sorted((before.ticks_per_cycle, after.ticks_per_cycle), reverse=True)
+        canary = max(before.canary, after.canary) if slow < fast * (1 + _CLOCK_DRIFT) else math.inf
+        return Sample(ticks_per_pass(runs, self._chain_overhead.ticks) / ((slow + fast) / 2), canary), after
+
+    def refine(self) -> None:
+        """Call it now and then, on a quiet core."""
+        if not self._in_cycles:
+            self._chain_overhead.refine()
+
+
+def _counts(passes: int) -> tuple[int, int, int]:
+    step = max(1, passes // 2)
+    return passes, passes + step, passes + 2 * step
 
 
 def ticks_per_pass(runs: Mapping[int, int], overhead: float) -> float:

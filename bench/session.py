@@ -1,5 +1,6 @@
 """Measures a list of forms on this host, and comes back to those that a neighbour disturbed."""
 
+import math
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
@@ -9,9 +10,10 @@ from functools import cached_property
 from typing import Self, TypeVar
 
 from opbench.bench.cores import MOST_CORES, separate_cores
+from opbench.bench.dispatcher import SHIFT_SECONDS
 from opbench.bench.host import describe_host
-from opbench.bench.lane import Lane, Options, Outcome
-from opbench.bench.lane_pool import LanePool
+from opbench.bench.lane import Lane, Options, Outcome, Turn
+from opbench.bench.lane_pool import LanePool, OneLane
 from opbench.bench.patience import Patience
 from opbench.bench.precision import precision_named
 from opbench.bench.topology import other_cores
@@ -22,6 +24,8 @@ _BATCH = 24
 _WORTH_SHARING = 200
 """Fewer forms than this are done before other lanes would have started."""
 _REVISITS = 2
+_STUCK_SECONDS = 0.8 * SHIFT_SECONDS
+"""A lane that waits this much of a turn tries a CPU that is free."""
 
 _Figure = TypeVar("_Figure", bound=Figure)
 
@@ -61,66 +65,66 @@ class Session:
         """The CPUs that can measure at the same time, as things stand."""
         if self.options.cpu is not None:
             return [self.lane.cpu]
-        return separate_cores(
-            self.target, self.lane.runner, self.lane.cpu, self.lane.timer.timer.canary.limit
-        )
+        return separate_cores(self.target, self.lane.runner, self.lane.cpu, self.lane.canary.limit)
 
     def measure(self, forms: Sequence[Form]) -> Iterator[FormResult]:
         """A result for each form as it is ready, and later a better one for some."""
         latest: dict[str, Outcome] = {}
-        limit = float("inf")
+        limit = math.inf
         patience = Patience(len(forms), precision_named(self.options.precision))
+        names = [form.name for form in forms]
         for _ in range(1 + _REVISITS):
-            for outcome in self._visit(deque(forms), patience):
-                limit = min(limit, outcome.canary_limit)
+            for outcome in self._visit(deque(names), patience):
+                limit = min(limit, outcome.canary_limit or math.inf)
                 name = outcome.result.form
                 latest[name] = _merge(latest.get(name), outcome, limit)
                 yield latest[name].result
-            forms = [form for form in forms if latest[form.name].worst_canary > limit]
-            if patience.is_spent:
+            names = [name for name in names if latest[name].was_disturbed or _was_lax(latest[name], limit)]
+            if patience.is_spent or not names:
                 break
 
-    def _visit(self, waiting: deque[Form], patience: Patience) -> Iterator[Outcome]:
+    def _visit(self, waiting: deque[str], patience: Patience) -> Iterator[Outcome]:
+        """A lane takes forms as it has room for them, so the quiet cores get the work.
+
+        That also settles it when a hypervisor has made two CPUs of one core: one lane works, and one sleeps.
+        """
         cpus = [self.lane.cpu]
         if self.options.cpu is None:
             cpus += other_cores(self.lane.cpu)[: MOST_CORES - 1]
+        lanes: OneLane | LanePool = OneLane(self.lane)
         if len(cpus) > 1 and len(waiting) >= _WORTH_SHARING:
-            with closing(LanePool(replace(self.options, clock=self.lane.clock.name), cpus)) as pool:
-                yield from _share_out(waiting, pool, patience)
-        while waiting:
-            batch, outcomes = _take(waiting), []
-            for outcome in self.lane.measure(batch, patience.is_spent):
-                outcomes.append(outcome)
-                yield outcome
-            patience.note(outcomes)
-            if len(outcomes) < len(batch):
-                waiting.extendleft(reversed(batch[len(outcomes) :]))
-                self.lane.move_to(cpus[(cpus.index(self.lane.cpu) + 1) % len(cpus)])
+            lanes = LanePool(replace(self.options, clock=self.lane.clock.name), cpus)
+        places = dict(enumerate(lanes.cpus))
+        spare = deque(cpu for cpu in cpus if cpu not in lanes.cpus)
+        with closing(lanes):
+            for index, cpu in places.items():
+                lanes.send(index, Turn(cpu, _take(waiting), patience.is_spent))
+            while places:
+                index, progress = lanes.receive()
+                patience.note(progress.toil.clean_jobs, progress.toil.waited_seconds / len(places))
+                if progress.is_idle and not waiting:
+                    spare.append(places.pop(index))
+                else:
+                    if progress.toil.waited_seconds > _STUCK_SECONDS:
+                        spare.append(places[index])
+                        places[index] = spare.popleft()
+                    batch = _take(waiting) if progress.has_room else []
+                    lanes.send(index, Turn(places[index], batch, patience.is_spent))
+                yield from progress.outcomes
 
 
-def _take(waiting: deque[Form]) -> list[Form]:
+def _take(waiting: deque[str]) -> list[str]:
     return [waiting.popleft() for _ in range(min(_BATCH, len(waiting)))]
 
 
-def _share_out(waiting: deque[Form], pool: LanePool, patience: Patience) -> Iterator[Outcome]:
-    """A lane whose core is not quiet sleeps and hands its forms back, so the quiet cores get the work.
-
-    That also settles it when a hypervisor has made two CPUs of one core: one lane works, and one sleeps.
-    """
-    while waiting or pool.busy:
-        while waiting and pool.idle:
-            pool.send(_take(waiting), patience.is_spent)
-        batch, outcomes = pool.receive()
-        patience.note(outcomes)
-        waiting.extendleft(reversed(batch[len(outcomes) :]))
-        if waiting:
-            pool.send(_take(waiting), patience.is_spent)
-        yield from outcomes
+def _was_lax(outcome: Outcome, limit: float) -> bool:
+    """Whether a better baseline has been found since."""
+    return outcome.canary_limit > limit * 1.01
 
 
 def _merge(earlier: Outcome | None, later: Outcome, limit: float) -> Outcome:
     """Keeps an earlier stable figure over a later unstable one, unless the baseline has moved since."""
-    if not earlier or earlier.canary_limit > limit * 1.01 or later.worst_canary <= limit:
+    if not earlier or _was_lax(earlier, limit) or not later.was_disturbed:
         return later
     result = replace(
         later.result,

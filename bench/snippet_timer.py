@@ -2,10 +2,12 @@
 
 import random
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from opbench.bench.counter import Event
+from opbench.bench.tasks import Promise, Tasks
 from opbench.bench.timer import BODY_INSTRUCTIONS, Timer, Timing
 from opbench.snippets.assembler import Assembler
 from opbench.snippets.dataflow import usage
@@ -31,15 +33,20 @@ class Cost(NamedTuple):
     doubt: str | None = None
 
 
+class _Probe(NamedTuple):
+    promise: Promise[Cost]
+    canary_limit: float
+
+
 class SnippetTimer:
     def __init__(
-        self, target: Target, assembler: Assembler, timer: Timer, retired: Sequence[Event] = ()
+        self, target: Target, assembler: Assembler, timer: Timer, tasks: Tasks, retired: Sequence[Event] = ()
     ) -> None:
         self._retired = retired
         self._entries = random.Random(0)
-        self.target, self.assembler, self.timer = target, assembler, timer
+        self.target, self.assembler, self.timer, self.tasks = target, assembler, timer, tasks
         self.harness = timer.runner.harness
-        self._costs: dict[Link, tuple[Cost, float]] = {}
+        self._probes: dict[Hashable, _Probe] = {}
 
     def time(self, snippet: Snippet, expected: float = 0, rough: bool = False, stretch: int = 1) -> Timing:
         """Cycles for one instance. `expected` is a guess at that, which shortens a slow snippet's loop."""
@@ -83,9 +90,20 @@ class SnippetTimer:
         )
 
     def _link_cost(self, subject: Subject, link: Link) -> Cost:
-        known = self._costs.get(link)
-        if known and known[1] <= self.timer.canary.limit:
-            return known[0]
+        # Which registers a helper joins makes no difference to its time.
+        kind = link.action, link.forms, link.source is link.destination
+        known = self._probes.get(kind)
+        if not known or (known.promise.is_kept and self._is_stale(known)):
+            promise = self.tasks.start(partial(self._probe, subject, link))
+            known = self._probes[kind] = _Probe(promise, self.timer.canary.limit)
+        return self.tasks.result(known.promise)
+
+    def _is_stale(self, known: _Probe) -> bool:
+        if known.promise.error or known.canary_limit > self.timer.canary.limit:
+            return True
+        return bool(known.promise.value.doubt) and not self.harness.emulated
+
+    def _probe(self, subject: Subject, link: Link) -> Cost:
         crosses = link.destination.file != link.source.file
         try:
             snippet = probe(subject, link)
@@ -98,14 +116,10 @@ class SnippetTimer:
         is_whole = _is_whole(timing)
         if crosses:
             # Only the round trip can be timed. Each way takes a cycle or more, so two cycles split evenly.
-            cost = Cost(1, is_whole and whole == 1, None if timing.is_quiet else doubt)
-        elif timing.cycles < _ELIMINATED:
-            cost = Cost(0, True, None if timing.is_quiet else doubt)
-        else:
-            cost = Cost(whole if is_whole else int(timing.cycles), is_whole, doubt and f"a helper: {doubt}")
-        if not cost.doubt or self.harness.emulated:
-            self._costs[link] = cost, self.timer.canary.limit
-        return cost
+            return Cost(1, is_whole and whole == 1, None if timing.is_quiet else doubt)
+        if timing.cycles < _ELIMINATED:
+            return Cost(0, True, None if timing.is_quiet else doubt)
+        return Cost(whole if is_whole else int(timing.cycles), is_whole, doubt and f"a helper: {doubt}")
 
 
 def _is_whole(timing: Timing) -> bool:

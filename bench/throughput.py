@@ -1,10 +1,11 @@
 """A case's throughput: the best of its parallel snippets."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
-from opbench.bench.confirmation import Again, Visit
+from opbench.bench.confirmation import Visit, confirm
 from opbench.bench.snippet_timer import SnippetTimer
 from opbench.bench.timer import LONG_STRETCH, NOISY, WARM_STRETCH, Timing
 from opbench.results.records import Throughput
@@ -30,9 +31,13 @@ class Trial(NamedTuple):
         return cycles * _BREAKER_GAIN if self.snippet.strategy is Strategy.BROKEN else cycles
 
 
-def measure_throughput(
-    timer: SnippetTimer, subject: Subject, snippets: Sequence[Snippet], stretch: int = WARM_STRETCH
-) -> tuple[Throughput, Again]:
+def measure_throughput(timer: SnippetTimer, subject: Subject, snippets: Sequence[Snippet]) -> Throughput:
+    return confirm(*_first_look(timer, subject, snippets, WARM_STRETCH), timer.timer.precision.tolerance)
+
+
+def _first_look(
+    timer: SnippetTimer, subject: Subject, snippets: Sequence[Snippet], stretch: int
+) -> tuple[Throughput, Callable[[Visit], Throughput]]:
     def retime(trial: Trial, rough: bool = False) -> Trial:
         cycles = trial.timing.cycles
         return trial._replace(
@@ -41,18 +46,21 @@ def measure_throughput(
 
     def again(visit: Visit) -> Throughput:
         if visit is Visit.GLANCE:
-            cycles = retime(best, rough=True).timing.cycles
             # A chain's or a cache's limit is round too, so the likeliest loser gets another try.
-            for rival in _rivals(trials, best, snippets[0]):
-                cycles = min(cycles, _BREAKER_GAIN * retime(rival, rough=True).timing.cycles)
-            return replace(figure, cycles=round(cycles, 3))
+            glanced = timer.tasks.each(
+                partial(retime, rough=True), [best, *_rivals(trials, best, snippets[0])]
+            )
+            own, *others = (trial.timing.cycles for trial in glanced)
+            note = figure.note if all(trial.timing.is_quiet for trial in glanced) else NOISY
+            return replace(
+                figure, cycles=round(min([own, *(_BREAKER_GAIN * x for x in others)]), 3), note=note
+            )
         if visit is Visit.REPEAT:
             return _figure(timer, subject, retime(best))
-        return measure_throughput(
-            timer, subject, snippets, LONG_STRETCH if visit is Visit.THOROUGH else stretch
-        )[0]
+        return _first_look(timer, subject, snippets, LONG_STRETCH if visit is Visit.THOROUGH else stretch)[0]
 
-    trials = sorted((Trial(x, timer.time(x, rough=True)) for x in snippets), key=Trial.handicapped)
+    rough_times = timer.tasks.each(partial(timer.time, rough=True), snippets)
+    trials = sorted(map(Trial, snippets, rough_times), key=Trial.handicapped)
     # The winner is timed afresh, since the least of several noisy times is too low. It may then lose.
     best = retime(trials[0])
     if trials[1:] and best.handicapped() > _LEAD * trials[1].handicapped():

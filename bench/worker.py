@@ -1,19 +1,25 @@
 """The process that runs measured code, so that a fault or a hang costs nothing but itself."""
 
 import json
+import mmap
+import os
 import pickle
 import resource
-import time
+import struct
+import sys
+from collections.abc import Sequence
 from contextlib import closing
 from functools import partial
 from typing import Any
 
 from opbench.bench import arena
+from opbench.bench.backlog import Backlog, Job, Shift
 from opbench.bench.counter import Counter, CounterError, Event
-from opbench.bench.sampling import CHAIN_LENGTH, Order, Sampler, count_per_pass
+from opbench.bench.sampling import CHAIN_LENGTH, Sampler, count_per_pass
 from opbench.snippets.child import serve
 
 MAX_CODE_BYTES = 1 << 22
+_KEY = struct.Struct("<Q")
 
 
 class Worker:
@@ -31,6 +37,7 @@ class Worker:
         self._sampler = Sampler(self._references[0], self._references[1])
         self._sync = sync
         self._clock: Counter | None = None
+        self._backlog: Backlog | None = None
         return self._sampler.timer_step
 
     def prepare_counting(self, code: bytes, call_number: int) -> None:
@@ -60,19 +67,19 @@ class Worker:
     def listen(self, count: int) -> list[tuple[float, float]]:
         return [self._sampler.read() for _ in range(count)]
 
-    def await_quiet(self, canary_limit: float, seconds: float) -> bool:
-        return self._sampler.await_quiet(canary_limit, time.monotonic() + seconds).canary <= canary_limit
-
     def ticks_per_second(self) -> float:
         return self._sampler.ticks_per_second()
 
-    def sample(self, code: bytes, state: bytes, memory: bytes | None, order: Order, saved_bytes: int) -> Any:
-        def place() -> arena.Kernel:
-            kernel = self._code.kernel(code)
-            return self._clock.counting(kernel) if self._clock else kernel
+    def work(self, jobs: Sequence[Job], shift: Shift, state_bytes: int) -> Any:
+        if self._backlog is None:
+            os.ftruncate(slate := int(sys.argv[2]), _KEY.size)
+            announce = partial(_KEY.pack_into, mmap.mmap(slate, _KEY.size), 0)
+            self._backlog = Backlog(self._place, announce, state_bytes)
+        return self._backlog.work(self._sampler, jobs, shift)
 
-        arena.write_inputs(state, memory)
-        return self._sampler.sample(place(), order, place), arena.read_saved_state(saved_bytes).hex()
+    def _place(self, code: bytes) -> arena.Kernel:
+        kernel = self._code.kernel(code)
+        return self._clock.counting(kernel) if self._clock else kernel
 
     def answer(self, request: bytes) -> bytes:
         method, *arguments = pickle.loads(request)

@@ -37,8 +37,10 @@ class Assembler:
     def close(self) -> None:
         self._child.close()
 
-    def forget(self) -> None:
-        self._assembled.clear()
+    def forget(self, keep: int = 0) -> None:
+        """All but the instructions that were assembled last."""
+        for instruction in list(self._assembled)[: max(0, len(self._assembled) - keep)]:
+            del self._assembled[instruction]
 
     def prepare(self, instructions: Iterable[Instruction]) -> None:
         """Assembles many instructions at once, which is much faster than one block at a time."""

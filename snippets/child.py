@@ -8,7 +8,7 @@ import struct
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
 MAX_MESSAGE_BYTES = 1 << 28
@@ -24,10 +24,15 @@ class Child:
     """Starts `module` at the first request, and again after it has died."""
 
     def __init__(
-        self, module: str, *arguments: str, cpu: int | None = None, sealed: Mapping[str, str] | None = None
+        self,
+        module: str,
+        *arguments: str,
+        cpu: int | None = None,
+        sealed: Mapping[str, str] | None = None,
+        descriptors: Sequence[int] = (),
     ) -> None:
         """A child that is `sealed` has that for its whole environment, and lacks our standard error."""
-        self._sealed = sealed
+        self._sealed, self._descriptors = sealed, descriptors
         self._command = [sys.executable, "-P", "-m", module, str(os.getpid()), *arguments]
         self._cpu = cpu
         self._process: subprocess.Popen[bytes] | None = None
@@ -43,6 +48,7 @@ class Child:
                 stderr=None if self._sealed is None else subprocess.DEVNULL,
                 env=self._sealed,
                 start_new_session=True,
+                pass_fds=self._descriptors,
             )
             if self._cpu is not None:
                 os.sched_setaffinity(self._process.pid, {self._cpu})

@@ -12,6 +12,7 @@ from opbench.bench.timer import NOISY, Timer
 from opbench.bench.usercode import summary
 from opbench.bench.usercode.meter import BlockMeter
 from opbench.bench.usercode.runner import GuardedCanary, SandboxRunner
+from opbench.bench.usercode.waiting import Waiter
 from opbench.results.snippet_records import SnippetResult
 from opbench.snippets.blocks.straighten import read_block
 from opbench.snippets.sources.source import Source, Unreadable
@@ -37,8 +38,10 @@ class Batch:
             stack.enter_context(topology.pinned(cpu))
             self.host = describe_host(target.name, self.runner, cpu)
             canary = GuardedCanary(self.runner, cpu_model(cpu))
-            self._timer = Timer(self.runner, canary, precision_named(options.precision))
-            self._meter = BlockMeter(target, self.runner, self._timer, timeout)
+            precision = precision_named(options.precision)
+            self._waiter = Waiter(self.runner, canary, precision)
+            timer = Timer(self.runner, canary, precision, self._waiter.sample)
+            self._meter = BlockMeter(target, self.runner, timer, timeout)
             self._resources = stack.pop_all()
 
     def __enter__(self) -> Self:
@@ -52,7 +55,7 @@ class Batch:
         self._meter.confirms = len(sources) <= _MOST_CONFIRMED or self._is_precise
         pending = list(range(len(sources)))
         for visit in range(1 + _REVISITS):
-            self._timer.renew_patience()
+            self._waiter.renew_patience()
             disturbed = []
             for index in pending:
                 outcome = self._outcome(sources[index])

@@ -4,8 +4,8 @@ from itertools import cycle
 
 import pytest
 
-from opbench.bench.confirmation import Claim
-from opbench.bench.timer import DISAGREEING
+from opbench.bench.confirmation import confirm
+from opbench.bench.timer import DISAGREEING, NOISY
 from opbench.results.records import Throughput
 from support.runs import latency
 
@@ -13,10 +13,9 @@ from support.runs import latency
 def settle(*readings):
     """The verdict, and the number of visits. The readings come round again when they run out."""
     figures = cycle(Throughput(cycles=x) if isinstance(x, float) else x for x in readings)
-    claim = Claim(lambda visit: next(figures), [next(figures)], 0.02)
-    while not claim.verdict:
-        claim.visit()
-    return claim.verdict, len(claim.visits)
+    visits = []
+    verdict = confirm(next(figures), lambda visit: visits.append(visit) or next(figures), 0.02)
+    return verdict, 1 + len(visits)
 
 
 @pytest.mark.parametrize(
@@ -56,3 +55,8 @@ def test_a_slow_level_is_not_stable_once_a_round_one_below_it_has_been_seen():
 def test_a_doubt_that_no_visit_could_lift_stays():
     drifted = Throughput(cycles=4.0, stable=False, note="a value became denormal")
     assert settle(drifted, 4.0) == (drifted, 1)
+
+
+def test_a_visit_beside_a_neighbour_confirms_nothing():
+    verdict, _ = settle(0.5, Throughput(cycles=0.5, stable=False, note=NOISY))
+    assert (verdict.stable, verdict.note) == (False, NOISY)

@@ -6,11 +6,11 @@ import pytest
 
 from opbench.bench import runner as runner_module
 from opbench.bench import topology
+from opbench.bench.backlog import Job, Shift
 from opbench.bench.clock import choose_clock
 from opbench.bench.counter import SOFTWARE, CounterError, Event, difference
-from opbench.bench.lane import Lane, Options
+from opbench.bench.lane import Lane, Options, Turn
 from opbench.bench.runner import FaultError, Runner
-from opbench.bench.sampling import Order
 from opbench.results.records import Status
 from opbench.snippets.dataflow import usage
 from opbench.targets import registry
@@ -39,7 +39,7 @@ def counting(runner):
 
 def time(runner, body):
     program = runner.program(body, usage([runner.harness.cycle]), {}, None)
-    samples, _ = runner.sample(program, Order(20_000, 31, float("inf"), 0))
+    ((_, samples, _),), _ = runner.work([Job(1, *program, 20_000, 31)], Shift(0, float("inf"), insists=True))
     return sorted(sample.cycles for sample in samples)[15]
 
 
@@ -65,12 +65,15 @@ def test_a_fault_is_named_and_the_worker_replaced(runner, monkeypatch, body, rea
 
 def test_a_form_that_faults_costs_only_itself(monkeypatch):
     with closing(Lane(Options(precision="quick"))) as lane:
-        doomed, healthy = lane.target.form(MULTIPLY), lane.target.form(ADD)
+        doomed = lane.target.form(MULTIPLY)
         assembler = lane.timer.assembler
         assemble = assembler.assemble
         monkeypatch.setattr(assembler, "assemble", lambda x: ILLEGAL if x[0].form is doomed else assemble(x))
-        results = [outcome.result for outcome in lane.measure([doomed, healthy], insists=True)]
-    assert [(x.status, x.reason) for x in results] == [(Status.FAILED, "SIGILL"), (Status.MEASURED, None)]
+        outcomes = lane.advance(Turn(lane.cpu, [ADD, MULTIPLY, ADD], insists=True)).outcomes
+        while len(outcomes) < 3:
+            outcomes += lane.advance(Turn(lane.cpu, [], insists=True)).outcomes
+    healthy, failed = (Status.MEASURED, None), (Status.FAILED, "SIGILL")
+    assert [(x.result.status, x.result.reason) for x in outcomes] == [healthy, failed, healthy]
 
 
 def test_a_counter_is_read_through_the_system_call(counting):

@@ -8,7 +8,7 @@ import pytest
 from opbench.bench.canary import Canary
 from opbench.bench.precision import PRECISIONS
 from opbench.bench.sampling import Reading, Sample
-from opbench.bench.timer import NOISY, DisturbedError, Timer
+from opbench.bench.timer import NOISY, Timer
 
 CLEAN, SHARED = 1 / 6, 1 / 3
 
@@ -21,8 +21,8 @@ class ScriptedRunner:
     def listen(self, count):
         return [Reading(1.0, self._canary)] * count
 
-    def sample(self, program, order):
-        return list(islice(self._samples, 2 * order.wanted)), b""
+    def sample(self, program, cycles, count):
+        return list(islice(self._samples, 2 * count)), b""
 
 
 @pytest.fixture(autouse=True)
@@ -33,7 +33,7 @@ def no_remembered_baseline(tmp_path, monkeypatch):
 
 def timer_of(*samples, **options):
     runner = ScriptedRunner([Sample(*sample) for sample in samples], **options)
-    return Timer(runner, Canary(runner, "a model"), PRECISIONS["normal"])
+    return Timer(runner, Canary(runner, "a model"), PRECISIONS["normal"], runner.sample)
 
 
 def figure(*samples, **options):
@@ -72,9 +72,3 @@ def test_one_low_sample_does_not_set_the_figure():
 
 def test_values_that_drifted_make_a_time_unstable():
     assert figure((4.5, CLEAN), drift="a denormal") == (4.5, "a denormal")
-
-
-def test_a_timer_that_gives_way_gives_no_time_from_a_busy_core():
-    timer = timer_of((2.0, SHARED))
-    with pytest.raises(DisturbedError), timer.giving_way():
-        timer.time(None, 1)

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 from opbench.bench.form_meter import measure_form
 from opbench.bench.precision import PRECISIONS
 from opbench.bench.snippet_timer import SnippetTimer
+from opbench.bench.tasks import Tasks
 from opbench.bench.timer import Timing
 from opbench.results.readings import figures_of
 from opbench.snippets.assembler import Assembler
@@ -35,7 +36,7 @@ class SimulatedCore(SnippetTimer):
         runner = SimpleNamespace(harness=harness, cycle_event=None)
         canary = SimpleNamespace(baseline=1 / WIDTH, limit=1.03 / WIDTH)
         timer = SimpleNamespace(runner=runner, canary=canary, precision=PRECISIONS["normal"])
-        super().__init__(X86, assembler, timer)
+        super().__init__(X86, assembler, timer, Tasks(make_progress=None))
         self.latency, self.own_unit = dict(latency), dict(own_unit)
         self.false_dependencies = false_dependencies
         self.forms_run = set()
@@ -95,5 +96,5 @@ def simulate(name, **truth):
     """The form's result, its figures by name, and the core."""
     with closing(Assembler(X86)) as assembler:
         core = SimulatedCore(assembler, **truth)
-        result = measure_form(core, plan_of(name)).result
+        result = measure_form(core, plan_of(name))
     return result, figures_of(result), core

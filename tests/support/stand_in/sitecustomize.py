@@ -31,9 +31,9 @@ def _disguise(name, microcode):
 
 def _hurry():
     """On a busy machine, each sweep would otherwise wait seconds for quiet."""
-    from opbench.bench import canary, patience, timer
+    from opbench.bench import canary, patience
 
-    canary._SEARCH_SECONDS = timer._STARTING_BUDGET = patience._LEAST_SECONDS = 0.02
+    canary._SEARCH_SECONDS = patience._LEAST_SECONDS = 0.02
 
 
 def _watch(folder, name):

@@ -13,7 +13,7 @@ from typing import Generic, TypeVar
 from opbench.bench.timer import DISAGREEING, NOISY, unrepeatable
 from opbench.results.records import Figure, Latency
 
-_AGREEING, _COMMON, _MOST_DISSENTING, _MOST_VISITS = 8, 4, 1, 12
+_AGREEING, _COMMON, _MOST_DISSENTING, _MOST_VISITS = 8, 3, 1, 12
 _WHOLE_CYCLES, _WHOLE_SHARE = 0.04, 0.003
 _EVEN_RATE = 0.015
 _MOST_ROUND_THROUGHPUT = 4
@@ -79,17 +79,24 @@ class _Claim(Generic[_Figure]):
         usual = [x for x in stable if self.agree(_middle(stable), x)]
         if lowest and is_round(_middle(lowest)):
             # The form can run this fast, so no slower figure will do, however often it is seen.
-            if len(lowest) >= (2 if len(stable) <= 4 else 3):
-                return _summary(lowest)
+            if len(lowest) > 1:
+                return self._settled(lowest)
         elif len(usual) >= _AGREEING and len(stable) - len(usual) <= _MOST_DISSENTING:
-            return _summary(usual)
+            return self._settled(usual)
         elif not isinstance(self.visits[0], Latency):
             # A throughput is the best rate, so the lowest level holds if it is common.
             if len(self.visits) == _MOST_VISITS and len(lowest) >= _COMMON:
-                return _summary(lowest)
+                return self._settled(lowest)
         elif len(self.visits) - len(usual) > _MOST_VISITS - _AGREEING:
             return self._unstable()
         return self._unstable() if len(self.visits) == _MOST_VISITS else None
+
+    def _settled(self, level: list[_Figure]) -> _Figure:
+        speeds = [figure := _summary(level)]
+        for visit in self.visits:
+            if visit.stable and not any(self.agree(speed, visit) for speed in speeds):
+                speeds.append(visit)
+        return replace(figure, also=tuple(sorted(map(_cycles, speeds[1:]))))
 
     def _unstable(self) -> _Figure:
         ordered = sorted(self.visits, key=_cycles)

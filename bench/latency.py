@@ -120,7 +120,7 @@ def _choose(timer: SnippetTimer, pair: Pair, throughput: float, always_slowed: b
     snippet = plain.chain.snippet
     issue_cycles = throughput + _HELPER_CYCLES * (len(snippet.code) / snippet.instances - 1)
     if plain.cycles >= 0.85 and plain.timing.cycles > 1.1 * issue_cycles + 0.1 and not always_slowed:
-        return _Choice(_uncrowded(timer, pair, plain), plain)
+        return _Choice(_uncrowded(timer, pair, plain, throughput), plain)
     # A chain that does not exist, or costs nothing, would read the same. Only a slowed one can tell.
     try:
         slowed = _time_slowed(timer, pair, plain)
@@ -129,8 +129,8 @@ def _choose(timer: SnippetTimer, pair: Pair, throughput: float, always_slowed: b
     if slowed.cycles < _UNCHAINED:
         return _Choice(slowed, plain, LatencyKind.INDEPENDENT)
     if plain.cycles >= 0.85 and slowed.cycles > plain.cycles - 0.1 and slowed.timing.is_quiet:
-        return _Choice(_uncrowded(timer, pair, plain), plain, witness=slowed)
-    return _Choice(_uncrowded(timer, pair, slowed), plain)
+        return _Choice(_uncrowded(timer, pair, plain, throughput), plain, witness=slowed)
+    return _Choice(_uncrowded(timer, pair, slowed, throughput), plain)
 
 
 def _time_best(timer: SnippetTimer, pair: Pair, chain: Chain, delays: int, expected: float) -> Timed:
@@ -153,19 +153,23 @@ def _time_best(timer: SnippetTimer, pair: Pair, chain: Chain, delays: int, expec
     return second if is_better or not second.timing.is_quiet else first
 
 
-def _uncrowded(timer: SnippetTimer, pair: Pair, timed: Timed) -> Timed:
+def _uncrowded(timer: SnippetTimer, pair: Pair, timed: Timed, throughput: float) -> Timed:
     """In a full scheduler, some instances start a cycle late. Spaced out, they show the whole number."""
     baseline = timer.timer.canary.baseline
-    if timed.is_whole or timed.chain.is_bound or timed.cycles > _MOST_SPACED or not baseline:
+    if timed.chain.is_bound or timed.cycles > _MOST_SPACED or not baseline:
+        return timed
+    # A form that holds its ports for several cycles can make every instance late.
+    if timed.is_whole and not (timed.chain.links and min(throughput, timed.cycles) >= _RHYTHM_CYCLES):
         return timed
     if not timed.timing.is_quiet:  # Its doubt must not be lost with it.
         return timed
     if pair.source.primary.kind is Kind.MEMORY:  # Spaced out, a store may be renamed, and only NOPs be timed.
         return timed
-    slots = (math.floor(timed.cycles) + timed.helper_cycles) / baseline
-    for count in dict.fromkeys(round(share * slots) for share in _SPACINGS):
+    below = round(timed.cycles) - 1 if timed.is_whole else math.floor(timed.cycles)
+    slots = (below + timed.helper_cycles) / baseline
+    for count in dict.fromkeys(round(share * slots) for share in _SPACINGS[: 1 if timed.is_whole else None]):
         other = _time(timer, pair.subject, spaced(timed.chain, timer.harness.nop, count), timed.cycles)
-        if not other.timing.is_quiet or abs(other.cycles - math.floor(timed.cycles)) < _WHOLE:
+        if not other.timing.is_quiet or abs(other.cycles - below) < _WHOLE:
             return other
     return timed
 

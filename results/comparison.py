@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from opbench.results.levels import levels
 from opbench.results.readings import Reading, Readings, readings_of
-from opbench.results.records import LatencyKind, Origin, Run, Status
+from opbench.results.records import LatencyKind, Origin, Run, Status, figure_name
 from opbench.results.run_json import host_to_json
 from opbench.results.unpaired import with_unpaired_of
 from opbench.targets.errors import InputError
@@ -22,6 +22,8 @@ FLOOR_CYCLES = 0.05
 _NO_LATENCY_CYCLES = 0.5
 # Keeps 1.05 against 1.00 on the right side of a limit of 0.05, which binary fractions would not.
 _ROUNDING = 1e-9
+
+_Speeds = Mapping[tuple[str, str], tuple[float, ...]]
 
 
 class Verdict(Enum):
@@ -99,8 +101,11 @@ def compare(before: Run, after: Run, threshold: float = DEFAULT_THRESHOLD) -> Co
     with_uops = Origin.MODEL in (before.origin, after.origin)
     verdicts = dict.fromkeys(Verdict, 0)
     differences = []
+    other_speeds = (_other_speeds(before), _other_speeds(after)) if same_method else ({}, {})
     for pair in _pairs(_readings(before, with_uops), _readings(after, with_uops)):
         verdict = judge(pair.figure, pair.before, pair.after, threshold, same_method)
+        if verdict in (Verdict.SLOWER, Verdict.FASTER) and _was_seen(pair, *other_speeds, threshold):
+            verdict = Verdict.UNSTABLE
         verdicts[verdict] += 1
         if verdict in (Verdict.SLOWER, Verdict.FASTER):
             differences.append(pair)
@@ -137,6 +142,23 @@ def judge(
     if higher.kind == LatencyKind.AT_MOST and not (same_method and lower.kind == LatencyKind.AT_MOST):
         return Verdict.UNDECIDED
     return Verdict.SLOWER if new > old else Verdict.FASTER
+
+
+def _other_speeds(run: Run) -> _Speeds:
+    figures = ((form.form, x) for form in run.forms for x in (*form.latency, *form.throughput))
+    return {(form, figure_name(figure)): figure.also for form, figure in figures if figure.also}
+
+
+def _was_seen(pair: Difference, before: _Speeds, after: _Speeds, threshold: float) -> bool:
+    """Whether either run met the other's value on its own host, which makes it no sign of a change."""
+    old, new = pair.cycles
+    # Half the gap keeps a large threshold from taking any speed for the other's.
+    slack = min(max(FLOOR_CYCLES, threshold * old), abs(new - old) / 2)
+    return any(
+        abs(speed - theirs) <= slack
+        for speeds, theirs in ((before, new), (after, old))
+        for speed in speeds.get((pair.form, pair.figure), ())
+    )
 
 
 def _readings(run: Run, with_uops: bool) -> Readings:

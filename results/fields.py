@@ -49,9 +49,15 @@ class Fields:
         value = self._values.get(key)
         if value is None:
             return None
-        if type(value) in (float, int) and abs(value) < 1e18 and math.isfinite(value):
+        if _is_number(value):
             return float(value)
         raise self._expected(key, "a number")
+
+    def numbers(self, key: str) -> tuple[float, ...]:
+        values = self._list(key)
+        if all(map(_is_number, values)):
+            return tuple(map(float, values))
+        raise self._expected(key, "a list of numbers")
 
     def count(self, key: str) -> int | None:
         value = self._values.get(key)
@@ -102,6 +108,10 @@ class Fields:
         if isinstance(values, list):
             return values
         raise self._expected(key, "a list")
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) in (float, int) and abs(value) < 1e18 and math.isfinite(value)
 
 
 def _is_text(value: object) -> bool:

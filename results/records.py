@@ -41,6 +41,8 @@ class Figure:
     stable: bool = True
     samples: int = 0
     """How many clean samples it rests on."""
+    also: tuple[float, ...] = ()
+    """Other speeds at which the same figure's code ran for a while, in cycles. Left out of JSON if empty."""
     note: str | None = None
     """Why it is unstable, or what else a reader must know."""
     snippet: str | None = None

@@ -15,7 +15,7 @@ from opbench.results.run_json import Json
 from opbench.results.text import ports_text
 from opbench.targets.errors import InputError
 
-_FIGURE = "figure from to variant kind cycles spread stable samples breaker note machine"
+_FIGURE = "figure from to variant kind cycles spread stable samples also breaker note machine"
 _FORM = "status reason extension llvm_opcode example bytes instructions uops"
 _FORM += " ports ports_reason issue_slots traits"
 _RUN = "run label target cpu core about format"
@@ -68,6 +68,7 @@ def _rows(form: FormResult) -> Iterator[_Cells]:
         row = common | {"figure": name}
         for column in ("variant", "cycles", "spread", "stable", "samples", "note", "machine"):
             row[column] = getattr(figure, column)
+        row["also"] = json.dumps(figure.also) if figure.also else None  # A spreadsheet leaves a list alone.
         if isinstance(figure, Latency):
             row |= {"from": figure.source, "to": figure.destination, "kind": figure.kind.value}
         elif isinstance(figure, Throughput):
@@ -164,6 +165,13 @@ def _ports(row: Row) -> list[Json] | None:
     return [{"count": int(use[1]), "ports": use[2].split("/") if use[2] else []} for use in uses if use]
 
 
+def _speeds(row: Row) -> list[float]:
+    try:
+        return [float(number) for number in row["also"].strip("[]").split(",") if number]
+    except ValueError:
+        raise row.error("also", "a list of numbers such as [6.5, 7.5]") from None
+
+
 def _add_figure(form: Json, row: Row) -> None:
     kind = row["kind"].lower()
     if kind == _GAP:
@@ -180,6 +188,7 @@ def _add_figure(form: Json, row: Row) -> None:
         "variant": name[3],
         "stable": row.flag("stable", default=True),
         **{column: row.number(column) for column in ("cycles", "spread", "samples")},
+        "also": _speeds(row),
         **{column: row[column] or None for column in ("note", "machine")},
     }
     if name[1]:

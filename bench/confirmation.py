@@ -71,7 +71,11 @@ class _Claim(Generic[_Figure]):
     tolerance: float
 
     def agree(self, one: Figure, other: Figure, slack: float = 1) -> bool:
-        return abs(_cycles(one) - _cycles(other)) <= slack * self.tolerance * max(_cycles(one), 1)
+        # Where slow helpers were subtracted, even a stable figure's spread exceeds the tolerance.
+        spread = min(one.spread, other.spread) if one.stable and other.stable else 0
+        return abs(_cycles(one) - _cycles(other)) <= slack * max(
+            self.tolerance * max(_cycles(one), 1), spread
+        )
 
     def judge(self) -> _Figure | None:
         stable = sorted((x for x in self.visits if x.stable), key=_cycles)

@@ -77,6 +77,7 @@ class Dispatcher:
             else:
                 self.disturbed.add(owner)
             self.tasks.keep(promise, (samples, saved))
+            self.tasks.tick()
         return Toil(clean_jobs, waited)
 
     def _work_alone(self) -> None:

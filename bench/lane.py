@@ -31,7 +31,7 @@ from opbench.targets.target import unmet
 
 _ENOUGH_JOBS = 80
 """In the worker's queue. They last for longer than a core usually stays quiet."""
-_KEPT_INSTRUCTIONS = 15_000
+_KEPT_INSTRUCTIONS = 10_000
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,8 @@ class Turn(NamedTuple):
     cpu: int
     forms: Sequence[str]
     """New ones, by name. They are assembled together, so pass a few dozen."""
+    has_more: bool
+    """More forms are to come, once it has room for them."""
     insists: bool
     """Go on without waiting for a quiet core."""
 
@@ -116,11 +118,14 @@ class Lane:
         with topology.pinned(self.cpu):
             dispatcher, toil = self.dispatcher, Toil()
             self._begin([form for name in turn.forms if (form := self.target.form(name))])
-            dispatcher.tasks.run()
-            until, had_room = time.monotonic() + SHIFT_SECONDS, not turn.forms and self._has_room
-            while dispatcher.backlog and time.monotonic() < until and (had_room or not self._has_room):
-                toil = toil.plus(dispatcher.work(turn.insists))
+            until = time.monotonic() + SHIFT_SECONDS
+            while True:
+                if not turn.has_more and self._has_room:
+                    dispatcher.tasks.hurry()  # There is no other work to fill a pause with.
                 dispatcher.tasks.run()
+                if not dispatcher.backlog or time.monotonic() > until or (turn.has_more and self._has_room):
+                    break
+                toil = toil.plus(dispatcher.work(turn.insists))
         outcomes = []
         while self._begun and self._begun[0].is_kept:
             outcomes.append(dispatcher.tasks.result(self._begun.popleft()))

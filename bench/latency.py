@@ -1,16 +1,17 @@
 """One operand pair's latency: its chain's time, less its helpers'."""
 
 import math
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from opbench.bench.confirmation import Visit, confirm
+from opbench.bench.confirmation import Visit
 from opbench.bench.snippet_timer import Cost, SnippetTimer
 from opbench.bench.timer import NOISY, Timing
 from opbench.results.records import Latency, LatencyKind
 from opbench.snippets.plan import Pair
-from opbench.snippets.serial import serial_snippet, spaced
+from opbench.snippets.serial import displaced_snippet, serial_snippet, spaced
 from opbench.snippets.snippet import Action, Chain, NoSnippetError
 from opbench.snippets.subject import Subject
 from opbench.targets.figure_names import name_of
@@ -87,7 +88,7 @@ class PairMeter:
         self.first = _figure(timer, pair, choice.timed, choice.kind)
 
     def confirmed(self) -> Latency:
-        return confirm(self.first, self._again, self._timer.timer.precision.tolerance)
+        return self._timer.confirm(self.first, self._again)
 
     def _again(self, visit: Visit) -> Latency:
         if visit is Visit.GLANCE:
@@ -117,10 +118,14 @@ def _choose(timer: SnippetTimer, pair: Pair, throughput: float, always_slowed: b
     if isinstance(pair.chain, str):
         raise NoSnippetError(pair.chain)
     plain = _time_best(timer, pair, pair.chain, 0, throughput)
+    if displaced := displaced_snippet(pair.subject, pair.source, pair.destination):
+        # Both are bounds. With few places, loads may be held back for stores that they do not depend on.
+        other = _time(timer, pair.subject, displaced, plain.cycles)
+        plain = other if other.cycles < plain.cycles - 1 or not other.timing.is_quiet else plain
     snippet = plain.chain.snippet
     issue_cycles = throughput + _HELPER_CYCLES * (len(snippet.code) / snippet.instances - 1)
     if plain.cycles >= 0.85 and plain.timing.cycles > 1.1 * issue_cycles + 0.1 and not always_slowed:
-        return _Choice(_uncrowded(timer, pair, plain, throughput), plain)
+        return _Choice(_unqueued(timer, pair, _uncrowded(timer, pair, plain, throughput)), plain)
     # A chain that does not exist, or costs nothing, would read the same. Only a slowed one can tell.
     try:
         slowed = _time_slowed(timer, pair, plain)
@@ -153,24 +158,38 @@ def _time_best(timer: SnippetTimer, pair: Pair, chain: Chain, delays: int, expec
     return second if is_better or not second.timing.is_quiet else first
 
 
+def _may_be_late(timed: Timed) -> bool:
+    """A disturbed time is kept as it is, so that its doubt is not lost."""
+    return timed.timing.is_quiet and not timed.chain.is_bound and timed.cycles <= _MOST_SPACED
+
+
 def _uncrowded(timer: SnippetTimer, pair: Pair, timed: Timed, throughput: float) -> Timed:
     """In a full scheduler, some instances start a cycle late. Spaced out, they show the whole number."""
     baseline = timer.timer.canary.baseline
-    if timed.chain.is_bound or timed.cycles > _MOST_SPACED or not baseline:
-        return timed
-    # A form that holds its ports for several cycles can make every instance late.
-    if timed.is_whole and not (timed.chain.links and min(throughput, timed.cycles) >= _RHYTHM_CYCLES):
-        return timed
-    if not timed.timing.is_quiet:  # Its doubt must not be lost with it.
+    if not _may_be_late(timed) or not baseline:
         return timed
     if pair.source.primary.kind is Kind.MEMORY:  # Spaced out, a store may be renamed, and only NOPs be timed.
         return timed
+    # Only a form that holds its ports for several cycles can make every instance late.
+    if timed.is_whole and min(throughput, timed.cycles) < _RHYTHM_CYCLES:
+        return timed
     below = round(timed.cycles) - 1 if timed.is_whole else math.floor(timed.cycles)
     slots = (below + timed.helper_cycles) / baseline
-    for count in dict.fromkeys(round(share * slots) for share in _SPACINGS[: 1 if timed.is_whole else None]):
+    for count in dict.fromkeys(round(share * slots) for share in _SPACINGS[: 2 if timed.is_whole else None]):
         other = _time(timer, pair.subject, spaced(timed.chain, timer.harness.nop, count), timed.cycles)
         if not other.timing.is_quiet or abs(other.cycles - below) < _WHOLE:
             return other
+    return timed
+
+
+def _unqueued(timer: SnippetTimer, pair: Pair, timed: Timed) -> Timed:
+    """A fraction that NOPs did not remove may go with slow helpers, which leave the form's ports idle."""
+    if timed.is_whole or not _may_be_late(timed):
+        return timed
+    with suppress(NoSnippetError):
+        slowed = _time_slowed(timer, pair, timed)
+        if not slowed.timing.is_quiet or abs(slowed.cycles - math.floor(timed.cycles)) < _WHOLE:
+            return slowed
     return timed
 
 
@@ -207,12 +226,13 @@ def _figure(timer: SnippetTimer, pair: Pair, timed: Timed, kind: LatencyKind | N
     subject, timing = pair.subject, timed.timing
     is_exact = timed.cost.is_exact and not timed.chain.is_bound and not timed.is_delayed_by_helpers
     kind = kind or (LatencyKind.EXACT if is_exact else LatencyKind.AT_MOST)
-    tolerance = timer.timer.precision.tolerance
+    tolerance, least_spread = timer.timer.precision.tolerance, _SUBTRACTION_ERROR * timed.helper_cycles
     if kind is LatencyKind.INDEPENDENT:
         # The time itself does not matter, so long as it is clearly short of the delays'.
         cycles, doubt = None, timing.doubt(1 / 3, -timed.cycles)
     else:
-        cycles, doubt = round(max(timed.cycles, 0), 2), timing.doubt(tolerance, timed.cycles)
+        cycles = round(max(timed.cycles, 0), 2)
+        doubt = timing.doubt(tolerance, max(timed.cycles, least_spread / tolerance))
     doubt = doubt or timed.cost.doubt
     if timed.chain.transfers and timed.cycles > _MAIN_MEMORY_CYCLES:
         doubt = "the chain runs through main memory, whose speed depends on the rest of the machine"
@@ -229,9 +249,7 @@ def _figure(timer: SnippetTimer, pair: Pair, timed: Timed, kind: LatencyKind | N
         variant=subject.case.variant,
         kind=kind,
         cycles=cycles,
-        spread=0.0
-        if cycles is None
-        else round(max(timing.spread, _SUBTRACTION_ERROR * timed.helper_cycles), 3),
+        spread=0.0 if cycles is None else round(max(timing.spread, least_spread), 3),
         stable=not doubt,
         samples=timing.samples,
         note="; ".join(filter(None, (doubt, subject.case.note))) or None,

@@ -98,7 +98,7 @@ class Session:
         spare = deque(cpu for cpu in cpus if cpu not in lanes.cpus)
         with closing(lanes):
             for index, cpu in places.items():
-                lanes.send(index, Turn(cpu, _take(waiting), patience.is_spent))
+                lanes.send(index, Turn(cpu, _take(waiting), bool(waiting), patience.is_spent))
             while places:
                 index, progress = lanes.receive()
                 patience.note(progress.toil.clean_jobs, progress.toil.waited_seconds / len(places))
@@ -109,7 +109,7 @@ class Session:
                         spare.append(places[index])
                         places[index] = spare.popleft()
                     batch = _take(waiting) if progress.has_room else []
-                    lanes.send(index, Turn(places[index], batch, patience.is_spent))
+                    lanes.send(index, Turn(places[index], batch, bool(waiting), patience.is_spent))
                 yield from progress.outcomes
 
 

@@ -2,13 +2,15 @@
 
 import random
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
+from opbench.bench.confirmation import Visit, confirm
 from opbench.bench.counter import Event
 from opbench.bench.tasks import Promise, Tasks
 from opbench.bench.timer import BODY_INSTRUCTIONS, Timer, Timing
+from opbench.results.records import Figure
 from opbench.snippets.assembler import Assembler
 from opbench.snippets.dataflow import usage
 from opbench.snippets.listing import listing
@@ -24,6 +26,10 @@ _ENTRIES = 12
 """Ways into the loop. Visits that all took the same one would repeat each other's accidents."""
 _ELIMINATED = 0.4
 """A chain of helpers that runs this fast is held up only by the issue width."""
+_TIMINGS_BETWEEN_VISITS = 400
+"""A core can stay in a slower state for a second, and the visits to a figure must outlast that."""
+
+_Figure = TypeVar("_Figure", bound=Figure)
 
 
 class Cost(NamedTuple):
@@ -61,6 +67,14 @@ class SnippetTimer:
             body, usage(snippet.code), snippet.contents, snippet.memory, entry
         )
         return self.timer.time(program, repeats * snippet.instances, rough, stretch)
+
+    def confirm(self, first: _Figure, again: Callable[[Visit], _Figure]) -> _Figure:
+        def later(visit: Visit) -> _Figure:
+            if visit is not Visit.GLANCE:
+                self.tasks.pause(_TIMINGS_BETWEEN_VISITS)
+            return again(visit)
+
+        return confirm(first, later, self.timer.precision.tolerance)
 
     def retired(self, snippet: Snippet) -> list[float]:
         """Instructions and then micro-operations for one instance, so far as there are counters for them."""

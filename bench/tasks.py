@@ -28,6 +28,8 @@ class Tasks:
         self._make_progress = make_progress
         self._new = deque[tuple[Callable[[], Any], Promise[Any], object]]()
         self._woken = deque[tuple[greenlet, object]]()
+        self._paused = deque[tuple[int, Promise[None]]]()
+        self._ticks = 0
         self._fibers: set[greenlet] = set()
         self._spare: list[greenlet] = []
         self.owner: object = None
@@ -37,7 +39,7 @@ class Tasks:
         """Ends every task."""
         while self._fibers:
             self._fibers.pop().throw()
-        for waiting in (self._new, self._woken, self._spare):
+        for waiting in (self._new, self._woken, self._paused, self._spare):
             waiting.clear()
 
     def start(self, work: Callable[[], _Value], owner: object = None) -> Promise[_Value]:
@@ -54,6 +56,20 @@ class Tasks:
         for promise in promises:
             self._wait(promise)
         return [self.result(promise) for promise in promises]
+
+    def pause(self, ticks: int) -> None:
+        """Waits for that many ticks, or until `hurry` is called. Pauses end in the order that they began."""
+        self._paused.append((self._ticks + ticks, promise := Promise[None]()))
+        self._wait(promise)
+
+    def tick(self) -> None:
+        self._ticks += 1
+        while self._paused and self._paused[0][0] <= self._ticks:
+            self.keep(self._paused.popleft()[1], None)
+
+    def hurry(self) -> None:
+        while self._paused:
+            self.keep(self._paused.popleft()[1], None)
 
     def keep(self, promise: Promise[_Value], outcome: _Value | Exception) -> None:
         if isinstance(outcome, Exception):
@@ -101,7 +117,7 @@ class Tasks:
             return
         self.run()
         while not promise.is_kept:
-            self._make_progress()
+            (self.hurry if self._paused else self._make_progress)()
             self.run()
 
 

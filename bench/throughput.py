@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from opbench.bench.confirmation import Visit, confirm
+from opbench.bench.confirmation import Visit
 from opbench.bench.snippet_timer import SnippetTimer
 from opbench.bench.timer import LONG_STRETCH, NOISY, WARM_STRETCH, Timing
 from opbench.results.records import Throughput
@@ -32,7 +32,7 @@ class Trial(NamedTuple):
 
 
 def measure_throughput(timer: SnippetTimer, subject: Subject, snippets: Sequence[Snippet]) -> Throughput:
-    return confirm(*_first_look(timer, subject, snippets, WARM_STRETCH), timer.timer.precision.tolerance)
+    return timer.confirm(*_first_look(timer, subject, snippets, WARM_STRETCH))
 
 
 def _first_look(

@@ -15,7 +15,11 @@ _BASES = 3
 
 
 class Linker:
-    def __init__(self, subject: Subject, source: Variable, destination: Variable, delays: int) -> None:
+    def __init__(
+        self, subject: Subject, source: Variable, destination: Variable, delays: int, displaced: bool = False
+    ) -> None:
+        """With `displaced`, even a chain through an index takes turns among displacements."""
+        self._displaced = displaced
         self._subject, self._source, self._destination, self._delays = subject, source, destination, delays
         self._helpers = subject.helpers
         self._draft = Draft(subject, wanted=source)
@@ -69,7 +73,7 @@ class Linker:
             stride = layout.PAGE_BYTES if self._subject.case.misalignment else max(8, memory.bits // 8)
             count = 1 if not is_update else 6 if self._subject.case.misalignment else _TURNS
             # An address of three parts may take a cycle more, so one with an index gets no displacement.
-            if self._source is self._subject.part(memory, Role.INDEX):
+            if self._source is self._subject.part(memory, Role.INDEX) and not self._displaced:
                 return self._draft.slots(memory, min(count, _BASES), stride, by_base=True)
             slots = self._draft.slots(memory, count, stride)
             # With a base of its own for each place, a chain through the base would be cut.

@@ -1,5 +1,6 @@
 """Latency snippets: copies of a form in which one input waits for one output, and nothing else waits."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 from opbench.snippets.draft import Draft, class_of
@@ -26,6 +27,15 @@ def serial_snippet(subject: Subject, source: Variable, destination: Variable, de
         except NoSnippetError:
             pass
     return Linker(subject, source, destination, delays).chain()
+
+
+def displaced_snippet(subject: Subject, source: Variable, destination: Variable) -> Chain | None:
+    """Another chain from an update's index to its memory, over more places than there are base registers."""
+    memory = destination.primary
+    if memory.kind is Kind.MEMORY and memory.reads and source is subject.part(memory, Role.INDEX):
+        with suppress(NoSnippetError):
+            return Linker(subject, source, destination, 0, displaced=True).chain()
+    return None
 
 
 def spaced(chain: Chain, nop: Instruction, count: int) -> Chain:

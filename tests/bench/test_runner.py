@@ -69,9 +69,9 @@ def test_a_form_that_faults_costs_only_itself(monkeypatch):
         assembler = lane.timer.assembler
         assemble = assembler.assemble
         monkeypatch.setattr(assembler, "assemble", lambda x: ILLEGAL if x[0].form is doomed else assemble(x))
-        outcomes = lane.advance(Turn(lane.cpu, [ADD, MULTIPLY, ADD], insists=True)).outcomes
+        outcomes = lane.advance(Turn(lane.cpu, [ADD, MULTIPLY, ADD], has_more=False, insists=True)).outcomes
         while len(outcomes) < 3:
-            outcomes += lane.advance(Turn(lane.cpu, [], insists=True)).outcomes
+            outcomes += lane.advance(Turn(lane.cpu, [], has_more=False, insists=True)).outcomes
     healthy, failed = (Status.MEASURED, None), (Status.FAILED, "SIGILL")
     assert [(x.result.status, x.result.reason) for x in outcomes] == [healthy, failed, healthy]
 

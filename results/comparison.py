@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from statistics import median
@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from opbench.results.levels import levels
 from opbench.results.readings import Reading, Readings, readings_of
-from opbench.results.records import LatencyKind, Origin, Run, Status, figure_name
+from opbench.results.records import FormResult, LatencyKind, Origin, Run, Status, figure_name
 from opbench.results.run_json import host_to_json
 from opbench.results.unpaired import with_unpaired_of
 from opbench.targets.errors import InputError
@@ -23,7 +23,14 @@ _NO_LATENCY_CYCLES = 0.5
 # Keeps 1.05 against 1.00 on the right side of a limit of 0.05, which binary fractions would not.
 _ROUNDING = 1e-9
 
-_Speeds = Mapping[tuple[str, str], tuple[float, ...]]
+
+class Side(NamedTuple):
+    """What a comparison needs of a run."""
+
+    origin: Origin
+    readings: Readings
+    other_speeds: Mapping[tuple[str, str], tuple[float, ...]]
+    """By form and figure."""
 
 
 class Verdict(Enum):
@@ -97,15 +104,11 @@ def compare(before: Run, after: Run, threshold: float = DEFAULT_THRESHOLD) -> Co
             f"cannot compare a run of {before.host.target!r} with one of {after.host.target!r}: "
             "they are different instruction sets, so they have no form in common"
         )
-    same_method = before.origin is after.origin is Origin.MEASURED
     with_uops = Origin.MODEL in (before.origin, after.origin)
     verdicts = dict.fromkeys(Verdict, 0)
     differences = []
-    other_speeds = (_other_speeds(before), _other_speeds(after)) if same_method else ({}, {})
-    for pair in _pairs(_readings(before, with_uops), _readings(after, with_uops)):
-        verdict = judge(pair.figure, pair.before, pair.after, threshold, same_method)
-        if verdict in (Verdict.SLOWER, Verdict.FASTER) and _was_seen(pair, *other_speeds, threshold):
-            verdict = Verdict.UNSTABLE
+    old, new = (side_of(run.origin, run.forms, with_uops) for run in (before, after))
+    for pair, verdict in judged(old, new, threshold):
         verdicts[verdict] += 1
         if verdict in (Verdict.SLOWER, Verdict.FASTER):
             differences.append(pair)
@@ -119,6 +122,33 @@ def compare(before: Run, after: Run, threshold: float = DEFAULT_THRESHOLD) -> Co
         missing=_measured_only_in(before, after),
         host_changes=host_changes(before, after),
     )
+
+
+def side_of(origin: Origin, forms: Collection[FormResult], with_uops: bool = False) -> Side:
+    readings, speeds = readings_of(forms), {}
+    for form in forms:
+        if with_uops and form.uops is not None:
+            readings[form.form]["uops"] = Reading(form.uops, 0.0, True, LatencyKind.EXACT.value)
+        speeds |= {(form.form, figure_name(x)): x.also for x in (*form.latency, *form.throughput) if x.also}
+    return Side(origin, readings, speeds)
+
+
+def judged(
+    before: Side, after: Side, threshold: float, only_apart: bool = False
+) -> Iterator[tuple[Difference, Verdict]]:
+    """Each figure that both have. `only_apart` saves the time for those that are too close to differ."""
+    same_method = before.origin is after.origin is Origin.MEASURED
+    for form, figures in before.readings.items():
+        others = after.readings.get(form, {})
+        theirs = with_unpaired_of(others, figures)
+        for name, old in with_unpaired_of(figures, others).items():
+            new = theirs.get(name)
+            if not new or (only_apart and abs((new.cycles or 0) - (old.cycles or 0)) <= FLOOR_CYCLES):
+                continue
+            pair, verdict = Difference(form, name, old, new), judge(name, old, new, threshold, same_method)
+            differs = verdict in (Verdict.SLOWER, Verdict.FASTER)
+            is_known = differs and same_method and _was_seen(pair, before, after, threshold)
+            yield pair, Verdict.UNSTABLE if is_known else verdict
 
 
 def judge(
@@ -144,36 +174,16 @@ def judge(
     return Verdict.SLOWER if new > old else Verdict.FASTER
 
 
-def _other_speeds(run: Run) -> _Speeds:
-    figures = ((form.form, x) for form in run.forms for x in (*form.latency, *form.throughput))
-    return {(form, figure_name(figure)): figure.also for form, figure in figures if figure.also}
-
-
-def _was_seen(pair: Difference, before: _Speeds, after: _Speeds, threshold: float) -> bool:
+def _was_seen(pair: Difference, before: Side, after: Side, threshold: float) -> bool:
     """Whether either run met the other's value on its own host, which makes it no sign of a change."""
     old, new = pair.cycles
     # Half the gap keeps a large threshold from taking any speed for the other's.
     slack = min(max(FLOOR_CYCLES, threshold * old), abs(new - old) / 2)
     return any(
         abs(speed - theirs) <= slack
-        for speeds, theirs in ((before, new), (after, old))
-        for speed in speeds.get((pair.form, pair.figure), ())
+        for side, theirs in ((before, new), (after, old))
+        for speed in side.other_speeds.get((pair.form, pair.figure), ())
     )
-
-
-def _readings(run: Run, with_uops: bool) -> Readings:
-    readings = readings_of(run.forms)
-    for form in run.forms:
-        if with_uops and form.uops is not None:
-            readings[form.form]["uops"] = Reading(form.uops, 0.0, True, LatencyKind.EXACT.value)
-    return readings
-
-
-def _pairs(before: Readings, after: Readings) -> Iterator[Difference]:
-    for form, figures in before.items():
-        if others := after.get(form):
-            old, new = with_unpaired_of(figures, others), with_unpaired_of(others, figures)
-            yield from (Difference(form, name, old[name], new[name]) for name in old if name in new)
 
 
 def _group(differences: list[Difference]) -> tuple[Group, ...]:

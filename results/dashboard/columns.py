@@ -7,9 +7,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from opbench.results.comparison import HostChange
+from opbench.results.comparison import HostChange, Side, side_of
 from opbench.results.history import History, Timeline, began, identity
-from opbench.results.readings import Readings, readings_of
 from opbench.results.records import FormResult, Origin, Run, Status
 from opbench.results.regressions import Findings
 from opbench.results.run_json import Json
@@ -22,7 +21,7 @@ class Column:
     index: int
     timeline: Timeline
     forms: dict[str, FormResult]
-    readings: Readings
+    side: Side
 
     @property
     def run(self) -> Run:
@@ -48,7 +47,7 @@ def load_column(index: int, history: History) -> Column:
         for form in history.timeline.runs[at].load().forms
         if history.newest_run.get(form.form) == at
     }
-    return Column(index, history.timeline, forms, readings_of(forms.values()))
+    return Column(index, history.timeline, forms, side_of(history.timeline.newest.origin, forms.values()))
 
 
 def names(timelines: Sequence[Timeline]) -> list[Json]:
@@ -82,7 +81,7 @@ def _key(run: Run) -> str:
 def describe(column: Column, history: History, findings: Findings) -> Json:
     host, forms = column.run.host, column.forms.values()
     statuses = Counter(form.status for form in forms)
-    readings = [reading for figures in column.readings.values() for reading in figures.values()]
+    readings = [reading for figures in column.side.readings.values() for reading in figures.values()]
     facts = {"Microcode": host.microcode, "Kernel": host.kernel, "Hypervisor": host.hypervisor}
     return {
         "target": host.target,

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from opbench.results.comparison import Difference, Verdict
+from opbench.results.comparison import Difference, Verdict, judged
 from opbench.results.dashboard.columns import Column
-from opbench.results.dashboard.table_data import judged
 from opbench.results.predictions import PLACEHOLDER_NOTE
 from opbench.results.readings import figures_of
 from opbench.results.records import Origin
@@ -21,7 +20,7 @@ def checks(columns: Sequence[Column], threshold: float) -> Iterator[tuple[Json, 
                 continue
             pairs = [
                 _pair(pair, verdict, model, hardware)
-                for pair, verdict in judged(model, hardware, threshold)
+                for pair, verdict in judged(model.side, hardware.side, threshold)
                 if verdict in (Verdict.SAME, Verdict.SLOWER, Verdict.FASTER)
             ]
             agrees = {(pair["form"], pair["figure"].partition(" ")[0]): pair["agrees"] for pair in pairs}

@@ -1,9 +1,9 @@
 """What the table page loads: the list of forms, each column's cells, and how the columns differ."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
-from opbench.results.comparison import Difference, Verdict, judge
+from opbench.results.comparison import Difference, Verdict, judged
 from opbench.results.dashboard.columns import Column
 from opbench.results.dashboard.form_data import shard_of
 from opbench.results.readings import reading_of
@@ -11,7 +11,6 @@ from opbench.results.records import Figure, FormResult, LatencyKind, Status, Thr
 from opbench.results.regressions import change_size
 from opbench.results.run_json import Json
 from opbench.results.text import ports_text
-from opbench.results.unpaired import with_unpaired_of
 
 FormIndex = Mapping[tuple[str, str], int]
 """Where each form, by target and name, stands in the site's list."""
@@ -89,18 +88,6 @@ def _brief(cycles: float | None, kind: str, stable: bool = True) -> Json:
     return brief
 
 
-def judged(before: Column, after: Column, threshold: float) -> Iterator[tuple[Difference, Verdict]]:
-    """Each figure that both have, matched and judged as `opbench compare` does."""
-    same_method = before.run.origin is after.run.origin
-    for form, ours in before.readings.items():
-        if theirs := after.readings.get(form):
-            old, new = with_unpaired_of(ours, theirs), with_unpaired_of(theirs, ours)
-            for name, reading in old.items():
-                if name in new:
-                    verdict = judge(name, reading, new[name], threshold, same_method)
-                    yield Difference(form, name, reading, new[name]), verdict
-
-
 def differences(base: Column, columns: Sequence[Column], index: FormIndex, threshold: float) -> Json:
     """For each other column and form, the latency and the throughput that differ most from the base's."""
     target = base.run.host.target
@@ -114,7 +101,7 @@ def differences(base: Column, columns: Sequence[Column], index: FormIndex, thres
         ):
             continue
         largest: dict[int, dict[str, tuple[float, Difference]]] = {}
-        for pair, verdict in judged(base, other, threshold):
+        for pair, verdict in judged(base.side, other.side, threshold, only_apart=True):
             if verdict in (Verdict.SLOWER, Verdict.FASTER):
                 of_form = largest.setdefault(index[target, pair.form], {})
                 measure, size = pair.figure.partition(" ")[0], change_size(*pair.cycles)

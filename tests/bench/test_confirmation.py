@@ -38,13 +38,18 @@ def test_a_figure_that_repeats_is_stable(readings, cycles, visits):
     assert (verdict.cycles, verdict.stable, count) == (cycles, True, visits)
 
 
+def test_a_stable_figure_names_the_other_speeds_that_were_seen():
+    assert settle(0.64, 0.5, 0.5)[0].also == (0.64,)
+    assert settle(0.5)[0].also == ()
+
+
 def test_two_odd_levels_are_unstable_and_both_are_named():
     verdict, _ = settle(latency(6.3), latency(7.5))
     assert (verdict.stable, verdict.note) == (False, "it read from 6.30 to 7.50 at different times")
 
 
 def test_a_best_rate_that_is_rare_is_unstable():
-    assert not settle(1.08, *[1.18] * 4)[0].stable
+    assert not settle(1.08, *[1.18] * 6)[0].stable
 
 
 def test_a_slow_level_is_not_stable_once_a_round_one_below_it_has_been_seen():

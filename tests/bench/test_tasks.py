@@ -44,6 +44,18 @@ def test_a_task_keeps_its_owner_and_hands_it_down():
     assert [tasks.result(promise) for promise in started] == [["a", "a"], ["b", "b"]]
 
 
+def test_a_pause_lasts_its_ticks_unless_there_is_nothing_else_to_do():
+    tasks = Oracle().tasks
+    first = tasks.start(lambda: tasks.pause(2))
+    for _ in range(2):
+        tasks.run()
+        assert not first.is_kept
+        tasks.tick()
+    tasks.run()
+    assert first.is_kept
+    assert tasks.result(tasks.start(lambda: tasks.pause(1000) or "woken")) == "woken"
+
+
 def test_ctrl_c_in_a_task_reaches_the_caller_and_the_rest_can_be_cleared():
     oracle, unwound = Oracle(), []
 

@@ -31,6 +31,9 @@ def verdicts(before, after, origin=Origin.MEASURED, threshold=0.05):
         (latency(3.0, spread=0.6), latency(4.0, spread=0.5), Verdict.SAME),
         (latency(3.0), latency(30.0, stable=False), Verdict.UNSTABLE),
         (latency(3.0, stable=False), latency(30.0), Verdict.UNSTABLE),
+        (latency(3.0, also=(4.02,)), latency(4.0), Verdict.UNSTABLE),
+        (latency(3.0), latency(4.0, also=(3.0,)), Verdict.UNSTABLE),
+        (latency(3.0, also=(3.5,)), latency(4.0, also=(4.5,)), Verdict.SLOWER),
         (INDEPENDENT, latency(3.0), Verdict.SLOWER),
         (INDEPENDENT, latency(0.2), Verdict.SAME),
         (INDEPENDENT, INDEPENDENT, Verdict.SAME),
@@ -47,6 +50,10 @@ def test_what_counts_as_a_difference(before, after, expected):
 
 def test_the_threshold_can_be_raised():
     assert verdicts([latency(3.0)], [latency(4.0)], threshold=0.5) == [Verdict.SAME]
+
+
+def test_another_speed_does_not_excuse_a_model():
+    assert verdicts([latency(4.0)], [latency(3.0, also=(4.0,))], Origin.MODEL) == [Verdict.FASTER]
 
 
 def test_upper_bounds_from_two_tools_decide_nothing():

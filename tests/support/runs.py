@@ -52,10 +52,12 @@ def full_run(**changes):
     forms = (
         form(
             "imul reg64, reg64",
-            latency(3.0, "op1", spread=0.01, samples=9, snippet="imul rax, rbx", machine="m1"),
+            latency(
+                3.0, "op1", spread=0.01, samples=9, snippet="imul rax, rbx", machine="m1", also=(3.5, 4.25)
+            ),
             latency(3.01, spread=0.02),
             latency(4.0, destination="flags", kind=LatencyKind.AT_MOST, note="through setc"),
-            Throughput(cycles=1.0, spread=0.004),
+            Throughput(cycles=1.0, spread=0.004, also=(1.25,)),
             extension="base",
             llvm_opcode="IMUL64rr",
             example=Example("imul rax, rbx", "480fafc3"),

@@ -88,7 +88,7 @@ def test_a_file_cut_between_rows_says_how_many_are_missing():
         (",3.01,", ",03. Jan,", "line 3, column cycles: expected a number such as 0.25, found '03. Jan'"),
         (",3.01,", ",nan,", "line 3, column cycles"),
         (",3.01,", ',"3,01",', "line 3, column cycles"),
-        (",3.01,", ",3,01,", "line 3: has 33 cells"),
+        (",3.01,", ",3,01,", "line 3: has 34 cells"),
         (",0.02,yes", ",0.02,maybe", "line 3, column stable"),
         ("latency op1 -> op1", "latency op2 -> op1", "line 3: .* is there twice"),
         (",skipped,", ",lost,", "line 15, column status"),

@@ -82,6 +82,7 @@ class PairMeter:
         self, timer: SnippetTimer, pair: Pair, throughput: float, always_slowed: bool = False
     ) -> None:
         self._timer, self._pair = timer, pair
+        always_slowed |= bool(pair.subject.special.pad)  # Its plain chain may be held up by the decoders.
         self._choose = partial(_choose, timer, pair, throughput, always_slowed)
         self._choice = choice = self._choose()
         self.plain = choice.plain

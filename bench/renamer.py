@@ -6,7 +6,7 @@ from dataclasses import replace
 from opbench.bench.latency import PairMeter
 from opbench.bench.snippet_timer import SnippetTimer
 from opbench.results.records import Latency, LatencyKind
-from opbench.snippets.plan import Pair, Plan
+from opbench.snippets.plan import Pair, Plan, same_register_pair
 from opbench.snippets.snippet import Chain
 
 FALSE_DEPENDENCY = "false dependency"
@@ -24,10 +24,13 @@ Finding = tuple[Latency | None, str | None]
 def findings(
     timer: SnippetTimer, plan: Plan, plain: Sequence[Latency], throughput: float
 ) -> Iterator[Finding]:
+    same = plan.same_register
     if any(_is_eliminated(plan, figure) for figure in plain):
         yield None, ELIMINATED_MOVE
-    if plan.same_register and isinstance(plan.same_register.chain, Chain):
-        yield _same_register(timer, plan.same_register, plain, throughput)
+        # Intel's cores do not eliminate a move from a register to itself.
+        same = same or same_register_pair(plan.cases[0].subject, least_inputs=1)
+    if same and isinstance(same.chain, Chain):
+        yield _same_register(timer, same, plain, throughput)
     for pair in plan.overwrites:
         # A dependency that is no slower than the throughput holds nothing up.
         if isinstance(pair.chain, Chain):

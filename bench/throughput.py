@@ -18,7 +18,7 @@ _TRAP_CYCLES = 300
 _BUSY_CYCLES = 1.4
 """A slower form leaves its units idle too often to be throttled."""
 _BREAKER_GAIN = 1.02
-"""How much better a snippet with breakers must be to be preferred."""
+"""How much better a snippet with other instructions must be to be preferred."""
 _LEAD = 1.01
 
 
@@ -28,7 +28,7 @@ class Trial(NamedTuple):
 
     def handicapped(self) -> float:
         cycles = self.timing.cycles + self.timing.spread
-        return cycles * _BREAKER_GAIN if self.snippet.strategy is Strategy.BROKEN else cycles
+        return cycles * _BREAKER_GAIN if len(self.snippet.code) > self.snippet.instances else cycles
 
 
 def measure_throughput(timer: SnippetTimer, subject: Subject, snippets: Sequence[Snippet]) -> Throughput:

@@ -125,7 +125,8 @@ def compare(before: Run, after: Run, threshold: float = DEFAULT_THRESHOLD) -> Co
 
 
 def side_of(origin: Origin, forms: Collection[FormResult], with_uops: bool = False) -> Side:
-    readings, speeds = readings_of(forms), {}
+    readings = readings_of(forms)
+    speeds: dict[tuple[str, str], tuple[float, ...]] = {}
     for form in forms:
         if with_uops and form.uops is not None:
             readings[form.form]["uops"] = Reading(form.uops, 0.0, True, LatencyKind.EXACT.value)

@@ -14,7 +14,7 @@ _ALIKE = 0.06
 _LEGEND = {
     "?": "? unstable: do not rely on it",
     "≤": "≤ at most: includes a share of a helper instruction",
-    "+": "+ includes instructions that break a chain or keep the snippet going",
+    "+": "+ includes instructions that break a chain, pad the code or keep the snippet going",
 }
 _LISTED_FORMS = 8
 

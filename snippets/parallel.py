@@ -1,7 +1,8 @@
 """Throughput snippets: copies of a form that wait for each other as little as can be."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 from opbench.snippets.draft import Binding, Draft, Slot, class_of
@@ -14,6 +15,7 @@ from opbench.targets.registers import SPECIAL, Register, units_of
 _MEMORY_COPIES = 12
 _FEW_COPIES = 6
 _MOST_LINES = 384
+_PADDED_INSTRUCTIONS = 12
 _WALK = 64
 """Instances between rewinds of a pointer that walks."""
 
@@ -41,7 +43,15 @@ def parallel_snippets(subject: Subject) -> list[Snippet]:
             with suppress(NoSnippetError):
                 snippet, _ = _parallel(subject, pattern, break_chains=True)
                 snippets.setdefault(snippet.code, snippet)
-    return [*snippets.values(), *_recipes(subject)]
+    return [*snippets.values(), *_padded(subject, snippets.values()), *_recipes(subject)]
+
+
+def _padded(subject: Subject, snippets: Iterable[Snippet]) -> Iterator[Snippet]:
+    if pad := subject.special.pad:
+        for snippet in snippets:
+            repeats = -(-_PADDED_INSTRUCTIONS // len(snippet.code))
+            code, instances = tuple(pad(snippet.code * repeats)), snippet.instances * repeats
+            yield replace(snippet, code=code, instances=instances, strategy=Strategy.PADDED)
 
 
 def _recipes(subject: Subject) -> list[Snippet]:
@@ -63,7 +73,7 @@ def _patterns(subject: Subject) -> Iterator[Pattern]:
     memory = _moved_memory(subject)
     most = _MEMORY_COPIES
     if subject.special.whole_lines:
-        yield Pattern(most, _MOST_LINES, layout.LINE_BYTES)
+        yield from (Pattern(most, _MOST_LINES, layout.LINE_BYTES), Pattern(most))
         return
     if not memory or not (memory.reads or memory.writes):
         yield from (Pattern(copies) for copies in subject.idioms.copies)
@@ -77,7 +87,8 @@ def _patterns(subject: Subject) -> Iterator[Pattern]:
         yield Pattern(most, most if memory.writes else 1, 2 * layout.LINE_BYTES)
     else:
         yield Pattern(most, slots, size)
-        if not (memory.reads and memory.writes):
+        # An atomic update waits for the last one wherever that was, and may be quickest on one address.
+        if subject.special.aligned_only or not (memory.reads and memory.writes):
             yield Pattern(most)
         if memory.writes:
             yield Pattern(most, slots // 2, layout.LINE_BYTES)

@@ -57,12 +57,11 @@ def plan(
     aligned = subjects(idioms, form, settings)
     misaligned = [variant for subject in aligned for variant in subject.misaligned()] if alignment else []
     first = aligned[0]
-    same = first.with_same_register()
     return Plan(
         form,
         example(first),
         [_case(subject) for subject in (*aligned, *misaligned)],
-        _same_register_pair(same) if same else None,
+        same_register_pair(first),
         [_pair(first, output, output) for output in overwritten_outputs(first)],
     )
 
@@ -85,6 +84,8 @@ def _pair(subject: Subject, source: Variable, destination: Variable) -> Pair:
         return Pair(subject, source, destination, str(error))
 
 
-def _same_register_pair(subject: Subject) -> Pair | None:
+def same_register_pair(plain: Subject, least_inputs: int = 2) -> Pair | None:
+    if not (subject := plain.with_same_register(least_inputs)):
+        return None
     sources = [variable for variable in subject.inputs if variable.name in subject.shared]
     return _pair(subject, sources[-1], subject.outputs[0]) if sources and subject.outputs else None

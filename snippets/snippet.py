@@ -22,6 +22,7 @@ class Strategy(StrEnum):
     SPACED = "NOPs keep the links of the chain from queueing up"
     PARALLEL = "independent copies"
     BROKEN = "copies with breakers between them"
+    PADDED = "copies with NOPs between them, to fit the front end"
     RECIPE = "a block of its own"
     PROBE = "a helper, timed alone"
 

@@ -109,19 +109,19 @@ class Subject:
             return part.role not in self.case.address
         return part.role is Role.INDEX and variable is not wanted
 
-    def with_same_register(self) -> "Subject | None":
-        """The variant in which the two or more inputs of one class, and the output, are one register."""
+    def with_same_register(self, least_inputs: int = 2) -> "Subject | None":
+        """The variant in which the inputs of one class, and the output, are one register."""
         free = [v for v in self.registers if not self.fixed(v) and v.name not in self.parts]
         inputs = [variable for variable in free if variable.reads]
         if (
-            len(inputs) < 2
+            len(inputs) < least_inputs
             or self.case.variant
             or self.special.distinct_registers
             or any(v.early_clobber or v.name in self.pinned for v in free)
         ):
             return None
         shared = [variable for variable in free if variable.primary.registers is inputs[-1].primary.registers]
-        if sum(variable.reads for variable in shared) < 2:
+        if sum(variable.reads for variable in shared) < least_inputs or len(shared) < 2:
             return None
         case = replace(self.case, variant=SAME_REGISTER)
         return replace(self, case=case, shared=tuple(variable.name for variable in shared))

@@ -93,6 +93,8 @@ class Special:
     """Copies a whole address from memory to its destination, so it can chase a pointer."""
     whole_lines: bool = False
     """Works on a whole cache line, so copies hold each other up unless each has its own."""
+    pad: Callable[[Code], Code] | None = None
+    """Adds NOPs to a throughput block, for a form whose copies in a row may hold up the front end."""
     distinct_registers: bool = False
     """It is illegal with one register in every place."""
     traps: bool = False

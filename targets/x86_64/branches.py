@@ -8,7 +8,8 @@ from opbench.targets.registers import Register
 from opbench.targets.values import ONES, ZERO, word
 from opbench.targets.x86_64 import registers as r
 from opbench.targets.x86_64.build import make
-from opbench.targets.x86_64.encoding import encode, instantiate
+from opbench.targets.x86_64.encoding import instantiate
+from opbench.targets.x86_64.padding import nops, padded, size
 
 # A branch predictor holds only so many taken branches for each line of code, so try them spread out.
 _PADDINGS = (0, 2, 4)
@@ -23,14 +24,9 @@ _CONDITIONS = {
 }  # fmt: skip
 
 
-def _size(code: Code) -> int:
-    return sum(len(encode(instruction)) for instruction in code)
-
-
 def _paddings() -> Iterator[Code]:
     """Seven bytes each, and never run."""
-    filler = make("nop mem32", Address(r.REGISTERS["rax"], 0x100))
-    return ([filler] * count for count in _PADDINGS)
+    return ([*nops(7)] * count for count in _PADDINGS)
 
 
 def _aimed(branch: Instruction, distance: int) -> Instruction:
@@ -38,11 +34,11 @@ def _aimed(branch: Instruction, distance: int) -> Instruction:
 
 
 def _taken(instance: Instruction, scratch: Scratch) -> list[Recipe]:
-    return [Recipe([_aimed(instance, _size(padding)), *padding], 1) for padding in _paddings()]
+    return [Recipe([_aimed(instance, size(padding)), *padding], 1) for padding in _paddings()]
 
 
 def _not_taken(instance: Instruction, scratch: Scratch) -> list[Recipe]:
-    return [Recipe([instance], 1)]
+    return [Recipe([instance], 1), Recipe(padded([instance] * 6, most=3), 6)]
 
 
 def _flag_contents(flags: int) -> dict[str, bytes]:
@@ -78,7 +74,7 @@ def _point(instance: Instruction, skipped: Code, scratch: Scratch) -> Code:
         register, base = scratch.temporary(r.GPR[64], "branch target"), instance.value("op1.base")
         assert isinstance(base, Register)
         store = [make("mov mem64, reg64", Address(base, 0), register)]
-    return [make("lea reg64, mem", register, Address(_RIP, _size([*store, *skipped]))), *store]
+    return [make("lea reg64, mem", register, Address(_RIP, size([*store, *skipped]))), *store]
 
 
 def _indirect_jumps(instance: Instruction, scratch: Scratch) -> list[Recipe]:
@@ -93,12 +89,12 @@ def _calls(instance: Instruction, scratch: Scratch) -> list[Recipe]:
     is_direct = call.form.name.endswith("rel32")
     recipes = []
     for padding in _paddings():
-        over = make("jmp rel8", _size([function, *padding]))
+        over = make("jmp rel8", size([function, *padding]))
         code = [*([] if is_direct else _point(call, [over], scratch)), over]
         start = len(code)
         code += [function, *padding]
         for _ in range(_CALLS):
-            code.append(_aimed(call, -_size([*code[start:], call])) if is_direct else call)
+            code.append(_aimed(call, -size([*code[start:], call])) if is_direct else call)
         recipes.append(Recipe(code, _CALLS))
     return recipes
 

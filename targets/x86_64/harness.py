@@ -14,7 +14,7 @@ from opbench.targets.x86_64 import counting, state
 from opbench.targets.x86_64.build import Absolute, make
 from opbench.targets.x86_64.cpuid import Cpuid
 from opbench.targets.x86_64.encoding import encode
-from opbench.targets.x86_64.registers import GPR, OTHER_FLAGS, REGISTERS
+from opbench.targets.x86_64.registers import GPR, MMX_REGISTERS, OTHER_FLAGS, REGISTERS
 
 _RAX, _RBX, _RCX, _RDI, _RSP, _EAX, _EDX = map(
     REGISTERS.__getitem__, ("rax", "rbx", "rcx", "rdi", "rsp", "eax", "edx")
@@ -50,12 +50,20 @@ def _image(action: str, address: int, components: int) -> list[Instruction]:
     return [*select, make(f"x{action}64 mem", Absolute(address))]
 
 
+def _rewrite_mmx() -> list[Instruction]:
+    """Skylake takes 7 cycles more to read an MMX register that was restored, until MMX code writes it."""
+    rewrites = [make("por mm, mm", register, register) for register in MMX_REGISTERS.registers]
+    holds_mmx = make("cmp mem8, imm8", Absolute(STATE_IN + state.TAGS_OFFSET), state.MMX_TAGS)
+    return [holds_mmx, make("jne rel8", len(_bytes(*rewrites))), *rewrites]
+
+
 def _prologue(components: int) -> bytes:
     return _bytes(
         *(_store(_SAVED + 8 * i, register) for i, register in enumerate(_CALLEE_SAVED)),
         _store(_PASSES, _RDI),
         make("stmxcsr mem32", Absolute(_MXCSR)),
         *_image("rstor", STATE_IN + state.IMAGE_OFFSET, components),
+        *_rewrite_mmx(),
         make("push mem64", Absolute(STATE_IN + state.FLAGS_OFFSET)),
         make("popfq"),
         *_read_timer(_START),

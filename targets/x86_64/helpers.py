@@ -10,6 +10,8 @@ from opbench.targets.values import ZERO, filled
 from opbench.targets.x86_64 import registers as r
 from opbench.targets.x86_64 import x87
 from opbench.targets.x86_64.build import make
+from opbench.targets.x86_64.catalogue import form_named
+from opbench.targets.x86_64.encoding import MASK, instantiate
 from opbench.targets.x86_64.registers import MMX, X87, view
 
 _IN_PLACE = 0xE4  # The shuffle that leaves each element where it is.
@@ -53,6 +55,8 @@ class X86Helpers(Helpers):
             return [make(f"set{condition} {kind}", byte)]
         if files == (FLAGS, GENERAL):
             return [make("test reg64, reg64", view(source, 64), view(source, 64))]
+        if files == (VECTOR, PREDICATE) and source in r.WRITE_MASKS.registers:
+            return [_masked_zero(view(destination, 128), source, scratch.constant(r.VECTORS[128], ZERO))]
         crossings = {
             (GENERAL, VECTOR): "movd reg32, xmm",
             (VECTOR, GENERAL): "movd xmm, reg32",
@@ -211,6 +215,13 @@ def _byte(register: Register) -> tuple[str, Register]:
 def _zero(register: Register) -> Instruction:
     """Every core takes this as waiting for nothing, and it refreshes all the flags too."""
     return make("xor reg32, reg32", view(register, 32), view(register, 32))
+
+
+def _masked_zero(destination: Register, mask: Register, zero: Register) -> Instruction:
+    """The one short way out of a mask that AVX-512's foundation has without 512-bit registers."""
+    form = form_named("vmovss xmm{k}{z}, xmm, xmm")
+    assert form
+    return instantiate(form, {"op1": destination, MASK: mask, "op2": zero, "op3": zero})
 
 
 def _vector_access(register: Register, bits: int) -> tuple[str, Register]:

@@ -12,7 +12,7 @@ from opbench.targets.idioms import Case, Special, Walk
 from opbench.targets.model import Form, Kind, Role
 from opbench.targets.registers import FLAGS, GENERAL, SPECIAL
 from opbench.targets.values import ONES, ZERO, Content, floating, word
-from opbench.targets.x86_64 import branches, x87
+from opbench.targets.x86_64 import branches, padding, x87
 from opbench.targets.x86_64.encoding import MASK
 from opbench.targets.x86_64.registers import X87
 
@@ -182,7 +182,7 @@ _ROWS: dict[str, Special | Callable[[Form], Special]] = {
     r"lar|lsl": _selector("op2"),
     r"ver[rw]": _selector("op1"),
     r"mov sreg": _holding(op2=_USER_DATA_SELECTOR),
-    r"clflush(opt)?|clwb|cldemote": Special(whole_lines=True),
+    r"clflush(opt)?|clwb|cldemote|prefetchw?": Special(whole_lines=True),
     r"lss": Special(cases=(Case(contents={"op2": word(0x2B, 16)}),), no_latency=_STATE),
     r"v?ldmxcsr": _holding(op1=word(0x1F80, 32)),
     r"fldcw": _holding(op1=word(0x37F, 16)),
@@ -197,6 +197,8 @@ _PATTERNS = [
     (re.compile(rf"(?:(?:\{{e?vex\}}|data16|addr32|rex64|lock) )*(?:{pattern})\b"), row)
     for pattern, row in _ROWS.items()
 ]
+# Forms of one byte, and those whose operand size prefix changes their length.
+_DENSE = re.compile(r"cdq|cwde|cmc|[ls]ahf|(?!lock|mov)\w+ .*, imm16")
 
 
 def special(form: Form) -> Special:
@@ -208,6 +210,8 @@ def special(form: Form) -> Special:
         )
     if form.name.startswith(("lock", "xchg mem")) or form.extension in ("cmpccxadd", "rao_int"):
         found = replace(found, aligned_only="a split lock stalls every core of the machine")
+    if _DENSE.fullmatch(form.name):
+        found = replace(found, pad=padding.padded)
     return found if found.no_latency == _STATE else _balanced(form, found)
 
 

@@ -13,7 +13,10 @@ from opbench.targets.x86_64.registers import MMX, X87
 
 FLAGS_OFFSET = 128
 IMAGE_OFFSET = 192
-_STATUS_WORD, _TAGS, _MXCSR, _STACK, _XMM, _HEADER = (IMAGE_OFFSET + x for x in (2, 4, 24, 32, 160, 512))
+TAGS_OFFSET = IMAGE_OFFSET + 4
+MMX_TAGS, _X87_TAGS = 0xFF, 0x7F
+"""Which of the eight registers are in use. x87 code needs one free, to push."""
+_STATUS_WORD, _MXCSR, _STACK, _XMM, _HEADER = (IMAGE_OFFSET + x for x in (2, 24, 32, 160, 512))
 _X87, _SSE, _YMM_UPPER, _MASKS, _ZMM_UPPER, _ZMM_EXTRA = 0, 1, 2, 5, 6, 7
 _USER_FLAGS = 0xCD5  # The arithmetic flags and the direction flag.
 _INVALID, _DENORMAL, _UNDERFLOW = 0x1, 0x2, 0x10
@@ -70,7 +73,7 @@ class StateLayout:
                 state[offset : offset + size], data = data[:size], data[size:]
                 in_use |= 1 << component
             if register.file in (X87, MMX):
-                state[_TAGS] |= 0x7F if register.file == X87 else 0xFF
+                state[TAGS_OFFSET] |= _X87_TAGS if register.file == X87 else MMX_TAGS
         struct.pack_into("<Q", state, FLAGS_OFFSET, flags & _USER_FLAGS)
         struct.pack_into("<H", state, IMAGE_OFFSET, 0x37F)  # Exceptions masked, full precision.
         struct.pack_into("<I", state, _MXCSR, 0x1F80)  # Exceptions masked, no flush to zero.

@@ -75,6 +75,67 @@ def test_an_eliminated_move_is_found_by_measuring(truth, traits):
     assert (figures["latency op2 -> op1"].cycles, result.traits) == (truth, traits)
 
 
+def test_a_move_to_itself_that_is_not_eliminated_is_a_variant(monkeypatch):
+    name, time = "mov reg32, reg32", SimulatedCore.time
+
+    def as_on_intel(core, snippet, *arguments, **options):
+        core.latency[name] = int(any(len(set(x.values)) == 1 for x in snippet.code if x.form.name == name))
+        return time(core, snippet, *arguments, **options)
+
+    assert "latency op2 -> op1 (same register)" not in simulate(name, latency={name: 0})[1]
+    monkeypatch.setattr(SimulatedCore, "time", as_on_intel)
+    assert cycles(simulate(name)[1], "latency op2 -> op1", "latency op2 -> op1 (same register)") == [0, 1]
+
+
+def test_a_form_that_stalls_the_decoders_gets_its_figures_from_sparser_code(monkeypatch):
+    name, time = "add reg16, imm16", SimulatedCore.time
+
+    def stalled_if_dense(core, snippet, *arguments, **options):
+        timing = time(core, snippet, *arguments, **options)
+        return replace(timing, cycles=3.0) if len(snippet.code) == snippet.instances else timing
+
+    monkeypatch.setattr(SimulatedCore, "time", stalled_if_dense)
+    _, figures, _ = simulate(name)
+    assert (figures["throughput"].cycles < 0.5, figures["throughput"].breaker) == (True, True)
+    assert figures["latency op1 -> op1"].cycles == 1
+
+
+@pytest.mark.parametrize("name", ["cdq", "cwde", "test reg16, imm16", "imul reg16, mem16, imm16", "jb rel32"])
+def test_padded_code_has_no_instruction_across_or_at_the_end_of_16_bytes(name):
+    offset = 0
+    for instruction in plan_of(name).cases[0].parallel[-1].code:
+        start, offset = offset, offset + len(X86.encode(instruction))
+        assert instruction.form.mnemonic == "nop" or start // 16 == offset // 16
+    assert offset % 16 == 0 < offset
+
+
+def test_a_compare_into_a_mask_is_chained_without_a_trip_through_general_registers():
+    name = "vpcmpeqd k, zmm, zmm"
+    figure = simulate(name, latency={name: 3, "kmovw reg32, k": 3})[1]["latency op2 -> op1"]
+    assert (figure.cycles, figure.kind) == (3, LatencyKind.AT_MOST)
+
+
+def test_an_atomic_update_is_also_tried_on_one_address():
+    def places(name):
+        return {len({x.value("op1.disp") for x in one.code}) for one in plan_of(name).cases[0].parallel}
+
+    assert 1 in places("lock add mem32, reg32")
+    assert 1 not in places("add mem32, reg32")
+
+
+def test_a_chain_whose_links_queue_for_a_port_is_spaced_out_to_its_whole_number(monkeypatch):
+    name, time = "imul reg64, reg64", SimulatedCore.time
+
+    def queueing(core, snippet, *arguments, **options):
+        timing = time(core, snippet, *arguments, **options)
+        is_crowded = snippet.strategy in (Strategy.SELF, Strategy.ROTATION)
+        return replace(timing, cycles=timing.cycles + 0.3 * is_crowded)
+
+    monkeypatch.setattr(SimulatedCore, "time", queueing)
+    figure = simulate(name, latency={name: 3})[1]["latency op2 -> op1"]
+    assert (figure.cycles, "spaced:" in figure.snippet) == (3, True)
+
+
 @pytest.mark.parametrize("is_there", [False, True])
 def test_a_false_dependency_is_found_by_measuring_and_spares_the_throughput(is_there):
     name = "popcnt reg64, reg64"

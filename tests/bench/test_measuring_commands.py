@@ -29,6 +29,14 @@ def test_measure_gives_a_run_with_its_host(opbench):
         assert form["throughput"][0]["cycles"] > 0
 
 
+@x86_only
+def test_an_mmx_input_that_is_never_written_costs_no_more_than_one_that_is(opbench):
+    (form,) = json.loads(opbench("measure", "paddd mm, mm", "--json").stdout)["forms"]
+    beside_a_constant, rotating = sorted(form["latency"], key=lambda figure: figure["from"])[:2]
+    are_stable = beside_a_constant["stable"] and rotating["stable"]
+    assert not are_stable or beside_a_constant["cycles"] < 2.5 * rotating["cycles"]
+
+
 def test_show_prints_the_code_with_the_operand_that_was_set(opbench):
     register = "rcx" if IS_X86 else "x7"
     done = opbench("measure", MULTIPLY, "--set", f"op2={register}", "--show")

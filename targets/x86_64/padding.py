@@ -1,0 +1,40 @@
+"""Pads code that Intel's µop cache would not take, and that its decoders run at a fraction of the speed."""
+
+from opbench.targets.idioms import Address, Code
+from opbench.targets.model import Instruction
+from opbench.targets.x86_64.build import make
+from opbench.targets.x86_64.encoding import encode
+from opbench.targets.x86_64.registers import REGISTERS
+
+_WINDOW_BYTES = 16
+_MOST_IN_A_WINDOW = 6
+_LONGEST_NOP = 8
+
+
+def size(code: Code) -> int:
+    return sum(len(encode(instruction)) for instruction in code)
+
+
+def padded(code: Code, most: int = _MOST_IN_A_WINDOW) -> Code:
+    """Up to `most` instructions in each window, with none across or at its end, and NOPs for the rest."""
+    windows: list[list[Instruction]] = [[]]
+    for instruction in code:
+        if len(windows[-1]) == most or size([*windows[-1], instruction]) >= _WINDOW_BYTES:
+            windows.append([])
+        windows[-1].append(instruction)
+    return [x for window in windows for x in (*window, *nops(_WINDOW_BYTES - size(window)))]
+
+
+def nops(length: int) -> Code:
+    """That many bytes of them."""
+    rax = REGISTERS["rax"]
+    addresses = {3: Address(rax, 0), 4: Address(rax, 1), 5: Address(rax, 1, rax)}
+    addresses |= {7: Address(rax, 0x100), _LONGEST_NOP: Address(rax, 0x100, rax)}
+    code = []
+    while length:
+        taken = max(
+            (bytes_ for bytes_ in addresses if length - bytes_ in (0, 1) or length - bytes_ > 2), default=1
+        )
+        code.append(make("nop mem32", addresses[taken]) if taken > 1 else make("nop"))
+        length -= taken
+    return code

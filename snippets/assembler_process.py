@@ -1,5 +1,6 @@
 """The child process that holds Keystone and LLVM, either of which may exit on a line that it dislikes."""
 
+import importlib
 import json
 import os
 import re
@@ -7,6 +8,7 @@ import struct
 import sys
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -120,4 +122,6 @@ def _answer(request: bytes) -> bytes:
 
 
 if __name__ == "__main__":
+    with suppress(ImportError):  # Now, while the parent is still starting.
+        importlib.import_module("keystone")
     serve(_answer)

@@ -193,16 +193,15 @@ _ROWS: dict[str, Special | Callable[[Form], Special]] = {
     r"movdir64b": Special(cases=(Case(contents={"op1": word(layout.POINTERS[1])}),)),
 }
 # A row matches whole words from the mnemonic on. `rep` counts as the mnemonic; the other prefixes do not.
-_PATTERNS = [
-    (re.compile(rf"(?:(?:\{{e?vex\}}|data16|addr32|rex64|lock) )*(?:{pattern})\b"), row)
-    for pattern, row in _ROWS.items()
-]
+_PREFIXES = re.compile(r"^((\{e?vex\}|data16|addr32|rex64|lock) )+")
+_PATTERNS = [(re.compile(rf"(?:{pattern})\b"), row) for pattern, row in _ROWS.items()]
 # Forms of one byte, and those whose operand size prefix changes their length.
 _DENSE = re.compile(r"cdq|cwde|cmc|[ls]ahf|(?!lock|mov)\w+ .*, imm16")
 
 
 def special(form: Form) -> Special:
-    row = next((row for pattern, row in _PATTERNS if pattern.match(form.name)), Special())
+    name = _PREFIXES.sub("", form.name)
+    row = next((row for pattern, row in _PATTERNS if pattern.match(name)), Special())
     found = row if isinstance(row, Special) else row(form)
     if MASK in form.positions:
         found = replace(

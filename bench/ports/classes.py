@@ -1,10 +1,11 @@
 """Sorts the forms whose throughput is 1/n into classes that wait for the same n ports."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from opbench.bench.ports.batches import batches
 from opbench.bench.ports.gauge import Blocker, Gauge, Mix, UntimedError
 
 _WHOLE = 0.05
@@ -41,13 +42,13 @@ class _Class:
 def find_classes(gauge: Gauge, candidates: Sequence[Candidate]) -> list[tuple[Blocker, ...]]:
     """A few blockers of each class, the widest class first. Give the most suitable candidates first."""
     gauge.machine.prepare([Mix(((candidate.form, 1),)) for candidate in candidates])
-    sized = [(candidate, size) for candidate in candidates if (size := size_of(gauge, candidate.form))]
+    sizes = gauge.machine.each(lambda candidate: size_of(gauge, candidate.form), candidates)
+    sized = [(x, Blocker(x.form, size)) for x, size in zip(candidates, sizes, strict=True) if size]
     most_slots = gauge.slots(gauge.machine.plain, thorough=True)
     classes: list[_Class] = []
-    for candidate, size in sorted(sized, key=lambda pair: -pair[1]):
-        blocker = Blocker(candidate.form, size)
+    for candidate, blocker, seen_in in _with_homes(gauge, classes, sorted(sized, key=lambda x: -x[1].size)):
         with suppress(UntimedError):
-            home = _home(gauge, classes, blocker, False)
+            home, size = seen_in or _home(gauge, classes, blocker, False), blocker.size
             if home and not home.wants(candidate):
                 continue
             if gauge.slots(blocker.form) > most_slots or size_of(gauge, blocker.form, thorough=True) != size:
@@ -58,6 +59,15 @@ def find_classes(gauge: Gauge, candidates: Sequence[Candidate]) -> list[tuple[Bl
             elif home and home.wants(candidate) and _are_twins(gauge, home.first, blocker):
                 home.members[candidate.shape] = blocker
     return [tuple(found.members.values()) for found in classes]
+
+
+def _with_homes(
+    gauge: Gauge, classes: Sequence[_Class], sized: Sequence[tuple[Candidate, Blocker]]
+) -> Iterator[tuple[Candidate, Blocker, _Class | None]]:
+    """Each with its class, if that was known at the start of its batch. The caller adds to `classes`."""
+    for batch in batches(sized, "sets of ports"):
+        homes = gauge.machine.each(lambda pair: _home(gauge, classes, pair[1], False), batch)
+        yield from ((*pair, home) for pair, home in zip(batch, homes, strict=True))
 
 
 def size_of(gauge: Gauge, form: str, thorough: bool = False) -> int | None:

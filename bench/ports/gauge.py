@@ -2,8 +2,8 @@
 
 import math
 import statistics
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple, Protocol, TypeVar
 
 NOT_WHOLE = "the core does not issue a steady, whole number of NOPs a cycle"
 
@@ -13,6 +13,9 @@ _COUNT_ERROR = 0.09
 _MOST_REPEATS = 40
 _LEAST_SURPLUS = 2
 """Cycles of blockers for each instance. More would magnify the noise, and a scheduler's faults."""
+
+_Item = TypeVar("_Item")
+_Value = TypeVar("_Value")
 
 
 class UntimedError(Exception):
@@ -48,6 +51,9 @@ class Machine(Protocol):
     def prepare(self, mixes: Sequence[Mix]) -> None:
         """Says what will be timed next, which may make that faster."""
 
+    def each(self, work: Callable[[_Item], _Value], items: Iterable[_Item]) -> list[_Value]:
+        """Like `map`. Their timings may be queued together, to fill a moment of quiet."""
+
     def time(self, mix: Mix, careful: bool) -> float:
         """Cycles for one round; now and then far off, unless `careful`. Raises UntimedError or NoisyError."""
 
@@ -67,7 +73,7 @@ class Gauge:
     def __init__(self, machine: Machine) -> None:
         self.machine = machine
         self._alone: dict[str, float] = {}
-        times = [machine.time(Mix(((machine.nop, 1),)), careful=True) for _ in range(_NOISE_TIMINGS)]
+        times = self._times(Mix(((machine.nop, 1),)), _NOISE_TIMINGS, careful=True)
         low, middle, high = statistics.quantiles(times)
         self.width = round(1 / middle)
         if abs(middle * self.width - 1) > 0.08:
@@ -75,14 +81,18 @@ class Gauge:
         self._noise = (high - low) / middle  # A third above the standard deviation, which it only estimates.
         self._nops = Blocker(machine.nop, self.width)
 
+    def _times(self, mix: Mix, count: int, careful: bool) -> list[float]:
+        return self.machine.each(lambda _: self.machine.time(mix, careful), range(count))
+
     def _time(self, mix: Mix, uops: int, careful: bool) -> float:
         """A time that is good to a small part of one of so many `uops`."""
         repeats = min(max(math.ceil((self._noise * uops / _COUNT_ERROR) ** 2), 1), _MOST_REPEATS)
-        return statistics.fmean(self.machine.time(mix, careful) for _ in range(repeats))
+        return statistics.fmean(self._times(mix, repeats, careful))
 
     def _least(self, shares: Mapping[Mix, int], uops: int) -> float:
         """The least time for one of a mix's shares. The winner is timed afresh: luck may have chosen it."""
-        times = {mix: self._time(mix, uops, careful=False) / share for mix, share in shares.items()}
+        rough = self.machine.each(lambda mix: self._time(mix, uops, careful=False) / shares[mix], shares)
+        times = dict(zip(shares, rough, strict=True))
         confirmed = set()
         while (best := min(times, key=times.__getitem__)) not in confirmed:
             times[best] = self._time(best, uops, careful=True) / shares[best]

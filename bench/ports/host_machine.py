@@ -18,7 +18,7 @@ from opbench.targets.registers import FLAGS, SPECIAL
 
 _PATIENCE_SECONDS = 30.0
 """The longest wait for a quiet core."""
-_EARNED_SECONDS = 0.004
+_EARNED_SECONDS = 0.1
 """How much waiting each good timing pays for."""
 _AGREEING = 0.01
 _CAREFUL_STRETCH = 20
@@ -30,13 +30,14 @@ class HostMachine:
 
     def __init__(self, timer: SnippetTimer) -> None:
         self._timer = timer
+        self.each = timer.tasks.each
         self.renew_patience()
         self.nop, self.plain = timer.harness.nop.form.name, timer.harness.cycle.form.name
         self._subjects: dict[str, Subject] = {}
         self._prepared: dict[Mix, Snippet] = {}
 
     def renew_patience(self) -> None:
-        self._patience = _PATIENCE_SECONDS
+        self._deadline = time.monotonic() + _PATIENCE_SECONDS
 
     def _subject(self, name: str) -> Subject:
         if name not in self._subjects:
@@ -76,13 +77,11 @@ class HostMachine:
 
     def _quiet_timing(self, snippet: Snippet, stretch: int, rough: bool) -> Timing:
         while True:
-            started = time.monotonic()
-            timing = self._timer.time(snippet, rough=rough, stretch=stretch)
+            timing, now = self._timer.time(snippet, rough=rough, stretch=stretch), time.monotonic()
             if timing.is_quiet and timing.cycles > 0:
-                self._patience = min(max(self._patience, 0) + _EARNED_SECONDS, _PATIENCE_SECONDS)
+                self._deadline = min(max(self._deadline, now) + _EARNED_SECONDS, now + _PATIENCE_SECONDS)
                 return timing
-            self._patience -= time.monotonic() - started
-            if self._patience < 0:
+            if now > self._deadline:
                 raise NoisyError(NOISY)
 
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from itertools import combinations, product
 from typing import NamedTuple
 
@@ -58,7 +58,7 @@ def place(gauge: Gauge, classes: Sequence[Sequence[Blocker]]) -> list[Ports]:
 
     beam: _Beam = [(0.0, ())]
     for index, members in enumerate(classes):
-        overlaps = [_overlap(gauge, earlier, members) for earlier in classes[:index]]
+        overlaps = gauge.machine.each(partial(_overlap, gauge, new=members), classes[:index])
         grown = [
             (cost + _pair_cost(ports, sets, overlaps), (*sets, ports))
             for cost, sets in beam

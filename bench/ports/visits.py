@@ -1,16 +1,14 @@
 """Counts each form's µops, and comes back to those whose finding may be an accident."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 
-from tqdm import tqdm
-
+from opbench.bench.ports.batches import batches
 from opbench.bench.ports.counting import HOLDS_THE_FRONT_END, TOO_SLOW, Finding, Pace, UopCounter
 from opbench.bench.ports.gauge import Machine, Mix, NoisyError
 
 UNSTEADY = "its timings gave no mapping twice"
 
-_BATCH = 64
 _MOST_VISITS = 4
 _COMMON = 25
 """A mapping that so many forms have is no accident."""
@@ -23,14 +21,19 @@ def settled_findings(
     visits: dict[str, list[Finding]] = {form: [] for form in paces}
     settled: dict[str, Finding] = {}
     disturbed: dict[str, str] = {}
+
+    def visit(form: str) -> None:
+        try:
+            visits[form].append(counter.find(form, paces[form]))
+        except NoisyError as error:
+            disturbed[form] = str(error)
+
     for _ in range(_MOST_VISITS):
         machine.renew_patience()
         waiting = [form for form in paces if form not in settled]
-        for form in _prepared(machine, waiting):
-            try:
-                visits[form].append(counter.find(form, paces[form]))
-            except NoisyError as error:
-                disturbed[form] = str(error)
+        for batch in batches(waiting, "ports"):
+            machine.prepare([Mix(((form, 1),)) for form in batch])
+            machine.each(visit, batch)
         tally = Counter(_essence(found[-1]) for found in visits.values() if found)
         for form in filter(visits.get, waiting):
             *earlier, last = visits[form]
@@ -43,11 +46,3 @@ def settled_findings(
 
 def _essence(finding: Finding) -> Hashable:
     return None if finding.uops is None else (finding.slots, frozenset(finding.uops.items()))
-
-
-def _prepared(machine: Machine, forms: Sequence[str]) -> Iterator[str]:
-    tqdm.monitor_interval = 0  # Its thread would run beside the measured code.
-    for index, form in enumerate(tqdm(forms, "ports", unit=" forms", delay=1, leave=False, disable=None)):
-        if index % _BATCH == 0:
-            machine.prepare([Mix(((name, 1),)) for name in forms[index : index + _BATCH]])
-        yield form

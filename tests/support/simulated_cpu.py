@@ -30,6 +30,9 @@ class SimulatedCpu:
     def prepare(self, mixes):
         pass
 
+    def each(self, work, items):
+        return list(map(work, items))
+
     def time(self, mix, careful):
         return self.exact(mix.parts) * self.chance.gauss(1, NOISE)
 

@@ -26,7 +26,7 @@ class Canary:
     """The baseline is the best level seen on this CPU model, in this run or an earlier one."""
 
     def __init__(self, runner: Runner, cpu_model: str) -> None:
-        self._least_rate = runner.harness.least_nop_rate
+        self._least_rate = runner.harness.least_filler_rate
         self._is_whole = runner.harness.canary is None
         self._better: list[float] = []
         self.file = _cache_file(cpu_model)

@@ -3,7 +3,9 @@
 from typing import NamedTuple
 
 from opbench.bench.counter import CYCLES, INSTRUCTIONS, RAW, CounterError, Event
+from opbench.bench.host import core_name
 from opbench.bench.runner import Runner
+from opbench.bench.topology import default_cpu
 from opbench.targets.errors import InputError, OpbenchError
 from opbench.targets.uop_events import UOP_EVENTS
 
@@ -46,9 +48,7 @@ def choose_clock(runner: Runner, wanted: str, cycles: Event = CYCLES) -> Clock:
 
 def _retirement_events(runner: Runner) -> tuple[Event, ...]:
     """Each must count one for an instruction of the known chain, or it is not the event that we think."""
-    import archspec.cpu
-
-    code = UOP_EVENTS.get(archspec.cpu.host().name)
+    code = UOP_EVENTS.get(core_name(default_cpu()))
     working = []
     for event in [INSTRUCTIONS, *([Event(RAW, code)] if code else [])]:
         try:

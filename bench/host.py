@@ -7,6 +7,7 @@ from importlib.metadata import version
 from opbench.bench.runner import Runner
 from opbench.bench.topology import CPUS, core_kind, read_text
 from opbench.results.records import Host
+from opbench.targets.llvm_cpus import unmasked
 
 # The lines of /proc/cpuinfo that identify a core, by the names that a run gives them.
 _IDENTITY = {
@@ -33,14 +34,20 @@ def cpu_model(cpu: int) -> str:
     return " ".join([*(fields.get(key, "") for key in (*_IDENTITY, "microcode")), core_kind(cpu)])
 
 
-def describe_host(target: str, runner: Runner, cpu: int) -> Host:
+def core_name(cpu: int) -> str:
     import archspec.cpu
+
+    fields = _cpuinfo(cpu)
+    return unmasked(archspec.cpu.host().name, fields.get("vendor_id", ""), fields.get("flags", "").split())
+
+
+def describe_host(target: str, runner: Runner, cpu: int) -> Host:
     import pyperf
 
     harness, fields = runner.harness, _cpuinfo(cpu)
     metadata = pyperf.Run([1.0], collect_metadata=True).get_metadata()
     # An emulator passes on the real machine's /proc/cpuinfo.
-    core = "emulator" if harness.emulated else archspec.cpu.host().name
+    core = "emulator" if harness.emulated else core_name(cpu)
     details = {name: fields[key] for key, name in _IDENTITY.items() if key in fields and not harness.emulated}
     details |= {key: str(metadata[key]) for key in _FROM_PYPERF if key in metadata}
     if kind := core_kind(cpu):

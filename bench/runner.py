@@ -111,7 +111,7 @@ class Runner:
             harness = self.harness
             chain, canary = (
                 self._repeated(harness.cycle, CHAIN_LENGTH),
-                self._repeated(harness.canary or harness.nop, CANARY_LENGTH),
+                self._repeated(harness.canary or harness.filler, CANARY_LENGTH),
             )
             self.timer_step = self._ask_own(
                 "prepare", harness.sync_code, chain, canary, harness.pack_state({})

@@ -16,6 +16,8 @@ _MEMORY_COPIES = 12
 _FEW_COPIES = 6
 _MOST_LINES = 384
 _PADDED_INSTRUCTIONS = 12
+_WORD_BYTES = 8
+"""A load may wait for a store to another part of the same word, as on Zen 4."""
 _WALK = 64
 """Instances between rewinds of a pointer that walks."""
 
@@ -90,6 +92,8 @@ def _patterns(subject: Subject) -> Iterator[Pattern]:
         # An atomic update waits for the last one wherever that was, and may be quickest on one address.
         if subject.special.aligned_only or not (memory.reads and memory.writes):
             yield Pattern(most)
+        if memory.reads and memory.writes and size < _WORD_BYTES:
+            yield Pattern(most, slots // 2, _WORD_BYTES)
         if memory.writes:
             yield Pattern(most, slots // 2, layout.LINE_BYTES)
 

@@ -34,10 +34,12 @@ class Harness(ABC):
     cycle: Instruction
     """An instruction that waits for its own last result, and takes one cycle on every core."""
     nop: Instruction
-    least_nop_rate: int = 1
-    """No core with these features runs fewer NOPs a cycle, unless it shares them with a neighbour."""
+    filler: Instruction
+    """Takes one issue slot and no port: a NOP, unless the core fuses those. It may write a register."""
+    least_filler_rate: int = 1
+    """No core with these features runs fewer a cycle, unless it shares them with a neighbour."""
     canary: Instruction | None = None
-    """Runs in the canary in place of NOPs, where no steady, whole number of those a cycle can be expected."""
+    """Runs in the canary in place of fillers, where no whole number of those a cycle can be expected."""
     perf_event_open: int
     """That system call's number."""
     state_bytes: int

@@ -1,6 +1,24 @@
-"""Translates between archspec's names for cores and LLVM's."""
+"""archspec's names for cores, and LLVM's."""
 
 import re
+from collections.abc import Iterable
+
+_OFTEN_HIDDEN = {"pku", "flush_l1d", "tsc_adjust", "waitpkg"}
+"""System features that archspec requires of some cores, and that hypervisors keep from their guests."""
+
+
+def unmasked(core: str, vendor: str, flags: Iterable[str]) -> str:
+    """The newest successor of archspec's answer whose features the kernel lists, hidden ones aside."""
+    import archspec.cpu
+
+    known = archspec.cpu.TARGETS
+    features = {"sse3" if flag == "pni" else flag for flag in flags} | _OFTEN_HIDDEN  # Linux's name for it.
+    later = [
+        other
+        for other in known.values()
+        if other.vendor == vendor and known.get(core) in other.ancestors and other.features <= features
+    ]
+    return max(later, key=lambda other: len(other.ancestors)).name if later else core
 
 
 def llvm_cpu_of(core: str) -> str:

@@ -10,6 +10,8 @@ from opbench.bench.ports.gauge import Blocker, Gauge, Mix, UntimedError
 
 _WHOLE = 0.05
 """How far a blocker's throughput may lie from 1/n, as a share of it."""
+_LEAD = 0.02
+"""How much faster than that it may read, where the timings are that exact."""
 _SAME_PORTS = 0.3
 """Two blockers that together run no more than this much faster than one have the same ports."""
 _MOST_MEMBERS = 3
@@ -77,7 +79,9 @@ def size_of(gauge: Gauge, form: str, thorough: bool = False) -> int | None:
     except UntimedError:
         return None
     size = round(rate)
-    return size if 0 < size < gauge.width and abs(rate / size - 1) < _WHOLE else None
+    # Nothing outruns its ports. A form that is clearly faster than n a cycle has some other limit.
+    lead = min(max(_LEAD, 3 * gauge.noise), _WHOLE) if thorough else _WHOLE
+    return size if 0 < size < gauge.width and -_WHOLE < rate / size - 1 < lead else None
 
 
 def _home(gauge: Gauge, classes: Sequence[_Class], blocker: Blocker, thorough: bool) -> _Class | None:

@@ -95,7 +95,10 @@ class UopCounter:
         if len(paced) > 1 and paced[1].error < paced[0].error + _WHOLE:
             return Finding(slots, None, f"{paced[0]} and {paced[1]} fit its timings equally well")
         uops = paced[0].demand.uops
-        if self._plain_cycles < 1 / (self._width - 0.5) and sum(uops.values()) < slots:
+        machine = self._gauge.machine
+        # What it computes may share a slot with its load.
+        least = max(slots, machine.accesses(form) + machine.computes(form))
+        if self._plain_cycles < 1 / (self._width - 0.5) and sum(uops.values()) < least:
             return Finding(slots, None, AT_THE_WIDTH)
         return Finding(slots, uops)
 

@@ -45,6 +45,9 @@ class Machine(Protocol):
     def accesses(self, form: str) -> int:
         """How many loads and stores an instance makes."""
 
+    def computes(self, form: str) -> bool:
+        """Whether it does more than a plain load or store."""
+
     def renew_patience(self) -> None:
         """Waits for a quiet core again, as long as at the start."""
 
@@ -78,7 +81,7 @@ class Gauge:
         self.width = round(1 / middle)
         if abs(middle * self.width - 1) > 0.08:
             raise NoisyError(NOT_WHOLE)
-        self._noise = (high - low) / middle  # A third above the standard deviation, which it only estimates.
+        self.noise = (high - low) / middle  # A third above the standard deviation, which it only estimates.
         self._nops = Blocker(machine.nop, self.width)
 
     def _times(self, mix: Mix, count: int, careful: bool) -> list[float]:
@@ -86,7 +89,7 @@ class Gauge:
 
     def _time(self, mix: Mix, uops: int, careful: bool) -> float:
         """A time that is good to a small part of one of so many `uops`."""
-        repeats = min(max(math.ceil((self._noise * uops / _COUNT_ERROR) ** 2), 1), _MOST_REPEATS)
+        repeats = min(max(math.ceil((self.noise * uops / _COUNT_ERROR) ** 2), 1), _MOST_REPEATS)
         return statistics.fmean(self._times(mix, repeats, careful))
 
     def _least(self, shares: Mapping[Mix, int], uops: int) -> float:

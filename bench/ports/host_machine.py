@@ -32,7 +32,7 @@ class HostMachine:
         self._timer = timer
         self.each = timer.tasks.each
         self.renew_patience()
-        self.nop, self.plain = timer.harness.nop.form.name, timer.harness.cycle.form.name
+        self.nop, self.plain = timer.harness.filler.form.name, timer.harness.cycle.form.name
         self._subjects: dict[str, Subject] = {}
         self._prepared: dict[Mix, Snippet] = {}
 
@@ -50,6 +50,9 @@ class HostMachine:
 
     def accesses(self, form: str) -> int:
         return sum(memory.reads + memory.writes for memory in self._subject(form).memories)
+
+    def computes(self, form: str) -> bool:
+        return not self.accesses(form) or not _is_simple(self._subject(form))
 
     def snippet(self, wanted: Mix) -> Snippet:
         return mix([Part(self._subject(name), copies) for name, copies in wanted.parts], wanted.grouped)

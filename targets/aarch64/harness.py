@@ -95,7 +95,7 @@ class Aarch64Harness(Harness):
     perf_event_open = counting.PERF_EVENT_OPEN
     sync_code = system.synchronize_code()
     cycle = make("add reg64, reg64, reg64", _X0, _X0, _X1)
-    nop = make("nop")
+    nop = filler = make("nop")
     # Some Neoverse cores fuse NOPs, so their rate is no whole number and may follow the µop cache's state.
     canary = make("add reg64, reg64, reg64", _X0, _X1, _X2)
 

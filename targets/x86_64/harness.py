@@ -122,7 +122,9 @@ class X86Harness(Harness):
         # Not an add of an immediate, which recent Intel cores fold into the renamer.
         self.cycle = make("add reg64, reg64", _RAX, _RBX)
         self.nop = make("nop")
-        self.least_nop_rate = 4 if "avx2" in self.features else 2
+        # Fused NOPs run at anything from 6 to 13 a cycle. An eliminated move is never fused.
+        self.filler = make("mov reg64, reg64", _RAX, _RBX) if cpuid.fuses_nops() else self.nop
+        self.least_filler_rate = 4 if "avx2" in self.features else 2
         self._state = state.StateLayout(cpuid)
         self.state_bytes = self._state.size
         self._prologue = _prologue(self._state.components)

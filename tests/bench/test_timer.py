@@ -16,7 +16,9 @@ CLEAN, SHARED = 1 / 6, 1 / 3
 class ScriptedRunner:
     def __init__(self, samples=(), canary=CLEAN, drift=None):
         self._samples, self._canary = cycle(samples), canary
-        self.harness = SimpleNamespace(least_nop_rate=4, canary=None, emulated=False, drift=lambda _: drift)
+        self.harness = SimpleNamespace(
+            least_filler_rate=4, canary=None, emulated=False, drift=lambda _: drift
+        )
 
     def listen(self, count):
         return [Reading(1.0, self._canary)] * count

@@ -15,14 +15,17 @@ class SimulatedCpu:
 
     nop, plain = "nop", "plain"
 
-    def __init__(self, width, forms, seed=0, slots=None, least_cycles=None):
+    def __init__(self, width, forms, seed=0, slots=None, least_cycles=None, noise=NOISE):
         self.width, self.forms = width, {"nop": [], **forms}
         self.slots, self.least_cycles = slots or {}, least_cycles or {}
-        self.chance = random.Random(seed)
+        self.chance, self.noise = random.Random(seed), noise
         self.exact = cache(self.exact)
 
     def accesses(self, form):
-        return 0
+        return int("mem" in form)
+
+    def computes(self, form):
+        return not form.startswith("load")
 
     def renew_patience(self):
         pass
@@ -34,7 +37,7 @@ class SimulatedCpu:
         return list(map(work, items))
 
     def time(self, mix, careful):
-        return self.exact(mix.parts) * self.chance.gauss(1, NOISE)
+        return self.exact(mix.parts) * self.chance.gauss(1, self.noise)
 
     def exact(self, parts):
         if any(form not in self.forms for form, _ in parts):

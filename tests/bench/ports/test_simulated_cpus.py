@@ -5,7 +5,7 @@ import random
 import pytest
 
 from opbench.bench.ports import counting
-from opbench.bench.ports.classes import Candidate
+from opbench.bench.ports.classes import Candidate, size_of
 from opbench.bench.ports.counting import Finding, Pace, UopCounter
 from opbench.bench.ports.discovery import discover, still_holds
 from opbench.bench.ports.gauge import Gauge, NoisyError
@@ -127,6 +127,19 @@ def test_a_set_as_wide_as_the_front_end_is_not_taken_for_no_port():
     _, findings = survey(SimulatedCpu(4, {"plain": ["0123"], "mul": ["1"]}))
     assert findings["plain"][1:] == (None, counting.AT_THE_WIDTH)
     assert list(findings["mul"].uops.values()) == [1]
+
+
+def test_a_hidden_uop_that_shares_a_slot_with_a_load_is_not_taken_for_none():
+    forms = {"plain": ["0123"], "load mem": ["45"], "add mem": ["0123", "45"]}
+    _, findings = survey(SimulatedCpu(4, forms, slots={"add mem": 1}))
+    assert findings["add mem"][1:] == (None, counting.AT_THE_WIDTH)
+    assert list(findings["load mem"].uops.values()) == [1]
+
+
+def test_a_form_that_outruns_two_ports_is_no_blocker_of_two():
+    cpu = SimulatedCpu(6, NARROW | {"odd": ["123"]}, least_cycles={"odd": 1 / 2.08}, noise=0.002)
+    gauge = Gauge(cpu)
+    assert [size_of(gauge, form, thorough=True) for form in ("shift", "odd")] == [2, None]
 
 
 def test_a_port_that_only_one_blocker_of_a_set_also_needs_is_not_counted():

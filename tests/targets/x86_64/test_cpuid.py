@@ -15,14 +15,14 @@ EVERYTHING = 0xFFFF_FFFF
 class Cpu:
     """Claims every feature, under a kernel that saves only the state in `xcr0`."""
 
-    def __init__(self, xcr0, highest_leaf=0x20):
-        self.xcr0, self.highest_leaf = xcr0, highest_leaf
+    def __init__(self, xcr0, highest_leaf=0x20, signature=EVERYTHING):
+        self.xcr0, self.highest_leaf, self.signature = xcr0, highest_leaf, signature
 
     def call(self, code, data):
         leaf = struct.unpack("<4I", data)[0]
         if b"\x0f\x01\xd0" in code:
             return struct.pack("<4I", self.xcr0, 0, 0, 0)
-        eax = {0: self.highest_leaf, 0x8000_0000: 0x8000_0020}.get(leaf, EVERYTHING)
+        eax = {0: self.highest_leaf, 1: self.signature, 0x8000_0000: 0x8000_0020}.get(leaf, EVERYTHING)
         return struct.pack("<4I", eax, *[EVERYTHING] * 3)
 
     def auxiliary(self, key):
@@ -45,6 +45,15 @@ def test_a_feature_needs_the_kernel_to_save_its_registers(xcr0, expected):
 
 def test_a_leaf_past_the_highest_is_not_believed():
     assert features(0x7, 6) & {"avx", "avx2"} == {"avx"}
+
+
+@pytest.mark.parametrize(
+    ("signature", "filler"),
+    [(0xA10F11, "mov"), (0xA60F12, "mov"), (0xAA0F02, "mov"), (0xA00F11, "nop"), (0x50654, "nop")],
+    ids=["Genoa", "Raphael", "Bergamo", "Milan", "Skylake"],
+)
+def test_a_core_that_fuses_nops_fills_its_issue_slots_with_moves(signature, filler):
+    assert X86.harness(Cpu(0x7, signature=signature)).filler.form.mnemonic == filler
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 host")

@@ -1,0 +1,27 @@
+import archspec.cpu
+import pytest
+
+from opbench.targets.llvm_cpus import unmasked
+
+
+def flags(core, *hidden):
+    """As /proc/cpuinfo lists them."""
+    return [{"sse3": "pni"}.get(x, x) for x in archspec.cpu.TARGETS[core].features - set(hidden)]
+
+
+@pytest.mark.parametrize(
+    ("answer", "listed", "core"),
+    [
+        ("x86_64_v4", flags("zen4", "pku", "flush_l1d"), "zen4"),
+        ("zen2", flags("zen3", "pku"), "zen3"),
+        ("zen2", flags("zen2"), "zen2"),
+        ("zen4", flags("zen4"), "zen4"),
+        ("x86_64_v4", flags("zen4", "pku", "gfni"), "x86_64_v4"),
+    ],
+)
+def test_a_core_is_named_though_a_hypervisor_hides_system_features(answer, listed, core):
+    assert unmasked(answer, "AuthenticAMD", listed) == core
+
+
+def test_a_core_with_no_such_flags_keeps_its_name():
+    assert unmasked("neoverse_n1", "", []) == "neoverse_n1"

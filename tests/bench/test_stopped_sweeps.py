@@ -45,8 +45,9 @@ def descendants(pid):
 
 @pytest.fixture
 def sweep():
-    """A whole sweep that has stored its first forms."""
-    command = [sys.executable, "-m", "opbench.bench", "sweep", "--json"]
+    """A long sweep that has stored its first forms. A longer one would wait longer for a quiet core."""
+    options = ["--json", "--only", "[a-p]*", "--precision", "quick"]
+    command = [sys.executable, "-m", "opbench.bench", "sweep", *options]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
         try:
             wait_for(stored_forms)

@@ -9,7 +9,7 @@ from multiprocessing import get_context
 
 from opbench.snippets.assembler import Assembler
 from opbench.snippets.plan import plan
-from opbench.snippets.snippet import Chain, NoSnippetError
+from opbench.snippets.snippet import Chain, NoSnippetError, Strategy
 from opbench.targets.registers import SPECIAL
 from opbench.targets.target import unmet
 from opbench.targets.x86_64.registers import X87
@@ -73,10 +73,10 @@ class Decoder:
         self._instruction = cache(lambda code: X86.decode(code).instruction)
 
     def snippet(self, snippet):
-        """As the CPU will see it."""
-        return replace(
-            snippet, code=tuple(self._instruction(self._assembler.assemble([x])) for x in snippet.code)
-        )
+        """As the CPU will see it, less any padding."""
+        code = [self._instruction(self._assembler.assemble([x])) for x in snippet.code]
+        is_padded = snippet.strategy is Strategy.PADDED
+        return replace(snippet, code=tuple(x for x in code if not (is_padded and x.form.mnemonic == "nop")))
 
 
 def faults_of(made, decoder):

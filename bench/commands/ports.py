@@ -11,6 +11,7 @@ from dataclasses import replace
 from opbench.bench import measure_options
 from opbench.bench.choice import distinct, named_forms, swept_forms
 from opbench.bench.collector import collect
+from opbench.bench.ports.gauge import STOPPED
 from opbench.bench.ports.layout import names
 from opbench.bench.ports.stored import StoredPorts, has_usual_operands, layout_of
 from opbench.bench.run_options import warn
@@ -44,10 +45,13 @@ def execute(args: argparse.Namespace) -> int:
             raise KeyboardInterrupt
         known = layout_of(before) or StoredPorts(store, session.host).layout
         run = with_ports(session, before, known if named else None)
+        was_stopped = any(form.ports_reason == STOPPED for form in run.forms)
         try:
-            run = _saved(store, before, run, is_whole=not named)
+            run = _saved(store, before, run, not named, was_stopped)
         finally:  # A store that is full or read-only must not cost the results too.
             _print(run, args.json)
+    if was_stopped:
+        raise KeyboardInterrupt
     results = {form.form: form for form in run.forms}
     missing = {name: x for name, x in named.items() if all(results[form.name].ports is None for form in x)}
     for name, (form, *_) in missing.items():
@@ -78,12 +82,14 @@ def _stored_figures(store: Store, session: Session, forms: Sequence[Form]) -> Ru
     return None
 
 
-def _saved(store: Store, before: Run, run: Run, is_whole: bool) -> Run:
-    layout = layout_of(run)
+def _saved(store: Store, before: Run, run: Run, is_whole: bool, was_stopped: bool) -> Run:
+    layout, earlier = layout_of(run), layout_of(before)
     if layout is None:
+        if is_whole and not before.id:
+            store.save(before)  # The next try need not sweep again.
         return replace(run, id=None)
-    # The ports that a run has already may go by other names.
-    if before.id and (is_whole or layout_of(before) in (None, layout)):
+    # The ports that a run has already may go by other names, or be more than a stopped search found.
+    if before.id and (earlier is None or (not was_stopped and (is_whole or earlier == layout))):
         store.amend(run)
         return run
     return replace(run, id=store.save(run))

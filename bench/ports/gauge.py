@@ -5,7 +5,8 @@ import statistics
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol, TypeVar
 
-NOT_WHOLE = "the core does not issue a steady, whole number of NOPs a cycle"
+NOT_WHOLE = "the core does not issue a steady, whole number of instructions a cycle"
+STOPPED = "the search was stopped"
 
 _NOISE_TIMINGS = 24
 _COUNT_ERROR = 0.09

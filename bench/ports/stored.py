@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 
+from opbench.bench.ports.gauge import STOPPED
 from opbench.bench.ports.layout import Layout
 from opbench.bench.run_options import warn
 from opbench.results.history import identity
@@ -55,7 +56,7 @@ class StoredPorts:
         found: dict[str, tuple[str, FormResult]] = {}
         for run_id in self._with_ports:
             for form in self._store.forms(run_id, [name for name in names if name not in found]):
-                if form.ports is not None or form.ports_reason:
+                if form.ports is not None or form.ports_reason not in (None, STOPPED):
                     found[form.form] = run_id, form
         return found
 

@@ -6,7 +6,7 @@ from opbench.bench import topology
 from opbench.bench.choice import swept_forms
 from opbench.bench.ports.counting import Finding, Pace, UopCounter
 from opbench.bench.ports.discovery import discover, still_holds
-from opbench.bench.ports.gauge import Gauge, NoisyError
+from opbench.bench.ports.gauge import STOPPED, Gauge, NoisyError
 from opbench.bench.ports.host_machine import HostMachine, candidates
 from opbench.bench.ports.layout import Layout, port_uses
 from opbench.bench.ports.stored import with_layout
@@ -31,8 +31,8 @@ def with_ports(session: Session, run: Run, known: Layout | None) -> Run:
             paces = {form.form: _pace(form) for form in measured}
             findings = settled_findings(machine, UopCounter(gauge, layout), paces)
         run = with_layout(run, layout)
-    except NoisyError as error:
-        findings = {form.form: Finding(None, None, str(error)) for form in measured}
+    except (NoisyError, KeyboardInterrupt) as error:
+        findings = {form.form: Finding(None, None, str(error) or STOPPED) for form in measured}
         run = with_layout(run, None)
     return replace(run, forms=tuple(_with_finding(form, findings.get(form.form)) for form in run.forms))
 

@@ -8,8 +8,9 @@ from opbench.bench.cli import main
 from opbench.bench.lane import Options
 from opbench.bench.ports import survey
 from opbench.bench.ports.classes import Candidate
-from opbench.bench.ports.gauge import NOT_WHOLE, Mix, NoisyError
+from opbench.bench.ports.gauge import NOT_WHOLE, STOPPED, Mix, NoisyError
 from opbench.bench.ports.host_machine import HostMachine, candidates
+from opbench.bench.ports.stored import StoredPorts
 from opbench.bench.session import Session
 from opbench.results.records import Throughput
 from opbench.results.store import Store
@@ -76,6 +77,24 @@ def test_a_busy_core_gives_no_ports_and_leaves_the_stored_ones(simulate, capsys)
     assert f"has no ports: {NOT_WHOLE}" in capsys.readouterr().err
     with Store() as store:
         assert store.load(store.runs()[-1].id).forms[0].ports
+
+
+@pytest.mark.parametrize("stopped_in", ["discover", "UopCounter.find"])
+def test_ctrl_c_says_what_was_not_reached_and_leaves_the_stored_ports(
+    host, simulate, capsys, monkeypatch, stopped_in
+):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    good, _ = simulate(5)
+    main(["ports", good])
+    capsys.readouterr()
+    monkeypatch.setattr(survey, "still_holds", lambda *_: False)
+    monkeypatch.setattr(f"{survey.__name__}.{stopped_in}", interrupt)
+    assert main(["ports", good, "--json"]) == 130
+    assert json.loads(capsys.readouterr().out)["forms"][0]["ports_reason"] == STOPPED
+    with Store() as store:
+        assert StoredPorts(store, host[0]).forms([good])[good][1].ports
 
 
 def test_an_unknown_name_is_bad_input(opbench):

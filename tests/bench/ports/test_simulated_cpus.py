@@ -8,7 +8,7 @@ from opbench.bench.ports import counting
 from opbench.bench.ports.classes import Candidate, size_of
 from opbench.bench.ports.counting import Finding, Pace, UopCounter
 from opbench.bench.ports.discovery import discover, still_holds
-from opbench.bench.ports.gauge import Gauge, NoisyError
+from opbench.bench.ports.gauge import STOPPED, Gauge, NoisyError
 from opbench.bench.ports.visits import UNSTEADY, settled_findings
 from support.simulated_cpu import SimulatedCpu
 
@@ -171,7 +171,7 @@ class Scripted:
         self.outcomes = outcomes
 
     def find(self, form, pace):
-        if isinstance(outcome := self.outcomes[form].pop(0), Exception):
+        if isinstance(outcome := self.outcomes[form].pop(0), BaseException):
             raise outcome
         return outcome
 
@@ -196,6 +196,11 @@ ONE, TWO, THREE = (Finding(1, {ports: 1}) for ports in (1, 2, 4))
 )
 def test_a_rare_mapping_stands_only_if_it_is_found_twice(visits, expected):
     assert settled({"form": list(visits)}) == {"form": expected}
+
+
+def test_ctrl_c_keeps_the_findings_that_are_settled():
+    found = settled({"early": [ONE, ONE], "late": [TWO, KeyboardInterrupt()]})
+    assert found == {"early": ONE, "late": Finding(None, None, STOPPED)}
 
 
 def test_a_mapping_that_many_forms_share_is_found_once():

@@ -19,14 +19,14 @@ from opbench.bench import api
 from opbench.results.readings import readings_of
 
 
-def sweep(is_busy):
+def sweep(earlier, is_busy):
     with ExitStack() as stack:
         os.environ["OPBENCH_STORE"] = f"{stack.enter_context(tempfile.TemporaryDirectory())}/store.sqlite"
         for cpu in os.sched_getaffinity(0) if is_busy else ():
             loop = stack.enter_context(subprocess.Popen([sys.executable, "-c", "while True: pass"]))
             stack.callback(loop.kill)
             os.sched_setaffinity(loop.pid, {cpu})
-        return api.sweep()
+        return api.sweep(extensions=sorted({form.extension for form in earlier.forms}))
 
 
 def figures(run):
@@ -40,13 +40,14 @@ def agree(one, other):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("earlier", help="a whole sweep of this machine")
+    parser.add_argument("earlier", help="a sweep of this machine, whose extensions are swept again")
     parser.add_argument("--busy", action="store_true", help="keep every CPU busy during the new sweep")
     parser.add_argument("--keep", type=Path, help="where to leave the new sweep's JSON")
     parser.add_argument("--misses", action="store_true", help="list the figures that disagree")
     args = parser.parse_args()
-    before, start = figures(api.load(args.earlier)), time.perf_counter()
-    run = sweep(args.busy)
+    earlier = api.load(args.earlier)
+    before, start = figures(earlier), time.perf_counter()
+    run = sweep(earlier, args.busy)
     seconds, after = time.perf_counter() - start, figures(run)
     if args.keep:
         args.keep.write_text(api.to_json(run))

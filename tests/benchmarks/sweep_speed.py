@@ -1,6 +1,6 @@
 """The time and memory of a whole sweep, and the time of one `measure`, start-up included.
 
-    python tests/benchmarks/sweep_speed.py [--keep run.json] [--what imul]
+    python tests/benchmarks/sweep_speed.py [--keep run.json] [--what imul] [--extension NAME,NAME]
 
 Run nothing else meanwhile. Exits with status 1 if a target is missed. Uses a store of its own.
 """
@@ -35,10 +35,11 @@ def children_of(pid):
                 yield path.parent.name
 
 
-def sweep(path):
+def sweep(path, options):
     """Its seconds, and the most memory that its processes held together."""
     start, peak = time.perf_counter(), 0
-    with path.open("w") as output, subprocess.Popen([*OPBENCH, "sweep", "--json"], stdout=output) as process:
+    command = [*OPBENCH, "sweep", "--json", *options]
+    with path.open("w") as output, subprocess.Popen(command, stdout=output) as process:
         while process.returncode is None:
             peak = max(peak, resident_bytes(process.pid))
             with suppress(subprocess.TimeoutExpired):
@@ -58,11 +59,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--keep", type=Path, help="where to leave the sweep's JSON")
     parser.add_argument("--what", default="imul", help="what to time `measure` on")
+    parser.add_argument("--extension", help="sweep only these, such as those of an AVX2 machine")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         os.environ["OPBENCH_STORE"] = f"{folder}/store.sqlite"
         path = args.keep or Path(folder, "run.json")
-        seconds, peak = sweep(path)
+        seconds, peak = sweep(path, ["--extension", args.extension] if args.extension else [])
         forms = json.loads(path.read_text())["forms"]
         once = statistics.median(seconds_of("measure", args.what) for _ in range(7))
     plain = sum(not x["variant"] for form in forms for x in form["latency"] + form["throughput"])

@@ -82,7 +82,8 @@ class PairMeter:
         self, timer: SnippetTimer, pair: Pair, throughput: float, always_slowed: bool = False
     ) -> None:
         self._timer, self._pair = timer, pair
-        always_slowed |= bool(pair.subject.special.pad)  # Its plain chain may be held up by the decoders.
+        # Its plain chain may be held up by the decoders, or by each atomic update waiting for the last.
+        always_slowed |= bool(pair.subject.special.pad or pair.subject.special.aligned_only)
         self._choose = partial(_choose, timer, pair, throughput, always_slowed)
         self._choice = choice = self._choose()
         self.plain = choice.plain
@@ -175,7 +176,7 @@ def _uncrowded(timer: SnippetTimer, pair: Pair, timed: Timed, throughput: float)
     if timed.is_whole and min(throughput, timed.cycles) < _RHYTHM_CYCLES:
         return timed
     below = round(timed.cycles) - 1 if timed.is_whole else math.floor(timed.cycles)
-    slots = (below + timed.helper_cycles) / baseline
+    slots = (below + timed.helper_cycles) / baseline * timer.harness.nops_in_a_slot
     for count in dict.fromkeys(round(share * slots) for share in _SPACINGS[: 2 if timed.is_whole else None]):
         other = _time(timer, pair.subject, spaced(timed.chain, timer.harness.nop, count), timed.cycles)
         if not other.timing.is_quiet or abs(other.cycles - below) < _WHOLE:

@@ -3,6 +3,7 @@
 import random
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, TypeVar
 
@@ -14,14 +15,17 @@ from opbench.results.records import Figure
 from opbench.snippets.assembler import Assembler
 from opbench.snippets.dataflow import usage
 from opbench.snippets.listing import listing
-from opbench.snippets.probes import probe
-from opbench.snippets.snippet import Link, NoSnippetError, Snippet
+from opbench.snippets.probes import delay_link, probe
+from opbench.snippets.snippet import Action, Link, NoSnippetError, Snippet
 from opbench.snippets.subject import Subject
 from opbench.targets.target import Target, unmet
 
 _WHOLE = 0.08
 """A helper that times within this of a whole number of cycles takes that number."""
 _PROBES = 5
+_SIMPLE_TIE = 2.5
+"""Cycles. A tie that takes longer is more than two logic instructions."""
+_DELAYS = 4
 _ENTRIES = 12
 """Ways into the loop. Visits that all took the same one would repeat each other's accidents."""
 _ELIMINATED = 0.4
@@ -117,12 +121,25 @@ class SnippetTimer:
             return True
         return bool(known.promise.value.doubt) and not self.harness.emulated
 
+    def _probed(self, snippet: Snippet) -> Timing:
+        # Every chain with this link will rest on the answer, so one visit is not enough.
+        return min((self.time(snippet, stretch=2) for _ in range(_PROBES)), key=_least_doubtful)
+
+    def _slowed(self, subject: Subject, link: Link) -> Timing | None:
+        """The link's time among delays. Microcoded helpers that follow each other closely may overlap."""
+        delay = delay_link(subject, link.destination)
+        cost = delay and self._link_cost(subject, delay)
+        if not cost or cost.doubt or not cost.is_exact:
+            return None
+        timing = self._probed(probe(subject, link, _DELAYS))
+        return replace(timing, cycles=timing.cycles - _DELAYS * cost.cycles)
+
     def _probe(self, subject: Subject, link: Link) -> Cost:
         crosses = link.destination.file != link.source.file
         try:
-            snippet = probe(subject, link)
-            # Every chain with this link will rest on the answer, so one visit is not enough.
-            timing = min((self.time(snippet, stretch=2) for _ in range(_PROBES)), key=_least_doubtful)
+            timing = self._probed(probe(subject, link))
+            if link.action is Action.TIE and timing.cycles > _SIMPLE_TIE:
+                timing = self._slowed(subject, link) or timing
         except NoSnippetError:
             return Cost(crosses, False)
         doubt = timing.doubt(self.timer.precision.tolerance)

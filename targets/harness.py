@@ -34,6 +34,7 @@ class Harness(ABC):
     cycle: Instruction
     """An instruction that waits for its own last result, and takes one cycle on every core."""
     nop: Instruction
+    nops_in_a_slot: int = 1
     filler: Instruction
     """Takes one issue slot and no port: a NOP, unless the core fuses those. It may write a register."""
     least_filler_rate: int = 1

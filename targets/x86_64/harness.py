@@ -123,7 +123,8 @@ class X86Harness(Harness):
         self.cycle = make("add reg64, reg64", _RAX, _RBX)
         self.nop = make("nop")
         # Fused NOPs run at anything from 6 to 13 a cycle. An eliminated move is never fused.
-        self.filler = make("mov reg64, reg64", _RAX, _RBX) if cpuid.fuses_nops() else self.nop
+        self.nops_in_a_slot = 2 if cpuid.fuses_nops() else 1
+        self.filler = self.nop if self.nops_in_a_slot == 1 else make("mov reg64, reg64", _RAX, _RBX)
         self.least_filler_rate = 4 if "avx2" in self.features else 2
         self._state = state.StateLayout(cpuid)
         self.state_bytes = self._state.size

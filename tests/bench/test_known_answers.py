@@ -123,6 +123,39 @@ def test_an_atomic_update_is_also_tried_on_one_address():
     assert 1 not in places("add mem32, reg32")
 
 
+def test_an_atomic_updates_wait_for_the_last_one_is_not_taken_for_a_latency(monkeypatch):
+    name, time = "lock xadd mem16, reg16", SimulatedCore.time
+
+    def slower_on_many_addresses(core, snippet, *arguments, **options):
+        timing = time(core, snippet, *arguments, **options)
+        places = {x.value("op1.disp") for x in snippet.code if x.form.name == name}
+        return replace(timing, cycles=max(timing.cycles, {0: 0, 1: 6.5}.get(len(places), 8)))
+
+    monkeypatch.setattr(SimulatedCore, "time", slower_on_many_addresses)
+    figures = simulate(name, latency={(name, "op1"): -5})[1]
+    assert cycles(figures, "throughput", "latency op2 -> op2") == [6.5, 1]
+
+
+def test_an_update_of_a_byte_is_also_tried_on_a_word_of_its_own():
+    offsets = ([x.value("op1.disp") for x in one.code] for one in plan_of("sub mem8, imm8").cases[0].parallel)
+    assert {second - first for first, second, *_ in offsets} == {1, 8, 64}
+
+
+def test_a_microcoded_helper_that_overlaps_with_itself_is_timed_among_delays(monkeypatch):
+    time = SimulatedCore.time
+
+    def overlapping(core, snippet, *arguments, **options):
+        mnemonics = {x.form.mnemonic for x in snippet.code}
+        timing = time(core, snippet, *arguments, **options)
+        is_dense = snippet.strategy is Strategy.PROBE and "fcmovb" in mnemonics and "fchs" not in mnemonics
+        return replace(timing, cycles=timing.cycles - is_dense)
+
+    truth = {"latency": {"fprem": 21, "fcmovb st0, st": 4}}
+    usual = simulate("fprem", **truth)[1]["latency st1 -> st0"]
+    monkeypatch.setattr(SimulatedCore, "time", overlapping)
+    assert simulate("fprem", **truth)[1]["latency st1 -> st0"].cycles == usual.cycles
+
+
 def test_a_chain_whose_links_queue_for_a_port_is_spaced_out_to_its_whole_number(monkeypatch):
     name, time = "imul reg64, reg64", SimulatedCore.time
 

@@ -31,6 +31,7 @@ class SimulatedCore(SnippetTimer):
             features=frozenset(features or {name for form in X86.forms for name in form.features}),
             emulated=False,
             nop=X86.sample(X86.form("nop")),
+            nops_in_a_slot=1,
             content_of=lambda register, saved: bytes(8),
         )
         runner = SimpleNamespace(harness=harness, cycle_event=None)

@@ -5,6 +5,7 @@ import shlex
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 from opbench.results.dashboard.columns import Column
 from opbench.results.history import History
@@ -66,9 +67,15 @@ def _form(form: FormResult, snippets: dict[str, int]) -> Json:
     return data | {"command": command, "portsText": ports_text(form.ports)}
 
 
+@lru_cache(maxsize=2**16)
+def _rounded(cycles: float) -> float:
+    """Millions of readings have few values between them, and `round` is slow."""
+    return round(cycles, 3)
+
+
 def history_line(name: str, readings: Sequence[Reading | None]) -> Json:
     """A figure's value in each run, and the runs in which it was unstable or only a bound."""
-    cycles = [one and one.cycles and round(one.cycles, 3) for one in readings]
+    cycles = [one and one.cycles and _rounded(one.cycles) for one in readings]
     if any(cycles):
         # A dependency that came or went shows as a step from or to 0.
         independent = LatencyKind.INDEPENDENT.value

@@ -57,6 +57,9 @@ class X86Helpers(Helpers):
             return [make("test reg64, reg64", view(source, 64), view(source, 64))]
         if files == (VECTOR, PREDICATE) and source in r.WRITE_MASKS.registers:
             return [_masked_zero(view(destination, 128), source, scratch.constant(r.VECTORS[128], ZERO))]
+        if files == (PREDICATE, VECTOR):  # Without {sae}, an integer would raise the flag for denormals.
+            low = view(source, 128)
+            return [make("vcmpss k, xmm, xmm, {sae}, imm8", destination, low, low, 0)]
         crossings = {
             (GENERAL, VECTOR): "movd reg32, xmm",
             (VECTOR, GENERAL): "movd xmm, reg32",

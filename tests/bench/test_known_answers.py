@@ -115,6 +115,11 @@ def test_a_compare_into_a_mask_is_chained_without_a_trip_through_general_registe
     assert (figure.cycles, figure.kind) == (3, LatencyKind.AT_MOST)
 
 
+def test_a_mask_is_chained_without_a_trip_through_general_registers():
+    figure = simulate("vpaddd ymm{k}, ymm, ymm", latency={"kmovw k, reg32": 3})[1]["latency op1.mask -> op1"]
+    assert (figure.cycles, figure.kind) == (1, LatencyKind.EXACT)
+
+
 def test_an_atomic_update_is_also_tried_on_one_address():
     def places(name):
         return {len({x.value("op1.disp") for x in one.code}) for one in plan_of(name).cases[0].parallel}

@@ -49,7 +49,8 @@ def verdicts(ours, theirs, side):
     for rate in theirs.throughput:
         yield f"{side} throughput", is_near(min(rates), rate.cycles, 0.03), f"{min(rates)}, not {rate.cycles}"
     for highest in theirs.latency[-1:]:
-        pairs = [pair for pair in ours.latency if pair.stable]
+        # A mask's latency is only ever a bound, which may lie above the table's exact figures.
+        pairs = [pair for pair in ours.latency if pair.stable and not pair.source.endswith(".mask")]
         # The table does not say whether it tried our special cases.
         agrees = any(slowest_agrees(some, highest) for some in (pairs, [x for x in pairs if not x.variant]))
         bound = "≤" * (highest.kind is LatencyKind.AT_MOST)

@@ -109,10 +109,13 @@ def test_padded_code_has_no_instruction_across_or_at_the_end_of_16_bytes(name):
     assert offset % 16 == 0 < offset
 
 
-def test_a_compare_into_a_mask_is_chained_without_a_trip_through_general_registers():
+@pytest.mark.parametrize(("way_back", "kind"), [(1, LatencyKind.EXACT), (3, LatencyKind.AT_MOST)])
+def test_a_compare_into_a_mask_is_chained_without_a_trip_through_general_registers(way_back, kind):
+    """The helper is known to take one cycle only if a round trip takes two."""
     name = "vpcmpeqd k, zmm, zmm"
-    figure = simulate(name, latency={name: 3, "kmovw reg32, k": 3})[1]["latency op2 -> op1"]
-    assert (figure.cycles, figure.kind) == (3, LatencyKind.AT_MOST)
+    latency = {name: 3, "kmovw reg32, k": 3, "vcmpss k, xmm, xmm, {sae}, imm8": way_back}
+    figure = simulate(name, latency=latency)[1]["latency op2 -> op1"]
+    assert (figure.cycles, figure.kind) == (3, kind)
 
 
 def test_a_mask_is_chained_without_a_trip_through_general_registers():

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable
 
-_OFTEN_HIDDEN = {"pku", "flush_l1d", "tsc_adjust", "waitpkg"}
-"""System features that archspec requires of some cores, and that hypervisors keep from their guests."""
+_OFTEN_HIDDEN = {"pku", "flush_l1d", "tsc_adjust", "waitpkg", "movdiri", "movdir64b", "rdseed"}
+"""Features that archspec requires of some cores, and that a hypervisor hides or Linux does not list."""
 
 
 def unmasked(core: str, vendor: str, flags: Iterable[str]) -> str:

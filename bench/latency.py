@@ -20,6 +20,7 @@ from opbench.targets.registers import VECTOR
 
 _HELPER_CYCLES = 0.34
 """A generous guess at what a helper takes of a block's throughput."""
+_LEAST_MICROCODE_CYCLES = 0.9
 _MOST_DELAYED = 45
 """Cycles. The delays for a slower chain would not fit in the CPU's window, so could not overlap."""
 _LEAST_FORWARDING = 3.5
@@ -124,8 +125,7 @@ def _choose(timer: SnippetTimer, pair: Pair, throughput: float, always_slowed: b
         # Both are bounds. With few places, loads may be held back for stores that they do not depend on.
         other = _time(timer, pair.subject, displaced, plain.cycles)
         plain = other if other.cycles < plain.cycles - 1 or not other.timing.is_quiet else plain
-    snippet = plain.chain.snippet
-    issue_cycles = throughput + _HELPER_CYCLES * (len(snippet.code) / snippet.instances - 1)
+    issue_cycles = _issue_cycles(plain.chain, throughput)
     if plain.cycles >= 0.85 and plain.timing.cycles > 1.1 * issue_cycles + 0.1 and not always_slowed:
         return _Choice(_unqueued(timer, pair, _uncrowded(timer, pair, plain, throughput)), plain)
     # A chain that does not exist, or costs nothing, would read the same. Only a slowed one can tell.
@@ -138,6 +138,15 @@ def _choose(timer: SnippetTimer, pair: Pair, throughput: float, always_slowed: b
     if plain.cycles >= 0.85 and slowed.cycles > plain.cycles - 0.1 and slowed.timing.is_quiet:
         return _Choice(_uncrowded(timer, pair, plain, throughput), plain, witness=slowed)
     return _Choice(_uncrowded(timer, pair, slowed, throughput), plain)
+
+
+def _issue_cycles(chain: Chain, throughput: float) -> float:
+    """The most that an instance and its helpers could take if there were no chain."""
+    helpers = len(chain.snippet.code) / chain.snippet.instances - 1
+    cycles = _HELPER_CYCLES * helpers
+    if helpers and throughput >= _LEAST_MICROCODE_CYCLES:  # Helpers may not issue in the same cycle as it.
+        cycles = max(cycles, 1)
+    return throughput + cycles
 
 
 def _time_best(timer: SnippetTimer, pair: Pair, chain: Chain, delays: int, expected: float) -> Timed:

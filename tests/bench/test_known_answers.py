@@ -233,3 +233,17 @@ def test_a_slowed_chain_from_a_busy_core_gives_no_stable_figure(monkeypatch):
     name = "imul reg64, reg64"
     _, figures, _ = simulate(name, latency={name: 2}, own_unit={name: 2})
     assert not figures["latency op2 -> op1"].stable
+
+
+@pytest.mark.parametrize(("truth", "read"), [(-9, None), (1, 1)])
+def test_the_cycle_that_helpers_wait_behind_microcode_is_not_taken_for_a_latency(monkeypatch, truth, read):
+    name, time = "shrd reg64, reg64, imm8", SimulatedCore.time
+
+    def issued_alone(core, snippet, *arguments, **options):
+        timing = time(core, snippet, *arguments, **options)
+        names = {x.form.name for x in snippet.code}
+        return replace(timing, cycles=max(timing.cycles, 2)) if names > {name} else timing
+
+    monkeypatch.setattr(SimulatedCore, "time", issued_alone)
+    figures = simulate(name, latency={(name, "flags.cf"): truth}, own_unit={name: 1})[1]
+    assert figures["latency op2 -> flags.cf"].cycles == read

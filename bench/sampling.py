@@ -19,6 +19,7 @@ _TIMER_STEPS = 300
 _CLOCK_DRIFT = 0.015
 _STRAIGHT = 0.006
 _ESTIMATES = 64
+_QUIETER = 0.9
 _CLEAN_IN_A_ROW = 3
 _SPIN_SECONDS = 0.0005
 _SHORTEST_NAP, _LONGEST_NAP = 0.0002, 0.002
@@ -49,27 +50,42 @@ class Order(NamedTuple):
     """Seconds to go on trying for clean samples."""
 
 
+class _Estimate(NamedTuple):
+    run_ticks: int
+    """Of the longer run, which shows how busy the core was."""
+    overhead: float
+
+
 class _Overhead:
     """What a call costs apart from its passes. With that known, a reading needs only one call."""
 
     def __init__(self, kernel: Kernel, passes: int) -> None:
         self._kernel, self._passes, self._few = kernel, passes, max(1, passes // 8)
         self._estimates = deque((self._estimate() for _ in range(_ESTIMATES)), _ESTIMATES)
-        self.ticks = self._middle()
+        self._settle()
 
     def refine(self) -> None:
         """Follows the clock's frequency, and forgets a neighbour that was there at the start."""
         self._estimates.append(self._estimate())
-        self.ticks = self._middle()
+        self._settle()
 
-    def _estimate(self) -> float:
+    def notice(self, run_ticks: int) -> None:
+        """Estimates again if the core has become quieter: on Zen 5, a call costs less beside a neighbour."""
+        if run_ticks < _QUIETER * self._slow_run_ticks:
+            both = [*self._estimates, *(self._estimate() for _ in range(_ESTIMATES))]
+            self._estimates = deque(sorted(both)[:_ESTIMATES], _ESTIMATES)
+            self._settle()
+
+    def _estimate(self) -> _Estimate:
         short, long = self._kernel(self._few), self._kernel(self._passes)
-        return short - (long - short) * self._few / (self._passes - self._few)
+        return _Estimate(long, short - (long - short) * self._few / (self._passes - self._few))
 
-    def _middle(self) -> float:
-        """The mean of the middle half: a median would move in the timer's own steps."""
-        middle = sorted(self._estimates)[_ESTIMATES // 4 : -_ESTIMATES // 4]
-        return sum(middle) / len(middle)
+    def _settle(self) -> None:
+        # The mean of the middle half: a median would move in the timer's own steps.
+        quarter = _ESTIMATES // 4
+        middle = sorted(estimate.overhead for estimate in self._estimates)[quarter:-quarter]
+        self.ticks = sum(middle) / len(middle)
+        self._slow_run_ticks = sorted(self._estimates)[-quarter].run_ticks
 
 
 class Sampler:
@@ -90,7 +106,9 @@ class Sampler:
         if not self._in_cycles:
             chain = self._chain(self._chain_passes) - self._chain_overhead.ticks
             ticks_per_cycle = max(chain, 1) / (self._chain_passes * CHAIN_LENGTH)
-        canary = self._canary(self._canary_passes) - self._canary_overhead.ticks
+        run_ticks = self._canary(self._canary_passes)
+        self._canary_overhead.notice(run_ticks)
+        canary = run_ticks - self._canary_overhead.ticks
         return Reading(ticks_per_cycle, canary / ticks_per_cycle / (self._canary_passes * CANARY_LENGTH))
 
     def await_quiet(self, canary_limit: float, deadline: float) -> Reading:

@@ -177,8 +177,10 @@ class Sampler:
         """Takes the reading that follows those runs."""
         after = self.read()
         slow, fast = sorted((before.ticks_per_cycle, after.ticks_per_cycle), reverse=True)
-        canary = max(before.canary, after.canary) if slow < fast * (1 + _CLOCK_DRIFT) else math.inf
-        return Sample(ticks_per_pass(runs, self._chain_overhead.ticks) / ((slow + fast) / 2), canary), after
+        ticks = ticks_per_pass(runs, self._chain_overhead.ticks)
+        if slow >= fast * (1 + _CLOCK_DRIFT):  # The slow one may have been interrupted, and be far off.
+            return Sample(ticks / fast, math.inf), after
+        return Sample(ticks / ((slow + fast) / 2), max(before.canary, after.canary)), after
 
     def refine(self) -> None:
         """Call it now and then, on a quiet core."""

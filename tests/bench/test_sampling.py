@@ -1,8 +1,10 @@
-"""The canary's readings, from kernels whose costs a test sets."""
+"""Readings and samples, from kernels whose costs a test sets."""
+
+import math
 
 import pytest
 
-from opbench.bench.sampling import CANARY_LENGTH, CHAIN_LENGTH, Sampler
+from opbench.bench.sampling import CANARY_LENGTH, CHAIN_LENGTH, Reading, Sampler
 
 QUIET, SHARED = (8, 450), (4, 150)
 """NOPs a cycle, and what a call costs."""
@@ -23,3 +25,9 @@ def test_a_quiet_core_reads_its_full_width_whatever_it_was_doing_at_the_start(st
     calls.clear()
     sampler.read()
     assert len(calls) == 1
+
+
+def test_an_interrupted_calibration_spoils_a_sample_without_making_it_look_fast():
+    sampler = Sampler(lambda passes: passes * CHAIN_LENGTH, lambda passes: passes * CANARY_LENGTH // 8)
+    sample, _ = sampler.conclude({10: 3000, 15: 4500, 20: 6000}, Reading(20.0, 1 / 160))
+    assert sample == (300, math.inf)

@@ -14,6 +14,7 @@ from opbench.bench.sampling import Reading
 
 _MARGIN = 1.03
 """A reading this far above the baseline is still clean."""
+_TOO_GOOD = 1.15
 _AGREEING = 24
 """Readings that must agree within 1% before they count as a level."""
 _LOOP_OVERHEAD = 0.07
@@ -45,6 +46,10 @@ class Canary:
         if self.emulated:
             return float("inf")
         return (self.baseline or 1 / (self._least_rate * (1 - _LOOP_OVERHEAD))) * _MARGIN
+
+    def flatters(self, reading: float) -> bool:
+        """Far better than the baseline: interrupts slowed the calibration on both sides of a sample."""
+        return self.baseline is not None and reading < self.baseline / _TOO_GOOD
 
     def _is_believable(self, reading: float) -> bool:
         """A core that is left alone issues a whole number of NOPs a cycle."""

@@ -76,14 +76,18 @@ class Timer:
             self.canary.observe(sample.canary for sample in taken)
             samples += taken
             timing = self._summarize(samples, count, instances, saved)
-            if not timing.is_quiet or timing.spread <= aim * max(timing.cycles, 1):
+            if timing.is_quiet and timing.spread <= aim * max(timing.cycles, 1):
+                break
+            # The worker has waited as long as it may, unless it took a flattered sample for a clean one.
+            if not timing.is_quiet and not any(self.canary.flatters(sample.canary) for sample in taken):
                 break
         return timing
 
     def _summarize(self, samples: Sequence[Sample], count: int, instances: int, saved: bytes) -> Timing:
-        clean = [sample for sample in samples if sample.canary <= self.canary.limit]
+        credible = [sample for sample in samples if not self.canary.flatters(sample.canary)]
+        clean = [sample for sample in credible if sample.canary <= self.canary.limit]
         is_quiet = len(clean) >= count and self.canary.baseline is not None
-        chosen = clean if is_quiet else sorted(samples, key=lambda sample: sample.canary)[:count]
+        chosen = clean if is_quiet else sorted(credible or samples, key=lambda sample: sample.canary)[:count]
         values = sorted(sample.cycles / instances for sample in chosen)
         if len(values) >= _MOST_ROUNDS * count:
             values = _lowest_level(values, self.precision.tolerance) or values

@@ -47,6 +47,12 @@ def test_samples_beside_a_neighbour_are_dropped():
     assert figure((1.0, CLEAN), (2.0, SHARED)) == (1.0, None)
 
 
+def test_samples_with_a_better_canary_than_the_core_can_give_are_dropped():
+    flattered = (0.25, CLEAN / 3.5)
+    assert figure(flattered, (2.0, SHARED)) == (2.0, NOISY)
+    assert figure(flattered, flattered, (1.0, CLEAN)) == (1.0, None)
+
+
 def test_a_time_with_no_clean_samples_is_unstable_however_well_they_agree():
     assert figure((2.0, SHARED)) == (2.0, NOISY)
 

@@ -55,7 +55,9 @@ def find_classes(gauge: Gauge, candidates: Sequence[Candidate]) -> list[tuple[Bl
                 continue
             if gauge.slots(blocker.form) > most_slots or size_of(gauge, blocker.form, thorough=True) != size:
                 continue
-            home = _home(gauge, [home] if home else classes, blocker, True)
+            if gauge.machine.is_eliminated(blocker.form):  # What limits it is the renamer, and no port.
+                continue
+            home = _home(gauge, [home] if home else [], blocker, True) or _home(gauge, classes, blocker, True)
             if not home and not _repeats_wider_ports(gauge, classes, blocker):
                 classes.append(_Class({candidate.shape: blocker}))
             elif home and home.wants(candidate) and _are_twins(gauge, home.first, blocker):

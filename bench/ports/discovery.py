@@ -1,23 +1,45 @@
 """Finds a machine's layout of ports, or checks one that was found before."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from itertools import combinations
 
 from opbench.bench.ports.classes import Candidate, find_classes, size_of
-from opbench.bench.ports.gauge import Gauge
+from opbench.bench.ports.gauge import Blocker, Gauge, NoisyError, UntimedError
 from opbench.bench.ports.layout import Layout
 from opbench.bench.ports.placement import place
+
+CONTRADICTORY = "the sets of ports that were found contradict each other"
+
+_A_UOP = 0.75
 
 
 def discover(gauge: Gauge, candidates: Sequence[Candidate]) -> Layout:
     """Raises NoisyError."""
     classes = find_classes(gauge, candidates)
     forms = (tuple(blocker.form for blocker in members) for members in classes)
-    return Layout(gauge.width, dict(zip(place(gauge, classes), forms, strict=True)))
+    layout = Layout(gauge.width, dict(zip(place(gauge, classes), forms, strict=True)))
+    if _splits_one_uop(gauge, layout):
+        raise NoisyError(CONTRADICTORY)
+    return layout
 
 
 def still_holds(gauge: Gauge, layout: Layout) -> bool:
     """Whether its blockers run here as they did where it was found. Raises NoisyError."""
-    return layout.width == gauge.width and all(
+    sizes_hold = layout.width == gauge.width and all(
         size_of(gauge, forms[0], thorough=True) == ports.bit_count()
         for ports, forms in layout.blockers.items()
     )
+    return sizes_hold and not _splits_one_uop(gauge, layout)
+
+
+def _splits_one_uop(gauge: Gauge, layout: Layout) -> bool:
+    """One bad timing can make two sets of one, and then every form that uses it gets a µop on each."""
+    plain, holding = gauge.machine.plain, []
+    for ports, forms in layout.blockers.items():
+        size = ports.bit_count()
+        with suppress(UntimedError):
+            is_wide_enough = size + 0.5 > 1 / gauge.alone(plain)
+            if is_wide_enough and gauge.count(plain, Blocker(forms[0], size), thorough=True) > _A_UOP:
+                holding.append(ports)
+    return any(not one & other for one, other in combinations(holding, 2))

@@ -49,6 +49,9 @@ class Machine(Protocol):
     def computes(self, form: str) -> bool:
         """Whether it does more than a plain load or store."""
 
+    def is_eliminated(self, form: str) -> bool:
+        """Whether the renamer does its work, so that a chain of it takes no time. Raises NoisyError."""
+
     def renew_patience(self) -> None:
         """Waits for a quiet core again, as long as at the start."""
 

@@ -10,6 +10,7 @@ from opbench.bench.runner import FaultError
 from opbench.bench.snippet_timer import SnippetTimer
 from opbench.bench.timer import NOISY, WARM_STRETCH, Timing
 from opbench.snippets.mix import Part, check_mixable, mix
+from opbench.snippets.serial import serial_snippet
 from opbench.snippets.snippet import NoSnippetError, Snippet
 from opbench.snippets.subject import Subject, subjects
 from opbench.targets.idioms import Idioms
@@ -21,6 +22,7 @@ _PATIENCE_SECONDS = 30.0
 _EARNED_SECONDS = 0.1
 """How much waiting each good timing pays for."""
 _AGREEING = 0.01
+_NO_LATENCY = 0.5
 _CAREFUL_STRETCH = 20
 """A mix of busy vector units, or of loads and stores, may need 100 µs to reach its full speed."""
 
@@ -53,6 +55,16 @@ class HostMachine:
 
     def computes(self, form: str) -> bool:
         return not self.accesses(form) or not _is_simple(self._subject(form))
+
+    def is_eliminated(self, form: str) -> bool:
+        subject = self._subject(form)
+        if subject.memories or len(subject.inputs) != 1 or len(subject.outputs) != 1:
+            return False
+        try:
+            chain = serial_snippet(subject, subject.inputs[0], subject.outputs[0])
+            return self._quiet_timing(chain.snippet, WARM_STRETCH, rough=True).cycles < _NO_LATENCY
+        except (FaultError, NoSnippetError):
+            return False
 
     def snippet(self, wanted: Mix) -> Snippet:
         return mix([Part(self._subject(name), copies) for name, copies in wanted.parts], wanted.grouped)

@@ -27,6 +27,9 @@ class SimulatedCpu:
     def computes(self, form):
         return not form.startswith("load")
 
+    def is_eliminated(self, form):
+        return not self.forms[form]
+
     def renew_patience(self):
         pass
 

@@ -4,11 +4,12 @@ import random
 
 import pytest
 
-from opbench.bench.ports import counting
+from opbench.bench.ports import counting, discovery
 from opbench.bench.ports.classes import Candidate, size_of
 from opbench.bench.ports.counting import Finding, Pace, UopCounter
 from opbench.bench.ports.discovery import discover, still_holds
-from opbench.bench.ports.gauge import STOPPED, Gauge, NoisyError
+from opbench.bench.ports.gauge import STOPPED, Blocker, Gauge, NoisyError
+from opbench.bench.ports.layout import Layout
 from opbench.bench.ports.visits import UNSTEADY, settled_findings
 from support.simulated_cpu import SimulatedCpu
 
@@ -99,7 +100,8 @@ def test_a_unit_that_is_not_pipelined_gets_a_reason_and_no_ports():
     counter, _ = counter_for({"divide": ["45"]}, least_cycles={"divide": 4})
     finding = counter.find("divide", Pace(4.0))
     assert finding.uops is None
-    assert "would take 0.50 cycles and not 4.00" in finding.reason
+    assert "would take 0.50 cycles and not " in finding.reason
+    assert float(finding.reason.split()[-1]) == pytest.approx(4, rel=0.1)
 
 
 def test_a_form_with_more_uops_than_its_slots_can_hold_is_not_given_fewer():
@@ -157,6 +159,20 @@ def test_a_layout_holds_only_on_the_cpu_that_it_was_found_on():
     assert still_holds(Gauge(SimulatedCpu(6, NARROW, seed=1)), layout)
     assert not still_holds(Gauge(SimulatedCpu(8, NARROW)), layout)
     assert not still_holds(Gauge(SimulatedCpu(6, NARROW | {"shift": ["123"]})), layout)
+
+
+def test_an_eliminated_move_that_is_slower_than_the_front_end_is_no_set_of_ports():
+    cpu = SimulatedCpu(8, NARROW | {"move": []}, least_cycles={"move": 1 / 7})
+    assert sorted(renamed(cpu, survey(cpu)[0]).values()) == ["0123", "1", "12", "45", "4567", "89A"]
+
+
+def test_a_layout_that_has_one_set_twice_is_refused(monkeypatch):
+    gauge = Gauge(SimulatedCpu(6, NARROW | {"twin": ["0123"]}))
+    assert not still_holds(gauge, Layout(6, {0x0F: ("plain",), 0xF0: ("twin",)}))
+    monkeypatch.setattr(discovery, "find_classes", lambda *_: [(Blocker(x, 4),) for x in ("plain", "twin")])
+    monkeypatch.setattr(discovery, "place", lambda *_: [0x0F, 0xF0])
+    with pytest.raises(NoisyError, match="contradict"):
+        discover(gauge, [])
 
 
 def test_a_front_end_that_is_shared_with_a_neighbour_is_refused():

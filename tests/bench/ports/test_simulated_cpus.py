@@ -97,11 +97,10 @@ def test_a_fused_load_takes_a_port_and_no_slot():
 
 
 def test_a_unit_that_is_not_pipelined_gets_a_reason_and_no_ports():
-    counter, _ = counter_for({"divide": ["45"]}, least_cycles={"divide": 4})
+    counter, _ = counter_for({"divide": ["45"]}, least_cycles={"divide": 4}, noise=0)
     finding = counter.find("divide", Pace(4.0))
     assert finding.uops is None
-    assert "would take 0.50 cycles and not " in finding.reason
-    assert float(finding.reason.split()[-1]) == pytest.approx(4, rel=0.1)
+    assert "would take 0.50 cycles and not 4.00" in finding.reason
 
 
 def test_a_form_with_more_uops_than_its_slots_can_hold_is_not_given_fewer():

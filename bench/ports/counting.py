@@ -92,9 +92,12 @@ class UopCounter:
                 return Finding(slots, None, UNEXPLAINED)
             predicted = f"{cycles(fits[0].demand, self._width):.2f} cycles and not {pace.cycles:.2f}"
             return Finding(slots, None, f"it seems to use {fits[0]}, but that would take {predicted}")
-        if len(paced) > 1 and paced[1].error < paced[0].error + _WHOLE:
-            return Finding(slots, None, f"{paced[0]} and {paced[1]} fit its timings equally well")
-        uops = paced[0].demand.uops
+        if len(best := _closest(paced)) > 1:
+            left = _closest([fit for fit in paced if not self._outruns(form, fit.demand)])
+            best = left if left and left[0] in best else best
+        if len(best) > 1:
+            return Finding(slots, None, f"{best[0]} and {best[1]} fit its timings equally well")
+        uops = best[0].demand.uops
         machine = self._gauge.machine
         # What it computes may share a slot with its load.
         least = max(slots, machine.accesses(form) + machine.computes(form))
@@ -160,11 +163,28 @@ class UopCounter:
                 excess[ports] = extra
         return _Fit(demand, excess)
 
+    def _outruns(self, form: str, demand: Demand) -> bool:
+        """Whether an even mix with a blocker is faster than the mapping allows.
+
+        A scheduler that picks badly can give a lone instance the count of a set that it only overlaps.
+        """
+        for ports in demand.uops:
+            blocker = self._blockers[ports][0]
+            pair_cycles = cycles(total([(demand, 1), (Demand({ports: 1}, 1), 1)]), self._width)
+            with suppress(UntimedError):
+                if self._gauge.rate([Blocker(form, blocker.size), blocker]) > 2 / pair_cycles * _FASTER:
+                    return True
+        return False
+
     def _keeps_pace(self, demand: Demand, pace: Pace) -> bool:
         predicted = cycles(demand, self._width)
         return (
             predicted / _FASTER <= pace.cycles <= (predicted + pace.has_helper * self._plain_cycles) * _SLOWER
         )
+
+
+def _closest(fits: list[_Fit]) -> list[_Fit]:
+    return [fit for fit in fits if fit.error < fits[0].error + _WHOLE]
 
 
 def _within(uops: Mapping[Ports, int], ports: Ports) -> int:

@@ -153,6 +153,24 @@ def test_a_port_that_only_one_blocker_of_a_set_also_needs_is_not_counted():
     assert uops_found(own, UopCounter(gauge, layout).find("two shifts")) == ["12", "12"]
 
 
+class Clumsy(SimulatedCpu):
+    """Sends a "wide mul" to the port that it shares with "fma", wherever there are more of those."""
+
+    def time(self, mix, careful):
+        copies = dict(mix.parts)
+        if 0 < copies.get("wide mul", 0) < copies.get("fma", 0):
+            mix = mix._replace(parts=(("fma", sum(copies.values())),))
+        return super().time(mix, careful)
+
+
+def test_an_even_mix_tells_a_forms_own_set_from_one_that_it_overlaps():
+    forms = NARROW | {"vec mul": ["56"], "wide mul": ["56"]}
+    cpu = Clumsy(6, forms, noise=0.002)
+    gauge = Gauge(cpu)
+    layout = discover(gauge, [Candidate(name) for name in [*NARROW, "vec mul"]])
+    assert uops_found(renamed(cpu, layout), UopCounter(gauge, layout).find("wide mul")) == ["56"]
+
+
 def test_a_layout_holds_only_on_the_cpu_that_it_was_found_on():
     layout, _ = survey(SimulatedCpu(6, NARROW))
     assert still_holds(Gauge(SimulatedCpu(6, NARROW, seed=1)), layout)

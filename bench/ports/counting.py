@@ -154,14 +154,16 @@ class UopCounter:
         for ports, count in counts.items():
             blocker = self._blockers[ports][0]
             copies = self._gauge.surplus(form, blocker, demand.slots)
-            mixed = total([(demand, 1), (Demand({ports: 1}, 1), copies)])
-            extra = count - (cycles(mixed, self._width) * blocker.size - copies)
+            extra = count - (self._cycles_among(demand, ports, copies) * blocker.size - copies)
             near = sum(uops for used, uops in demand.uops.items() if used & ports)
             if not -_WHOLE <= extra <= near + _WHOLE:
                 return None
             if extra > _WHOLE:
                 excess[ports] = extra
         return _Fit(demand, excess)
+
+    def _cycles_among(self, demand: Demand, ports: Ports, blockers: int) -> float:
+        return cycles(total([(demand, 1), (Demand({ports: 1}, 1), blockers)]), self._width)
 
     def _outruns(self, form: str, demand: Demand) -> bool:
         """Whether an even mix with a blocker is faster than the mapping allows.
@@ -170,7 +172,7 @@ class UopCounter:
         """
         for ports in demand.uops:
             blocker = self._blockers[ports][0]
-            pair_cycles = cycles(total([(demand, 1), (Demand({ports: 1}, 1), 1)]), self._width)
+            pair_cycles = self._cycles_among(demand, ports, 1)
             with suppress(UntimedError):
                 if self._gauge.rate([Blocker(form, blocker.size), blocker]) > 2 / pair_cycles * _FASTER:
                     return True

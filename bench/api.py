@@ -2,14 +2,15 @@
 
 from collections.abc import Iterable, Mapping
 
-from opbench.bench.choice import distinct, named_forms
-from opbench.bench.collector import measure_named
-from opbench.bench.diagnosis import Diagnosis, diagnose
-from opbench.bench.lane import Options
-from opbench.bench.session import Session
-from opbench.bench.sweeper import start_sweep
-from opbench.results import lookup, run_json
-from opbench.results.records import Run
+from opbench.bench.sweep.choice import distinct, named_forms
+from opbench.bench.sweep.collector import measure_named
+from opbench.bench.sweep.diagnosis import Diagnosis, diagnose
+from opbench.bench.sweep.lane import Options
+from opbench.bench.sweep.session import Session
+from opbench.bench.sweep.sweeper import start_sweep
+from opbench.results.records import run_json
+from opbench.results.records.run import Run
+from opbench.results.store import lookup
 from opbench.snippets.generated import GeneratedForm, generate_forms
 from opbench.targets import registry
 from opbench.targets.description import FormDescription, describe_form

@@ -26,7 +26,8 @@ def _parser(argv: Sequence[str]) -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action=_PrintVersion, nargs=0, help="print the version and exit")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    modules = {found.name.rstrip("_"): found.name for found in pkgutil.iter_modules(commands.__path__)}
+    found = pkgutil.iter_modules(commands.__path__)
+    modules = {module.name.rstrip("_"): module.name for module in found if not module.ispkg}
     # Loading only the command that was asked for keeps start-up short.
     for name in argv[:1] if argv and argv[0] in modules else modules:
         module = importlib.import_module(f"{commands.__name__}.{modules[name]}")

@@ -7,15 +7,16 @@ import argparse
 import json
 from dataclasses import replace
 
-from opbench.bench.llvm_mca import Answers, LlvmMca
-from opbench.bench.llvm_tools import require_tool
-from opbench.bench.run_options import add_threshold, warn, warn_if_emulated
-from opbench.results import check_report, clusters
-from opbench.results.comparison import compare
-from opbench.results.lookup import RUN_HELP, resolve
-from opbench.results.predictions import model_run
-from opbench.results.records import Origin, Run, Status
-from opbench.results.store import Store
+from opbench.bench.commands.options.run_options import add_threshold, warn, warn_if_emulated
+from opbench.bench.llvm.mca import Answers, LlvmMca
+from opbench.bench.llvm.tools import require_tool
+from opbench.results.analysis import clusters
+from opbench.results.analysis.comparison import compare
+from opbench.results.analysis.predictions import model_run
+from opbench.results.records.run import Origin, Run, Status
+from opbench.results.reports import check_report
+from opbench.results.store.lookup import RUN_HELP, resolve
+from opbench.results.store.store import Store
 from opbench.targets import registry
 from opbench.targets.errors import InputError, OpbenchError
 from opbench.targets.llvm_cpus import is_generic, llvm_cpu_of

@@ -7,10 +7,10 @@ A difference counts only if both figures are stable and it exceeds their spreads
 import argparse
 import json
 
-from opbench.bench.run_options import add_threshold, warn, warn_if_emulated
-from opbench.results import comparison_report
-from opbench.results.comparison import Verdict, compare
-from opbench.results.lookup import RUN_HELP, resolve
+from opbench.bench.commands.options.run_options import add_threshold, warn, warn_if_emulated
+from opbench.results.analysis.comparison import Verdict, compare
+from opbench.results.reports import comparison_report
+from opbench.results.store.lookup import RUN_HELP, resolve
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

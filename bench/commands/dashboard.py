@@ -11,14 +11,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from opbench.bench.commands.options.run_options import warn
 from opbench.bench.commands.regressions import accepted_until, add_history_options
-from opbench.bench.run_options import warn
+from opbench.results.analysis.history import sources, timelines
 from opbench.results.dashboard.columns import in_order
 from opbench.results.dashboard.folder import check_folder, write_site
-from opbench.results.history import sources, timelines
-from opbench.results.records import FORMAT
-from opbench.results.store import Store
-from opbench.results.text import counted, printable
+from opbench.results.records.run import FORMAT
+from opbench.results.reports.text import counted, printable
+from opbench.results.store.store import Store
 from opbench.targets.errors import InputError
 
 

@@ -6,10 +6,10 @@ If one of them is not in the store, none is deleted.
 import argparse
 import json
 
-from opbench.results.lookup import stored_id
-from opbench.results.records import FORMAT
-from opbench.results.store import Store
-from opbench.results.text import printable, run_title
+from opbench.results.records.run import FORMAT
+from opbench.results.reports.text import printable, run_title
+from opbench.results.store.lookup import stored_id
+from opbench.results.store.store import Store
 from opbench.targets.errors import InputError
 
 

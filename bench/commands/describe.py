@@ -8,10 +8,10 @@ import argparse
 import json
 from dataclasses import asdict
 
-from opbench.bench import form_options
-from opbench.bench.choice import distinct, named_forms
-from opbench.results.records import FORMAT
-from opbench.results.text import table
+from opbench.bench.commands.options import form_options
+from opbench.bench.sweep.choice import distinct, named_forms
+from opbench.results.records.run import FORMAT
+from opbench.results.reports.text import table
 from opbench.targets import registry
 from opbench.targets.description import FormDescription, OperandDescription, describe_form
 

@@ -5,12 +5,12 @@ import json
 import textwrap
 from dataclasses import asdict
 
-from opbench.bench import measure_options
-from opbench.bench.diagnosis import Diagnosis, diagnose
-from opbench.bench.session import Session
-from opbench.results import run_json
-from opbench.results.records import FORMAT
-from opbench.results.text import printable
+from opbench.bench.commands.options import measure_options
+from opbench.bench.sweep.diagnosis import Diagnosis, diagnose
+from opbench.bench.sweep.session import Session
+from opbench.results.records import run_json
+from opbench.results.records.run import FORMAT
+from opbench.results.reports.text import printable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

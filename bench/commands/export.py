@@ -9,13 +9,13 @@ import importlib
 import os
 import sys
 
-from opbench.bench import run_filter
-from opbench.bench.run_options import warn, warn_if_emulated
-from opbench.results import run_json
-from opbench.results.files import check_writable, write_atomically
-from opbench.results.lookup import RUN_HELP, resolve
-from opbench.results.records import Run
-from opbench.results.store import default_path
+from opbench.bench.commands.options import run_filter
+from opbench.bench.commands.options.run_options import warn, warn_if_emulated
+from opbench.results.records import run_json
+from opbench.results.records.run import Run
+from opbench.results.store.files import check_writable, write_atomically
+from opbench.results.store.lookup import RUN_HELP, resolve
+from opbench.results.store.store import default_path
 from opbench.targets.errors import InputError
 
 # The module of results/formats that writes each format from nothing but a run.
@@ -66,8 +66,8 @@ def execute(args: argparse.Namespace) -> int:
 
 
 def _exegesis(run: Run, args: argparse.Namespace) -> str:
-    from opbench.bench import llvm_mc
-    from opbench.bench.llvm_tools import find_tool, require_tool
+    from opbench.bench.llvm import mc
+    from opbench.bench.llvm.tools import find_tool, require_tool
     from opbench.results.formats import exegesis_export
     from opbench.targets import registry
     from opbench.targets.llvm_cpus import llvm_cpu_of
@@ -75,8 +75,8 @@ def _exegesis(run: Run, args: argparse.Namespace) -> str:
     target = registry.load(run.host.target)
     cpu = args.llvm_cpu or run.host.details.get("llvm_cpu") or llvm_cpu_of(run.host.core)
     if args.llvm_mc or find_tool("llvm-mc"):
-        instructions = llvm_mc.from_llvm_mc(require_tool("llvm-mc", args.llvm_mc), target, cpu, run.forms)
+        instructions = mc.from_llvm_mc(require_tool("llvm-mc", args.llvm_mc), target, cpu, run.forms)
     else:
         warn("llvm-mc is not on PATH, so the opcodes and operands may not suit your version of llvm-exegesis")
-        instructions = llvm_mc.from_model(target, run.forms)
+        instructions = mc.from_model(target, run.forms)
     return exegesis_export.write(run, target, cpu, instructions, args.figure or "latency")

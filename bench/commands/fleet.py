@@ -13,12 +13,12 @@ from functools import partial
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from opbench.bench import measure_options
+from opbench.bench.commands.options import measure_options
+from opbench.bench.commands.options.run_options import warn_if_emulated
 from opbench.bench.fleet.messages import Job
 from opbench.bench.fleet.ssh_hosts import parse_hosts
-from opbench.bench.run_options import warn_if_emulated
-from opbench.results.store import RunSummary
-from opbench.results.text import table
+from opbench.results.reports.text import table
+from opbench.results.store.store import RunSummary
 from opbench.targets.errors import InputError, OpbenchError
 
 if TYPE_CHECKING:

@@ -8,10 +8,10 @@ import argparse
 import json
 from dataclasses import asdict
 
-from opbench.bench import form_options
-from opbench.bench.choice import distinct, named_forms
-from opbench.bench.run_options import warn
-from opbench.results.records import FORMAT
+from opbench.bench.commands.options import form_options
+from opbench.bench.commands.options.run_options import warn
+from opbench.bench.sweep.choice import distinct, named_forms
+from opbench.results.records.run import FORMAT
 from opbench.snippets.generated import generate_forms
 from opbench.targets import registry
 

@@ -7,11 +7,11 @@ and if one file is damaged, none is stored.
 import argparse
 import json
 
-from opbench.bench.run_options import warn
-from opbench.results.files import place_of
-from opbench.results.records import FORMAT
-from opbench.results.store import Store
-from opbench.results.text import counted, printable
+from opbench.bench.commands.options.run_options import warn
+from opbench.results.records.run import FORMAT
+from opbench.results.reports.text import counted, printable
+from opbench.results.store.files import place_of
+from opbench.results.store.store import Store
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -8,10 +8,10 @@ opbench measure "shl reg64, imm8" --set op2=17 --show
 import argparse
 from dataclasses import replace
 
-from opbench.bench import form_options, measure_options
-from opbench.bench.collector import measure_named
-from opbench.bench.run_options import warn
-from opbench.results.records import Status
+from opbench.bench.commands.options import form_options, measure_options
+from opbench.bench.commands.options.run_options import warn
+from opbench.bench.sweep.collector import measure_named
+from opbench.results.records.run import Status
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

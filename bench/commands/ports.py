@@ -8,18 +8,18 @@ import argparse
 from collections.abc import Sequence
 from dataclasses import replace
 
-from opbench.bench import measure_options
-from opbench.bench.choice import distinct, named_forms, swept_forms
-from opbench.bench.collector import collect
+from opbench.bench.commands.options import measure_options
+from opbench.bench.commands.options.run_options import warn
 from opbench.bench.ports.gauge import STOPPED
 from opbench.bench.ports.layout import names
 from opbench.bench.ports.stored import StoredPorts, has_usual_operands, layout_of
-from opbench.bench.run_options import warn
-from opbench.bench.session import Session
-from opbench.bench.sweeper import is_same_host
-from opbench.results.records import Origin, Run
-from opbench.results.store import Store
-from opbench.results.text import counted, table
+from opbench.bench.sweep.choice import distinct, named_forms, swept_forms
+from opbench.bench.sweep.collector import collect
+from opbench.bench.sweep.session import Session
+from opbench.bench.sweep.sweeper import is_same_host
+from opbench.results.records.run import Origin, Run
+from opbench.results.reports.text import counted, table
+from opbench.results.store.store import Store
 from opbench.targets.model import Form
 
 

@@ -8,12 +8,12 @@ import argparse
 import json
 from datetime import datetime
 
-from opbench.bench.run_options import add_threshold
-from opbench.results import regressions_report
-from opbench.results.history import began, read_history, sources, timelines
-from opbench.results.lookup import RUN_HELP
-from opbench.results.regressions import find_regressions
-from opbench.results.store import Store
+from opbench.bench.commands.options.run_options import add_threshold
+from opbench.results.analysis.history import began, read_history, sources, timelines
+from opbench.results.analysis.regressions import find_regressions
+from opbench.results.reports import regressions_report
+from opbench.results.store.lookup import RUN_HELP
+from opbench.results.store.store import Store
 from opbench.targets.errors import InputError
 
 

@@ -13,15 +13,16 @@ import sys
 from collections.abc import Sequence
 from functools import partial
 
-from opbench.bench import measure_options
+from opbench.bench.commands.options import measure_options
+from opbench.bench.commands.options.run_options import warn
 from opbench.bench.ports.bounds import with_bounds
-from opbench.bench.run_options import warn
 from opbench.bench.usercode.batch import Batch, Outcome
 from opbench.bench.usercode.inputs import Gathered, Input, InputKind, gather
-from opbench.results import snippet_records, snippet_report
-from opbench.results.records import Status
-from opbench.results.snippet_records import SnippetResult
-from opbench.results.text import counted
+from opbench.results.records import snippet_records
+from opbench.results.records.run import Status
+from opbench.results.records.snippet_records import SnippetResult
+from opbench.results.reports import snippet_report
+from opbench.results.reports.text import counted
 from opbench.snippets.sources.source import Unreadable
 from opbench.targets import registry
 from opbench.targets.errors import InputError

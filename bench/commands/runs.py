@@ -3,10 +3,10 @@
 import argparse
 import json
 
-from opbench.results.records import FORMAT
-from opbench.results.run_json import Json, header_to_json, moment
-from opbench.results.store import RunSummary, Store
-from opbench.results.text import printable, table
+from opbench.results.records.run import FORMAT
+from opbench.results.records.run_json import Json, header_to_json, moment
+from opbench.results.reports.text import printable, table
+from opbench.results.store.store import RunSummary, Store
 
 _HEADERS = ("id", "created (UTC)", "label", "core", "cpu", "forms", "failed", "notes")
 

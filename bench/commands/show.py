@@ -2,10 +2,10 @@
 
 import argparse
 
-from opbench.bench import run_filter
-from opbench.results import run_json
-from opbench.results.lookup import RUN_HELP, resolve
-from opbench.results.text import printable, run_title
+from opbench.bench.commands.options import run_filter
+from opbench.results.records import run_json
+from opbench.results.reports.text import printable, run_title
+from opbench.results.store.lookup import RUN_HELP, resolve
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +23,7 @@ def execute(args: argparse.Namespace) -> int:
     if args.json:
         print(run_json.dumps(run))
         return 0
-    from opbench.results.table import render
+    from opbench.results.reports.table import render
 
     print(printable(run_title(run)), end="\n\n")
     print(render(run, show_snippets=args.snippets) if run.forms else "No form matches.")

@@ -8,10 +8,10 @@ import argparse
 import time
 from collections import Counter
 
-from opbench.bench import measure_options
-from opbench.bench.run_options import warn
-from opbench.bench.sweeper import resume_sweep, start_sweep
-from opbench.results.records import Status
+from opbench.bench.commands.options import measure_options
+from opbench.bench.commands.options.run_options import warn
+from opbench.bench.sweep.sweeper import resume_sweep, start_sweep
+from opbench.results.records.run import Status
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

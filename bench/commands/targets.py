@@ -7,8 +7,8 @@ import argparse
 import json
 from dataclasses import asdict, dataclass
 
-from opbench.results.records import FORMAT
-from opbench.results.text import table
+from opbench.results.records.run import FORMAT
+from opbench.results.reports.text import table
 from opbench.targets import registry
 from opbench.targets.errors import OpbenchError
 

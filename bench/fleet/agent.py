@@ -12,13 +12,13 @@ import sys
 import time
 from collections.abc import Iterator
 
-from opbench.bench.choice import swept_forms
 from opbench.bench.fleet.messages import Job, Profile, Request, Share, Slice
-from opbench.bench.host import cpu_model
-from opbench.bench.session import Session
-from opbench.bench.sweeper import sweep_settings
-from opbench.bench.topology import CPUS, read_text
-from opbench.results.records import FormResult
+from opbench.bench.host.identity import cpu_model
+from opbench.bench.host.topology import CPUS, read_text
+from opbench.bench.sweep.choice import swept_forms
+from opbench.bench.sweep.session import Session
+from opbench.bench.sweep.sweeper import sweep_settings
+from opbench.results.records.run import FormResult
 from opbench.snippets.child import serve
 from opbench.targets.errors import OpbenchError
 

@@ -17,8 +17,8 @@ from opbench.bench.fleet.messages import Job, More, Profile, Share
 from opbench.bench.fleet.remote import Remote
 from opbench.bench.fleet.report import Report
 from opbench.bench.fleet.roster import Roster
-from opbench.results.store import Store
-from opbench.results.text import counted
+from opbench.results.reports.text import counted
+from opbench.results.store.store import Store
 from opbench.targets.errors import InputError, OpbenchError
 
 _LOOK_SECONDS = 1.0

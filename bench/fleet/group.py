@@ -5,8 +5,8 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from opbench.bench.fleet.messages import Profile
-from opbench.results.records import FormResult, Host
-from opbench.results.store import Store
+from opbench.results.records.run import FormResult, Host
+from opbench.results.store.store import Store
 
 
 def likeness(profile: Profile) -> Hashable:

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from opbench.bench.lane import Options
-from opbench.results.records import FormResult, Run
+from opbench.bench.sweep.lane import Options
+from opbench.results.records.run import FormResult, Run
 
 
 @dataclass(frozen=True, slots=True)

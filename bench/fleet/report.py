@@ -7,7 +7,7 @@ from typing import Any
 from tqdm import tqdm
 
 from opbench.bench.fleet.group import Group
-from opbench.results.text import printable
+from opbench.results.reports.text import printable
 
 _LINE_SECONDS = 10.0
 """How often a log, where a bar cannot be redrawn, gets a line for each group."""

@@ -13,7 +13,7 @@ from opbench.bench.fleet.cluster import Cluster
 from opbench.bench.fleet.coordinator import Coordinator
 from opbench.bench.fleet.messages import Job
 from opbench.bench.fleet.report import Report
-from opbench.results.store import RunSummary, Store
+from opbench.results.store.store import RunSummary, Store
 from opbench.targets.errors import OpbenchError
 
 OpenCluster = Callable[[Report], AbstractAsyncContextManager[Cluster]]

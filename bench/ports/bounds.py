@@ -4,15 +4,15 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from opbench.bench.commands.options.run_options import warn
+from opbench.bench.figures.renamer import FALSE_DEPENDENCY, ZERO_IDIOM
 from opbench.bench.ports.chains import slowest_chain
 from opbench.bench.ports.layout import names, uops_of
 from opbench.bench.ports.model import Demand, busiest, total
 from opbench.bench.ports.stored import StoredPorts, ports_from
-from opbench.bench.renamer import FALSE_DEPENDENCY, ZERO_IDIOM
-from opbench.bench.run_options import warn
-from opbench.results.records import FormResult, Host, Latency, LatencyKind, Status
-from opbench.results.snippet_records import Bound, Dataflow, Limit, LimitKind, SnippetResult, Wait
-from opbench.results.store import Store
+from opbench.results.records.run import FormResult, Host, Latency, LatencyKind, Status
+from opbench.results.records.snippet_records import Bound, Dataflow, Limit, LimitKind, SnippetResult, Wait
+from opbench.results.store.store import Store
 from opbench.snippets.subject import SAME_REGISTER
 from opbench.targets.errors import OpbenchError
 

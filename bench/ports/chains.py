@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from opbench.results.snippet_records import CarriedChain, Wait
+from opbench.results.records.snippet_records import CarriedChain, Wait
 
 _PASSES = 16
 """After so many, a value on the slowest chain is kept waiting by that chain, and by no other."""

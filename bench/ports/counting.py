@@ -7,7 +7,7 @@ from typing import NamedTuple
 from opbench.bench.ports.gauge import Blocker, Gauge, UntimedError
 from opbench.bench.ports.layout import Layout, port_uses
 from opbench.bench.ports.model import Demand, Ports, cycles, is_within, total
-from opbench.results.text import ports_text
+from opbench.results.reports.text import ports_text
 
 _SLOWEST = 6
 TOO_SLOW = f"it takes over {_SLOWEST} cycles, too long for one µop to show in its time"

@@ -4,11 +4,11 @@ import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
+from opbench.bench.engine.runner import FaultError
+from opbench.bench.engine.timer import NOISY, WARM_STRETCH, Timing
+from opbench.bench.figures.snippet_timer import SnippetTimer
 from opbench.bench.ports.classes import Candidate
 from opbench.bench.ports.gauge import Mix, NoisyError, UntimedError
-from opbench.bench.runner import FaultError
-from opbench.bench.snippet_timer import SnippetTimer
-from opbench.bench.timer import NOISY, WARM_STRETCH, Timing
 from opbench.snippets.mix import Part, check_mixable, mix
 from opbench.snippets.serial import serial_snippet
 from opbench.snippets.snippet import NoSnippetError, Snippet

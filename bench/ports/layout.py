@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from string import ascii_lowercase
 
 from opbench.bench.ports.model import Ports
-from opbench.results.records import PortUse
+from opbench.results.records.run import PortUse
 
 _NAMES = [first + second for first in ("", *ascii_lowercase[:3]) for second in ascii_lowercase]
 

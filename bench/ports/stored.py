@@ -5,12 +5,12 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 
+from opbench.bench.commands.options.run_options import warn
 from opbench.bench.ports.gauge import STOPPED
 from opbench.bench.ports.layout import Layout
-from opbench.bench.run_options import warn
-from opbench.results.history import identity
-from opbench.results.records import FormResult, Host, Run, Status
-from opbench.results.store import Store
+from opbench.results.analysis.history import identity
+from opbench.results.records.run import FormResult, Host, Run, Status
+from opbench.results.store.store import Store
 from opbench.targets.errors import OpbenchError
 
 # Keys of a run's settings.

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from opbench.bench import topology
-from opbench.bench.choice import swept_forms
+from opbench.bench.engine.timer import EMULATED
+from opbench.bench.host import topology
 from opbench.bench.ports.counting import Finding, Pace, UopCounter
 from opbench.bench.ports.discovery import discover, still_holds
 from opbench.bench.ports.gauge import STOPPED, Gauge, NoisyError
@@ -11,9 +11,9 @@ from opbench.bench.ports.host_machine import HostMachine, candidates
 from opbench.bench.ports.layout import Layout, port_uses
 from opbench.bench.ports.stored import with_layout
 from opbench.bench.ports.visits import settled_findings
-from opbench.bench.session import Session
-from opbench.bench.timer import EMULATED
-from opbench.results.records import FormResult, Run, Status
+from opbench.bench.sweep.choice import swept_forms
+from opbench.bench.sweep.session import Session
+from opbench.results.records.run import FormResult, Run, Status
 
 
 def with_ports(session: Session, run: Run, known: Layout | None) -> Run:

@@ -4,16 +4,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from typing import NamedTuple, Self
 
-from opbench.bench import topology
-from opbench.bench.host import cpu_model, describe_host
-from opbench.bench.lane import Options
-from opbench.bench.precision import precision_named
-from opbench.bench.timer import NOISY, Timer
+from opbench.bench.engine.precision import precision_named
+from opbench.bench.engine.timer import NOISY, Timer
+from opbench.bench.host import topology
+from opbench.bench.host.identity import cpu_model, describe_host
+from opbench.bench.sweep.lane import Options
 from opbench.bench.usercode import summary
 from opbench.bench.usercode.meter import BlockMeter
 from opbench.bench.usercode.runner import GuardedCanary, SandboxRunner
 from opbench.bench.usercode.waiting import Waiter
-from opbench.results.snippet_records import SnippetResult
+from opbench.results.records.snippet_records import SnippetResult
 from opbench.snippets.blocks.straighten import read_block
 from opbench.snippets.sources.source import Source, Unreadable
 from opbench.targets.errors import InputError, OpbenchError

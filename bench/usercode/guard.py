@@ -5,7 +5,7 @@ import os
 import signal
 import struct
 
-from opbench.bench import arena
+from opbench.bench.engine import arena
 from opbench.bench.usercode.job import GUARD_DATA, GUARD_SLOTS, Confinement, Trap
 from opbench.bench.usercode.memory import PAGE
 

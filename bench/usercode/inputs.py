@@ -7,7 +7,7 @@ from enum import Enum, auto
 from itertools import islice
 from typing import NamedTuple
 
-from opbench.results.files import place_of, read_text
+from opbench.results.store.files import place_of, read_text
 from opbench.snippets.sources.hex_text import parse_hex, read_blocks
 from opbench.snippets.sources.reader import Reader, is_elf
 from opbench.snippets.sources.source import MAX_SNIPPETS, MAX_TEXT_BYTES, Source, Unreadable, shortened

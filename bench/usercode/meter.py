@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-from opbench.bench.runner import FaultError, Program
-from opbench.bench.timer import BODY_INSTRUCTIONS, WARM_STRETCH, Timer, Timing
+from opbench.bench.engine.runner import FaultError, Program
+from opbench.bench.engine.timer import BODY_INSTRUCTIONS, WARM_STRETCH, Timer, Timing
 from opbench.bench.usercode import faults
 from opbench.bench.usercode.job import Stage, Trap, TrapError
 from opbench.bench.usercode.runner import OutOfTimeError, SandboxRunner

@@ -9,9 +9,9 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from opbench.bench.canary import Canary, steady
-from opbench.bench.runner import FaultError, Program, Runner, check_cpu
-from opbench.bench.sampling import Order, Sample
+from opbench.bench.engine.canary import Canary, steady
+from opbench.bench.engine.runner import FaultError, Program, Runner, check_cpu
+from opbench.bench.engine.sampling import Order, Sample
 from opbench.bench.usercode.job import GUARD_SLOTS, Confinement, Stage, Trap, TrapError
 from opbench.snippets.blocks.seeds import THREAD_POINTER
 from opbench.snippets.child import Child, ChildError

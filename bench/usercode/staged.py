@@ -5,7 +5,7 @@ import signal
 from functools import partial
 from itertools import cycle
 
-from opbench.bench import arena
+from opbench.bench.engine import arena
 from opbench.bench.usercode.guard import Guard
 from opbench.bench.usercode.job import Stage, TrapError
 from opbench.bench.usercode.memory import Memory, make_executable, map_at, whole_pages

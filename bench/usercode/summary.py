@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from opbench.bench.usercode.meter import Measurement
-from opbench.results.records import Status
-from opbench.results.snippet_records import (
+from opbench.results.records.run import Status
+from opbench.results.records.snippet_records import (
     CarriedChain,
     ChainLink,
     Dataflow,

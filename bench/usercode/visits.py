@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 
-from opbench.bench.timer import DISAGREEING, LONG_STRETCH, Timing, unrepeatable
+from opbench.bench.engine.timer import DISAGREEING, LONG_STRETCH, Timing, unrepeatable
 from opbench.bench.usercode.job import TrapError
 from opbench.bench.usercode.runner import OutOfTimeError
 

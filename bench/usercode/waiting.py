@@ -2,10 +2,10 @@
 
 import time
 
-from opbench.bench.canary import Canary
-from opbench.bench.precision import Precision
-from opbench.bench.runner import Program
-from opbench.bench.sampling import Order, Sample
+from opbench.bench.engine.canary import Canary
+from opbench.bench.engine.precision import Precision
+from opbench.bench.engine.runner import Program
+from opbench.bench.engine.sampling import Order, Sample
 from opbench.bench.usercode.runner import SandboxRunner
 
 _BURST_SECONDS = 0.3

@@ -15,13 +15,13 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
-from opbench.bench import arena
-from opbench.bench.sampling import Order
+from opbench.bench.engine import arena
+from opbench.bench.engine.sampling import Order
+from opbench.bench.engine.worker import Worker
 from opbench.bench.usercode import seccomp
 from opbench.bench.usercode.guard import Guard
 from opbench.bench.usercode.job import Confinement, Stage, TrapError
 from opbench.bench.usercode.staged import StagedCode, code_span
-from opbench.bench.worker import Worker
 from opbench.snippets.child import serve
 from opbench.snippets.limits import limit_memory, lower_limit
 

@@ -7,11 +7,11 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from opbench.results.comparison import HostChange, Side, side_of
-from opbench.results.history import History, Timeline, began, identity
-from opbench.results.records import FormResult, Origin, Run, Status
-from opbench.results.regressions import Findings
-from opbench.results.run_json import Json
+from opbench.results.analysis.comparison import HostChange, Side, side_of
+from opbench.results.analysis.history import History, Timeline, began, identity
+from opbench.results.analysis.regressions import Findings
+from opbench.results.records.run import FormResult, Origin, Run, Status
+from opbench.results.records.run_json import Json
 
 _ORDER = (Origin.MEASURED, Origin.REFERENCE, Origin.MODEL)
 

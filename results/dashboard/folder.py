@@ -7,7 +7,7 @@ deleted, so there is no list to lose when a build is cut short, and a copy under
 from collections.abc import Mapping
 from pathlib import Path
 
-from opbench.results.files import write_atomically
+from opbench.results.store.files import write_atomically
 from opbench.targets.errors import InputError
 
 _SUBFOLDERS = ("assets", "data")

@@ -7,14 +7,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
+from opbench.results.analysis.history import History
+from opbench.results.analysis.regressions import Change, Findings
 from opbench.results.dashboard.columns import Column
-from opbench.results.history import History
-from opbench.results.readings import Reading
-from opbench.results.records import FormResult, LatencyKind, figure_name
-from opbench.results.regressions import Change, Findings
-from opbench.results.regressions_report import change_to_json
-from opbench.results.run_json import Json, form_to_json
-from opbench.results.text import ports_text, printable
+from opbench.results.records.readings import Reading
+from opbench.results.records.run import FormResult, LatencyKind, figure_name
+from opbench.results.records.run_json import Json, form_to_json
+from opbench.results.reports.regressions_report import change_to_json
+from opbench.results.reports.text import ports_text, printable
 
 _SHARDS = 128
 

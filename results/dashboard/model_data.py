@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
-from opbench.results.comparison import Difference, Verdict, judged
+from opbench.results.analysis.comparison import Difference, Verdict, judged
+from opbench.results.analysis.predictions import PLACEHOLDER_NOTE
+from opbench.results.analysis.regressions import change_size
 from opbench.results.dashboard.columns import Column
-from opbench.results.predictions import PLACEHOLDER_NOTE
-from opbench.results.readings import figures_of
-from opbench.results.records import Origin
-from opbench.results.regressions import change_size
-from opbench.results.run_json import Json
+from opbench.results.records.readings import figures_of
+from opbench.results.records.run import Origin
+from opbench.results.records.run_json import Json
 
 
 def checks(columns: Sequence[Column], threshold: float) -> Iterator[tuple[Json, list[Json]]]:

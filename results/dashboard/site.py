@@ -8,13 +8,13 @@ from importlib.metadata import version
 from pathlib import Path
 from string import Template
 
+from opbench.results.analysis.history import History, Timeline, read_history
+from opbench.results.analysis.regressions import RUNS_NEEDED, Event, find_regressions, rank
 from opbench.results.dashboard import columns, model_data, table_data
 from opbench.results.dashboard.columns import Column
 from opbench.results.dashboard.form_data import Shards, compact, history_line
-from opbench.results.history import History, Timeline, read_history
-from opbench.results.regressions import RUNS_NEEDED, Event, find_regressions, rank
-from opbench.results.regressions_report import change_to_json
-from opbench.results.run_json import Json
+from opbench.results.records.run_json import Json
+from opbench.results.reports.regressions_report import change_to_json
 
 _ASSETS = Path(__file__).with_name("assets")
 _PAGES = {

@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
-from opbench.results.comparison import Difference, Verdict, judged
+from opbench.results.analysis.comparison import Difference, Verdict, judged
+from opbench.results.analysis.regressions import change_size
 from opbench.results.dashboard.columns import Column
 from opbench.results.dashboard.form_data import shard_of
-from opbench.results.readings import reading_of
-from opbench.results.records import Figure, FormResult, LatencyKind, Status, Throughput
-from opbench.results.regressions import change_size
-from opbench.results.run_json import Json
-from opbench.results.text import ports_text
+from opbench.results.records.readings import reading_of
+from opbench.results.records.run import Figure, FormResult, LatencyKind, Status, Throughput
+from opbench.results.records.run_json import Json
+from opbench.results.reports.text import ports_text
 
 FormIndex = Mapping[tuple[str, str], int]
 """Where each form, by target and name, stands in the site's list."""

@@ -3,9 +3,9 @@
 import json
 
 from opbench.results.formats.trusted import benchmarks, nothing_to_export
-from opbench.results.records import Run
-from opbench.results.run_json import Json
-from opbench.results.text import printable
+from opbench.results.records.run import Run
+from opbench.results.records.run_json import Json
+from opbench.results.reports.text import printable
 
 
 def write(run: Run) -> str:

@@ -7,12 +7,12 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from opbench.results import run_json
 from opbench.results.formats.spreadsheet import Row, as_text, read_rows
-from opbench.results.readings import figures_of
-from opbench.results.records import FORMAT, FormResult, Latency, LatencyKind, Run, Status, Throughput
-from opbench.results.run_json import Json
-from opbench.results.text import ports_text
+from opbench.results.records import run_json
+from opbench.results.records.readings import figures_of
+from opbench.results.records.run import FORMAT, FormResult, Latency, LatencyKind, Run, Status, Throughput
+from opbench.results.records.run_json import Json
+from opbench.results.reports.text import ports_text
 from opbench.targets.errors import InputError
 
 _FIGURE = "figure from to variant kind cycles spread stable samples also breaker note machine"

@@ -4,10 +4,10 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from opbench.results import run_json
-from opbench.results.files import place_of, read_text
 from opbench.results.formats import csv_table, exegesis_import, uops_info
 from opbench.results.formats.imported import Imported
+from opbench.results.records import run_json
+from opbench.results.store.files import place_of, read_text
 from opbench.targets.errors import InputError
 
 

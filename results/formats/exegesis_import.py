@@ -8,9 +8,10 @@ from typing import Any
 
 import yaml
 
-from opbench.results.fields import Fields
+from opbench.results.analysis.unpaired import ANY
 from opbench.results.formats.imported import Imported
-from opbench.results.records import (
+from opbench.results.records.fields import Fields
+from opbench.results.records.run import (
     Example,
     FormResult,
     Host,
@@ -21,7 +22,6 @@ from opbench.results.records import (
     Status,
     Throughput,
 )
-from opbench.results.unpaired import ANY
 from opbench.targets import registry
 from opbench.targets.errors import InputError
 from opbench.targets.llvm_cpus import core_of

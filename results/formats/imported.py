@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from opbench.results.records import Run
+from opbench.results.records.run import Run
 
 
 class Imported(NamedTuple):

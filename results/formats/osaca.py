@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import yaml
 
 from opbench.results.formats.trusted import nothing_to_export, plain_throughput, slowest_exact
-from opbench.results.records import FormResult, Run
-from opbench.results.run_json import Json
+from opbench.results.records.run import FormResult, Run
+from opbench.results.records.run_json import Json
 from opbench.targets.osaca import Notation, notation_of
 
 _UNKNOWN_PORT = "unknown"

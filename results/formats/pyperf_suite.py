@@ -5,11 +5,11 @@ pyperf's own classes are not used to write it, as they take quadratic time in th
 
 import json
 
-from opbench.results.comparison import FLOOR_CYCLES
+from opbench.results.analysis.comparison import FLOOR_CYCLES
 from opbench.results.formats.trusted import Benchmark, benchmarks, nothing_to_export
-from opbench.results.records import Run
-from opbench.results.run_json import Json
-from opbench.results.text import ports_text, printable
+from opbench.results.records.run import Run
+from opbench.results.records.run_json import Json
+from opbench.results.reports.text import ports_text, printable
 
 # pyperf has no unit for cycles, so one is written as a nanosecond.
 _SECONDS_PER_CYCLE = 1e-9

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from opbench.results.readings import Reading, figures_of, reading_of
-from opbench.results.records import FormResult, Latency, LatencyKind, Run
-from opbench.results.text import printable
-from opbench.results.unpaired import HIGHEST
+from opbench.results.analysis.unpaired import HIGHEST
+from opbench.results.records.readings import Reading, figures_of, reading_of
+from opbench.results.records.run import FormResult, Latency, LatencyKind, Run
+from opbench.results.reports.text import printable
 from opbench.targets.errors import InputError
 
 

@@ -3,9 +3,10 @@
 import re
 from dataclasses import replace
 
+from opbench.results.analysis.unpaired import ANY, HIGHEST, LOWEST
 from opbench.results.formats.imported import Imported
 from opbench.results.formats.spreadsheet import Row, read_rows
-from opbench.results.records import (
+from opbench.results.records.run import (
     Example,
     FormResult,
     Host,
@@ -17,7 +18,6 @@ from opbench.results.records import (
     Status,
     Throughput,
 )
-from opbench.results.unpaired import ANY, HIGHEST, LOWEST
 from opbench.targets.errors import InputError
 from opbench.targets.x86_64 import uops_info
 

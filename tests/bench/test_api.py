@@ -5,7 +5,7 @@ import json
 import pytest
 
 from opbench.bench import api
-from opbench.bench.session import Session
+from opbench.bench.sweep.session import Session
 from support.host import ADD, MULTIPLY
 
 

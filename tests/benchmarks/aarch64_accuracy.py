@@ -11,8 +11,8 @@ import random
 import re
 import sys
 
-from opbench.results.lookup import resolve
-from opbench.results.records import LatencyKind, Status
+from opbench.results.records.run import LatencyKind, Status
+from opbench.results.store.lookup import resolve
 from opbench.targets.errors import OpbenchError
 
 LEAST_FORMS, LEAST_AGREEMENT = 2000, 0.9

@@ -11,9 +11,9 @@ import sys
 from collections import defaultdict
 
 from opbench.bench import api
-from opbench.results.files import read_text
 from opbench.results.formats import uops_info
-from opbench.results.records import LatencyKind
+from opbench.results.records.run import LatencyKind
+from opbench.results.store.files import read_text
 from opbench.targets import registry
 from opbench.targets.model import Kind
 

@@ -17,7 +17,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from opbench.results.store import Store
+from opbench.results.store.store import Store
 from support.browser import PROGRAMS, chromium
 from support.histories import form_names, sweep
 

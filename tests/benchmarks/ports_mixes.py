@@ -12,16 +12,16 @@ import statistics
 import sys
 from contextlib import suppress
 
-from opbench.bench import topology
-from opbench.bench.lane import Options
-from opbench.bench.llvm_tools import require_tool, run_tool
+from opbench.bench.host import topology
+from opbench.bench.llvm.tools import require_tool, run_tool
 from opbench.bench.ports.gauge import Mix, NoisyError, UntimedError
 from opbench.bench.ports.host_machine import HostMachine
 from opbench.bench.ports.layout import uops_of
 from opbench.bench.ports.model import Demand, cycles, total
-from opbench.bench.session import Session
-from opbench.results.lookup import RUN_HELP, resolve
-from opbench.results.text import ports_text
+from opbench.bench.sweep.lane import Options
+from opbench.bench.sweep.session import Session
+from opbench.results.reports.text import ports_text
+from opbench.results.store.lookup import RUN_HELP, resolve
 from opbench.snippets.subject import subjects
 from opbench.targets.errors import OpbenchError
 from opbench.targets.llvm_cpus import llvm_cpu_of

@@ -9,8 +9,8 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from opbench.results import run_json
-from opbench.results.records import Status
+from opbench.results.records import run_json
+from opbench.results.records.run import Status
 
 MOST_SECONDS = 180
 

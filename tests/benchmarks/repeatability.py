@@ -16,7 +16,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from opbench.bench import api
-from opbench.results.readings import readings_of
+from opbench.results.records.readings import readings_of
 
 
 def sweep(earlier, is_busy):

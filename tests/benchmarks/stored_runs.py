@@ -18,10 +18,10 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from opbench.results import run_json
-from opbench.results.lookup import resolve
-from opbench.results.readings import figures_of
-from opbench.results.store import Store
+from opbench.results.records import run_json
+from opbench.results.records.readings import figures_of
+from opbench.results.store.lookup import resolve
+from opbench.results.store.store import Store
 
 SWEEPS = 100
 PLANTED = 10

@@ -10,7 +10,7 @@ import resource
 import sys
 from unittest import mock
 
-from opbench.bench import arena
+from opbench.bench.engine import arena
 from opbench.snippets.child import Child, ChildError, serve
 
 

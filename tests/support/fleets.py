@@ -16,7 +16,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from opbench.results.store import Store
+from opbench.results.store.store import Store
 
 _OPERANDS = " reg*, reg*" if os.uname().machine == "x86_64" else ""
 NARROW = ["--only", f"add{_OPERANDS}", "--only", f"sub{_OPERANDS}", "--precision", "quick"]

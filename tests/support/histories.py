@@ -4,7 +4,7 @@ import itertools
 import random
 from datetime import UTC, datetime, timedelta
 
-from opbench.results.records import (
+from opbench.results.records.run import (
     Example,
     FormResult,
     Host,

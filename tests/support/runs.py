@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from opbench.results import run_json
-from opbench.results.records import (
+from opbench.results.records import run_json
+from opbench.results.records.run import (
     Example,
     FormResult,
     Gap,

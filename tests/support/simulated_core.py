@@ -4,12 +4,12 @@ from collections import Counter
 from contextlib import closing
 from types import SimpleNamespace
 
-from opbench.bench.form_meter import measure_form
-from opbench.bench.precision import PRECISIONS
-from opbench.bench.snippet_timer import SnippetTimer
-from opbench.bench.tasks import Tasks
-from opbench.bench.timer import Timing
-from opbench.results.readings import figures_of
+from opbench.bench.engine.precision import PRECISIONS
+from opbench.bench.engine.tasks import Tasks
+from opbench.bench.engine.timer import Timing
+from opbench.bench.figures.form_meter import measure_form
+from opbench.bench.figures.snippet_timer import SnippetTimer
+from opbench.results.records.readings import figures_of
 from opbench.snippets.assembler import Assembler
 from opbench.targets.model import Kind
 from opbench.targets.registers import SPECIAL

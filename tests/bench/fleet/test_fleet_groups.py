@@ -6,8 +6,8 @@ import pytest
 
 from opbench.bench.fleet.group import Group, likeness, shared_host
 from opbench.bench.fleet.messages import Profile
-from opbench.results.records import FormResult, Host, Run, Status
-from opbench.results.store import Store
+from opbench.results.records.run import FormResult, Host, Run, Status
+from opbench.results.store.store import Store
 
 HOST = Host(target="x86-64", cpu="Some CPU", core="zen3", clock="calibrated", name="ash", microcode="0x1")
 PROFILE = Profile(Run(host=HOST), model="25 1", features=frozenset({"avx2"}), boot="1", forms=tuple("abcde"))

@@ -6,7 +6,7 @@ import socket
 
 import pytest
 
-from opbench.results.store import Store
+from opbench.results.store.store import Store
 from support import fleets
 from support.fleets import finish, machines, names, plain_forms, started
 

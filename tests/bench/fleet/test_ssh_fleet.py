@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from opbench.bench.fleet.ssh import node_command
-from opbench.results.store import Store
+from opbench.results.store.store import Store
 from support import fleets
 from support.fleets import finish, names, plain_forms, started
 

@@ -12,10 +12,11 @@ from opbench.bench.ports.layout import Layout
 from opbench.bench.ports.stored import with_layout
 from opbench.bench.usercode import summary
 from opbench.bench.usercode.inputs import Input, InputKind, gather
-from opbench.results import snippet_records, snippet_report
-from opbench.results.records import LatencyKind, PortUse, Throughput
-from opbench.results.snippet_records import ChainLink, LimitKind, Wait
-from opbench.results.store import Store
+from opbench.results.records import snippet_records
+from opbench.results.records.run import LatencyKind, PortUse, Throughput
+from opbench.results.records.snippet_records import ChainLink, LimitKind, Wait
+from opbench.results.reports import snippet_report
+from opbench.results.store.store import Store
 from opbench.snippets.blocks.straighten import read_block
 from opbench.targets import registry
 from support.runs import HOST, form, latency, run

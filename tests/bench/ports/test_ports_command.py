@@ -5,15 +5,15 @@ import json
 import pytest
 
 from opbench.bench.cli import main
-from opbench.bench.lane import Options
 from opbench.bench.ports import survey
 from opbench.bench.ports.classes import Candidate
 from opbench.bench.ports.gauge import NOT_WHOLE, STOPPED, Mix, NoisyError
 from opbench.bench.ports.host_machine import HostMachine, candidates
 from opbench.bench.ports.stored import StoredPorts
-from opbench.bench.session import Session
-from opbench.results.records import Throughput
-from opbench.results.store import Store
+from opbench.bench.sweep.lane import Options
+from opbench.bench.sweep.session import Session
+from opbench.results.records.run import Throughput
+from opbench.results.store.store import Store
 from support.runs import form, run
 from support.simulated_cpu import SimulatedCpu
 

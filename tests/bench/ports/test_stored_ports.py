@@ -8,8 +8,8 @@ import pytest
 from opbench.bench.ports.layout import Layout, named, port_uses
 from opbench.bench.ports.stored import layout_of, with_layout, with_stored_ports
 from opbench.results.formats import csv_table
-from opbench.results.records import PortUse, Throughput
-from opbench.results.store import Store
+from opbench.results.records.run import PortUse, Throughput
+from opbench.results.store.store import Store
 from support.runs import HOST, form, latency, run
 
 LAYOUT = Layout(4, {0b011: ("first", "second"), 0b100: ("third",)})

@@ -1,6 +1,6 @@
 import signal
 
-from opbench.bench.timer import LONG_STRETCH, NOISY, Timing
+from opbench.bench.engine.timer import LONG_STRETCH, NOISY, Timing
 from opbench.bench.usercode.job import Trap, TrapError
 from opbench.bench.usercode.visits import confirm
 

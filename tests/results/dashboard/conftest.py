@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from opbench.results.store import Store
+from opbench.results.store.store import Store
 from support.browser import PROGRAMS, chromium
 
 

@@ -9,8 +9,8 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from playwright.sync_api import expect
 
-from opbench.results.predictions import Prediction, model_run
-from opbench.results.records import (
+from opbench.results.analysis.predictions import Prediction, model_run
+from opbench.results.records.run import (
     Example,
     FormResult,
     Gap,

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from opbench.results.formats import bencher, markdown, osaca, pyperf_suite
-from opbench.results.records import Example, Throughput
+from opbench.results.records.run import Example, Throughput
 from opbench.targets.errors import InputError
 from support.runs import HOST, form, full_run, latency, run
 

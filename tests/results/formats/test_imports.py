@@ -1,8 +1,8 @@
 import pytest
 
 from opbench.results.formats import exegesis_import, uops_info
-from opbench.results.readings import Reading, readings_of
-from opbench.results.records import PortUse
+from opbench.results.records.readings import Reading, readings_of
+from opbench.results.records.run import PortUse
 from opbench.targets.errors import InputError
 from opbench.targets.x86_64.uops_info import match
 from support.runs import needs_x86_model

@@ -15,7 +15,7 @@ FORMS_BEFORE_STALLING = 3
 def _disguise(name, microcode):
     import socket
 
-    from opbench.bench import topology
+    from opbench.bench.host import topology
 
     read_text = topology.read_text
 
@@ -31,13 +31,13 @@ def _disguise(name, microcode):
 
 def _hurry():
     """On a busy machine, each sweep would otherwise wait seconds for quiet."""
-    from opbench.bench import canary, patience
+    from opbench.bench.engine import canary, patience
 
     canary._SEARCH_SECONDS = patience._LEAST_SECONDS = 0.02
 
 
 def _watch(folder, name):
-    from opbench.bench import session
+    from opbench.bench.sweep import session
 
     measure = session.Session.measure
 

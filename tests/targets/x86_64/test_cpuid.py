@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from opbench.bench import topology
-from opbench.bench.runner import Runner
+from opbench.bench.engine.runner import Runner
+from opbench.bench.host import topology
 from support.x86 import X86
 
 EVERYTHING = 0xFFFF_FFFF

@@ -1,0 +1,1 @@
+"""Programs in, timings out. It knows no forms."""

@@ -1,0 +1,1 @@
+"""Which programs a form needs, and what their timings mean."""

@@ -1,0 +1,1 @@
+"""What this machine is: its identity, its cores and their limits."""

@@ -1,0 +1,1 @@
+"""LLVM's tools, and its models of CPUs."""

@@ -1,0 +1,1 @@
+"""Which forms, on which cores; saving and resuming."""

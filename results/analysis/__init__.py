@@ -1,0 +1,1 @@
+"""Comparisons, histories, regressions and predictions. Nothing here prints."""

@@ -1,0 +1,243 @@
+"""Which figures differ between two runs, whether they are two sweeps, a sweep and a model, or a table."""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from statistics import median
+from typing import NamedTuple
+
+from opbench.results.analysis.levels import levels
+from opbench.results.analysis.unpaired import with_unpaired_of
+from opbench.results.records.readings import Reading, Readings, readings_of
+from opbench.results.records.run import FormResult, LatencyKind, Origin, Run, Status, figure_name
+from opbench.results.records.run_json import host_to_json
+from opbench.targets.errors import InputError
+
+DEFAULT_THRESHOLD = 0.05
+FLOOR_CYCLES = 0.05
+
+# A chain of eliminated moves still needs issue slots, so a latency of nothing measures up to this much.
+_NO_LATENCY_CYCLES = 0.5
+# Keeps 1.05 against 1.00 on the right side of a limit of 0.05, which binary fractions would not.
+_ROUNDING = 1e-9
+
+
+class Side(NamedTuple):
+    """What a comparison needs of a run."""
+
+    origin: Origin
+    readings: Readings
+    other_speeds: Mapping[tuple[str, str], tuple[float, ...]]
+    """By form and figure."""
+
+
+class Verdict(Enum):
+    SAME = auto()
+    SLOWER = auto()
+    FASTER = auto()
+    UNSTABLE = auto()
+    UNDECIDED = auto()
+    """A figure has no value, or is only an upper bound that leaves room for the other."""
+
+
+@dataclass(frozen=True, slots=True)
+class Difference:
+    form: str
+    figure: str
+    before: Reading
+    after: Reading
+
+    @property
+    def cycles(self) -> tuple[float, float]:
+        """Before and after, with no dependency counted as no cycles."""
+        return self.before.cycles or 0.0, self.after.cycles or 0.0
+
+    @property
+    def slower(self) -> bool:
+        return self.cycles[1] > self.cycles[0]
+
+
+@dataclass(frozen=True, slots=True)
+class Group:
+    """Differences in one kind of figure that went from about the same value to about the same value."""
+
+    before: Reading
+    after: Reading
+    members: tuple[Difference, ...]
+
+    @property
+    def slower(self) -> bool:
+        return self.members[0].slower
+
+
+class HostChange(NamedTuple):
+    field: str
+    before: str | None
+    after: str | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Comparison:
+    before: Run
+    """With no forms, as is `after`."""
+    after: Run
+    threshold: float
+    groups: tuple[Group, ...]
+    """The largest change first."""
+    verdicts: Mapping[Verdict, int]
+    """How many of the figures that both runs have got each verdict."""
+    new: Mapping[str, str]
+    """The forms that only `after` measured, each with why `before` did not."""
+    missing: Mapping[str, str]
+    host_changes: tuple[HostChange, ...]
+
+    @property
+    def compared(self) -> int:
+        return sum(self.verdicts[verdict] for verdict in (Verdict.SAME, Verdict.SLOWER, Verdict.FASTER))
+
+
+def compare(before: Run, after: Run, threshold: float = DEFAULT_THRESHOLD) -> Comparison:
+    if before.host.target != after.host.target:
+        raise InputError(
+            f"cannot compare a run of {before.host.target!r} with one of {after.host.target!r}: "
+            "they are different instruction sets, so they have no form in common"
+        )
+    with_uops = Origin.MODEL in (before.origin, after.origin)
+    verdicts = dict.fromkeys(Verdict, 0)
+    differences = []
+    old, new = (side_of(run.origin, run.forms, with_uops) for run in (before, after))
+    for pair, verdict in judged(old, new, threshold):
+        verdicts[verdict] += 1
+        if verdict in (Verdict.SLOWER, Verdict.FASTER):
+            differences.append(pair)
+    return Comparison(
+        before=replace(before, forms=()),
+        after=replace(after, forms=()),
+        threshold=threshold,
+        groups=_group(differences),
+        verdicts=verdicts,
+        new=_measured_only_in(after, before),
+        missing=_measured_only_in(before, after),
+        host_changes=host_changes(before, after),
+    )
+
+
+def side_of(origin: Origin, forms: Collection[FormResult], with_uops: bool = False) -> Side:
+    readings = readings_of(forms)
+    speeds: dict[tuple[str, str], tuple[float, ...]] = {}
+    for form in forms:
+        if with_uops and form.uops is not None:
+            readings[form.form]["uops"] = Reading(form.uops, 0.0, True, LatencyKind.EXACT.value)
+        speeds |= {(form.form, figure_name(x)): x.also for x in (*form.latency, *form.throughput) if x.also}
+    return Side(origin, readings, speeds)
+
+
+def judged(
+    before: Side, after: Side, threshold: float, only_apart: bool = False
+) -> Iterator[tuple[Difference, Verdict]]:
+    """Each figure that both have. `only_apart` saves the time for those that are too close to differ."""
+    same_method = before.origin is after.origin is Origin.MEASURED
+    for form, figures in before.readings.items():
+        others = after.readings.get(form, {})
+        theirs = with_unpaired_of(others, figures)
+        for name, old in with_unpaired_of(figures, others).items():
+            new = theirs.get(name)
+            if not new or (only_apart and abs((new.cycles or 0) - (old.cycles or 0)) <= FLOOR_CYCLES):
+                continue
+            pair, verdict = Difference(form, name, old, new), judge(name, old, new, threshold, same_method)
+            differs = verdict in (Verdict.SLOWER, Verdict.FASTER)
+            is_known = differs and same_method and _was_seen(pair, before, after, threshold)
+            yield pair, Verdict.UNSTABLE if is_known else verdict
+
+
+def judge(
+    figure: str,
+    before: Reading,
+    after: Reading,
+    threshold: float = DEFAULT_THRESHOLD,
+    same_method: bool = True,
+) -> Verdict:
+    """`same_method` says that two upper bounds timed the same helpers, so that they can be compared."""
+    if not (before.stable and after.stable):
+        return Verdict.UNSTABLE
+    if any(one.cycles is None and one.kind != LatencyKind.INDEPENDENT for one in (before, after)):
+        return Verdict.UNDECIDED
+    old, new = before.cycles or 0.0, after.cycles or 0.0
+    if abs(new - old) <= max(before.spread + after.spread, FLOOR_CYCLES, threshold * old) + _ROUNDING:
+        return Verdict.SAME
+    if figure.startswith("latency") and min(old, new) == 0 and max(old, new) <= _NO_LATENCY_CYCLES:
+        return Verdict.SAME
+    lower, higher = (before, after) if old < new else (after, before)
+    if higher.kind == LatencyKind.AT_MOST and not (same_method and lower.kind == LatencyKind.AT_MOST):
+        return Verdict.UNDECIDED
+    return Verdict.SLOWER if new > old else Verdict.FASTER
+
+
+def _was_seen(pair: Difference, before: Side, after: Side, threshold: float) -> bool:
+    """Whether either run met the other's value on its own host, which makes it no sign of a change."""
+    old, new = pair.cycles
+    # Half the gap keeps a large threshold from taking any speed for the other's.
+    slack = min(max(FLOOR_CYCLES, threshold * old), abs(new - old) / 2)
+    return any(
+        abs(speed - theirs) <= slack
+        for side, theirs in ((before, new), (after, old))
+        for speed in side.other_speeds.get((pair.form, pair.figure), ())
+    )
+
+
+def _group(differences: list[Difference]) -> tuple[Group, ...]:
+    level = levels(value for difference in differences for value in difference.cycles)
+    alike: dict[object, list[Difference]] = defaultdict(list)
+    for one in differences:
+        kinds = one.figure.partition(" ")[0], one.before.kind, one.after.kind
+        alike[kinds, one.slower, level[one.cycles[0]], level[one.cycles[1]]].append(one)
+    groups = [
+        Group(_typical(one.before for one in members), _typical(one.after for one in members), tuple(members))
+        for members in alike.values()
+    ]
+    return tuple(sorted(groups, key=_size, reverse=True))
+
+
+def _typical(readings: Iterable[Reading]) -> Reading:
+    first, *rest = readings
+    if first.cycles is None:
+        return first
+    return first._replace(cycles=median(one.cycles or 0.0 for one in (first, *rest)))
+
+
+def _size(group: Group) -> float:
+    # Half a cycle added to both keeps a change from next to nothing from outranking all the others.
+    return abs(math.log(((group.after.cycles or 0.0) + 0.5) / ((group.before.cycles or 0.0) + 0.5)))
+
+
+def _measured_only_in(run: Run, other: Run) -> dict[str, str]:
+    others = {form.form: form for form in other.forms}
+    found = {}
+    for form in run.forms:
+        theirs = others.get(form.form)
+        if form.status is Status.MEASURED and not (theirs and theirs.status is Status.MEASURED):
+            found[form.form] = f"{theirs.status}: {theirs.reason or 'no reason'}" if theirs else "absent"
+    return found
+
+
+def host_changes(before: Run, after: Run) -> tuple[HostChange, ...]:
+    old, new = _circumstances(before), _circumstances(after)
+    # A model or another tool's table knows little of a host, and what it leaves out is no change.
+    both_measured = before.origin is after.origin is Origin.MEASURED
+    return tuple(
+        HostChange(field, old.get(field), new.get(field))
+        for field in old | new
+        if old.get(field) != new.get(field) and (both_measured or (field in old and field in new))
+    )
+
+
+def _circumstances(run: Run) -> dict[str, str]:
+    flat: dict[str, str] = {}
+    for key, value in (host_to_json(run.host) | {"settings": dict(run.settings)}).items():
+        if isinstance(value, dict):
+            flat |= {f"{key}.{name}": text for name, text in value.items()}
+        elif value:
+            flat[key] = "yes" if value is True else str(value)
+    return flat

@@ -1,0 +1,137 @@
+"""Turns a scheduling model's predictions into a run, each under the name of the figure that it is about."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from opbench.results.analysis.unpaired import ANY, LOWEST
+from opbench.results.records.run import (
+    Figure,
+    FormResult,
+    Gap,
+    Host,
+    Latency,
+    LatencyKind,
+    Origin,
+    Run,
+    Status,
+    Throughput,
+)
+
+F = TypeVar("F", bound=Figure)
+
+_PLACEHOLDER_LATENCY = 100
+PLACEHOLDER_NOTE = f"LLVM gives a latency of {_PLACEHOLDER_LATENCY} to what it does not model"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Prediction:
+    """All that a model says of an instruction. The members of a scheduling class get equal ones."""
+
+    latency: int
+    """Until the last output is ready, counted from the address if the instruction loads."""
+    throughput: float | None
+    uops: int
+    loads: bool = False
+    stores: bool = False
+    resources: tuple[tuple[str, float], ...] = ()
+    """The model's name for each unit that is used, and for how many cycles."""
+
+    @property
+    def is_placeholder(self) -> bool:
+        return self.latency == _PLACEHOLDER_LATENCY
+
+
+def model_run(
+    measured: Run, predictions: Mapping[str, Prediction | str], llvm_version: str, llvm_cpu: str
+) -> Run:
+    """`predictions` has a reason in place of each prediction that could not be had."""
+    host = Host(
+        target=measured.host.target,
+        cpu=measured.host.cpu,
+        core=measured.host.core,
+        clock="none",
+        details={"llvm": llvm_version, "llvm_cpu": llvm_cpu},
+    )
+    return Run(
+        host=host,
+        forms=tuple(
+            _form(form, predictions[form.form]) for form in measured.forms if form.form in predictions
+        ),
+        label=f"LLVM {llvm_version} {llvm_cpu}",
+        origin=Origin.MODEL,
+    )
+
+
+def _form(measured: FormResult, prediction: Prediction | str) -> FormResult:
+    form = FormResult(
+        form=measured.form,
+        status=Status.MEASURED,
+        extension=measured.extension,
+        llvm_opcode=measured.llvm_opcode,
+        example=measured.example,
+    )
+    if isinstance(prediction, str):
+        return replace(form, status=Status.SKIPPED, reason=prediction)
+    note = PLACEHOLDER_NOTE if prediction.is_placeholder else None
+    if prediction.throughput is not None:
+        rate = matching_throughput(measured, prediction)
+        variant = rate.variant if rate else None
+        form = replace(
+            form, throughput=(Throughput(cycles=prediction.throughput, variant=variant, note=note),)
+        )
+    if pair := matching_latency(measured, prediction):
+        latency = Latency(
+            source=pair.source,
+            destination=pair.destination,
+            variant=pair.variant,
+            cycles=float(prediction.latency),
+            note=note,
+        )
+        form = replace(form, latency=(latency,))
+    else:
+        reason = f"the model's latency of {prediction.latency} is of no operand pair that was measured"
+        form = replace(form, gaps=(Gap("latency", reason),))
+    return replace(form, uops=float(prediction.uops))
+
+
+def matching_latency(form: FormResult, prediction: Prediction) -> Latency | None:
+    """The measured pair that the model's one latency is about: the slowest, from the address if it loads."""
+    if prediction.stores:
+        # A chain through a store times store forwarding, which the model leaves out.
+        return None
+    pairs = [pair for pair in form.latency if pair.cycles is not None and pair.variant != LOWEST]
+    if prediction.loads or any(pair.source.endswith(".base") for pair in pairs):
+        # The example's address has a base, and perhaps no index.
+        pairs = [pair for pair in pairs if pair.source.endswith(".base") or pair.source == ANY]
+    variants = dict.fromkeys(pair.variant for pair in pairs)
+    slowest = [
+        _slowest([pair for pair in pairs if pair.variant == variant], prediction.latency)
+        for variant in variants
+    ]
+    return _nearest_case(slowest, prediction.latency)
+
+
+def matching_throughput(form: FormResult, prediction: Prediction) -> Throughput | None:
+    rates = [rate for rate in form.throughput if rate.cycles is not None]
+    return _nearest_case(rates, prediction.throughput or 0.0)
+
+
+def _slowest(pairs: Sequence[Latency], predicted: float) -> Latency:
+    exact = max((pair for pair in pairs if pair.kind is LatencyKind.EXACT), key=_cycles, default=None)
+    # Below the slowest exact pair the model is wrong whatever the bounds hide. Above it, they may be right.
+    if exact and predicted <= _cycles(exact) * 1.05:
+        return exact
+    return max(pairs, key=_cycles)
+
+
+def _nearest_case(figures: Sequence[F], predicted: float) -> F | None:
+    """A model may describe the ordinary case or a slow one such as a long division, but not a zero idiom."""
+    plain = next((figure for figure in figures if figure.variant is None), None)
+    if plain:
+        figures = [plain, *(figure for figure in figures if _cycles(figure) > _cycles(plain) * 1.05 + 0.05)]
+    return min(figures, key=lambda figure: abs(_cycles(figure) - predicted), default=None)
+
+
+def _cycles(figure: Figure) -> float:
+    return figure.cycles or 0.0

@@ -1,0 +1,104 @@
+"""A sweep that is stopped keeps what it has, leaves no process behind, and can be resumed."""
+
+import json
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from opbench.results.store.store import Store
+from support.host import ADD, MULTIPLY
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+
+
+def stored_forms():
+    with Store() as store:
+        return [form for run in store.runs() for form in store.load(run.id).forms]
+
+
+def parents():
+    """Each live process's parent."""
+    found = {}
+    for path in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError):
+            state, parent = path.read_text().rpartition(")")[2].split()[:2]
+            if state != "Z":
+                found[int(path.parent.name)] = int(parent)
+    return found
+
+
+def descendants(pid):
+    children = [child for child, parent in parents().items() if parent == pid]
+    return {*children, *(x for child in children for x in descendants(child))}
+
+
+@pytest.fixture
+def sweep():
+    """A long sweep that has stored its first forms. A longer one would wait longer for a quiet core."""
+    options = ["--json", "--only", "[a-p]*", "--precision", "quick"]
+    command = [sys.executable, "-m", "opbench.bench", "sweep", *options]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            wait_for(stored_forms)
+            yield process
+        finally:
+            process.kill()
+
+
+def test_ctrl_c_prints_and_stores_a_partial_run(sweep, opbench):
+    workers = descendants(sweep.pid)
+    sweep.send_signal(signal.SIGINT)
+    printed, warnings = sweep.communicate(timeout=60)
+    run = json.loads(printed)
+    assert (sweep.returncode, run["partial"]) == (130, True)
+    assert "sweep --resume" in warnings
+    assert "Traceback" not in warnings
+    assert {form["form"] for form in run["forms"]} == {form.form for form in stored_forms()}
+    wait_for(lambda: workers.isdisjoint(parents()), 10)
+
+
+def test_kill_9_leaves_a_partial_run_and_no_worker(sweep, opbench):
+    workers, before = descendants(sweep.pid), stored_forms()
+    assert len(workers) >= 2
+    sweep.kill()
+    wait_for(lambda: workers.isdisjoint(parents()), 10)
+    run = json.loads(opbench("show", "latest", "--json").stdout)
+    assert run["partial"]
+    assert {form["form"] for form in run["forms"]} >= {form.form for form in before}
+
+
+def stopped_sweep(opbench, **host):
+    """A sweep of two forms, as if it had stopped after the first. That one's figure is marked."""
+    run_id = json.loads(opbench("sweep", "--only", ADD, "--only", MULTIPLY, "--json").stdout)["id"]
+    with Store() as store:
+        run = store.load(run_id)
+        first = replace(run.forms[0], traits=("from before",))
+        store.update(replace(run, forms=(first,), partial=True, host=replace(run.host, **host)))
+    return run_id
+
+
+def test_resume_measures_only_the_rest(opbench):
+    run_id = stopped_sweep(opbench)
+    run = json.loads(opbench("sweep", "--resume", "--json").stdout)
+    assert (run["id"], run["partial"]) == (run_id, False)
+    assert [form["form"] for form in run["forms"]] == [ADD, MULTIPLY]
+    assert run["forms"][0]["traits"] == ["from before"]
+    assert [form.form for form in stored_forms()] == [ADD, MULTIPLY]
+
+
+def test_a_sweep_is_not_resumed_after_a_kernel_update(opbench):
+    stopped_sweep(opbench, kernel="2.6.32")
+    done = opbench("sweep", "--resume")
+    assert done.returncode == 2
+    assert "its kernel was 2.6.32" in done.stderr

@@ -1,0 +1,115 @@
+import json
+from dataclasses import fields, replace
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from opbench.results.records import run_json
+from opbench.results.records.run import FormResult, Latency, Run, Throughput
+from opbench.targets.errors import InputError
+from support.runs import form, full_run, latency, run
+
+DATA = Path(__file__).parents[1] / "data"
+
+
+def test_every_field_survives_the_round_trip():
+    original = full_run(id="bcdfghjk", partial=True)
+    assert run_json.loads(run_json.dumps(original), "f") == original
+
+
+def test_every_field_of_the_records_has_a_key():
+    data = run_json.to_json(full_run())
+    first = data["forms"][0]
+    renamed = {"source": "from", "destination": "to"}
+    for record, keys in [
+        (Run, data),
+        (FormResult, first | data["forms"][2]),
+        (Latency, first["latency"][0]),
+        (Throughput, first["throughput"][0]),
+    ]:
+        assert {renamed.get(field.name, field.name) for field in fields(record)} <= set(keys)
+
+
+def test_a_file_of_format_1_still_reads():
+    assert run_json.loads((DATA / "run-1.json").read_text(), "f") == full_run(id="bcdfghjk")
+
+
+def test_a_file_with_only_the_essential_keys_reads():
+    data = {
+        "format": 1,
+        "host": {"target": "x86-64", "cpu": "Test CPU", "core": "zen3", "clock": "calibrated"},
+        "forms": [{"form": "mul reg64", "latency": [{"from": "rax", "to": "rdx", "cycles": 4}], "later": 1}],
+    }
+    assert run_json.from_json(data, "f") == run(form("mul reg64", latency(4.0, "rax", "rdx")))
+
+
+def test_ports_are_left_out_until_they_are_measured():
+    assert "ports" not in run_json.form_to_json(form("nop"))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"format": 1', '"format": 2', "has format 2.*upgrade"),
+        ('"format": 1,', "", "not an opbench run"),
+        ('"forms"', '"snippets"', 'no "forms" key'),
+        ('"cycles": 3.01', '"cycles": "3.01"', r"forms\[0\].latency\[1\].cycles: expected a number"),
+        ('"cycles": 3.01', '"cycles": NaN', "expected a number, found nan"),
+        ('"cycles": 3.01', '"cycles": true', "expected a number, found True"),
+        ('"cycles": 3.01', '"cycles": -3', "is negative"),
+        ('"cycles": 3.01', '"cycles": 3,01', r"line \d+, column \d+: not valid JSON"),
+        ('"skipped"', '"lost"', "one of measured, skipped, failed"),
+        ('"hlt"', '"ud2"', "'ud2' is there twice"),
+        ('"from": "op3.base"', '"from": "op2"', "has 'latency op2 -> op1' twice"),
+        ('"nightly"', '"\\ud800"', "label: expected text"),
+        ("2026-03-01T04:05:06+00:00", "yesterday", "created: expected a time"),
+        ("2026-03-01T04:05:06+00:00", "0001-01-01T00:00:00+05:00", "created: expected a time"),
+    ],
+)
+def test_damage_is_reported_with_its_place(old, new, message):
+    text = run_json.dumps(full_run())
+    assert old in text
+    with pytest.raises(InputError, match=f"^a.json: .*{message}"):
+        run_json.loads(text.replace(old, new), "a.json")
+
+
+def test_a_cut_off_file_is_called_so():
+    text = run_json.dumps(run(form("nop")))
+    with pytest.raises(InputError, match=r"line \d+, column \d+: the JSON is cut off"):
+        run_json.loads(text[: text.index("nop")], "f")
+
+
+def test_deep_nesting_is_refused():
+    with pytest.raises(InputError, match="nested too deeply"):
+        run_json.loads("[" * 1_000_000, "f")
+
+
+def _holders(data):
+    for key, value in data.items() if isinstance(data, dict) else enumerate(data):
+        yield data, key
+        if isinstance(value, dict | list):
+            yield from _holders(value)
+
+
+_ANY_JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=3),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=2), inner, max_size=2),
+    max_leaves=3,
+)
+
+
+@settings(max_examples=200, deadline=None, database=None, derandomize=True)
+@given(st.integers(min_value=0), _ANY_JSON)
+def test_any_wrong_value_is_refused_or_reads_back_unchanged(position, value):
+    data = run_json.to_json(replace(full_run(), forms=full_run().forms[:2]))
+    places = list(_holders(data))
+    holder, key = places[position % len(places)]
+    holder[key] = value
+    try:
+        accepted = run_json.from_json(data, "f")
+    except InputError as error:
+        assert str(error).startswith("f: ")
+    else:
+        assert run_json.from_json(json.loads(run_json.dumps(accepted)), "f") == accepted

@@ -1,0 +1,205 @@
+import os
+import signal
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from opbench.results.records.readings import Reading, readings_of
+from opbench.results.records.run import Origin, Status, Throughput
+from opbench.results.store.lookup import resolve
+from opbench.results.store.store import Store
+from opbench.targets.errors import InputError
+from support.runs import form, full_run, latency, run, written
+
+DATA = Path(__file__).parents[1] / "data"
+
+# Adds forms in batches of ten, and prints how many are committed after each.
+WRITER = """
+import os, sys
+from opbench.results.records.run import *
+from opbench.results.store.store import Store
+from opbench.targets.errors import OpbenchError
+with Store() as store:
+    run_id = store.begin(Run(host=Host(target="x86-64", cpu="c", core="c", clock="calibrated")))
+    try:
+        for batch in range(int(sys.argv[1])):
+            failure = {"status": Status.FAILED, "reason": os.urandom(200).hex()}
+            store.add(run_id, [FormResult(form=f"form {batch} {n}", **failure) for n in range(10)])
+            print(10 * batch + 10, flush=True)
+    except OpbenchError as error:
+        sys.exit(str(error))
+    store.finish(run_id)
+"""
+
+
+@pytest.fixture
+def store():
+    with Store() as opened:
+        yield opened
+
+
+def writer(batches, prelude=""):
+    command = [sys.executable, "-c", prelude + WRITER, str(batches)]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+
+def execute(path, script):
+    with closing(sqlite3.connect(path)) as connection:
+        connection.executescript(script)
+
+
+def test_a_saved_run_loads_unchanged(store):
+    run_id = store.save(full_run())
+    assert store.load(run_id) == full_run(id=run_id)
+    assert store.load(run_id, snippets=False).forms[0].latency[0].snippet is None
+
+
+def test_readings_are_the_numbers_of_the_run(store):
+    readings = store.readings(store.save(full_run()))
+    assert readings == readings_of(full_run().forms)
+    assert readings["imul reg64, reg64"]["latency op1 -> op1"] == Reading(3.0, 0.01, True, "exact")
+    assert readings["cpuid"]["throughput"].kind == "at_most"
+
+
+def test_a_run_is_partial_until_it_is_finished(store):
+    run_id = store.begin(run())
+    assert store.load(run_id).partial
+    store.finish(run_id)
+    assert not store.load(run_id).partial
+
+
+def test_a_form_added_again_replaces_the_first_and_keeps_its_place(store):
+    run_id = store.begin(run())
+    store.add(run_id, [form("b", status=Status.FAILED, reason="busy"), form("a")])
+    store.add(run_id, [form("c"), form("b", latency(2.0))])
+    assert store.load(run_id).forms == (form("b", latency(2.0)), form("a"), form("c"))
+    assert [(one.measured, one.failed) for one in store.runs()] == [(3, 0)]
+
+
+def test_update_replaces_header_and_forms(store):
+    run_id = store.save(full_run())
+    changed = full_run(id=run_id, issue_width=4, forms=(form("nop"),))
+    store.update(changed)
+    assert store.load(run_id) == changed
+
+
+def test_runs_are_listed_by_when_they_began(store):
+    times = {"second": "2026-01-01T10:00:00Z", "first": "2026-01-01T11:00:00+05:00", "now": None}
+    for label, created in times.items():
+        store.save(run(label=label, created=created and created.replace("2026", "2001")))
+    assert [one.header.label for one in store.runs()] == ["first", "second", "now"]
+
+
+def test_deleting_is_all_or_nothing_and_frees_the_space(store):
+    kept = store.save(full_run())
+    large = store.save(run(*(form(f"f{n}", reason=os.urandom(500).hex()) for n in range(500))))
+    with pytest.raises(InputError, match="no run 'gone'"):
+        store.delete(large, "gone")
+    assert len(store.runs()) == 2
+    size = store.path.stat().st_size
+    store.delete(large)
+    assert store.load(kept) == full_run(id=kept)
+    assert store.path.stat().st_size < size / 4
+
+
+def test_reading_creates_no_file(store):
+    assert store.runs() == []
+    assert not store.path.exists()
+
+
+def test_the_same_run_is_saved_once_even_under_a_new_label(store):
+    undated = run(form("add", latency(1.0)))
+    run_id, is_new = store.save_once(undated, label="first")
+    assert is_new
+    assert store.save_once(undated) == (run_id, False)
+    assert store.save_once(store.load(run_id)) == (run_id, False)
+
+
+def test_an_edited_copy_with_the_same_id_is_another_run(store):
+    original = store.load(store.save(full_run()))
+    run_id, is_new = store.save_once(replace(original, forms=(form("add", Throughput(cycles=1.0)),)))
+    assert is_new
+    assert run_id != original.id
+    assert store.load(original.id) == original
+
+
+def test_kill_9_loses_nothing_that_was_committed(store):
+    with writer(100_000) as process:
+        committed = [int(process.stdout.readline()) for _ in range(5)][-1]
+        process.send_signal(signal.SIGKILL)
+    (summary,) = store.runs()
+    forms = store.load(summary.id).forms
+    assert summary.header.partial
+    assert len(forms) == summary.failed >= committed
+    assert len(forms) % 10 == 0
+
+
+def test_a_full_disk_is_a_message_and_keeps_what_was_committed(store):
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))"
+    output, errors = writer(1000, limit).communicate()
+    assert "what was saved before is intact" in errors
+    assert len(store.load(store.runs()[0].id).forms) == int(output.split()[-1])
+
+
+def test_three_commands_can_write_at_once_to_a_new_store(store):
+    for process in [writer(15) for _ in range(3)]:
+        assert process.communicate()[1] == ""
+    assert [(one.failed, one.header.partial) for one in store.runs()] == [(150, False)] * 3
+
+
+def test_a_store_of_format_1_still_opens(store):
+    execute(store.path, (DATA / "store-1.sql").read_text())
+    assert store.load("bcdfghjk") == full_run(id="bcdfghjk")
+    assert store.readings("bcdfghjk") == readings_of(full_run().forms)
+    store.save(run(form("nop")))
+    assert [one.measured for one in store.runs()] == [4, 1]
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda path: execute(path, "PRAGMA user_version = 7"), "has format 7.*upgrade opbench"),
+        (lambda path: execute(path, "PRAGMA application_id = 0"), "another program's database"),
+        (lambda path: path.write_text("name,cycles\n" * 100), "not an opbench store"),
+        (lambda path: path.write_bytes(path.read_bytes()[:6000]), "the store is damaged"),
+    ],
+)
+def test_a_file_that_is_not_ours_to_use_is_named_and_left_untouched(store, spoil, message):
+    store.save(full_run())
+    store.close()
+    spoil(store.path)
+    content = store.path.read_bytes()
+    for use in (store.runs, lambda: store.save(run())):
+        with pytest.raises(InputError, match=f"store.sqlite: .*{message}"):
+            use()
+    assert store.path.read_bytes() == content
+
+
+def test_a_damaged_record_is_a_message(store):
+    run_id = store.save(full_run())
+    execute(store.path, "UPDATE forms SET record = x'0102'")
+    with pytest.raises(InputError, match="the store is damaged"):
+        store.load(run_id)
+
+
+def test_latest_is_the_newest_measured_run(store):
+    store.save(run(label="table", origin=Origin.REFERENCE))
+    store.save(run(label="model", origin=Origin.MODEL))
+    assert resolve("latest").label == "table"
+    for label, origin in [("old", Origin.MEASURED), ("new", Origin.MEASURED), ("model", Origin.MODEL)]:
+        store.save(run(label=label, origin=origin))
+    store.save(run(label="imported baseline", created="2001-01-01"))
+    assert resolve("latest").label == "new"
+
+
+def test_a_run_is_found_by_id_label_or_path(store, tmp_path):
+    older, newer = store.save(run(label="main")), store.save(run(label="main"))
+    assert (resolve(older).id, resolve("main").id) == (older, newer)
+    assert resolve(str(written(tmp_path / "a.json", full_run()))) == full_run()
+    with pytest.raises(InputError, match=r"'b\.json' is neither a file nor"):
+        resolve("b.json")

@@ -48,4 +48,4 @@ def port_uses(uops: Mapping[Ports, int]) -> tuple[PortUse, ...]:
 
 def uops_of(uses: Sequence[PortUse]) -> dict[Ports, int]:
     """Raises ValueError."""
-    return {named(use.ports): use.count for use in uses if use.ports}
+    return {named(use.ports): use.count * use.cycles for use in uses if use.ports}

@@ -62,7 +62,7 @@ def _pressure(form: FormResult, throughput: float | None) -> list[tuple[float, t
     if form.ports is None:
         # OSACA works out throughput from ports alone, and would take a form with none to be free.
         return [(throughput or 0.0, (_UNKNOWN_PORT,))]
-    return [(use.count, use.ports) for use in form.ports]
+    return [(use.count * use.cycles, use.ports) for use in form.ports]
 
 
 def _latency(form: FormResult) -> float | None:

@@ -82,6 +82,8 @@ class PortUse:
     count: int
     """How many micro-operations may run on any of these ports."""
     ports: tuple[str, ...]
+    cycles: int = 1
+    """For how long each holds its port. Left out of JSON if 1."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -161,6 +163,8 @@ class Run:
     """The options that shaped it, such as `precision` and `only`."""
     issue_width: int | None = None
     """Instructions a cycle, as `opbench ports` measured it. Left out of JSON if None."""
+    quiet_share: float | None = None
+    """The share of its samples that met no neighbour on the core. Left out of JSON if None."""
 
 
 def figure_name(figure: Figure) -> str:

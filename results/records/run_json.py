@@ -53,6 +53,8 @@ def header_to_json(run: Run) -> Json:
     }
     if run.issue_width is not None:
         header["issue_width"] = run.issue_width
+    if run.quiet_share is not None:
+        header["quiet_share"] = run.quiet_share
     return header
 
 
@@ -82,7 +84,14 @@ def form_to_json(form: FormResult) -> Json:
     if form.uops is not None:
         data["uops"] = form.uops
     if form.ports is not None:
-        data["ports"] = [{"count": use.count, "ports": list(use.ports)} for use in form.ports]
+        data["ports"] = [
+            {
+                "count": use.count,
+                "ports": list(use.ports),
+                **({"cycles": use.cycles} if use.cycles > 1 else {}),
+            }
+            for use in form.ports
+        ]
     if form.ports_reason is not None:
         data["ports_reason"] = form.ports_reason
     if form.issue_slots is not None:
@@ -148,6 +157,7 @@ def from_json(data: object, place: str) -> Run:
         partial=top.flag("partial"),
         settings=top.mapping("settings"),
         issue_width=top.count("issue_width"),
+        quiet_share=top.number("quiet_share"),
     )
     _check_forms(run.forms, top)
     return run
@@ -205,7 +215,10 @@ def _host(host: Fields) -> Host:
 
 def _form(form: Fields) -> FormResult:
     example = form.object("example") if form.has("example") else None
-    ports = tuple(PortUse(use.count("count") or 0, use.texts("ports")) for use in form.objects("ports"))
+    ports = tuple(
+        PortUse(use.count("count") or 0, use.texts("ports"), use.count("cycles") or 1)
+        for use in form.objects("ports")
+    )
     return FormResult(
         form=form.name("form"),
         status=form.choice("status", Status.MEASURED),

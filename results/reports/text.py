@@ -48,8 +48,11 @@ def cycles_text(reading: Reading) -> str:
 
 
 def ports_text(uses: Iterable[PortUse] | None) -> str:
-    """`1*a/b + 2*c`: one micro-operation on port a or b, and two on port c."""
-    return "" if uses is None else " + ".join(f"{x.count}*{'/'.join(x.ports)}" for x in uses) or "none"
+    """`1*a/b + 2*c`: one µop on port a or b, and two on port c. `1*c (2 cycles)` holds its port."""
+    if uses is None:
+        return ""
+    parts = (f"{x.count}*{'/'.join(x.ports)}" + f" ({x.cycles} cycles)" * (x.cycles > 1) for x in uses)
+    return " + ".join(parts) or "none"
 
 
 def counted(count: int, noun: str) -> str:

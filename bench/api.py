@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from opbench.bench.sweep.choice import distinct, named_forms
 from opbench.bench.sweep.collector import measure_named
 from opbench.bench.sweep.diagnosis import Diagnosis, diagnose
-from opbench.bench.sweep.lane import Options
+from opbench.bench.sweep.options import Options
 from opbench.bench.sweep.session import Session
 from opbench.bench.sweep.sweeper import start_sweep
 from opbench.results.records import run_json

@@ -27,10 +27,6 @@ class Assembler:
         if registry.native_name() == target.name:  # llvmlite has only the host's back end.
             self._engines.append(["llvm", dialect.triple, dialect.features, dialect.preamble])
 
-    def start(self) -> None:
-        """Lets the child load while the caller does something else."""
-        self._child.start()
-
     def move_to(self, cpu: int) -> None:
         self._child.move_to(cpu)
 

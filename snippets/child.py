@@ -56,7 +56,8 @@ class Child:
 
     def move_to(self, cpu: int) -> None:
         self._cpu = cpu
-        os.sched_setaffinity(self.start().pid, {cpu})
+        if self._process:
+            os.sched_setaffinity(self._process.pid, {cpu})
 
     def fileno(self) -> int:
         stdout = self.start().stdout
@@ -122,13 +123,20 @@ def read_message(descriptor: int, deadline: float | None = None) -> bytes | None
     return bytes(data[_LENGTH.size :])
 
 
-def serve(answer: Callable[[bytes], bytes]) -> None:
-    """The child's main loop. Its own arguments start at `sys.argv[2]`."""
+def serve(answer: Callable[[bytes], bytes], meanwhile: Callable[[], bool] = lambda: False) -> None:
+    """The child's main loop. Its own arguments start at `sys.argv[2]`.
+
+    `meanwhile` is called while no request waits, until it returns False.
+    """
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     if os.getppid() != int(sys.argv[1]):
         return  # The parent died before that could take effect.
     answers = os.dup(1)
     os.dup2(2, 1)  # Whatever a library prints must not pass for an answer.
-    while (request := read_message(0)) is not None:
-        write_message(answers, answer(request))
+    # A parent that is closing its pipes, as after Ctrl-C, has no use for an answer or a traceback.
+    with suppress(BrokenPipeError):
+        while (request := read_message(0)) is not None:
+            write_message(answers, answer(request))
+            while not select.select([0], [], [], 0)[0] and meanwhile():
+                pass

@@ -5,7 +5,8 @@ from contextlib import closing
 from dataclasses import dataclass
 
 from opbench.snippets.assembler import Assembler
-from opbench.snippets.listing import listing
+from opbench.snippets.dataflow import usage
+from opbench.snippets.listing import listing, listing_body
 from opbench.snippets.plan import Plan, plan
 from opbench.snippets.settings import Settings, values_for
 from opbench.snippets.snippet import NoSnippetError, Snippet
@@ -67,7 +68,9 @@ def _written(target: Target, assembler: Assembler, made: Plan) -> GeneratedForm:
         if isinstance(snippet, str):
             snippets.append(GeneratedSnippet(figure, reason=snippet))
         else:
-            text = listing(dialect, f"{made.form.name}: {figure}", snippet, assembler.lines(snippet.code))
+            lines = assembler.lines(snippet.code)
+            body = listing_body(dialect, snippet, usage(snippet.code).touched_units, lines)
+            text = listing(dialect, f"{made.form.name}: {figure}", snippet.strategy, body)
             snippets.append(GeneratedSnippet(figure, snippet.strategy.name.lower(), snippet.instances, text))
     return GeneratedForm(made.form.name, tuple(snippets))
 

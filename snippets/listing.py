@@ -2,22 +2,23 @@
 
 from collections.abc import Sequence
 
-from opbench.snippets.dataflow import usage
-from opbench.snippets.snippet import Snippet
+from opbench.snippets.snippet import Snippet, Strategy
 from opbench.targets.target import Dialect
 from opbench.targets.values import Content
 
 
-def listing(dialect: Dialect, title: str, snippet: Snippet, lines: Sequence[str], remark: str = "") -> str:
-    """`lines` is the text of the snippet's code."""
-    touched = usage(snippet.code).touched_units
+def listing(dialect: Dialect, title: str, strategy: Strategy, body: str, remark: str = "") -> str:
+    about = f"{strategy.name.lower()}: {strategy.value}{remark and '; '}{remark}"
+    return f"{dialect.comment} OPBENCH-SNIPPET {title}\n{dialect.comment} {about}\n{body}"
+
+
+def listing_body(dialect: Dialect, snippet: Snippet, touched_units: int, lines: Sequence[str]) -> str:
+    """All but the title. `lines` is the text of the snippet's code."""
     by_content: dict[Content, list[str]] = {}
     for register, content in snippet.contents.items():
-        if register.units & touched:
+        if register.units & touched_units:
             by_content.setdefault(content, []).append(register.name)
     comments = [
-        f"OPBENCH-SNIPPET {title}",
-        f"{snippet.strategy.name.lower()}: {snippet.strategy.value}{remark and '; '}{remark}",
         f"OPBENCH-INSTANCES {snippet.instances}",
         *(f"OPBENCH-SET {_hex(content)} {' '.join(names)}" for content, names in by_content.items()),
         *([f"OPBENCH-MEMORY {_hex(snippet.memory)}"] if snippet.memory else []),

@@ -35,6 +35,8 @@ def example(subject: Subject) -> Instruction:
 
 def parallel_snippets(subject: Subject) -> list[Snippet]:
     """The snippets to try. The form's throughput is the best of them."""
+    if subject.case.misalignment and subject.special.aligned_only:
+        raise NoSnippetError(subject.special.aligned_only)
     if subject.case.recipes:
         return _recipes(subject)
     snippets: dict[tuple[Instruction, ...], Snippet] = {}

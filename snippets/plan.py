@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from opbench.snippets.parallel import example, parallel_snippets
-from opbench.snippets.serial import operand_pairs, overwritten_outputs, serial_snippet
+from opbench.snippets.serial import operand_pairs, overwritten_outputs, same_register_ends, serial_snippet
 from opbench.snippets.snippet import Chain, NoSnippetError, Snippet
 from opbench.snippets.subject import Subject, subjects
 from opbench.targets.idioms import Idioms
@@ -54,26 +54,29 @@ def plan(
     idioms: Idioms, form: Form, settings: Mapping[str, Value] | None = None, alignment: bool = False
 ) -> Plan:
     """Raises NoSnippetError if the form cannot be run at all."""
-    aligned = subjects(idioms, form, settings)
-    misaligned = [variant for subject in aligned for variant in subject.misaligned()] if alignment else []
-    first = aligned[0]
+    cases = all_subjects(idioms, form, settings, alignment)
+    first = cases[0]
     return Plan(
         form,
         example(first),
-        [_case(subject) for subject in (*aligned, *misaligned)],
-        same_register_pair(first),
+        [_case(subject) for subject in cases],
+        _same_register_pair(first),
         [_pair(first, output, output) for output in overwritten_outputs(first)],
     )
 
 
+def all_subjects(
+    idioms: Idioms, form: Form, settings: Mapping[str, Value] | None, alignment: bool
+) -> list[Subject]:
+    aligned = subjects(idioms, form, settings)
+    return [*aligned, *(variant for subject in aligned if alignment for variant in subject.misaligned())]
+
+
 def _case(subject: Subject) -> CasePlan:
-    if subject.case.misalignment and subject.special.aligned_only:
-        return CasePlan(subject, subject.special.aligned_only, [])
-    parallel: list[Snippet] | str
     try:
         parallel = parallel_snippets(subject)
     except NoSnippetError as error:
-        parallel = str(error)
+        return CasePlan(subject, str(error), [])
     return CasePlan(subject, parallel, [_pair(subject, *ends) for ends in operand_pairs(subject)])
 
 
@@ -84,8 +87,6 @@ def _pair(subject: Subject, source: Variable, destination: Variable) -> Pair:
         return Pair(subject, source, destination, str(error))
 
 
-def same_register_pair(plain: Subject, least_inputs: int = 2) -> Pair | None:
-    if not (subject := plain.with_same_register(least_inputs)):
-        return None
-    sources = [variable for variable in subject.inputs if variable.name in subject.shared]
-    return _pair(subject, sources[-1], subject.outputs[0]) if sources and subject.outputs else None
+def _same_register_pair(plain: Subject) -> Pair | None:
+    ends = same_register_ends(subject) if (subject := plain.with_same_register()) else None
+    return _pair(subject, *ends) if subject and ends else None

@@ -1,6 +1,5 @@
 """Latency snippets: copies of a form in which one input waits for one output, and nothing else waits."""
 
-from contextlib import suppress
 from dataclasses import replace
 
 from opbench.snippets.draft import Draft, class_of
@@ -19,23 +18,38 @@ def operand_pairs(subject: Subject) -> list[tuple[Variable, Variable]]:
     return [(source, destination) for source in subject.inputs for destination in subject.outputs]
 
 
+def same_register_ends(subject: Subject) -> tuple[Variable, Variable] | None:
+    """The pair that shows whether one register in every place makes the form an idiom."""
+    sources = [variable for variable in subject.inputs if variable.name in subject.shared]
+    return (sources[-1], subject.outputs[0]) if sources and subject.outputs else None
+
+
 def serial_snippet(subject: Subject, source: Variable, destination: Variable, delays: int = 0) -> Chain:
     """A chain from `source` to `destination`, slowed by that many of the target's delays."""
     if not delays and _can_rotate(subject, source, destination):
         try:
-            return _rotation(subject, source, destination)
+            return _rotation(subject, source, destination, _ROTATION if destination.reads else 2)
         except NoSnippetError:
             pass
     return Linker(subject, source, destination, delays).chain()
 
 
-def displaced_snippet(subject: Subject, source: Variable, destination: Variable) -> Chain | None:
-    """Another chain from an update's index to its memory, over more places than there are base registers."""
+def ring_snippet(subject: Subject, source: Variable, destination: Variable, registers: int) -> Chain:
+    """A chain with no helper through so many registers. A scheduler may stumble over one size of ring."""
+    if not _can_rotate(subject, source, destination):
+        raise NoSnippetError("its chain is no ring of registers")
+    return _rotation(subject, source, destination, registers)
+
+
+def can_displace(subject: Subject, source: Variable, destination: Variable) -> bool:
+    """Whether the chain is from an update's index to its memory."""
     memory = destination.primary
-    if memory.kind is Kind.MEMORY and memory.reads and source is subject.part(memory, Role.INDEX):
-        with suppress(NoSnippetError):
-            return Linker(subject, source, destination, 0, displaced=True).chain()
-    return None
+    return memory.kind is Kind.MEMORY and memory.reads and source is subject.part(memory, Role.INDEX)
+
+
+def displaced_snippet(subject: Subject, source: Variable, destination: Variable) -> Chain:
+    """Another chain for such a pair, over more places than there are base registers."""
+    return Linker(subject, source, destination, 0, displaced=True).chain()
 
 
 def spaced(chain: Chain, nop: Instruction, count: int) -> Chain:
@@ -74,10 +88,10 @@ def _can_rotate(subject: Subject, source: Variable, destination: Variable) -> bo
     return is_free and class_of(source).file == class_of(destination).file != SPECIAL
 
 
-def _rotation(subject: Subject, source: Variable, destination: Variable) -> Chain:
+def _rotation(subject: Subject, source: Variable, destination: Variable, registers: int) -> Chain:
     """Needs no helper, so nothing is subtracted and no bypass delay creeps in."""
     draft = Draft(subject, wanted=source, later=(source, destination))
-    ring = _ring(draft, source, destination)
+    ring = _ring(draft, source, destination, registers)
     for written, read in ring:
         if destination.reads:
             draft.scratch.give(written, subject.contents[destination.name])
@@ -92,13 +106,15 @@ def _rotation(subject: Subject, source: Variable, destination: Variable) -> Chai
     return Chain(draft.finish(len(ring), Strategy.CHASE if chases else Strategy.ROTATION), result=ring[-1][0])
 
 
-def _ring(draft: Draft, source: Variable, destination: Variable) -> list[tuple[Register, Register]]:
+def _ring(
+    draft: Draft, source: Variable, destination: Variable, size: int
+) -> list[tuple[Register, Register]]:
     """Registers to write, each with the name under which the next copy reads it."""
     ring: list[tuple[Register, Register]] = []
     for written in draft.scratch.free(class_of(destination)):
         readable = (x for x in draft.scratch.free(class_of(source)) if x.aliases(written))
         if written in draft.scratch.free(class_of(destination)) and (read := next(readable, None)):
             ring.append((draft.scratch.claim(written), draft.scratch.claim(read)))
-        if len(ring) == (_ROTATION if destination.reads else 2):
+        if len(ring) == size:
             return ring
     raise NoSnippetError("too few registers fit both operands")

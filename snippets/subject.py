@@ -126,6 +126,11 @@ class Subject:
         case = replace(self.case, variant=SAME_REGISTER)
         return replace(self, case=case, shared=tuple(variable.name for variable in shared))
 
+    def with_immediate(self, name: str, value: int) -> "Subject":
+        variant = ", ".join(filter(None, (self.case.variant, f"immediate {value}")))
+        immediates = {**self.case.immediates, name: value}
+        return replace(self, case=replace(self.case, variant=variant, immediates=immediates))
+
     def misaligned(self) -> list["Subject"]:
         """The variants whose data is unaligned, crosses a cache line and crosses a page."""
         size = max((memory.bits // 8 for memory in self.memories if memory.reads or memory.writes), default=0)

@@ -2,11 +2,19 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from enum import StrEnum
 from typing import Protocol
 
 from opbench.targets.model import Instruction
 from opbench.targets.registers import Register
 from opbench.targets.values import Content
+
+
+class Drift(StrEnum):
+    """What went wrong with a run's values."""
+
+    DENORMAL = "values became denormal"
+    INVALID = "an x87 operation was invalid"
 
 
 class Probe(Protocol):
@@ -33,14 +41,20 @@ class Harness(ABC):
     vector_bits: int | None = None
     cycle: Instruction
     """An instruction that waits for its own last result, and takes one cycle on every core."""
+    multiply: Instruction
+    """Likewise, but it takes a few cycles on another unit, so a neighbour seldom slows the two alike."""
     nop: Instruction
     nops_in_a_slot: int = 1
     filler: Instruction
     """Takes one issue slot and no port: a NOP, unless the core fuses those. It may write a register."""
-    least_filler_rate: int = 1
-    """No core with these features runs fewer a cycle, unless it shares them with a neighbour."""
-    canary: Instruction | None = None
-    """Runs in the canary in place of fillers, where no whole number of those a cycle can be expected."""
+    canary: Instruction
+    """Independent copies of it run as fast as the core can issue, until a neighbour takes slots."""
+    least_canary_rate: int = 1
+    """No core like this one runs fewer a cycle, unless it shares them with a neighbour."""
+    stores: tuple[Instruction, ...]
+    """Stores to the line that the second argument of a `bare_frame` points at."""
+    has_whole_rates: bool = True
+    """Whether a quiet core is known to run a whole number of canaries, and of stores, in a cycle."""
     perf_event_open: int
     """That system call's number."""
     state_bytes: int
@@ -49,21 +63,33 @@ class Harness(ABC):
     @abstractmethod
     def __init__(self, probe: Probe) -> None: ...
 
-    @abstractmethod
-    def frame(self, body: bytes, touched_units: int, live_units: int, entry: int = 0) -> bytes:
+    def frame(self, body: bytes, touched_units: int, live_units: int) -> bytes:
         """Position-independent code for `uint64_t f(uint64_t passes)`, to be placed on a page's start.
 
         It loads every register from `layout.STATE_IN`, runs `body` that many times, saves the
         registers at `layout.STATE_OUT`, and returns the timer ticks that passed. The loop neither
         changes nor cuts off a register in `live_units`, and counts in none of `touched_units`.
-        `entry` idle instructions may come before the loop, since the way in can set a core's rhythm.
         """
+        return self.heads(touched_units, live_units)[0] + self.loop(body, touched_units, live_units)
 
     @abstractmethod
-    def counting_code(self) -> bytes:
-        """`void f(kernel, passes, descriptor, readings)`, which calls `kernel(passes)`.
+    def heads(self, touched_units: int, live_units: int) -> tuple[bytes, ...]:
+        """The frame up to its loop, in several versions, since the way in can set a core's rhythm."""
 
-        Before and after that, it has read(2) put 24 bytes from the descriptor into `readings`.
+    @abstractmethod
+    def loop(self, body: bytes, touched_units: int, live_units: int) -> bytes:
+        """The rest of the frame."""
+
+    @abstractmethod
+    def bare_frame(self, body: bytes) -> bytes:
+        """`uint64_t f(uint64_t passes, void *line)` for the instructions named above. It sets no register."""
+
+    @abstractmethod
+    def sampler_code(self) -> bytes:
+        """`uint64_t f(uint64_t calls[][4], int64_t *results, uint64_t count)`.
+
+        Each call is a function and three arguments. It makes them in turn and keeps what they return. It
+        stops at a result of -1, and returns how many calls were then left, with that one.
         """
 
     @abstractmethod
@@ -75,5 +101,5 @@ class Harness(ABC):
         """A register's bytes in what a run left at `layout.STATE_OUT`."""
 
     @abstractmethod
-    def drift(self, saved: bytes) -> str | None:
+    def drift(self, saved: bytes) -> Drift | None:
         """What the sticky status flags in that state say went wrong, such as a denormal."""

@@ -1,5 +1,6 @@
 """What a target is. Every one describes; one with idioms generates; one with a harness measures."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -70,6 +71,10 @@ class Target(ABC):
     @abstractmethod
     def spell(self, instruction: Instruction) -> str:
         """The instruction as one line of assembly."""
+
+    def family(self, form: str) -> str:
+        """What a form's name has in common with those of its other widths and element types."""
+        return re.sub(r"\.\w+|\d+", "", form)
 
     def register_name(self, form: Form, operand: str, register: Register) -> str:
         """How the register is written in that place, without any arrangement."""

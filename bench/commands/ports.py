@@ -10,9 +10,9 @@ from dataclasses import replace
 
 from opbench.bench.commands.options import measure_options
 from opbench.bench.commands.options.run_options import warn
-from opbench.bench.ports.gauge import STOPPED
 from opbench.bench.ports.layout import names
-from opbench.bench.ports.stored import StoredPorts, has_usual_operands, layout_of
+from opbench.bench.ports.stored import has_usual_operands, layout_of
+from opbench.bench.ports.survey import Search
 from opbench.bench.sweep.choice import distinct, named_forms, swept_forms
 from opbench.bench.sweep.collector import collect
 from opbench.bench.sweep.session import Session
@@ -35,22 +35,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    from opbench.bench.ports.survey import with_ports
-
     with Store() as store, Session(measure_options.timing_options(args)) as session:
         named = named_forms(session.target, args.what)
         forms = distinct(named) if named else swept_forms(session.target, session.features)
         before = _stored_figures(store, session, forms) or collect(session, session.begin(), forms)
         if before.partial:
             raise KeyboardInterrupt
-        known = layout_of(before) or StoredPorts(store, session.host).layout
-        run = with_ports(session, before, known if named else None)
-        was_stopped = any(form.ports_reason == STOPPED for form in run.forms)
+        search = Search(session, store, before, is_whole=not named)
         try:
-            run = _saved(store, before, run, not named, was_stopped)
+            search.complete()
         finally:  # A store that is full or read-only must not cost the results too.
-            _print(run, args.json)
-    if was_stopped:
+            _print(run := search.run, args)
+    if search.was_stopped:
+        warn("the ports found so far are stored; the same command finds the rest")
         raise KeyboardInterrupt
     results = {form.form: form for form in run.forms}
     missing = {name: x for name, x in named.items() if all(results[form.name].ports is None for form in x)}
@@ -82,22 +79,9 @@ def _stored_figures(store: Store, session: Session, forms: Sequence[Form]) -> Ru
     return None
 
 
-def _saved(store: Store, before: Run, run: Run, is_whole: bool, was_stopped: bool) -> Run:
-    layout, earlier = layout_of(run), layout_of(before)
-    if layout is None:
-        if is_whole and not before.id:
-            store.save(before)  # The next try need not sweep again.
-        return replace(run, id=None)
-    # The ports that a run has already may go by other names, or be more than a stopped search found.
-    if before.id and (earlier is None or (not was_stopped and (is_whole or earlier == layout))):
-        store.amend(run)
-        return run
-    return replace(run, id=store.save(run))
-
-
-def _print(run: Run, as_json: bool) -> None:
-    measure_options.print_run(run, as_json)
-    if not as_json and (layout := layout_of(run)):
+def _print(run: Run, args: argparse.Namespace) -> None:
+    measure_options.print_run(run, args.json)
+    if not args.json and (layout := layout_of(run)):
         sets = sorted((names(ports), forms[0]) for ports, forms in layout.blockers.items())
         rows = (("/".join(ports), form) for ports, form in sets)
         print(f"\nThe issue width is {layout.width}. `2*a/b` is two µops, each for port a or b.\n")

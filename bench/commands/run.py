@@ -97,27 +97,28 @@ def execute(args: argparse.Namespace) -> int:
             warn(source.reason)
         return InputError.exit_status
     outcomes: dict[int, Outcome] = {}
-    with Batch(target, measure_options.timing_options(args), args.timeout, args.allow_unsandboxed) as batch:
-        if batch.runner.why_unsandboxed:
-            warn(f"running without the seccomp filter ({batch.runner.why_unsandboxed})")
+    with Batch(measure_options.timing_options(args), args.timeout, args.allow_unsandboxed) as batch:
+        if batch.why_unsandboxed:
+            warn(f"running without the seccomp filter ({batch.why_unsandboxed})")
         try:
             with tqdm(total=len(sources), unit=" snippets", delay=1, leave=False, disable=None) as progress:
                 for index, outcome in batch.measure(sources):
-                    progress.update(index not in outcomes)
+                    progress.update()
                     outcomes[index] = outcome
         except KeyboardInterrupt:
             if not outcomes:
                 raise
             warn("interrupted: these results are partial")
+    outcomes = dict(sorted(outcomes.items()))
     results = with_bounds(batch.host, [outcome.result for outcome in outcomes.values()])
     if args.json:
-        print(snippet_records.dumps(batch.host, not batch.runner.why_unsandboxed, results))
+        print(snippet_records.dumps(batch.host, not batch.why_unsandboxed, results))
     elif len(results) > 1 or results[0].status is Status.MEASURED:
         print(_report(results, all(item.is_named for item in gathered)))
     sys.stdout.flush()
     if batch.host.emulated:
         warn("this was measured under an emulator, so its figures say nothing about any CPU")
-    status = _tell_failures(gathered, list(outcomes.values()))
+    status = _tell_failures([gathered[index] for index in outcomes], list(outcomes.values()))
     return status if len(outcomes) == len(sources) else measure_options.INTERRUPTED
 
 
@@ -134,7 +135,7 @@ def _report(results: Sequence[SnippetResult], are_named: bool) -> str:
 def _tell_failures(gathered: Sequence[Gathered], outcomes: Sequence[Outcome]) -> int:
     """The exit status. Blocks that fail leave it at 0, so long as something was measured."""
     failures = [
-        (item, outcome) for item, outcome in zip(gathered, outcomes, strict=False) if outcome.exit_status
+        (item, outcome) for item, outcome in zip(gathered, outcomes, strict=True) if outcome.exit_status
     ]
     counting = [outcome for item, outcome in failures if item.is_named or len(failures) == len(outcomes)]
     for item, (result, _) in failures[:_MOST_DETAILED]:

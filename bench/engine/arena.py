@@ -3,16 +3,15 @@
 import ctypes
 import mmap
 import os
-from collections.abc import Callable
+from collections.abc import Sequence
+from itertools import accumulate
 
 from opbench.targets import layout
 from opbench.targets.values import filled
 
-Kernel = Callable[[int], int]
-"""Generated code: takes the number of passes, and returns timer ticks."""
+SAMPLER = ctypes.CFUNCTYPE(ctypes.c_uint64, ctypes.c_uint64, ctypes.c_uint64, ctypes.c_uint64)
+CODE_BYTES = 1 << 22
 
-_KERNEL = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_uint64)
-_RING_BYTES = 61 * layout.PAGE_BYTES
 _MAP_FIXED_NOREPLACE = 0x10_0000
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.mmap.restype = ctypes.c_void_p
@@ -29,45 +28,15 @@ def map_memory(size: int, address: int = 0, executable: bool = False) -> int:
     return mapped
 
 
-class CodeBuffer:
-    def __init__(self, size: int, sync: Callable[[int, int], None] | None = None) -> None:
-        self._size, self._sync = size, sync
-        self.address = map_memory(size, executable=True)
-
-    def write(self, code: bytes) -> int:
-        if len(code) > self._size:
-            raise OSError(f"the code is larger than {self._size} bytes")
-        return _place(self.address, code, self._sync)
-
-    def kernel(self, code: bytes) -> Kernel:
-        return _KERNEL(self.write(code))
+def address_of(data: bytes) -> int:
+    return ctypes.cast(ctypes.c_char_p(data), ctypes.c_void_p).value or 0
 
 
-class CodeRing:
-    """Puts each piece of code on other pages than the last few."""
-
-    def __init__(self, size: int, sync: Callable[[int, int], None] | None = None) -> None:
-        self._size, self._sync, self._offset = size, sync, 0
-        self._start = map_memory(size, executable=True)
-
-    def kernel(self, code: bytes) -> Kernel:
-        if len(code) > self._size:
-            raise OSError(f"the code is larger than {self._size} bytes")
-        if self._offset + len(code) > min(self._size, _RING_BYTES):
-            self._offset = 0
-        address = self._start + self._offset
-        self._offset += len(code) + -len(code) % layout.PAGE_BYTES
-        return _KERNEL(_place(address, code, self._sync))
+def c_function(name: str) -> int:
+    return ctypes.cast(_libc[name], ctypes.c_void_p).value or 0
 
 
-def _place(address: int, code: bytes, sync: Callable[[int, int], None] | None) -> int:
-    ctypes.memmove(address, code, len(code))
-    if sync:
-        sync(address, address + len(code))
-    return address
-
-
-def _sealed(code: bytes) -> int:
+def sealed(code: bytes) -> int:
     """The kernel makes code fit to run when its page first becomes executable, so that must come last."""
     address = map_memory(len(code))
     ctypes.memmove(address, code, len(code))
@@ -76,17 +45,19 @@ def _sealed(code: bytes) -> int:
     return address
 
 
+def sealed_together(pieces: Sequence[bytes]) -> list[int]:
+    """Their addresses. They end where a page does, so they share few sets of a cache with a program."""
+    lines = [piece + bytes(-len(piece) % layout.LINE_BYTES) for piece in pieces]
+    gap = bytes(-sum(map(len, lines)) % layout.PAGE_BYTES)
+    start = sealed(gap + b"".join(lines)) + len(gap)
+    return list(accumulate(map(len, lines[:-1]), initial=start))
+
+
 def call_once(code: bytes, data: bytes) -> bytes:
     """Runs `void f(void *data)`."""
     block = ctypes.create_string_buffer(data, len(data))
-    ctypes.CFUNCTYPE(None, ctypes.c_void_p)(_sealed(code))(block)
+    ctypes.CFUNCTYPE(None, ctypes.c_void_p)(sealed(code))(block)
     return block.raw
-
-
-def synchronizer(code: bytes) -> Callable[[int, int], None] | None:
-    if not code:
-        return None
-    return ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)(_sealed(code))
 
 
 def map_fixed_blocks() -> None:

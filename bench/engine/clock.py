@@ -1,9 +1,13 @@
 """Chooses between the calibrated clock and a cycle counter."""
 
+import math
+import time
 from typing import NamedTuple
 
 from opbench.bench.engine.counter import CYCLES, INSTRUCTIONS, RAW, CounterError, Event
-from opbench.bench.engine.runner import Runner
+from opbench.bench.engine.runner import IN_A_PASS
+from opbench.bench.engine.sampler import Sampler
+from opbench.bench.engine.script import References, call
 from opbench.bench.host.identity import core_name
 from opbench.bench.host.topology import default_cpu
 from opbench.targets.errors import InputError, OpbenchError
@@ -12,8 +16,9 @@ from opbench.targets.uop_events import UOP_EVENTS
 AUTO, CALIBRATED, COUNTER = CLOCKS = ("auto", "calibrated", "counter")
 
 _AGREEMENT = 0.02
-_SLOWEST_READING = 15e-6
-"""Seconds. A hypervisor that takes longer to hand over two readings would slow a sweep severalfold."""
+_SLOWEST_READING = 3e-6
+"""Seconds. Two readings that take longer, as a hypervisor's may, would outlast the runs between them."""
+_PASSES, _RUNS = 500, 200
 
 
 class Clock(NamedTuple):
@@ -23,14 +28,27 @@ class Clock(NamedTuple):
     """The events for retired instructions and then micro-operations, so far as they proved to work."""
 
 
-def choose_clock(runner: Runner, wanted: str, cycles: Event = CYCLES) -> Clock:
-    """Sets the runner to the clock that it returns."""
+def try_counter(sampler: Sampler, event: Event) -> tuple[float, float]:
+    """Its count for one link of the known chain, and the seconds that counting adds to a call."""
+    exchange, seconds = sampler.exchange, math.inf
+    with exchange.counting(event):
+        for _ in range(3):
+            kernels = References(*exchange.begin().kernels)
+            started = time.perf_counter()
+            exchange.run(call(kernels.empty, 1) * _RUNS)
+            seconds = min(seconds, (time.perf_counter() - started) / _RUNS)
+        counts = exchange.run((call(kernels.adds, _PASSES) + call(kernels.adds, 2 * _PASSES)) * 10)
+    return float(counts[1::2].min() - counts[::2].min()) / _PASSES / IN_A_PASS.adds, seconds
+
+
+def choose_clock(sampler: Sampler, wanted: str, cycles: Event = CYCLES) -> Clock:
+    """Sets the sampler to the clock that it returns."""
     if wanted not in CLOCKS:
         raise InputError(f"the clock is one of {', '.join(CLOCKS)}, not {wanted!r}")
     if wanted == CALIBRATED:
         return Clock(CALIBRATED, "it was asked for")
     try:
-        per_cycle, seconds = runner.try_counter(cycles)
+        per_cycle, seconds = try_counter(sampler, cycles)
     except CounterError as error:
         if wanted == COUNTER:
             raise OpbenchError(
@@ -42,17 +60,17 @@ def choose_clock(runner: Runner, wanted: str, cycles: Event = CYCLES) -> Clock:
         return Clock(CALIBRATED, reading)
     if wanted == AUTO and seconds > _SLOWEST_READING:
         return Clock(CALIBRATED, f"the cycle counter takes {seconds * 1e6:.0f} µs to read")
-    runner.use_counter(cycles)
-    return Clock(COUNTER, reading, _retirement_events(runner))
+    sampler.use_counter(cycles)
+    return Clock(COUNTER, reading, _retirement_events(sampler))
 
 
-def _retirement_events(runner: Runner) -> tuple[Event, ...]:
+def _retirement_events(sampler: Sampler) -> tuple[Event, ...]:
     """Each must count one for an instruction of the known chain, or it is not the event that we think."""
     code = UOP_EVENTS.get(core_name(default_cpu()))
     working = []
     for event in [INSTRUCTIONS, *([Event(RAW, code)] if code else [])]:
         try:
-            if abs(runner.try_counter(event)[0] - 1) > _AGREEMENT:
+            if abs(try_counter(sampler, event)[0] - 1) > _AGREEMENT:
                 break
         except CounterError:
             break

@@ -19,32 +19,29 @@ class Promise(Generic[_Value]):
     def __init__(self) -> None:
         self.is_kept = False
         self.error: Exception | None = None
-        self.waiting: list[tuple[greenlet, object]] = []
+        self.waiting: list[greenlet] = []
 
 
 class Tasks:
     def __init__(self, make_progress: Callable[[], object]) -> None:
         """`make_progress` is called, again and again, while code outside any task waits for a promise."""
         self._make_progress = make_progress
-        self._new = deque[tuple[Callable[[], Any], Promise[Any], object]]()
-        self._woken = deque[tuple[greenlet, object]]()
-        self._paused = deque[tuple[int, Promise[None]]]()
-        self._ticks = 0
+        self._new = deque[tuple[Callable[[], Any], Promise[Any]]]()
+        self._woken = deque[greenlet]()
+        self._deferred = deque[greenlet]()
         self._fibers: set[greenlet] = set()
         self._spare: list[greenlet] = []
-        self.owner: object = None
-        """Whom the running task works for. The tasks that it starts inherit that."""
 
     def clear(self) -> None:
         """Ends every task."""
         while self._fibers:
             self._fibers.pop().throw()
-        for waiting in (self._new, self._woken, self._paused, self._spare):
+        for waiting in (self._new, self._woken, self._deferred, self._spare):
             waiting.clear()
 
-    def start(self, work: Callable[[], _Value], owner: object = None) -> Promise[_Value]:
-        promise = Promise[_Value]()
-        self._new.append((work, promise, owner or self.owner))
+    def start(self, work: Callable[[], _Value]) -> Promise[_Value]:
+        promise: Promise[_Value] = Promise()
+        self._new.append((work, promise))
         return promise
 
     def each(self, work: Callable[[_Item], _Value], items: Iterable[_Item]) -> list[_Value]:
@@ -57,19 +54,11 @@ class Tasks:
             self._wait(promise)
         return [self.result(promise) for promise in promises]
 
-    def pause(self, ticks: int) -> None:
-        """Waits for that many ticks, or until `hurry` is called. Pauses end in the order that they began."""
-        self._paused.append((self._ticks + ticks, promise := Promise[None]()))
-        self._wait(promise)
-
-    def tick(self) -> None:
-        self._ticks += 1
-        while self._paused and self._paused[0][0] <= self._ticks:
-            self.keep(self._paused.popleft()[1], None)
-
-    def hurry(self) -> None:
-        while self._paused:
-            self.keep(self._paused.popleft()[1], None)
+    def defer(self) -> None:
+        """Lets every other task run first, so that work which they all need can be done in one go."""
+        if getcurrent() in self._fibers:
+            self._deferred.append(getcurrent())
+            _give_way()
 
     def keep(self, promise: Promise[_Value], outcome: _Value | Exception) -> None:
         if isinstance(outcome, Exception):
@@ -87,19 +76,20 @@ class Tasks:
 
     def run(self) -> None:
         """Until every task has ended or waits."""
-        while self._woken or self._new:
+        while self._woken or self._new or self._deferred:
             if self._woken:
-                fiber, self.owner = self._woken.popleft()
-            else:
+                self._woken.popleft().switch()
+            elif self._new:
                 # A fiber is used again, since making one maps memory.
                 fiber = self._spare.pop() if self._spare else greenlet(self._serve)
                 self._fibers.add(fiber)
-            fiber.switch()
-        self.owner = None
+                fiber.switch()
+            else:
+                self._woken, self._deferred = self._deferred, self._woken
 
     def _serve(self) -> None:
         while True:
-            work, promise, self.owner = self._new.popleft()
+            work, promise = self._new.popleft()
             try:
                 self.keep(promise, work())
             except Exception as error:
@@ -112,12 +102,12 @@ class Tasks:
         if promise.is_kept:
             return
         if getcurrent() in self._fibers:
-            promise.waiting.append((getcurrent(), self.owner))
+            promise.waiting.append(getcurrent())
             _give_way()
             return
         self.run()
         while not promise.is_kept:
-            (self.hurry if self._paused else self._make_progress)()
+            self._make_progress()
             self.run()
 
 

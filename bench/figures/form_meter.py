@@ -1,82 +1,97 @@
-"""Measures every figure of one form. A figure that cannot be had costs only itself."""
+"""Measures every figure of one form."""
 
-from contextlib import suppress
+from collections.abc import Collection
+from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
-from opbench.bench.engine.runner import FaultError
+from opbench.bench.engine.program import Doubt
 from opbench.bench.figures import renamer
-from opbench.bench.figures.latency import PairMeter
-from opbench.bench.figures.snippet_timer import SnippetTimer
-from opbench.bench.figures.throughput import measure_throughput
-from opbench.results.records.run import Example, FormResult, Gap, Latency, Status, Throughput
-from opbench.snippets.plan import CasePlan, Pair, Plan
+from opbench.bench.figures.cases import Earlier, measure_case
+from opbench.bench.figures.context import Context, Finding, Measured
+from opbench.bench.figures.immediates import immediate_variants
+from opbench.results.records.readings import figures_of
+from opbench.results.records.run import (
+    Example,
+    Figure,
+    FormResult,
+    Gap,
+    Latency,
+    Status,
+    Throughput,
+    figure_name,
+)
+from opbench.snippets.compiled import CaseKey
 from opbench.snippets.snippet import NoSnippetError
-from opbench.targets.figure_names import name_of
-from opbench.targets.model import Form
-from opbench.targets.target import Target
+
+UNSEARCHED = Gap("variants", Doubt.NEIGHBOUR.value)
+"""Idioms and special immediates could not be looked for, so that there are none says nothing."""
 
 
-def unmeasured(target: Target, form: Form, status: Status, reason: str) -> FormResult:
-    opcode = target.llvm_opcode(form)
-    return FormResult(
-        form=form.name, status=status, reason=reason, extension=form.extension, llvm_opcode=opcode
+class Outcome(NamedTuple):
+    result: FormResult
+    doubts: frozenset[Doubt] = frozenset()
+
+
+def measure_form(
+    context: Context, before: FormResult | None = None, suspects: Collection[str] = ()
+) -> Outcome:
+    """The stable figures of the result `before` are kept, but for the suspects that come out lower."""
+    code, each = context.code, context.timer.tasks.each
+    outline = code.outline
+    blank = FormResult(
+        form=code.name, status=Status.FAILED, extension=outline.extension, llvm_opcode=outline.llvm_opcode
     )
-
-
-def measure_form(timer: SnippetTimer, plan: Plan) -> FormResult:
-    target, form = timer.target, plan.form
+    if outline.skipped:
+        return Outcome(replace(blank, status=Status.SKIPPED, reason=outline.skipped))
     try:
-        example = Example(target.spell(plan.example), timer.assembler.assemble([plan.example]).hex())
+        text, encoded = code.example()
     except NoSnippetError as error:
-        return unmeasured(target, form, Status.FAILED, str(error))
-    found = [x for case in timer.tasks.each(partial(_measure_case, timer), plan.cases) for x in case]
-    throughputs = [x for x in found if isinstance(x, Throughput)]
-    latencies = [x for x in found if isinstance(x, Latency)]
-    gaps = [x for x in found if isinstance(x, Gap)]
-    if not throughputs:
-        return unmeasured(target, form, Status.FAILED, gaps[0].reason)
+        return Outcome(replace(blank, reason=str(error)))
+    earlier = Earlier(figures_of(before), suspects) if before else Earlier()
+    cases = each(partial(measure_case, context, earlier), map(CaseKey, range(outline.cases)))
+    measured = [x for case in cases for x in case if isinstance(x, Measured)]
+    gaps = [x for case in cases for x in case if isinstance(x, Gap)]
+    if not measured:
+        return Outcome(before or replace(blank, reason=gaps[0].reason))
+    if outline.no_latency:
+        gaps.append(Gap("latency", outline.no_latency))
 
-    first = plan.cases[0].subject
-    if first.special.no_latency:
-        gaps.append(Gap("latency", first.special.no_latency))
-    plain = [figure for figure in latencies if figure.variant == first.case.variant]
-    traits = []
-    with suppress(FaultError, NoSnippetError):  # One register in every place may well divide by zero.
-        for variant, trait in renamer.findings(timer, plan, plain, throughputs[0].cycles or 0):
-            latencies += [variant] if variant else []
-            traits += [trait] if trait else []
-    parallel, retired = plan.cases[0].parallel, []
-    if not isinstance(parallel, str) and throughputs[0].variant == first.case.variant:
-        retired = timer.retired(parallel[0])
-    return FormResult(
-        form=form.name,
+    plain = [x.figure for x in cases[0] if isinstance(x, Measured)]
+    findings = _findings(context, earlier, plain) if plain else []
+    doubts = {doubt for _, doubt in measured if doubt}
+    figures = {
+        figure_name(x): x for x in (*(x.figure for x in measured), *(x for y in findings for x in y.figures))
+    }
+    traits = [finding.trait for finding in findings if finding.trait]
+    if any(finding.is_disturbed for finding in findings):
+        if before and UNSEARCHED not in before.gaps:
+            figures, traits = {**earlier.figures, **figures}, list(before.traits)
+        else:
+            gaps.append(UNSEARCHED)
+    if UNSEARCHED in gaps:
+        doubts.add(Doubt.NEIGHBOUR)
+    retired = context.timer.retired(code.parallel(CaseKey())[0]) if plain and context.timer.is_counted else []
+    result = replace(
+        before or blank,
         status=Status.MEASURED,
         instructions=retired[0] if retired else None,
         uops=retired[1] if retired[1:] else None,
-        extension=form.extension,
-        llvm_opcode=target.llvm_opcode(form),
-        example=example,
-        latency=tuple(latencies),
-        throughput=tuple(throughputs),
+        example=Example(text, encoded.hex()),
+        latency=tuple(x for x in figures.values() if isinstance(x, Latency)),
+        throughput=tuple(x for x in figures.values() if isinstance(x, Throughput)),
         gaps=tuple(gaps),
         traits=tuple(traits),
     )
+    return Outcome(result, frozenset(doubts))
 
 
-def _measure_case(timer: SnippetTimer, case: CasePlan) -> list[Latency | Throughput | Gap]:
-    try:
-        if isinstance(case.parallel, str):
-            raise NoSnippetError(case.parallel)
-        throughput = measure_throughput(timer, case.subject, case.parallel)
-    except (FaultError, NoSnippetError) as error:
-        needs_alignment = case.subject.case.misalignment and isinstance(error, FaultError)
-        reason = f"{error}{': it needs aligned data' * bool(needs_alignment)}"
-        return [Gap(name_of(None, case.subject.case.variant), reason)]
-    return [throughput, *timer.tasks.each(partial(_measure_pair, timer, throughput.cycles or 0), case.pairs)]
-
-
-def _measure_pair(timer: SnippetTimer, throughput: float, pair: Pair) -> Latency | Gap:
-    try:
-        return PairMeter(timer, pair, throughput).confirmed()
-    except (FaultError, NoSnippetError) as error:
-        return Gap(name_of((pair.source.name, pair.destination.name), pair.subject.case.variant), str(error))
+def _findings(context: Context, earlier: Earlier, plain: list[Figure]) -> list[Finding]:
+    """`plain` is the first case's throughput, and then its latencies."""
+    throughput, latencies = plain[0].cycles or 0, [x for x in plain if isinstance(x, Latency)]
+    searches = (
+        renamer.same_register(context, latencies, throughput),
+        renamer.false_dependencies(context, throughput),
+        immediate_variants(context, earlier, plain),
+    )
+    return [finding for found in context.timer.tasks.each(list, searches) for finding in found]

@@ -1,50 +1,58 @@
-"""One operand pair's latency: its chain's time, less its helpers'."""
+"""One operand pair's latency: its chain's time, less its helpers'.
+
+Every valid chain is an upper bound, so where one may have met with an accident, others are tried.
+"""
 
 import math
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from opbench.bench.engine.timer import NOISY, Timing
-from opbench.bench.figures.confirmation import Visit
-from opbench.bench.figures.snippet_timer import Cost, SnippetTimer
+from opbench.bench.engine.estimator import Question
+from opbench.bench.engine.program import Doubt, Timing, doubt_text
+from opbench.bench.engine.thresholds import is_whole
+from opbench.bench.figures.context import Context, Measured
+from opbench.bench.figures.helper_costs import Cost
 from opbench.results.records.run import Latency, LatencyKind
-from opbench.snippets.plan import Pair
-from opbench.snippets.serial import displaced_snippet, serial_snippet, spaced
-from opbench.snippets.snippet import Action, Chain, NoSnippetError
-from opbench.snippets.subject import Subject
+from opbench.snippets.compiled import CaseKey, ChainCode, PairKey, PairOutline, Shape
+from opbench.snippets.snippet import NoSnippetError, Strategy
 from opbench.targets.figure_names import name_of
-from opbench.targets.model import Kind
-from opbench.targets.registers import VECTOR
 
 _HELPER_CYCLES = 0.34
 """A generous guess at what a helper takes of a block's throughput."""
 _LEAST_MICROCODE_CYCLES = 0.9
+_SHARED_CORE = 2.1
+"""How many times slower than its throughput a block may run beside a neighbour."""
+_LEAST_CHAIN = 0.85
+"""Cycles. A form that adds less to its helpers' time may not be in their chain at all."""
 _MOST_DELAYED = 45
 """Cycles. The delays for a slower chain would not fit in the CPU's window, so could not overlap."""
 _LEAST_FORWARDING = 3.5
 """Cycles. A store that reaches a load sooner was renamed away."""
-_WHOLE = 0.1
 _UNCHAINED = -0.5
 """Cycles. A block that is this much faster than its helpers' chain does not wait for it."""
+_BETTER = 0.1
+"""Cycles by which another chain must be faster, to be preferred."""
 _RHYTHM_CYCLES = 1.5
 _MAIN_MEMORY_CYCLES = 300
 _SUBTRACTION_ERROR = 0.003
 """What the clock's calibration may be off by, which counts for all that is subtracted."""
-_MOST_SPACED = 16
+_MOST_RESHAPED = 16
+_RINGS = (2, 3, 6)
 _SPACINGS = (0.58, 0.67, 0.5, 0.62, 0.54)
 """Shares of the issue slots to fill with NOPs: too few change nothing, and too many are the limit."""
 
 
 class Timed(NamedTuple):
-    chain: Chain
+    shape: Shape
+    chain: ChainCode
     timing: Timing
     cost: Cost
 
     @property
     def helper_cycles(self) -> float:
-        links = self.cost.cycles / self.chain.snippet.instances
+        links = self.cost.cycles / self.chain.code.instances
         # A load or a store cannot be timed alone, but takes a cycle or more unless memory is renamed.
         return links + self.chain.transfers * (self.timing.cycles - links > _LEAST_FORWARDING)
 
@@ -53,218 +61,166 @@ class Timed(NamedTuple):
         return self.timing.cycles - self.helper_cycles
 
     @property
-    def fraction(self) -> float:
-        return abs(self.cycles - round(self.cycles))
-
-    @property
     def is_whole(self) -> bool:
-        return self.fraction <= _WHOLE + self.timing.cycles / 100
-
-    @property
-    def is_delayed_by_helpers(self) -> bool:
-        """A fraction of a cycle is the share of instances in which a helper took the form's port."""
-        return bool(self.chain.links) and not self.is_whole
-
-
-class _Choice(NamedTuple):
-    """The chain that gives a pair's figure."""
-
-    timed: Timed
-    plain: Timed
-    kind: LatencyKind | None = None
-    witness: Timed | None = None
-    """A slowed chain, which is all that shows the figure to be no lower."""
+        return is_whole(self.cycles, self.timing.cycles)
 
 
 class PairMeter:
-    """Making one takes a first look at the pair. `throughput` tells whether a chain can be the limit."""
+    """`throughput` tells whether a chain can be the limit. Methods raise FaultError or NoSnippetError."""
 
-    def __init__(
-        self, timer: SnippetTimer, pair: Pair, throughput: float, always_slowed: bool = False
-    ) -> None:
-        self._timer, self._pair = timer, pair
-        # Its plain chain may be held up by the decoders, or by each atomic update waiting for the last.
-        always_slowed |= bool(pair.subject.special.pad or pair.subject.special.aligned_only)
-        self._choose = partial(_choose, timer, pair, throughput, always_slowed)
-        self._choice = choice = self._choose()
-        self.plain = choice.plain
-        self.first = _figure(timer, pair, choice.timed, choice.kind)
+    def __init__(self, context: Context, case: CaseKey, pair: PairOutline, throughput: float) -> None:
+        self._context, self._pair, self._throughput = context, pair, throughput
+        self._key = PairKey(case, pair.source, pair.destination)
+        self._is_disturbed = False
+        """Some chain was timed beside a neighbour, so it is not known which one is the best."""
 
-    def confirmed(self) -> Latency:
-        return self._timer.confirm(self.first, self._again)
-
-    def _again(self, visit: Visit) -> Latency:
-        if visit is Visit.GLANCE:
-            return self._glance()
-        timed, _, kind, witness = self._choice
-        if visit is Visit.REPEAT and kind is not LatencyKind.INDEPENDENT and not witness:
-            timed = timed._replace(timing=_timing(self._timer, timed.chain, timed.cycles))
-        else:
-            timed, _, kind, _ = self._choose()
-        return _figure(self._timer, self._pair, timed, kind)
-
-    def _glance(self) -> Latency:
-        timed, _, _, witness = self._choice
-        seen = witness or timed
-        timing = _timing(self._timer, seen.chain, seen.cycles, rough=True)
-        cycles = timing.cycles - seen.helper_cycles
-        if witness and cycles > timed.cycles - _WHOLE:
-            cycles = timed.cycles
-        return replace(
-            self.first,
-            cycles=None if cycles < _UNCHAINED else round(max(cycles, 0), 2),
-            note=self.first.note if timing.is_quiet else NOISY,
+    def measure(self, always_slowed: bool = False, is_suspect: bool = False) -> Measured[Latency]:
+        """For a suspect, other chains are tried even if the first gives a whole number."""
+        plain = self._best(Shape())
+        if self._pair.can_displace:
+            # Both are bounds. With few places, loads may be held back for stores that they do not depend on.
+            with suppress(NoSnippetError):
+                plain = self._better(plain, Shape(displaced=True), by=1)
+        is_limit = (
+            plain.cycles >= _LEAST_CHAIN and plain.timing.cycles > 1.1 * self._unchained(plain.chain) + 0.1
         )
+        if is_limit and not always_slowed and not self._context.code.outline.stalls:
+            return self._figure(self._reshaped(plain, is_suspect, may_slow=True))
+        # A chain that does not exist, or costs nothing, would read the same. Only a slowed one can tell.
+        try:
+            slowed = self._slowed(plain)
+        except NoSnippetError:
+            return self._figure(self.timed(plain.shape, exactly=True), LatencyKind.AT_MOST)
+        if slowed.cycles < _UNCHAINED:
+            self._is_disturbed = False  # No neighbour can have made it that fast.
+            return self._figure(slowed, LatencyKind.INDEPENDENT)
+        if plain.cycles < _LEAST_CHAIN or slowed.cycles < plain.cycles - _BETTER - plain.timing.cycles / 100:
+            return self._figure(self._reshaped(slowed, is_suspect))
+        best = self._reshaped(plain, is_suspect)
+        # Its time may be only its throughput, unless the slowed chain agrees or no chain could be shorter.
+        is_confirmed = round(best.cycles) in (1, round(slowed.cycles)) or best.cycles < plain.cycles - _BETTER
+        return self._figure(best, None if is_confirmed else LatencyKind.AT_MOST)
 
-
-def _choose(timer: SnippetTimer, pair: Pair, throughput: float, always_slowed: bool) -> _Choice:
-    if isinstance(pair.chain, str):
-        raise NoSnippetError(pair.chain)
-    plain = _time_best(timer, pair, pair.chain, 0, throughput)
-    if displaced := displaced_snippet(pair.subject, pair.source, pair.destination):
-        # Both are bounds. With few places, loads may be held back for stores that they do not depend on.
-        other = _time(timer, pair.subject, displaced, plain.cycles)
-        plain = other if other.cycles < plain.cycles - 1 or not other.timing.is_quiet else plain
-    issue_cycles = _issue_cycles(plain.chain, throughput)
-    if plain.cycles >= 0.85 and plain.timing.cycles > 1.1 * issue_cycles + 0.1 and not always_slowed:
-        return _Choice(_unqueued(timer, pair, _uncrowded(timer, pair, plain, throughput)), plain)
-    # A chain that does not exist, or costs nothing, would read the same. Only a slowed one can tell.
-    try:
-        slowed = _time_slowed(timer, pair, plain)
-    except NoSnippetError:
-        return _Choice(plain, plain, LatencyKind.AT_MOST)
-    if slowed.cycles < _UNCHAINED:
-        return _Choice(slowed, plain, LatencyKind.INDEPENDENT)
-    if plain.cycles >= 0.85 and slowed.cycles > plain.cycles - 0.1 and slowed.timing.is_quiet:
-        return _Choice(_uncrowded(timer, pair, plain, throughput), plain, witness=slowed)
-    return _Choice(_uncrowded(timer, pair, slowed, throughput), plain)
-
-
-def _issue_cycles(chain: Chain, throughput: float) -> float:
-    """The most that an instance and its helpers could take if there were no chain."""
-    helpers = len(chain.snippet.code) / chain.snippet.instances - 1
-    cycles = _HELPER_CYCLES * helpers
-    if helpers and throughput >= _LEAST_MICROCODE_CYCLES:  # Helpers may not issue in the same cycle as it.
-        cycles = max(cycles, 1)
-    return throughput + cycles
-
-
-def _time_best(timer: SnippetTimer, pair: Pair, chain: Chain, delays: int, expected: float) -> Timed:
-    """Helpers that do not suit a form can only add time, so where they may not, others are tried too."""
-    first = _time(timer, pair.subject, chain, expected)
-    may_cross_domains = any(link.source.file == link.destination.file == VECTOR for link in chain.links)
-    helpers = pair.subject.helpers.alternative()
-    if chain.is_bound or first.cycles < 0.1 or not helpers:
-        return first
-    if not (may_cross_domains or first.is_delayed_by_helpers):
-        return first
-    subject = replace(pair.subject, helpers=helpers)
-    try:
-        other = serial_snippet(subject, pair.source, pair.destination, delays)
-        second = first if other.snippet.code == chain.snippet.code else _time(timer, subject, other, expected)
-    except NoSnippetError:
-        return first
-    # A time taken beside a neighbour says nothing about which is better, and must be seen as such.
-    is_better = second.cycles < first.cycles - _WHOLE and second.cost.is_exact
-    return second if is_better or not second.timing.is_quiet else first
-
-
-def _may_be_late(timed: Timed) -> bool:
-    """A disturbed time is kept as it is, so that its doubt is not lost."""
-    return timed.timing.is_quiet and not timed.chain.is_bound and timed.cycles <= _MOST_SPACED
-
-
-def _uncrowded(timer: SnippetTimer, pair: Pair, timed: Timed, throughput: float) -> Timed:
-    """In a full scheduler, some instances start a cycle late. Spaced out, they show the whole number."""
-    baseline = timer.timer.canary.baseline
-    if not _may_be_late(timed) or not baseline:
+    def timed(self, shape: Shape, above: float = math.inf, exactly: bool = False) -> Timed:
+        """A latency above `above`, or too low to tell anything by itself, is timed only roughly."""
+        context = self._context
+        chain = context.code.chain(self._key, shape)
+        cost = context.costs.total(chain.helpers, partial(context.code.probe, self._key, shape))
+        links = cost.cycles / chain.code.instances
+        question = Question(
+            below=-math.inf
+            if exactly
+            else links + (2 * _UNCHAINED if shape.delays else _LEAST_CHAIN - _BETTER),
+            above=links + chain.transfers + above,
+            chain_above=_SHARED_CORE * self._unchained(chain) if self._throughput else math.inf,
+        )
+        timed = Timed(shape, chain, context.timer.time(chain.code, question), cost)
+        self._is_disturbed |= Doubt.NEIGHBOUR in (timed.timing.doubt, cost.doubt)
         return timed
-    if pair.source.primary.kind is Kind.MEMORY:  # Spaced out, a store may be renamed, and only NOPs be timed.
-        return timed
-    # Only a form that holds its ports for several cycles can make every instance late.
-    if timed.is_whole and min(throughput, timed.cycles) < _RHYTHM_CYCLES:
-        return timed
-    below = round(timed.cycles) - 1 if timed.is_whole else math.floor(timed.cycles)
-    slots = (below + timed.helper_cycles) / baseline * timer.harness.nops_in_a_slot
-    for count in dict.fromkeys(round(share * slots) for share in _SPACINGS[: 2 if timed.is_whole else None]):
-        other = _time(timer, pair.subject, spaced(timed.chain, timer.harness.nop, count), timed.cycles)
-        if not other.timing.is_quiet or abs(other.cycles - below) < _WHOLE:
-            return other
-    return timed
 
+    def _unchained(self, chain: ChainCode) -> float:
+        """The most that an instance and its helpers could take if there were no chain."""
+        helpers = chain.code.instructions / chain.code.instances - 1
+        cycles = _HELPER_CYCLES * helpers
+        if helpers and self._throughput >= _LEAST_MICROCODE_CYCLES:  # They may not issue in its cycle.
+            cycles = max(cycles, 1)
+        return self._throughput + cycles
 
-def _unqueued(timer: SnippetTimer, pair: Pair, timed: Timed) -> Timed:
-    """A fraction that NOPs did not remove may go with slow helpers, which leave the form's ports idle."""
-    if timed.is_whole or not _may_be_late(timed):
-        return timed
-    with suppress(NoSnippetError):
-        slowed = _time_slowed(timer, pair, timed)
-        if not slowed.timing.is_quiet or abs(slowed.cycles - math.floor(timed.cycles)) < _WHOLE:
-            return slowed
-    return timed
+    def _better(self, known: Timed, shape: Shape, by: float = _BETTER) -> Timed:
+        if self._context.code.chain(self._key, shape).code.block == known.chain.code.block:
+            return known
+        other = self.timed(shape, above=known.cycles - by / 2)
+        is_as_good = other.cost.is_exact >= known.cost.is_exact and other.timing.doubt in (
+            None,
+            known.timing.doubt,
+        )
+        return other if is_as_good and other.cycles < known.cycles - by else known
 
-
-def _time(timer: SnippetTimer, subject: Subject, chain: Chain, expected: float) -> Timed:
-    cost = timer.cost(subject, chain.links)
-    return Timed(chain, _timing(timer, chain, expected), cost)
-
-
-def _timing(timer: SnippetTimer, chain: Chain, expected: float, rough: bool = False) -> Timing:
-    # What is subtracted adds its noise to what is left.
-    stretch = 2 if any(link.action is Action.DELAY for link in chain.links) else 1
-    return timer.time(chain.snippet, expected, rough, stretch)
-
-
-def _time_slowed(timer: SnippetTimer, pair: Pair, plain: Timed) -> Timed:
-    if plain.timing.cycles > _MOST_DELAYED:
-        raise NoSnippetError("too slow to be slowed")
-    # A delay is two cycles or more. Together they must outlast the block even where they overlap.
-    delays = math.ceil(0.8 * plain.timing.cycles + 0.6)
-
-    def slowed(count: int) -> Timed:
-        chain = serial_snippet(pair.subject, pair.source, pair.destination, count)
-        return _time_best(timer, pair, chain, count, plain.cycles)
-
-    first = slowed(delays)
-    if min(first.cycles, plain.cycles) < _RHYTHM_CYCLES:
+    def _best(self, shape: Shape, above: float = math.inf) -> Timed:
+        """Helpers that do not suit a form can only add time, so where they may not, others are tried too."""
+        first = self.timed(shape, above)
+        # A fraction of a cycle is the share of instances in which a helper took the form's port.
+        may_be_delayed = first.chain.may_cross_domains or (first.chain.helpers and not first.is_whole)
+        if (
+            may_be_delayed
+            and not first.chain.is_bound
+            and first.cycles > (_BETTER if shape.delays else _LEAST_CHAIN)
+        ):
+            with suppress(NoSnippetError):
+                return self._better(first, shape._replace(alternative=True))
         return first
-    # A form that starts only every few cycles can pull a chain into its rhythm. Not at two lengths, though.
-    second = slowed(delays + 1)
-    return second if second.cycles < first.cycles - 0.5 or not second.timing.is_quiet else first
+
+    def _slowed(self, plain: Timed) -> Timed:
+        if plain.timing.cycles > _MOST_DELAYED:
+            raise NoSnippetError("too slow to be slowed")
+        # A delay is two cycles or more. Together they must outlast the block even where they overlap.
+        delays = math.ceil(0.8 * max(plain.timing.cycles, plain.helper_cycles + _LEAST_CHAIN) + 0.53)
+        first = self._best(Shape(delays))
+        if min(first.cycles, plain.cycles) < _RHYTHM_CYCLES:
+            return first
+        # A form that starts only every few cycles can pull a chain into its rhythm, but not at two lengths.
+        second = self._best(Shape(delays + 1))
+        return second if second.cycles < first.cycles - 0.5 else first
+
+    def _reshaped(self, timed: Timed, is_suspect: bool, may_slow: bool = False) -> Timed:
+        """In a full scheduler, some instances start a cycle late. Another shape shows the whole number."""
+        if timed.chain.is_bound or timed.timing.doubt is Doubt.NEIGHBOUR or timed.cycles > _MOST_RESHAPED:
+            return timed
+        is_odd = not timed.is_whole or bool(timed.timing.doubt) or is_suspect
+        # Only a form that holds its ports for several cycles can make every instance late.
+        if not is_odd and min(self._throughput, timed.cycles) < _RHYTHM_CYCLES:
+            return timed
+        below = round(timed.cycles) - 1 if timed.is_whole else math.floor(timed.cycles)
+        for shape in self._other_shapes(timed, below, is_odd):
+            with suppress(NoSnippetError):
+                other = self.timed(shape, above=below + 0.5)
+                if _shows(other, below):
+                    return other
+        if may_slow and is_odd:  # Slow helpers leave the form's ports idle.
+            with suppress(NoSnippetError):
+                if _shows(slowed := self._slowed(timed), below):
+                    return slowed
+        return timed
+
+    def _other_shapes(self, timed: Timed, below: int, is_odd: bool) -> Iterator[Shape]:
+        if is_odd and timed.chain.code.strategy is Strategy.ROTATION:
+            yield from (Shape(ring=size) for size in _RINGS if size != timed.chain.code.instances)
+        if not self._pair.from_memory:  # Spaced out, a store may be renamed, and only NOPs be timed.
+            timer = self._context.timer
+            slots = (below + timed.helper_cycles) * timer.issue_width * timer.harness.nops_in_a_slot
+            counts = dict.fromkeys(round(share * slots) for share in _SPACINGS[: None if is_odd else 2])
+            yield from (timed.shape._replace(nops=count) for count in counts if count > 0)
+
+    def _figure(self, timed: Timed, kind: LatencyKind | None = None) -> Measured[Latency]:
+        timing, case = timed.timing, self._context.code.case(self._key.case)
+        # A dependency takes whole cycles, so a fraction has something else in it.
+        is_exact = timed.cost.is_exact and not timed.chain.is_bound and timed.is_whole
+        kind = kind or (LatencyKind.EXACT if is_exact else LatencyKind.AT_MOST)
+        doubt = Doubt.NEIGHBOUR if self._is_disturbed else timing.doubt or timed.cost.doubt
+        if timed.chain.transfers and timed.cycles > _MAIN_MEMORY_CYCLES:
+            doubt = Doubt.MAIN_MEMORY
+        is_independent, helpers = kind is LatencyKind.INDEPENDENT, timed.helper_cycles
+        also = () if is_independent else tuple(round(max(cycles - helpers, 0), 2) for cycles in timing.also)
+        least = "" if timed.cost.is_exact and not timed.chain.transfers else "at least "
+        remark = f"helpers take {least}{helpers:.3g} of an instance's cycles" if helpers else ""
+        names = self._pair.source, self._pair.destination
+        figure = Latency(
+            source=names[0],
+            destination=names[1],
+            variant=case.variant,
+            kind=kind,
+            cycles=None if is_independent else round(max(timed.cycles, 0), 2),
+            spread=0.0 if is_independent else round(max(timing.spread, _SUBTRACTION_ERROR * helpers), 3),
+            stable=not doubt,
+            samples=timing.samples,
+            also=also,
+            note="; ".join(filter(None, (doubt_text(doubt, also), case.note))) or None,
+            snippet=self._context.listing(name_of(names, case.variant), timed.chain.code, remark),
+        )
+        return Measured(figure, doubt)
 
 
-def _figure(timer: SnippetTimer, pair: Pair, timed: Timed, kind: LatencyKind | None = None) -> Latency:
-    subject, timing = pair.subject, timed.timing
-    is_exact = timed.cost.is_exact and not timed.chain.is_bound and not timed.is_delayed_by_helpers
-    kind = kind or (LatencyKind.EXACT if is_exact else LatencyKind.AT_MOST)
-    tolerance, least_spread = timer.timer.precision.tolerance, _SUBTRACTION_ERROR * timed.helper_cycles
-    if kind is LatencyKind.INDEPENDENT:
-        # The time itself does not matter, so long as it is clearly short of the delays'.
-        cycles, doubt = None, timing.doubt(1 / 3, -timed.cycles)
-    else:
-        cycles = round(max(timed.cycles, 0), 2)
-        doubt = timing.doubt(tolerance, max(timed.cycles, least_spread / tolerance))
-    doubt = doubt or timed.cost.doubt
-    if timed.chain.transfers and timed.cycles > _MAIN_MEMORY_CYCLES:
-        doubt = "the chain runs through main memory, whose speed depends on the rest of the machine"
-    names = (pair.source.name, pair.destination.name)
-    least = "" if timed.cost.is_exact and not timed.chain.transfers else "at least "
-    remark = (
-        f"helpers take {least}{timed.helper_cycles:.3g} of an instance's cycles"
-        if timed.helper_cycles
-        else ""
-    )
-    return Latency(
-        source=names[0],
-        destination=names[1],
-        variant=subject.case.variant,
-        kind=kind,
-        cycles=cycles,
-        spread=0.0 if cycles is None else round(max(timing.spread, least_spread), 3),
-        stable=not doubt,
-        samples=timing.samples,
-        note="; ".join(filter(None, (doubt, subject.case.note))) or None,
-        snippet=timer.listing(
-            f"{subject.form.name}: {name_of(names, subject.case.variant)}", timed.chain.snippet, remark
-        ),
-    )
+def _shows(timed: Timed, cycles: int) -> bool:
+    """Whether it is a sound chain of that many cycles or fewer. Less than one may be no chain at all."""
+    is_sound = not timed.timing.doubt and timed.cost.is_exact and timed.is_whole
+    return is_sound and (round(timed.cycles) == cycles or 1 <= round(timed.cycles) < cycles)

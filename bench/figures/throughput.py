@@ -1,99 +1,58 @@
 """A case's throughput: the best of its parallel snippets."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
-from opbench.bench.engine.timer import LONG_STRETCH, NOISY, WARM_STRETCH, Timing
-from opbench.bench.figures.confirmation import Visit
-from opbench.bench.figures.snippet_timer import SnippetTimer
+from opbench.bench.engine.program import Doubt, Timing, doubt_text
+from opbench.bench.figures.context import Context, Measured
 from opbench.results.records.run import Throughput
-from opbench.snippets.snippet import Snippet, Strategy
-from opbench.snippets.subject import Subject
+from opbench.snippets.compiled import CaseKey, Code
+from opbench.snippets.snippet import Strategy
 from opbench.targets.figure_names import name_of
 
 _TRAP_CYCLES = 300
 """No trip into a kernel or a hypervisor is faster."""
-_BUSY_CYCLES = 1.4
-"""A slower form leaves its units idle too often to be throttled."""
-_BREAKER_GAIN = 1.02
-"""How much better a snippet with other instructions must be to be preferred."""
-_LEAD = 1.01
+_LEAD = 1.02
+"""How much faster than an earlier and plainer snippet one must be, to be preferred."""
+_OUT_OF_REACH = 3
+"""No neighbour makes a snippet this many times slower than it is."""
 
 
 class Trial(NamedTuple):
-    snippet: Snippet
+    place: int
+    """Among the case's snippets."""
+    code: Code
     timing: Timing
 
-    def handicapped(self) -> float:
-        cycles = self.timing.cycles + self.timing.spread
-        return cycles * _BREAKER_GAIN if len(self.snippet.code) > self.snippet.instances else cycles
+
+def best_trial(context: Context, case: CaseKey) -> tuple[Trial, Doubt | None]:
+    """The winner, and why the figure is in doubt. Raises FaultError or NoSnippetError."""
+    blocks = context.code.parallel(case)
+    timings = context.timer.tasks.each(context.timer.time, blocks)
+    trials = [Trial(place, *pair) for place, pair in enumerate(zip(blocks, timings, strict=True))]
+    least = min(trial.timing.cycles for trial in trials)
+    leaders = [trial for trial in trials if trial.timing.cycles <= max(least, _LEAD * least)]
+    best = min(leaders, key=lambda x: (bool(x.timing.doubt), x.code.instructions > x.code.instances, x.place))
+    rivals = (x.timing for x in trials if x.timing.cycles < _OUT_OF_REACH * least)
+    return best, Doubt.NEIGHBOUR if any(x.doubt is Doubt.NEIGHBOUR for x in rivals) else best.timing.doubt
 
 
-def measure_throughput(timer: SnippetTimer, subject: Subject, snippets: Sequence[Snippet]) -> Throughput:
-    return timer.confirm(*_first_look(timer, subject, snippets, WARM_STRETCH))
-
-
-def _first_look(
-    timer: SnippetTimer, subject: Subject, snippets: Sequence[Snippet], stretch: int
-) -> tuple[Throughput, Callable[[Visit], Throughput]]:
-    def retime(trial: Trial, rough: bool = False) -> Trial:
-        cycles = trial.timing.cycles
-        return trial._replace(
-            timing=timer.time(trial.snippet, cycles, rough, stretch if cycles < _BUSY_CYCLES else 1)
-        )
-
-    def again(visit: Visit) -> Throughput:
-        if visit is Visit.GLANCE:
-            # A chain's or a cache's limit is round too, so the likeliest loser gets another try.
-            glanced = timer.tasks.each(
-                partial(retime, rough=True), [best, *_rivals(trials, best, snippets[0])]
-            )
-            own, *others = (trial.timing.cycles for trial in glanced)
-            note = figure.note if all(trial.timing.is_quiet for trial in glanced) else NOISY
-            return replace(
-                figure, cycles=round(min([own, *(_BREAKER_GAIN * x for x in others)]), 3), note=note
-            )
-        if visit is Visit.REPEAT:
-            return _figure(timer, subject, retime(best))
-        return _first_look(timer, subject, snippets, LONG_STRETCH if visit is Visit.THOROUGH else stretch)[0]
-
-    rough_times = timer.tasks.each(partial(timer.time, rough=True), snippets)
-    trials = sorted(map(Trial, snippets, rough_times), key=Trial.handicapped)
-    # The winner is timed afresh, since the least of several noisy times is too low. It may then lose.
-    best = retime(trials[0])
-    if trials[1:] and best.handicapped() > _LEAD * trials[1].handicapped():
-        best = min(best, retime(trials[1]), key=Trial.handicapped)
-    is_fair = len(trials) == 1 or all(trial.timing.is_quiet for trial in trials)
-    figure = _figure(timer, subject, best, None if is_fair else NOISY)
-    return figure, again
-
-
-def _rivals(trials: Sequence[Trial], best: Trial, usual: Snippet) -> list[Trial]:
-    """The next best snippet with breakers; and, if the winner has none, the usual one if it clearly lost."""
-    broken = [trial for trial in trials if trial.snippet.strategy is Strategy.BROKEN]
-    if best.snippet.strategy is Strategy.BROKEN:
-        return [trial for trial in broken[:2] if trial.snippet is not best.snippet]
-    lost = [x for x in trials if x.snippet is usual and x.timing.cycles > _BREAKER_GAIN * best.timing.cycles]
-    return broken[:1] + lost
-
-
-def _figure(timer: SnippetTimer, subject: Subject, best: Trial, doubt: str | None = None) -> Throughput:
-    snippet, timing = best
-    doubt = doubt or timing.doubt(timer.timer.precision.tolerance)
-    is_trapped = subject.special.traps and timing.cycles > _TRAP_CYCLES
+def measure_throughput(context: Context, key: CaseKey) -> Measured[Throughput]:
+    (_, code, timing), doubt = best_trial(context, key)
+    case, outline = context.code.case(key), context.code.outline
+    is_trapped = outline.traps and timing.cycles > _TRAP_CYCLES
     trap_note = "slow enough to have been trapped by a hypervisor or the kernel" if is_trapped else None
-    if subject.special.traps and timer.timer.runner.cycle_event and not is_trapped:
+    if outline.traps and context.timer.is_counted and not is_trapped:
         trap_note = "may be trapped, and the counter leaves out the time in a hypervisor or the kernel"
-    return Throughput(
-        variant=subject.case.variant,
+    also = tuple(round(max(cycles, 0), 3) for cycles in timing.also)
+    figure = Throughput(
+        variant=case.variant,
         cycles=round(max(timing.cycles, 0), 3),
         spread=round(timing.spread, 3),
         stable=not doubt,
         samples=timing.samples,
-        note="; ".join(filter(None, (doubt, trap_note, subject.case.note))) or None,
-        breaker=snippet.strategy is Strategy.BROKEN
-        or len(snippet.code) > snippet.instances + len(subject.special.walks),
-        snippet=timer.listing(f"{subject.form.name}: {name_of(None, subject.case.variant)}", snippet),
+        also=also,
+        note="; ".join(filter(None, (doubt_text(doubt, also), trap_note, case.note))) or None,
+        breaker=code.strategy is Strategy.BROKEN or code.instructions > code.instances + outline.walkers,
+        snippet=context.listing(name_of(None, case.variant), code),
     )
+    return Measured(figure, doubt)

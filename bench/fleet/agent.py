@@ -58,7 +58,7 @@ def _profile(session: Session, job: Job) -> Profile:
     forms = swept_forms(session.target, session.features, job.extensions, job.only)
     return Profile(
         header=session.begin(job.label, sweep_settings(job.extensions, job.only)),
-        model=cpu_model(session.lane.cpu),
+        model=cpu_model(session.cpus[0]),
         features=session.features,
         boot=read_text("/proc/sys/kernel/random/boot_id") or platform.node(),
         forms=tuple(form.name for form in forms),
@@ -66,7 +66,6 @@ def _profile(session: Session, job: Job) -> Profile:
 
 
 def _slices(session: Session, share: Share) -> Iterator[Slice]:
-    forms = [form for name in share.forms if (form := session.target.form(name))]
     # Any user can lock this folder, and no file is left behind. It keeps two fleets' agents apart.
     machine = os.open(CPUS if CPUS.exists() else "/", os.O_RDONLY)
     results: list[FormResult] = []
@@ -74,7 +73,8 @@ def _slices(session: Session, share: Share) -> Iterator[Slice]:
         while not _lock(machine):
             yield Slice(is_waiting=True)
         until = time.monotonic() + _SLICE_SECONDS
-        for result in session.measure(forms):
+        session.deadline = time.monotonic() + session.options.max_seconds
+        for result in session.measure([name for name in share.forms if session.target.form(name)]):
             results.append(result)
             if time.monotonic() > until:
                 yield Slice(tuple(results))

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from opbench.bench.sweep.lane import Options
+from opbench.bench.sweep.options import Options
 from opbench.results.records.run import FormResult, Run
 
 

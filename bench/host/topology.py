@@ -43,22 +43,30 @@ def default_cpu() -> int:
     return max(os.sched_getaffinity(0), key=speed)
 
 
-def other_cores(cpu: int) -> list[int]:
-    """One CPU from each other physical core of the same kind."""
-    found, seen, kind = [], siblings(cpu), core_kind(cpu)
-    for other in sorted(os.sched_getaffinity(0), reverse=True):
+def allowed_cpus() -> set[int]:
+    return os.sched_getaffinity(0)
+
+
+def cores_like(cpu: int) -> list[int]:
+    """That CPU, and one from each other physical core of its kind."""
+    found, seen, kind = [cpu], siblings(cpu), core_kind(cpu)
+    for other in sorted(allowed_cpus(), reverse=True):
         if other not in seen and core_kind(other) == kind:
             found.append(other)
             seen |= siblings(other)
     return found
 
 
+def pin(*cpus: int) -> None:
+    """Keeps the calling thread there. On a worker's own CPU, it cannot run beside the worker."""
+    os.sched_setaffinity(0, cpus)
+
+
 @contextmanager
 def pinned(cpu: int) -> Iterator[None]:
-    """Keeps the calling thread on a worker's CPU, where it cannot run beside the worker."""
-    before = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {cpu})
+    before = allowed_cpus()
+    pin(cpu)
     try:
         yield
     finally:
-        os.sched_setaffinity(0, before)
+        pin(*before)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from opbench.bench.ports.batches import batches
-from opbench.bench.ports.gauge import Blocker, Gauge, Mix, UntimedError
+from opbench.bench.ports.gauge import Blocker, Gauge, UntimedError
 
 _WHOLE = 0.05
 """How far a blocker's throughput may lie from 1/n, as a share of it."""
@@ -43,7 +43,6 @@ class _Class:
 
 def find_classes(gauge: Gauge, candidates: Sequence[Candidate]) -> list[tuple[Blocker, ...]]:
     """A few blockers of each class, the widest class first. Give the most suitable candidates first."""
-    gauge.machine.prepare([Mix(((candidate.form, 1),)) for candidate in candidates])
     sizes = gauge.machine.each(lambda candidate: size_of(gauge, candidate.form), candidates)
     sized = [(x, Blocker(x.form, size)) for x, size in zip(candidates, sizes, strict=True) if size]
     most_slots = gauge.slots(gauge.machine.plain, thorough=True)

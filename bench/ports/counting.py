@@ -33,8 +33,11 @@ class Pace(NamedTuple):
 class Finding(NamedTuple):
     slots: int | None
     uops: Mapping[Ports, int] | None
+    """For each set, the cycles for which it takes one of the ports."""
     reason: str | None = None
     """Why the µops are not known."""
+    held: frozenset[Ports] = frozenset()
+    """The sets on which each µop holds its port for two cycles."""
 
 
 _Counts = dict[Ports, float]
@@ -103,7 +106,17 @@ class UopCounter:
         least = max(slots, machine.accesses(form) + machine.computes(form))
         if self._plain_cycles < 1 / (self._width - 0.5) and sum(uops.values()) < least:
             return Finding(slots, None, AT_THE_WIDTH)
-        return Finding(slots, uops)
+        return Finding(slots, uops, held=self._held(form, slots, uops))
+
+    def _held(self, form: str, slots: int, uops: Mapping[Ports, int]) -> frozenset[Ports]:
+        """A slot sends a set one µop, so two cycles there are one µop in halves, like Zen 4's widest."""
+        most = max(slots, self._gauge.machine.accesses(form))
+        return frozenset(
+            ports for ports, count in uops.items() if most < count <= 2 * most and count % 2 == 0
+        )
+
+    def _issued(self, form: str, slots: int, uops: Mapping[Ports, int]) -> int:
+        return sum(uops.values()) - sum(uops[ports] // 2 for ports in self._held(form, slots, uops))
 
     def _counts(self, form: str, slots: int, pace: Pace, known: _Counts, thorough: bool = False) -> _Counts:
         """Leaves out the sets that are too narrow for its pace, and those within one that it does not use."""
@@ -141,12 +154,16 @@ class UopCounter:
                 {**uops, ports: more} if more else uops
                 for uops in mappings
                 for more in range(1 + max(0, int(count + _WHOLE) - _within(uops, ports)))
-                if sum(uops.values()) + more <= most + 1
+                if self._issued(form, slots, {**uops, ports: more}) <= most + 1
             ]
         found = (self._fit(form, Demand(uops, slots), counts) for uops in mappings)
         fits = sorted((fit for fit in found if fit), key=lambda fit: fit.error)
         # Where only one µop too many explains the counts, the closest mapping without it would be wrong.
-        fits = [x for x in fits if sum(x.demand.uops.values()) <= most and x.error < fits[0].error + _FAR]
+        fits = [
+            x
+            for x in fits
+            if self._issued(form, slots, x.demand.uops) <= most and x.error < fits[0].error + _FAR
+        ]
         return fits, [fit for fit in fits if self._keeps_pace(fit.demand, pace)]
 
     def _fit(self, form: str, demand: Demand, counts: _Counts) -> _Fit | None:

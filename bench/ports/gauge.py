@@ -52,12 +52,6 @@ class Machine(Protocol):
     def is_eliminated(self, form: str) -> bool:
         """Whether the renamer does its work, so that a chain of it takes no time. Raises NoisyError."""
 
-    def renew_patience(self) -> None:
-        """Waits for a quiet core again, as long as at the start."""
-
-    def prepare(self, mixes: Sequence[Mix]) -> None:
-        """Says what will be timed next, which may make that faster."""
-
     def each(self, work: Callable[[_Item], _Value], items: Iterable[_Item]) -> list[_Value]:
         """Like `map`. Their timings may be queued together, to fill a moment of quiet."""
 

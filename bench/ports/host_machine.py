@@ -1,14 +1,16 @@
 """This host as a machine that times mixes, and the forms that could be its blockers."""
 
-import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
+from functools import lru_cache
 
-from opbench.bench.engine.runner import FaultError
-from opbench.bench.engine.timer import NOISY, WARM_STRETCH, Timing
+from opbench.bench.engine.estimator import Question
+from opbench.bench.engine.program import Doubt, FaultError, Timing
 from opbench.bench.figures.snippet_timer import SnippetTimer
 from opbench.bench.ports.classes import Candidate
 from opbench.bench.ports.gauge import Mix, NoisyError, UntimedError
+from opbench.snippets.compiled import Code
+from opbench.snippets.compiler import Compiler
 from opbench.snippets.mix import Part, check_mixable, mix
 from opbench.snippets.serial import serial_snippet
 from opbench.snippets.snippet import NoSnippetError, Snippet
@@ -17,33 +19,22 @@ from opbench.targets.idioms import Idioms
 from opbench.targets.model import Form, Kind
 from opbench.targets.registers import FLAGS, SPECIAL
 
-_PATIENCE_SECONDS = 30.0
-"""The longest wait for a quiet core."""
-_EARNED_SECONDS = 0.1
-"""How much waiting each good timing pays for."""
-_AGREEING = 0.01
 _NO_LATENCY = 0.5
-_CAREFUL_STRETCH = 20
-"""A mix of busy vector units, or of loads and stores, may need 100 µs to reach its full speed."""
+_KEPT_MIXES = 2048
+_ROUGHLY, _CAREFULLY = Question(above=0), Question()
 
 
 class HostMachine:
-    """Use it pinned to the timer's CPU."""
-
-    def __init__(self, timer: SnippetTimer) -> None:
-        self._timer = timer
+    def __init__(self, timer: SnippetTimer, compiler: Compiler) -> None:
+        self._timer, self._compiler = timer, compiler
         self.each = timer.tasks.each
-        self.renew_patience()
         self.nop, self.plain = timer.harness.filler.form.name, timer.harness.cycle.form.name
         self._subjects: dict[str, Subject] = {}
-        self._prepared: dict[Mix, Snippet] = {}
-
-    def renew_patience(self) -> None:
-        self._deadline = time.monotonic() + _PATIENCE_SECONDS
+        self._code = lru_cache(_KEPT_MIXES)(lambda wanted: self._compiled(self.snippet(wanted)))
 
     def _subject(self, name: str) -> Subject:
         if name not in self._subjects:
-            target = self._timer.target
+            target = self._compiler.target
             form = target.form(name)
             if not form or not target.idioms:
                 raise NoSnippetError(f"there is no form {name}")
@@ -62,42 +53,32 @@ class HostMachine:
             return False
         try:
             chain = serial_snippet(subject, subject.inputs[0], subject.outputs[0])
-            return self._quiet_timing(chain.snippet, WARM_STRETCH, rough=True).cycles < _NO_LATENCY
+            return self._timing(self._compiled(chain.snippet), _ROUGHLY).cycles < _NO_LATENCY
         except (FaultError, NoSnippetError):
             return False
 
     def snippet(self, wanted: Mix) -> Snippet:
         return mix([Part(self._subject(name), copies) for name, copies in wanted.parts], wanted.grouped)
 
-    def prepare(self, mixes: Sequence[Mix]) -> None:
-        self._prepared = {}
-        for wanted in mixes:
-            with suppress(NoSnippetError):
-                self._prepared[wanted] = self.snippet(wanted)
-        self._timer.assembler.prepare(x for snippet in self._prepared.values() for x in snippet.code)
+    def _compiled(self, snippet: Snippet) -> Code:
+        self._compiler.prepare(snippet.code)
+        return self._compiler.compile(snippet)
 
     def time(self, mix: Mix, careful: bool) -> float:
         try:
-            snippet = self._prepared.get(mix) or self.snippet(mix)
-            stretch = _CAREFUL_STRETCH if careful else WARM_STRETCH
-            timing = self._quiet_timing(snippet, stretch, rough=True)
-            if timing.spread > _AGREEING * timing.cycles:
-                timing = self._quiet_timing(snippet, stretch, rough=not careful)
+            timing = self._timing(self._code(mix), _CAREFULLY if careful else _ROUGHLY)
         except (FaultError, NoSnippetError) as error:
             raise UntimedError(str(error)) from None
-        if timing.drift:
-            raise UntimedError(timing.drift)
-        # The best of several times is what counts, so one whose samples disagree must not be flattered.
-        return timing.cycles + (timing.spread if timing.spread > _AGREEING * timing.cycles else 0)
+        # Of several speeds, the middle one will do: the best of several mixes is what counts.
+        if timing.doubt and timing.doubt is not Doubt.SPEEDS:
+            raise UntimedError(timing.doubt.value)
+        return timing.cycles
 
-    def _quiet_timing(self, snippet: Snippet, stretch: int, rough: bool) -> Timing:
-        while True:
-            timing, now = self._timer.time(snippet, rough=rough, stretch=stretch), time.monotonic()
-            if timing.is_quiet and timing.cycles > 0:
-                self._deadline = min(max(self._deadline, now) + _EARNED_SECONDS, now + _PATIENCE_SECONDS)
-                return timing
-            if now > self._deadline:
-                raise NoisyError(NOISY)
+    def _timing(self, code: Code, question: Question) -> Timing:
+        timing = self._timer.time_afresh(code, question)
+        if timing.doubt is Doubt.NEIGHBOUR:
+            raise NoisyError(timing.doubt.value)
+        return timing
 
 
 def candidates(idioms: Idioms, forms: Iterable[Form]) -> list[Candidate]:

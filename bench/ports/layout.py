@@ -1,7 +1,7 @@
 """A CPU's sets of ports, with the forms that keep each busy."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from string import ascii_lowercase
 
@@ -42,8 +42,10 @@ def named(port_names: Iterable[str]) -> Ports:
     return sum({1 << _NAMES.index(name) for name in port_names})
 
 
-def port_uses(uops: Mapping[Ports, int]) -> tuple[PortUse, ...]:
-    return tuple(PortUse(uops[ports], names(ports)) for ports in sorted(uops, key=names))
+def port_uses(uops: Mapping[Ports, int], held: Collection[Ports] = ()) -> tuple[PortUse, ...]:
+    """On the sets in `held`, each two of `uops` are one µop that takes two cycles."""
+    lengths = ((ports, 2 if ports in held else 1) for ports in sorted(uops, key=names))
+    return tuple(PortUse(uops[ports] // cycles, names(ports), cycles) for ports, cycles in lengths)
 
 
 def uops_of(uses: Sequence[PortUse]) -> dict[Ports, int]:

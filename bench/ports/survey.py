@@ -1,45 +1,118 @@
-"""Adds the ports of its forms to a run of this host."""
+"""Adds the ports of its forms to a run of this host, and keeps them in the store as they are found."""
 
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
 from dataclasses import replace
+from functools import partial
 
-from opbench.bench.engine.timer import EMULATED
-from opbench.bench.host import topology
-from opbench.bench.ports.counting import Finding, Pace, UopCounter
-from opbench.bench.ports.discovery import discover, still_holds
-from opbench.bench.ports.gauge import STOPPED, Gauge, NoisyError
-from opbench.bench.ports.host_machine import HostMachine, candidates
+from opbench.bench.engine.engine import Patience
+from opbench.bench.engine.pool import Pool
+from opbench.bench.engine.program import Doubt
+from opbench.bench.ports.batches import progress_bar
+from opbench.bench.ports.core import CountUops, FindLayout, PortsCore
+from opbench.bench.ports.counting import Finding, Pace
+from opbench.bench.ports.gauge import STOPPED, NoisyError
 from opbench.bench.ports.layout import Layout, port_uses
-from opbench.bench.ports.stored import with_layout
+from opbench.bench.ports.stored import StoredPorts, layout_of, with_layout
 from opbench.bench.ports.visits import settled_findings
-from opbench.bench.sweep.choice import swept_forms
 from opbench.bench.sweep.session import Session
 from opbench.results.records.run import FormResult, Run, Status
+from opbench.results.store.store import Store
+from opbench.targets.errors import OpbenchError
+
+_PATIENCE = Patience(30.0)
+_FORMS_FOR_A_CORE = 50
+_SAVE_SECONDS = 2.0
 
 
-def with_ports(session: Session, run: Run, known: Layout | None) -> Run:
-    """Uses the `known` layout if it holds. The run gets no issue width if no layout can be found."""
-    measured = [form for form in run.forms if form.status is Status.MEASURED]
-    if not measured:
-        return run
-    try:
-        if session.host.emulated:
-            raise NoisyError(EMULATED)
-        with topology.pinned(session.lane.cpu):
-            machine = HostMachine(session.lane.timer)
-            gauge = Gauge(machine)
-            layout = known if known and still_holds(gauge, known) else _discover(session, gauge)
-            paces = {form.form: _pace(form) for form in measured}
-            findings = settled_findings(machine, UopCounter(gauge, layout), paces)
-        run = with_layout(run, layout)
-    except (NoisyError, KeyboardInterrupt) as error:
-        findings = {form.form: Finding(None, None, str(error) or STOPPED) for form in measured}
-        run = with_layout(run, None)
-    return replace(run, forms=tuple(_with_finding(form, findings.get(form.form)) for form in run.forms))
+class Search:
+    def __init__(self, session: Session, store: Store, before: Run, is_whole: bool) -> None:
+        self._session, self._store, self._before, self._is_whole = session, store, before, is_whole
+        self._header, self._forms = replace(before, forms=()), {form.form: form for form in before.forms}
+        self._measured = [form.form for form in before.forms if form.status is Status.MEASURED]
+        remote = partial(PortsCore.on, session.core_options)
+        self._pool = Pool(PortsCore(session.core), remote, session.cpus)
+        self.was_stopped = False
 
+    @property
+    def run(self) -> Run:
+        """As far as it has come. It has no issue width if no layout was found."""
+        return replace(self._header, forms=tuple(self._forms.values()))
 
-def _discover(session: Session, gauge: Gauge) -> Layout:
-    assert session.target.idioms
-    return discover(gauge, candidates(session.target.idioms, swept_forms(session.target, session.features)))
+    def complete(self) -> None:
+        """A whole search that was stopped goes on where it was. Any other finds its layout afresh."""
+        earlier, wanted = layout_of(self._before), self._measured
+        stopped = [name for name in wanted if self._forms[name].ports_reason == STOPPED]
+        known = earlier if stopped or not self._is_whole else None
+        with closing(self._pool):
+            layout = self._layout(
+                known or (None if self._is_whole else StoredPorts(self._store, self._session.host).layout)
+            )
+            if layout and layout == earlier and stopped and self._is_whole:
+                wanted = stopped
+            # The ports that a run has already may go by other names, or be more than this search will find.
+            had_all = all(x.ports is not None or x.ports_reason for x in map(self._forms.__getitem__, wanted))
+            saves_early = earlier is None or wanted is stopped or (self._is_whole and not had_all)
+            if layout:
+                self._count_all(layout, wanted, saves_early and self._is_whole)
+        if not layout:
+            if self._is_whole and not self._before.id:
+                self._store.save(self._before)  # The next try need not sweep again.
+            self._header = replace(self._header, id=None)
+        elif self._header.id and (
+            saves_early or (not self.was_stopped and (self._is_whole or earlier == layout))
+        ):
+            self._store.amend(self.run)
+        else:
+            self._header = replace(self._header, id=self._store.save(self.run))
+
+    def _layout(self, known: Layout | None) -> Layout | None:
+        found: object = NoisyError(Doubt.EMULATED.value)
+        if not self._measured:
+            return None
+        try:
+            if not self._session.host.emulated:
+                ((_, found),) = (
+                    x for results in self._pool.map([FindLayout(known)], _PATIENCE, 1) for x in results
+                )
+        except KeyboardInterrupt:
+            found, self.was_stopped = NoisyError(STOPPED), True
+        layout = found if isinstance(found, Layout) else None
+        self._header = with_layout(self._header, layout)
+        if not layout:
+            self._mark(self._measured, str(found))
+        return layout
+
+    def _count_all(self, layout: Layout, wanted: Sequence[str], saves: bool) -> None:
+        self._mark(wanted, STOPPED)
+        unsaved, saved_at = list(wanted), 0.0
+        try:
+            with progress_bar("ports", len(wanted)) as bar:
+                for name, finding in settled_findings(partial(self._count, layout), wanted):
+                    self._forms[name] = _with_finding(self._forms[name], finding)
+                    unsaved.append(name)
+                    bar.update()
+                    if saves and time.monotonic() > saved_at + _SAVE_SECONDS:
+                        with suppress(OpbenchError):  # The last save, which has them all, will tell.
+                            self._save(unsaved)
+                        unsaved, saved_at = [], time.monotonic()
+        except KeyboardInterrupt:
+            self.was_stopped = True
+
+    def _count(self, layout: Layout, names: Sequence[str]) -> Iterator[tuple[str, Finding | NoisyError]]:
+        items = [CountUops(layout, name, _pace(self._forms[name])) for name in names]
+        for results in self._pool.map(items, _PATIENCE, len(items) // _FORMS_FOR_A_CORE):
+            yield from ((names[at], found) for at, found in results if not isinstance(found, Layout))
+
+    def _mark(self, names: Sequence[str], reason: str) -> None:
+        self._forms |= {name: _with_finding(self._forms[name], Finding(None, None, reason)) for name in names}
+
+    def _save(self, names: Sequence[str]) -> None:
+        if self._header.id:
+            self._store.amend(replace(self._header, forms=tuple(self._forms[name] for name in names)))
+        else:
+            self._header = replace(self._header, id=self._store.save(self.run))
 
 
 def _pace(form: FormResult) -> Pace | None:
@@ -47,8 +120,6 @@ def _pace(form: FormResult) -> Pace | None:
     return Pace(figure.cycles, figure.breaker) if figure and figure.stable and figure.cycles else None
 
 
-def _with_finding(form: FormResult, finding: Finding | None) -> FormResult:
-    if finding is None:
-        return form
-    ports = None if finding.uops is None else port_uses(finding.uops)
+def _with_finding(form: FormResult, finding: Finding) -> FormResult:
+    ports = None if finding.uops is None else port_uses(finding.uops, finding.held)
     return replace(form, ports=ports, ports_reason=finding.reason, issue_slots=finding.slots)

@@ -6,30 +6,39 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
+from opbench.bench.engine.thresholds import precision_named
 from opbench.bench.ports.stored import with_stored_ports
 from opbench.bench.sweep.choice import distinct, named_forms
-from opbench.bench.sweep.lane import Options
+from opbench.bench.sweep.options import Options
 from opbench.bench.sweep.session import Session
 from opbench.results.records.run import FormResult, Run
 from opbench.targets.model import Form
 
 Save = Callable[[Sequence[FormResult]], None]
 
-_SAVE_SECONDS = 2.0
+_NAMED_SECONDS, _NAMED_FORMS = 2.0, 200
+"""Somebody is watching, so named forms wait only this long for quiet, and as long again for so many."""
+_SAVE_SECONDS = 1.0
 _WORTH_A_BAR = 40
 
 
 def measure_named(options: Options, what: Sequence[str]) -> tuple[Run, Mapping[str, list[Form]]]:
     """The run, and the forms that each name stood for."""
-    with Session(options) as session:
+    waiting = _NAMED_SECONDS * precision_named(options.precision).patience
+    with Session(replace(options, max_seconds=waiting)) as session:
         named = named_forms(session.target, what, options.settings)
-        run = collect(session, session.begin(), distinct(named))
+        forms = distinct(named)
+        session.deadline += waiting * len(forms) / _NAMED_FORMS
+        run = collect(session, session.begin(), forms)
     # Ports are found with the usual operands only.
     return run if options.settings else with_stored_ports(run), named
 
 
 def collect(session: Session, run: Run, forms: Sequence[Form], save: Save | None = None) -> Run:
-    """`run` with these forms measured too. After Ctrl-C it has those done so far, and is partial."""
+    """`run` with these forms too, and its unstable figures measured again.
+
+    After Ctrl-C it has those done so far, and is partial unless it was whole before.
+    """
     results = {result.form: result for result in run.forms}
     unsaved: list[FormResult] = []
     saved_at = time.monotonic()
@@ -37,7 +46,7 @@ def collect(session: Session, run: Run, forms: Sequence[Form], save: Save | None
     interrupted = False
     try:
         with _progress(len(wanted)) as advance:
-            for result in session.measure(wanted):
+            for result in session.measure([form.name for form in forms], run.forms):
                 advance(result.form not in results)
                 results[result.form] = result
                 unsaved.append(result)
@@ -49,9 +58,13 @@ def collect(session: Session, run: Run, forms: Sequence[Form], save: Save | None
     finally:
         if save and unsaved:
             save(unsaved)
+    session.was_interrupted = interrupted
     order = {form.name: position for position, form in enumerate(forms)}
     ordered = sorted(results.values(), key=lambda result: order.get(result.form, -1))
-    return replace(run, forms=tuple(ordered), partial=interrupted)
+    is_partial = interrupted and (run.partial or not run.forms)
+    # A run that was resumed is as doubtful as its busier part.
+    share = min((x for x in (run.quiet_share, session.pool.quiet.share) if x is not None), default=None)
+    return replace(run, forms=tuple(ordered), partial=is_partial, quiet_share=share)
 
 
 @contextmanager

@@ -3,13 +3,17 @@
 import statistics
 import time
 from dataclasses import dataclass
+from functools import partial
 
+from opbench.bench.engine.scale import cycles_per_second, measure_scale
 from opbench.bench.sweep.choice import swept_forms
+from opbench.bench.sweep.cores import separate_cores
 from opbench.bench.sweep.session import Session
 from opbench.results.records.run import Host
 
 _LISTENING_SECONDS = 1.0
-_NOISY_SHARE = 0.25
+_VISITS = 200
+_NOISY_SHARE = 0.1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,25 +36,24 @@ class Diagnosis:
 
 
 def diagnose(session: Session) -> Diagnosis:
-    host, runner = session.host, session.lane.runner
+    host, runner, canary = session.host, session.core.sampler.runner, session.core.engine.canary
     forms = len(swept_forms(session.target, session.features))
-    canary = session.lane.canary
-    readings = []
+    listen = partial(canary.quiet_share, scale=measure_scale(runner), count=_VISITS)
+    shares = [listen(runner)]
     deadline = time.monotonic() + _LISTENING_SECONDS
     while time.monotonic() < deadline:
-        readings += runner.listen(500)
-    quiet_share = sum(reading.canary <= canary.limit for reading in readings) / len(readings)
-    ticks_per_cycle = statistics.median(reading.ticks_per_cycle for reading in readings)
+        shares.append(listen(runner))
+    quiet_share = statistics.fmean(shares)
     return Diagnosis(
         host=host,
         features=tuple(sorted(session.features)),
         forms=forms,
         clock=host.clock,
-        clock_reason=session.lane.clock.reason,
-        core_ghz=round(runner.ticks_per_second() / ticks_per_cycle / 1e9, 2),
-        cpus=tuple(session.cpus()),
+        clock_reason=session.core.clock.reason,
+        core_ghz=round(cycles_per_second(runner) / 1e9, 2),
+        cpus=tuple(separate_cores(session.target, runner, session.cpus, listen)),
         quiet_share=round(quiet_share, 3),
-        canary_rate=round(1 / canary.baseline, 2) if canary.baseline else None,
+        canary_rate=round(1 / canary.baseline.issue, 2) if canary.baseline else None,
         warnings=_warnings(host, quiet_share, canary.baseline is not None),
     )
 
@@ -61,13 +64,13 @@ def _warnings(host: Host, quiet_share: float, has_baseline: bool) -> tuple[str, 
     warnings = []
     if not has_baseline:
         warnings.append(
-            "The core never ran at its full width, so every figure will be unstable. "
+            "The core was never without a neighbour, so only latencies can be stable. "
             "Stop other programs, or try another core with --cpu."
         )
     elif quiet_share < _NOISY_SHARE:
         warnings.append(
-            "Something else shares this core most of the time, so sweeps will be slow and some figures "
-            "unstable. Stop other programs, or try another core with --cpu."
+            "Something else shares this core most of the time, so sweeps will be slow. "
+            "Stop other programs, or try another core with --cpu."
         )
     if "mitigated" in (host.store_bypass or ""):
         warnings.append("Speculative store bypass is off, which slows chains through memory.")

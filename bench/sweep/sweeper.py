@@ -7,7 +7,7 @@ from functools import partial
 
 from opbench.bench.sweep.choice import swept_forms
 from opbench.bench.sweep.collector import collect
-from opbench.bench.sweep.lane import Options
+from opbench.bench.sweep.options import Options
 from opbench.bench.sweep.session import Session
 from opbench.results.records.run import Host, Origin, Run
 from opbench.results.store.lookup import stored_id

@@ -38,14 +38,11 @@ class Guard:
         self._rules = rules
         arena.map_memory(PAGE, GUARD_DATA)
         self._stack = arena.map_memory(_STACK_BYTES)
-        self._code = arena.CodeBuffer(len(rules.guard), arena.synchronizer(rules.sync_code)).write(
-            rules.guard
-        )
-        self.call = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_uint64, ctypes.c_uint64)(self._code)
-        """Takes the passes and a kernel's address."""
+        self.address = arena.sealed(rules.guard)
+        """Of a function that takes the passes and a kernel's address, and gives -1 after a fault."""
 
     def arm(self) -> None:
-        action = _ACTION.pack(self._code + self._rules.handler_offset, _SIGINFO_ONSTACK_NODEFER, 0)
+        action = _ACTION.pack(self.address + self._rules.handler_offset, _SIGINFO_ONSTACK_NODEFER, 0)
         failed = _libc.sigaltstack(_SIGNAL_STACK.pack(self._stack, 0, _STACK_BYTES), None)
         if failed or any(_libc.sigaction(int(number), action, None) for number in _CAUGHT):
             raise OSError(f"cannot catch faults: {os.strerror(ctypes.get_errno())}")

@@ -21,8 +21,26 @@ class Confinement(NamedTuple):
     audit_arch: int
     calls: Mapping[str, int]
     guard_calls: Mapping[str, tuple[int, ...]]
-    sync_code: bytes
     state_bytes: int
+
+
+class Framed(NamedTuple):
+    """Code in its timing loop, with all that it starts from."""
+
+    code: bytes
+    state: bytes
+    memory: Content | None
+
+
+class Order(NamedTuple):
+    """How to visit it."""
+
+    references: bytes
+    """A round's calls of the reference kernels."""
+    ticks: float
+    """What a long run should add to a short one."""
+    visits: int
+    """At most. Slow code gets fewer."""
 
 
 class Stage(NamedTuple):

@@ -5,6 +5,8 @@ import mmap
 import os
 from functools import cache
 
+from opbench.bench.engine.arena import address_of, c_function
+from opbench.bench.engine.script import call
 from opbench.bench.usercode.job import Stage
 from opbench.targets.values import Content, filled
 
@@ -13,6 +15,7 @@ OWN_PAGES = 12
 """The first pages are distinct, so that no store reaches a load that it would not reach in its program.
 The rest are views of one page, so that a pointer that walks far still hits the cache."""
 
+_COPY = c_function("memcpy")
 _LOWEST = 0x1000
 _MOST_PATCHED = 256
 _FIXED_NOREPLACE = 0x10_0000
@@ -97,7 +100,6 @@ class Memory:
                 page = page[: first - start] + data[first - address : last - address] + page[last - start :]
         return page
 
-    def restore(self) -> None:
+    def restoring_calls(self) -> bytes:
         """Every run starts alike, so it goes where the last one went."""
-        for address, data in self._starting:
-            ctypes.memmove(address, data, PAGE)
+        return b"".join(call(_COPY, address, address_of(data), PAGE) for address, data in self._starting)

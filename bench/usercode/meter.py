@@ -2,16 +2,17 @@
 
 import signal
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
-from opbench.bench.engine.runner import FaultError, Program
-from opbench.bench.engine.timer import BODY_INSTRUCTIONS, WARM_STRETCH, Timer, Timing
+from opbench.bench.engine.engine import Engine
+from opbench.bench.engine.estimator import Question
+from opbench.bench.engine.program import Doubt, FaultError, OutOfTimeError, Timing
+from opbench.bench.engine.sampler import BODY_INSTRUCTIONS
 from opbench.bench.usercode import faults
-from opbench.bench.usercode.job import Stage, Trap, TrapError
-from opbench.bench.usercode.runner import OutOfTimeError, SandboxRunner
-from opbench.bench.usercode.visits import confirm
+from opbench.bench.usercode.job import Framed, Stage, Trap, TrapError
+from opbench.bench.usercode.sampler import Allowance, Attempt, SandboxSampler
 from opbench.snippets.blocks import body
 from opbench.snippets.blocks.block import Block
 from opbench.snippets.blocks.seeds import Seeds, address_sources, seeds_to_try
@@ -19,7 +20,8 @@ from opbench.snippets.blocks.straighten import follow_branches, with_reloads
 from opbench.snippets.dataflow import Usage, usage
 from opbench.snippets.sources.source import CODE_ROOM, IMAGE
 from opbench.targets.errors import InputError, OpbenchError
-from opbench.targets.registers import GENERAL, VECTOR, Register, units_of
+from opbench.targets.model import Kind
+from opbench.targets.registers import GENERAL, Register, units_of
 from opbench.targets.target import Target
 from opbench.targets.values import ZERO, filled
 
@@ -38,14 +40,14 @@ class Reach(NamedTuple):
     restarts: int
     most_copies: int
     most_pages: int
-    doubt: str | None = None
+    doubt: Doubt | None = None
 
 
 _REACHES = (
     Reach(1, BODY_INSTRUCTIONS, _NEAR_PAGES),
     Reach(12, 24, _NEAR_PAGES),
-    Reach(12, 24, faults.MOST_PAGES, "its addresses spread over many pages, so it may wait for the TLB"),
-    Reach(256, 2, faults.MOST_PAGES, "it survives only a few passes, too few to reach a steady pace"),
+    Reach(12, 24, faults.MOST_PAGES, Doubt.MANY_PAGES),
+    Reach(256, 2, faults.MOST_PAGES, Doubt.FEW_PASSES),
 )
 
 
@@ -55,21 +57,22 @@ class Measurement:
     """As it ran, with its `steps`, `dependencies` and `chains`."""
     timing: Timing
     """For one pass."""
-    doubt: str | None
     notes: tuple[str, ...]
 
 
 class BlockMeter:
-    def __init__(self, target: Target, runner: SandboxRunner, timer: Timer, timeout: float) -> None:
+    """Measures one block."""
+
+    def __init__(
+        self, target: Target, sampler: SandboxSampler, engine: Engine[Attempt], timeout: float
+    ) -> None:
         assert target.idioms
         self._target, self._idioms = target, target.idioms
-        self._runner, self._timer, self._timeout = runner, timer, timeout
-        self.confirms = True
-        """Whether to visit each block several times."""
+        self._sampler, self._engine, self._harness = sampler, engine, sampler.harness
+        self._timeout, self._allowance = timeout, Allowance(timeout)
 
     def measure(self, block: Block) -> Measurement:
         """Raises OpbenchError, with the reason, if it will not run."""
-        self._runner.seconds_left = self._timeout
         first: Trap | None = None
         spreading: list[Seeds] = []
         try:
@@ -118,7 +121,7 @@ class BlockMeter:
         return [self._target.registers[root] for root in sorted(roots and roots & address_sources(block))]
 
     def _failure(self, trap: Trap, block: Block) -> OpbenchError:
-        return OpbenchError(faults.describe(trap, block, self._runner.harness.features, self._timeout))
+        return OpbenchError(faults.describe(trap, block, self._harness.features, self._timeout))
 
     def _attempt(self, block: Block, seeds: Seeds, reach: Reach) -> Measurement:
         copies = max(1, min(round(BODY_INSTRUCTIONS / len(block.steps)), reach.most_copies))
@@ -128,17 +131,15 @@ class BlockMeter:
             copies = min(copies, max(_NEAR_BYTES // walk, _LEAST_COPIES))
         ran = follow_branches(self._target, block, partial(self._is_taken, seeds, reach, copies))
         rewind = body.rewinding(block, strides, copies)
-        program = self._stage(ran, seeds, reach, copies, rewind)
-        time = partial(self._timer.time, program, copies * reach.restarts, False)
-        timing, tolerance = time(_stretch(block)), self._timer.precision.tolerance
-        doubt = timing.doubt(tolerance)
-        if self.confirms and not reach.doubt:
-            timing, doubt = confirm(timing, time, _stretch(block), tolerance)
+        has_stores = any(
+            x.kind is Kind.MEMORY and x.writes for y in ran.steps for x in y.instruction.form.operands
+        )
+        timing = self._engine.time(self._stage(ran, seeds, reach, copies, rewind), has_stores, Question())
         notes = [*ran.notes, *filter(None, [seeds.note])]
         if rewind:
             names = ", ".join(register.name for register in strides)
             notes.append(f"{names} went back to the start every {copies} passes, to stay in the cache")
-        return Measurement(ran, timing, reach.doubt or doubt, tuple(notes))
+        return Measurement(ran, replace(timing, doubt=reach.doubt or timing.doubt), tuple(notes))
 
     def _stage(
         self,
@@ -148,15 +149,15 @@ class BlockMeter:
         copies: int,
         tail: bytes = b"",
         watched: int | None = None,
-    ) -> Program:
-        """The block in its timing loop. Also sets the stage for it."""
+    ) -> Attempt:
+        """The block in its timing loop, with all that surrounds it."""
         annotations, used = block.source.annotations, _usage(self._target, block)
-        offset = self._runner.harness.frame(_MARK, *used).index(_MARK)
+        offset = self._harness.frame(_MARK, *used).index(_MARK)
         address = annotations.address or IMAGE - CODE_ROOM
         code = body.repeated(block, copies, address + offset)
         if watched is not None:
             code = body.watching(block, watched, code)
-        self._runner.stage = Stage(
+        stage = Stage(
             address=address,
             places=1 if body.has_fixed_place(block) else _PLACES,
             body_offset=offset,
@@ -169,9 +170,11 @@ class BlockMeter:
             restarts=reach.restarts,
         )
         # An instruction that needs a missing register is left to fault, which names it.
-        features = self._runner.harness.features
+        features = self._harness.features
         contents = {x: content for x, content in seeds.registers.items() if block.rules.exists(x, features)}
-        return self._runner.program(code + tail, used, contents, annotations.memory)
+        framed = self._harness.frame(code + tail, *used)
+        program = Framed(framed, self._harness.pack_state(contents), annotations.memory)
+        return Attempt(program, stage, copies * reach.restarts, self._allowance)
 
     def _strides(self, block: Block, seeds: Seeds, reach: Reach) -> dict[Register, int]:
         """The registers behind an address that move by the same distance in every pass."""
@@ -179,10 +182,10 @@ class BlockMeter:
         evident = {register: body.evident_stride(block, register) for register in moving}
         if None not in evident.values():  # Saves starting a sandbox.
             return {register: stride for register, stride in evident.items() if stride}
-        states = self._runner.trace(self._stage(block, seeds, reach._replace(restarts=1), 1), (2, 3, 4))
+        states = self._sampler.trace(self._stage(block, seeds, reach._replace(restarts=1), 1), (2, 3, 4))
         found = {}
         for register in moving:
-            a, b, c = (int.from_bytes(self._runner.harness.content_of(register, x), "little") for x in states)
+            a, b, c = (int.from_bytes(self._harness.content_of(register, x), "little") for x in states)
             if b - a == c - b != 0:
                 found[register] = b - a
         return found
@@ -190,7 +193,7 @@ class BlockMeter:
     def _is_taken(self, seeds: Seeds, reach: Reach, copies: int, block: Block, index: int) -> bool:
         """Watches a late pass, since the first may be unlike the rest."""
         try:
-            self._runner.trace(
+            self._sampler.trace(
                 self._stage(block, seeds, reach._replace(restarts=1), copies + 1, watched=index), (1,)
             )
         except TrapError as error:
@@ -198,12 +201,6 @@ class BlockMeter:
                 raise
             return False
         return True
-
-
-def _stretch(block: Block) -> int:
-    """Vector units must warm up, and a generated snippet is timed as it is for a table."""
-    is_vector = any(register.file == VECTOR for register in block.live_out)
-    return WARM_STRETCH if is_vector or block.source.annotations.instances else 1
 
 
 def _usage(target: Target, block: Block) -> Usage:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from opbench.bench.engine.program import doubt_text
 from opbench.bench.usercode.meter import Measurement
 from opbench.results.records.run import Status
 from opbench.results.records.snippet_records import (
@@ -38,8 +39,8 @@ def measured(measurement: Measurement) -> SnippetResult:
         status=Status.MEASURED,
         cycles=round(timing.cycles, _DIGITS),
         spread=round(timing.spread, _DIGITS),
-        stable=measurement.doubt is None,
-        note=measurement.doubt,
+        stable=timing.doubt is None,
+        note=doubt_text(timing.doubt, timing.also),
         samples=timing.samples,
         ipc=round(count / timing.cycles, _DIGITS) if count and timing.cycles > 10**-_DIGITS else None,
         cycles_per_instance=round(timing.cycles / instances, _DIGITS) if instances else None,

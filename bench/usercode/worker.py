@@ -16,11 +16,10 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from opbench.bench.engine import arena
-from opbench.bench.engine.sampling import Order
 from opbench.bench.engine.worker import Worker
 from opbench.bench.usercode import seccomp
 from opbench.bench.usercode.guard import Guard
-from opbench.bench.usercode.job import Confinement, Stage, TrapError
+from opbench.bench.usercode.job import Confinement, Framed, Order, Stage, TrapError
 from opbench.bench.usercode.staged import StagedCode, code_span
 from opbench.snippets.child import serve
 from opbench.snippets.limits import limit_memory, lower_limit
@@ -39,9 +38,6 @@ _prctl = ctypes.CDLL(None).prctl
 # `os.fork` takes twice as long, for the sake of threads that this process does not have.
 _fork = ctypes.PyDLL(None, use_errno=True).fork
 
-Code = tuple[bytes, bytes, bytes | None]
-"""A `Program`'s fields."""
-
 
 class SandboxWorker(Worker):
     def confine(self, rules: Confinement) -> str | None:
@@ -53,34 +49,34 @@ class SandboxWorker(Worker):
         self._is_filtered = problem is None
         return problem
 
-    def trace(self, program: Code, stage: Stage, seconds: float, counts: Sequence[int]) -> Any:
+    def trace(self, program: Framed, stage: Stage, seconds: float, counts: Sequence[int]) -> Any:
         """The registers after each of these numbers of passes."""
 
         def work(staged: StagedCode) -> list[str]:
-            kernel, states = staged.kernel(), []
+            states = []
             for passes in counts:
-                kernel(passes)
+                staged.run(passes)
                 states.append(arena.read_saved_state(self._rules.state_bytes).hex())
             return states
 
         return self._confined(program, stage, seconds, work)
 
-    def time(self, program: Code, stage: Stage, seconds: float, order: Order) -> Any:
+    def visit(self, program: Framed, stage: Stage, seconds: float, order: Order) -> Any:
         def work(staged: StagedCode) -> Any:
-            samples = self._sampler.sample(staged.kernel(), order, staged.kernel)
-            return samples, arena.read_saved_state(self._rules.state_bytes).hex(), staged.memory.pages
+            results, passes = staged.visit(order)
+            return results.tobytes().hex(), passes, arena.read_saved_state(self._rules.state_bytes).hex()
 
         return self._confined(program, stage, seconds, work)
 
     def _confined(
-        self, program: Code, stage: Stage, seconds: float, work: Callable[[StagedCode], Any]
+        self, program: Framed, stage: Stage, seconds: float, work: Callable[[StagedCode], Any]
     ) -> Any:
         code, state, memory = program
         call_filter = seccomp.Filter(self._rules, code_span(code, stage), _ANSWER)
 
         def inside() -> Any:
             arena.write_inputs(state, memory)
-            staged = StagedCode(self._guard, code, stage)
+            staged = StagedCode(self._guard, self._sample, code, stage)
             limit_memory(MEMORY_HEADROOM)
             lower_limit(resource.RLIMIT_CPU, math.ceil(seconds + 2 * GRACE_SECONDS))
             _prctl(_PR_SET_DUMPABLE, ctypes.c_long(0))  # A core handler's pipe ignores RLIMIT_CORE.

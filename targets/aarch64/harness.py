@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from functools import cache
 
-from opbench.targets.aarch64 import counting, state, system
+from opbench.targets.aarch64 import sampling, state, system
 from opbench.targets.aarch64.build import INSTRUCTION_BYTES, LINK, SP, encode, make, reaches, set_address
 from opbench.targets.aarch64.hwcap import Capabilities
 from opbench.targets.aarch64.state import CONTROLS, GENERALS, STACK_POINTER, StateLayout
-from opbench.targets.harness import Harness, Probe
+from opbench.targets.harness import Drift, Harness, Probe
 from opbench.targets.layout import HARNESS_DATA, LINE_BYTES, STATE_IN, STATE_OUT
 from opbench.targets.model import Instruction
 from opbench.targets.registers import Register
@@ -61,6 +61,10 @@ def _epilogue(layout: StateLayout) -> bytes:
     return system.write_thread_pointer(_X0).join([b"", encode(*code), encode(*leave)])
 
 
+def _counter(touched_units: int) -> Register | None:
+    return next((x for x in reversed(GENERALS) if not x.units & touched_units), None)
+
+
 @cache
 def _counting(counter: Register) -> tuple[bytes, bytes]:
     """The code before the loop, and at its bottom."""
@@ -92,12 +96,16 @@ def _loop_in_memory(body: bytes) -> bytes:
 
 
 class Aarch64Harness(Harness):
-    perf_event_open = counting.PERF_EVENT_OPEN
+    perf_event_open = 241
     sync_code = system.synchronize_code()
     cycle = make("add reg64, reg64, reg64", _X0, _X0, _X1)
-    nop = filler = make("nop")
-    # Some Neoverse cores fuse NOPs, so their rate is no whole number and may follow the µop cache's state.
+    multiply = make("mul reg64, reg64, reg64", _X0, _X0, _X1)
+    nop = make("nop")
+    # Cortex-A78, X1 and their Neoverse kin fuse a NOP with the next instruction, and eliminate a move.
+    filler = make("mov reg64, reg64", _X0, _X1)
     canary = make("add reg64, reg64, reg64", _X0, _X1, _X2)
+    stores = sampling.STORES
+    has_whole_rates = False
 
     def __init__(self, probe: Probe) -> None:
         capabilities = Capabilities(probe)
@@ -110,14 +118,20 @@ class Aarch64Harness(Harness):
         self._prologue, self._epilogue = _prologue(self._state), _epilogue(self._state)
         self._padding = encode(self.nop)
 
-    def frame(self, body: bytes, touched_units: int, live_units: int, entry: int = 0) -> bytes:
-        counter = next((x for x in reversed(GENERALS) if not x.units & touched_units), None)
+    def heads(self, touched_units: int, live_units: int) -> tuple[bytes, ...]:
+        counter = _counter(touched_units)
         head = self._prologue + (_counting(counter)[0] if counter else b"")
-        head += self._padding * (-len(head) % LINE_BYTES // INSTRUCTION_BYTES)
-        return head + (_loop(body, counter) if counter else _loop_in_memory(body)) + self._epilogue
+        return (head + self._padding * (-len(head) % LINE_BYTES // INSTRUCTION_BYTES),)
 
-    def counting_code(self) -> bytes:
-        return counting.counting_code()
+    def loop(self, body: bytes, touched_units: int, live_units: int) -> bytes:
+        counter = _counter(touched_units)
+        return (_loop(body, counter) if counter else _loop_in_memory(body)) + self._epilogue
+
+    def bare_frame(self, body: bytes) -> bytes:
+        return sampling.bare_frame(body)
+
+    def sampler_code(self) -> bytes:
+        return sampling.sampler_code()
 
     def pack_state(self, contents: Mapping[Register, Content]) -> bytes:
         return self._state.pack(contents)
@@ -125,5 +139,5 @@ class Aarch64Harness(Harness):
     def content_of(self, register: Register, saved: bytes) -> bytes:
         return self._state.content_of(register, saved)
 
-    def drift(self, saved: bytes) -> str | None:
+    def drift(self, saved: bytes) -> Drift | None:
         return state.drift(saved)

@@ -4,6 +4,7 @@ import struct
 from collections.abc import Mapping
 
 from opbench.targets.aarch64.build import FFR, REGISTERS, SP, XZR, P, Q, X, Z, make, members
+from opbench.targets.harness import Drift
 from opbench.targets.model import Instruction
 from opbench.targets.registers import GENERAL, PREDICATE, VECTOR, Register
 from opbench.targets.values import ONES, Content, filled
@@ -81,6 +82,6 @@ def move_callee_saved(verb: str, base: Register, offset: int) -> list[Instructio
     return [make(f"{verb} {kind}, [reg64, imm]", x, base, offset + 8 * i) for i, (kind, x) in places]
 
 
-def drift(state: bytes) -> str | None:
+def drift(state: bytes) -> Drift | None:
     (fpsr,) = struct.unpack_from("<I", state, CONTROLS["fpsr"])
-    return "values became denormal" if fpsr & (_UNDERFLOW | _INPUT_DENORMAL) else None
+    return Drift.DENORMAL if fpsr & (_UNDERFLOW | _INPUT_DENORMAL) else None

@@ -4,17 +4,18 @@ import struct
 from collections.abc import Mapping
 from functools import cache
 
-from opbench.targets.harness import Harness, Probe
+from opbench.targets.harness import Drift, Harness, Probe
 from opbench.targets.idioms import Address
 from opbench.targets.layout import HARNESS_DATA, LINE_BYTES, STATE_IN, STATE_OUT
 from opbench.targets.model import Instruction
 from opbench.targets.registers import Register
 from opbench.targets.values import Content
-from opbench.targets.x86_64 import counting, state
+from opbench.targets.x86_64 import sampling, state
 from opbench.targets.x86_64.build import Absolute, make
 from opbench.targets.x86_64.cpuid import Cpuid
 from opbench.targets.x86_64.encoding import encode
 from opbench.targets.x86_64.registers import GPR, MMX_REGISTERS, OTHER_FLAGS, REGISTERS
+from opbench.targets.x86_64.sampling import encoded
 
 _RAX, _RBX, _RCX, _RDI, _RSP, _EAX, _EDX = map(
     REGISTERS.__getitem__, ("rax", "rbx", "rcx", "rdi", "rsp", "eax", "edx")
@@ -23,11 +24,8 @@ _CALLEE_SAVED = [REGISTERS[name] for name in ("rbx", "rbp", "rsp", "r12", "r13",
 _COUNTERS = [register for register in reversed(GPR[64].registers) if register is not _RSP]
 
 _PASSES, _SPILL, _START, _END, _MXCSR, _SAVED = (HARNESS_DATA + 8 * slot for slot in range(6))
+_WAYS_IN = 12
 _CLEAN_IMAGE = HARNESS_DATA + 0x1000
-
-
-def _bytes(*code: Instruction) -> bytes:
-    return b"".join(map(encode, code))
 
 
 def _load(register: Register, address: int) -> Instruction:
@@ -54,11 +52,11 @@ def _rewrite_mmx() -> list[Instruction]:
     """Skylake takes 7 cycles more to read an MMX register that was restored, until MMX code writes it."""
     rewrites = [make("por mm, mm", register, register) for register in MMX_REGISTERS.registers]
     holds_mmx = make("cmp mem8, imm8", Absolute(STATE_IN + state.TAGS_OFFSET), state.MMX_TAGS)
-    return [holds_mmx, make("jne rel8", len(_bytes(*rewrites))), *rewrites]
+    return [holds_mmx, make("jne rel8", len(encoded(*rewrites))), *rewrites]
 
 
 def _prologue(components: int) -> bytes:
-    return _bytes(
+    return encoded(
         *(_store(_SAVED + 8 * i, register) for i, register in enumerate(_CALLEE_SAVED)),
         _store(_PASSES, _RDI),
         make("stmxcsr mem32", Absolute(_MXCSR)),
@@ -72,7 +70,7 @@ def _prologue(components: int) -> bytes:
 
 
 def _epilogue(components: int) -> bytes:
-    return _bytes(
+    return encoded(
         *(_store(STATE_OUT + state.general_offset(register), register) for register in GPR[64].registers),
         *_read_timer(_END),
         *(_load(register, _SAVED + 8 * i) for i, register in enumerate(_CALLEE_SAVED)),
@@ -95,23 +93,37 @@ def _loop(counter: Register | None, keeps_flags: bool) -> tuple[bytes, bytes, by
     if not keeps_flags:  # `dec` leaves the carry alone.
         setup = [_load(counter, _PASSES)] if counter else []
         count = make("dec reg64", counter) if counter else make("dec mem64", Absolute(_PASSES))
-        return _bytes(*setup), b"", _bytes(count, make("jne rel32"))[:-4]
+        return encoded(*setup), b"", encoded(count, make("jne rel32"))[:-4]
     # Only rcx can be tested without the flags, so the count must pass through it.
     down = make("lea reg64, mem", _RCX, Address(_RCX, -1))
     again = make("jmp rel32")
     leave = make("jrcxz rel8", len(encode(again)))
     if counter is _RCX:
-        return _bytes(_load(_RCX, _PASSES)), b"", _bytes(down, leave, again)[:-4]
+        return encoded(_load(_RCX, _PASSES)), b"", encoded(down, leave, again)[:-4]
     if counter:
         swap = make("xchg reg64, reg64", counter, _RCX)
-        return _bytes(_load(counter, _PASSES), swap), _bytes(swap), _bytes(swap, down, leave, again)[:-4]
+        return encoded(_load(counter, _PASSES), swap), encoded(swap), encoded(swap, down, leave, again)[:-4]
     spill = _store(_SPILL, _RCX)
-    bottom = _bytes(spill, _load(_RCX, _PASSES), down, _store(_PASSES, _RCX), leave, again)
-    return _bytes(spill), _bytes(_load(_RCX, _SPILL)), bottom[:-4]
+    bottom = encoded(spill, _load(_RCX, _PASSES), down, _store(_PASSES, _RCX), leave, again)
+    return encoded(spill), encoded(_load(_RCX, _SPILL)), bottom[:-4]
+
+
+@cache
+def _counting(touched_units: int, live_units: int) -> tuple[bytes, bytes, bytes]:
+    keeps_flags = bool(live_units & OTHER_FLAGS.units)
+    choices = [_RCX, *_COUNTERS] if keeps_flags else _COUNTERS
+    return _loop(next((x for x in choices if not x.units & touched_units), None), keeps_flags)
+
+
+@cache
+def _heads(prologue: bytes, setup: bytes) -> tuple[bytes, ...]:
+    idle_load = encoded(_load(_RAX, STATE_IN + state.general_offset(_RAX)))
+    heads = (prologue + idle_load * count + setup for count in range(_WAYS_IN))
+    return tuple(head + b"\x90" * (-len(head) % LINE_BYTES) for head in heads)
 
 
 class X86Harness(Harness):
-    perf_event_open = counting.PERF_EVENT_OPEN
+    perf_event_open = 298
 
     def __init__(self, probe: Probe) -> None:
         cpuid = Cpuid(probe)
@@ -121,30 +133,35 @@ class X86Harness(Harness):
         self.emulated = self.hypervisor == "QEMU emulator"
         # Not an add of an immediate, which recent Intel cores fold into the renamer.
         self.cycle = make("add reg64, reg64", _RAX, _RBX)
+        self.multiply = make("imul reg64, reg64", _RAX, _RBX)
         self.nop = make("nop")
         # Fused NOPs run at anything from 6 to 13 a cycle. An eliminated move is never fused.
+        move = make("mov reg64, reg64", _RAX, _RBX)
         self.nops_in_a_slot = 2 if cpuid.fuses_nops() else 1
-        self.filler = self.nop if self.nops_in_a_slot == 1 else make("mov reg64, reg64", _RAX, _RBX)
-        self.least_filler_rate = 4 if "avx2" in self.features else 2
+        self.filler = self.nop if self.nops_in_a_slot == 1 else move
+        # Intel's cores do not eliminate every move, and one-byte NOPs overflow their µop cache.
+        self.canary = move if cpuid.is_wide_zen() else make("nop mem32", Address(_RAX, 0))
+        self.least_canary_rate = 6 if cpuid.is_wide_zen() else 4 if "avx2" in self.features else 2
+        self.stores = sampling.STORES
         self._state = state.StateLayout(cpuid)
         self.state_bytes = self._state.size
         self._prologue = _prologue(self._state.components)
-        self._idle_load = _bytes(_load(_RAX, STATE_IN + state.general_offset(_RAX)))
         self._epilogue = _epilogue(self._state.components)
 
-    def frame(self, body: bytes, touched_units: int, live_units: int, entry: int = 0) -> bytes:
-        keeps_flags = bool(live_units & OTHER_FLAGS.units)
-        choices = [_RCX, *_COUNTERS] if keeps_flags else _COUNTERS
-        counter = next((register for register in choices if not register.units & touched_units), None)
-        setup, top, bottom = _loop(counter, keeps_flags)
-        head = self._prologue + self._idle_load * entry + setup
-        head += b"\x90" * (-len(head) % LINE_BYTES)
+    def heads(self, touched_units: int, live_units: int) -> tuple[bytes, ...]:
+        return _heads(self._prologue, _counting(touched_units, live_units)[0])
+
+    def loop(self, body: bytes, touched_units: int, live_units: int) -> bytes:
+        _, top, bottom = _counting(touched_units, live_units)
         loop = top + body + bottom
         # `top` also gives rcx back after the last pass.
-        return head + loop + struct.pack("<i", -len(loop) - 4) + top + self._epilogue
+        return loop + struct.pack("<i", -len(loop) - 4) + top + self._epilogue
 
-    def counting_code(self) -> bytes:
-        return counting.counting_code()
+    def bare_frame(self, body: bytes) -> bytes:
+        return sampling.bare_frame(body)
+
+    def sampler_code(self) -> bytes:
+        return sampling.sampler_code()
 
     def pack_state(self, contents: Mapping[Register, Content]) -> bytes:
         return self._state.pack(contents)
@@ -152,5 +169,5 @@ class X86Harness(Harness):
     def content_of(self, register: Register, saved: bytes) -> bytes:
         return self._state.content_of(register, saved)
 
-    def drift(self, saved: bytes) -> str | None:
+    def drift(self, saved: bytes) -> Drift | None:
         return state.drift(saved)

@@ -6,6 +6,7 @@ The general registers and the flags come first, then an XSAVE image (Intel's SDM
 import struct
 from collections.abc import Mapping
 
+from opbench.targets.harness import Drift
 from opbench.targets.registers import FLAGS, GENERAL, PREDICATE, VECTOR, Register
 from opbench.targets.values import Content, filled
 from opbench.targets.x86_64.cpuid import Cpuid
@@ -87,10 +88,10 @@ class StateLayout:
         return b"".join(state[offset : offset + size] for _, offset, size in self._pieces(register))
 
 
-def drift(state: bytes) -> str | None:
+def drift(state: bytes) -> Drift | None:
     (status_word,) = struct.unpack_from("<H", state, _STATUS_WORD)
     (mxcsr,) = struct.unpack_from("<I", state, _MXCSR)
     if (status_word | mxcsr) & (_DENORMAL | _UNDERFLOW):
-        return "values became denormal"
+        return Drift.DENORMAL
     # Only x87 is slow on NaNs.
-    return "an x87 operation was invalid" if status_word & _INVALID else None
+    return Drift.INVALID if status_word & _INVALID else None

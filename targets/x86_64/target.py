@@ -21,6 +21,10 @@ _CONDITION_ALIASES = {
 _ALIASES = {"sal": "shl", "xlat": "xlatb", "fwait": "wait", "movabs": "mov", "retn": "ret"}
 # Assemblers and decoders disagree on which of their operands comes first.
 _SYMMETRIC = {f"xchg reg{bits}, reg{bits}" for bits in (8, 16, 32, 64)}
+# Encodings, masks and broadcasts; widths; and the letters that end a vector mnemonic with its element type.
+_SIZES = re.compile(
+    r"\{\w+\} ?|(?<=reg)\d+h?|(?<=mem)\d+|[xyz](?=mm\b)|(?<=\w{3})([ps][sdh]|[bwdq])(?= [xyzk])"
+)
 
 
 class X86Target(Target):
@@ -68,6 +72,9 @@ class X86Target(Target):
 
     def spell(self, instruction: Instruction) -> str:
         return spelling.spell(instruction)
+
+    def family(self, form: str) -> str:
+        return _SIZES.sub("", form)
 
     def encode(self, instruction: Instruction) -> bytes | None:
         try:

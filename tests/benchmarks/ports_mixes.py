@@ -18,7 +18,7 @@ from opbench.bench.ports.gauge import Mix, NoisyError, UntimedError
 from opbench.bench.ports.host_machine import HostMachine
 from opbench.bench.ports.layout import uops_of
 from opbench.bench.ports.model import Demand, cycles, total
-from opbench.bench.sweep.lane import Options
+from opbench.bench.sweep.options import Options
 from opbench.bench.sweep.session import Session
 from opbench.results.reports.text import ports_text
 from opbench.results.store.lookup import RUN_HELP, resolve

@@ -5,8 +5,8 @@ import signal
 
 from opbench.bench.commands.options.run_options import warn, warn_if_emulated
 from opbench.bench.engine.clock import AUTO, CALIBRATED, CLOCKS
-from opbench.bench.engine.precision import PRECISIONS
-from opbench.bench.sweep.lane import Options
+from opbench.bench.engine.thresholds import PRECISIONS
+from opbench.bench.sweep.options import Options
 from opbench.results.records import run_json
 from opbench.results.records.readings import figures_of
 from opbench.results.records.run import Run

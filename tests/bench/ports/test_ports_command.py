@@ -10,7 +10,7 @@ from opbench.bench.ports.classes import Candidate
 from opbench.bench.ports.gauge import NOT_WHOLE, STOPPED, Mix, NoisyError
 from opbench.bench.ports.host_machine import HostMachine, candidates
 from opbench.bench.ports.stored import StoredPorts
-from opbench.bench.sweep.lane import Options
+from opbench.bench.sweep.options import Options
 from opbench.bench.sweep.session import Session
 from opbench.results.records.run import Throughput
 from opbench.results.store.store import Store

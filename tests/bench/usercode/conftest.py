@@ -2,7 +2,7 @@ from contextlib import closing
 
 import pytest
 
-from opbench.bench.sweep.lane import Options
+from opbench.bench.sweep.options import Options
 from opbench.bench.usercode.batch import Batch
 from opbench.snippets.sources.reader import Reader
 from opbench.targets import registry

@@ -1,0 +1,155 @@
+"""The estimator's second half: from a program's visits to its time. This alone says what is stable."""
+
+import math
+from bisect import bisect_right, insort
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from opbench.bench.engine import thresholds as limit
+from opbench.bench.engine.program import Doubt, Timing
+from opbench.bench.engine.thresholds import Precision, is_whole
+from opbench.bench.engine.visits import Visit
+
+_KEPT = 64
+"""Of the visits beside a neighbour, only so many of the fastest are kept."""
+
+
+class Question(NamedTuple):
+    """What the caller needs to know of a program's time. All are cycles for an instance."""
+
+    below: float = -math.inf
+    above: float = math.inf
+    """Of a time outside these two, it is enough to know roughly."""
+    chain_above: float = math.inf
+    """Above this, only a chain of dependencies can be the limit, even with half the core."""
+    effort: int = 1
+    """How many times the usual visits it is worth."""
+
+    def is_rough(self, cycles: float) -> bool:
+        return not self.below <= cycles <= self.above
+
+
+class Speed(NamedTuple):
+    """A visit's time."""
+
+    cycles: float
+    rounds: int
+
+
+@dataclass(slots=True)
+class Evidence:
+    """A program's visits so far. Each list is in order of time."""
+
+    has_stores: bool
+    clean: list[Speed] = field(default_factory=list)
+    steady: list[Speed] = field(default_factory=list)
+    rough: list[float] = field(default_factory=list)
+    visits: int = 0
+
+    def add(self, visit: Visit, rounds: int) -> bool:
+        """Whether it could change the estimate."""
+        self.visits += 1
+        insort(self.rough, visit.rough)
+        if visit.clean_rounds:
+            insort(self.clean, Speed(visit.clean, visit.clean_rounds))
+        if is_steady := not math.isnan(visit.steady):
+            insort(self.steady, Speed(visit.steady, rounds))
+        del self.rough[_KEPT:], self.steady[_KEPT:]
+        return is_steady or visit.clean_rounds > 0
+
+
+def estimate(evidence: Evidence, question: Question, precision: Precision) -> Timing | None:
+    """None while more visits could still help."""
+    clean, steady = evidence.clean, evidence.steady
+    # A neighbour cannot make code much faster, so a low time needs no quiet.
+    if len(steady) >= 2 and steady[1].cycles < question.below:
+        return _timing(steady[:2])
+    if len(clean) >= 2 and clean[0].cycles > question.above and sum(x.rounds for x in clean) > 2:
+        return _timing(clean[:2])
+    least = precision.visits * question.effort
+    if len(clean) >= least and (timing := _from_clean(evidence, least, precision.tolerance)):
+        return timing
+    if question.chain_above < limit.LONGEST_CHAIN and not evidence.has_stores:
+        return _from_chain(evidence, question.chain_above, least * limit.CHAIN_EFFORT, precision.tolerance)
+    return None
+
+
+def guess(evidence: Evidence) -> Timing:
+    """The best that can be said of a program that was never settled."""
+    speeds = evidence.clean or [Speed(x, 0) for x in evidence.rough[: 1 + evidence.visits // 2]]
+    return _timing(speeds, Doubt.NEIGHBOUR)
+
+
+def _from_clean(evidence: Evidence, least: int, tolerance: float) -> Timing | None:
+    clean = evidence.clean
+    most = least * limit.MOST_EFFORT
+    start, level = _lowest_level(clean, max(2, limit.COMMON_SHARE * len(clean)), tolerance)
+    timing = _timing(level) if level else None
+    if timing:
+        needed = least * (limit.STORE_EFFORT if evidence.has_stores else 1)
+        needed *= 1 if _is_round(timing.cycles) else limit.ODD_EFFORT
+        # A visit that was slower may have been interrupted. One that was faster calls for more.
+        is_clear = not start and len(level) >= max(needed, (1 - limit.COMMON_SHARE) * len(clean))
+        if is_clear and timing.samples >= needed * limit.ROUNDS_A_VISIT:
+            return _with_others(timing, clean, level, tolerance)
+    if len(clean) < most:
+        return None
+    if timing and timing.cycles > 0 and start <= limit.FASTER_SHARE * len(clean):
+        return _with_others(timing, clean, level, tolerance)
+    return _with_others(_timing(clean, Doubt.SPEEDS), clean, (), tolerance)
+
+
+def _from_chain(evidence: Evidence, chain_above: float, needed: int, tolerance: float) -> Timing | None:
+    """A neighbour can delay a chain's links but not hurry them, so a floor at a whole number is its time."""
+    if len(evidence.steady) < needed:
+        return None
+    start, level = _lowest_level(evidence.steady, needed, tolerance)
+    if not level or start:
+        return None
+    timing = _timing(level)
+    is_floor = evidence.rough[limit.LOWEST_IGNORED] >= timing.cycles - 2 * _reach(timing.cycles, tolerance)
+    is_chain = chain_above < timing.cycles < limit.LONGEST_CHAIN
+    return timing if is_floor and is_chain and is_whole(timing.cycles) else None
+
+
+def _reach(cycles: float, tolerance: float) -> float:
+    return tolerance * max(cycles, limit.LEAST_CYCLES)
+
+
+def _lowest_level(speeds: Sequence[Speed], members: float, tolerance: float) -> tuple[int, Sequence[Speed]]:
+    """The fastest visits that agree and are so many, and how many lie below them."""
+    for start, (cycles, _) in enumerate(speeds):
+        end = bisect_right(speeds, (cycles + 2 * _reach(cycles, tolerance), math.inf))
+        if end - start >= members:
+            # The window began at the lowest of them, so it is centred before it is cut.
+            middle = speeds[(start + end) // 2].cycles
+            end = max(end, bisect_right(speeds, (middle + _reach(middle, tolerance), math.inf)))
+            return start, speeds[start:end]
+    return len(speeds), ()
+
+
+def _is_round(cycles: float) -> bool:
+    """Whole cycles, or whole instructions a cycle."""
+    return cycles > 0 and is_whole(max(cycles, 1 / cycles))
+
+
+def _timing(speeds: Sequence[Speed], doubt: Doubt | None = None) -> Timing:
+    outer = len(speeds) // 5
+    inner = speeds[outer : len(speeds) - outer]
+    cycles = sum(x.cycles * (x.rounds or 1) for x in inner) / sum(x.rounds or 1 for x in inner)
+    return Timing(cycles, (inner[-1].cycles - inner[0].cycles) / 2, sum(x.rounds for x in speeds), doubt)
+
+
+def _with_others(timing: Timing, speeds: Sequence[Speed], level: Sequence[Speed], tolerance: float) -> Timing:
+    """A speed counts if two rounds show it, since one alone may have been interrupted."""
+    if len(level) == len(speeds):
+        return timing
+    groups: list[list[Speed]] = []
+    for speed in (x for x in speeds if x not in level):
+        if not groups or speed.cycles > groups[-1][0].cycles + 2 * _reach(speed.cycles, tolerance):
+            groups.append([])
+        groups[-1].append(speed)
+    others = (_timing(group) for group in groups)
+    also = tuple(other.cycles for other in others if other.samples >= limit.ROUNDS_A_VISIT)
+    return Timing(timing.cycles, timing.spread, timing.samples, timing.doubt, also)

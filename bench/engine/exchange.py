@@ -1,0 +1,132 @@
+"""Runs long scripts in a worker, through a file that both map. It outlives a worker that dies."""
+
+import io
+import mmap
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+from numpy.typing import NDArray
+
+from opbench.bench.engine.counter import READING_WORDS, CounterError, Event
+from opbench.bench.engine.runner import Addresses, Runner, check_cpu
+from opbench.bench.engine.script import CALL_BYTES, RESULT_BYTES
+from opbench.snippets.child import Child, ChildError
+from opbench.targets.layout import LINE_BYTES
+from opbench.targets.target import Target
+
+SCRIPT_SECONDS = 5.0
+"""How long a script may take before it counts as hung."""
+_FILE_BYTES = 1 << 28
+"""Only the pages that are used take memory."""
+_UNWRITTEN = -2
+
+
+class ScriptError(Exception):
+    """A call killed the worker or hung. The message is the signal's name, or `timed out`."""
+
+    def __init__(self, cause: str, call: int) -> None:
+        super().__init__(cause)
+        self.call = call
+
+
+class Exchange:
+    def __init__(self, target: Target, cpu: int) -> None:
+        self._file = io.FileIO(os.memfd_create("scripts"), "r+")
+        self._file.truncate(_FILE_BYTES)
+        self._memory = mmap.mmap(self._file.fileno(), 0)
+        child = Child("opbench.bench.engine.worker", cpu=check_cpu(cpu), descriptors=[self._file.fileno()])
+        self.runner = Runner(target, child)
+        self._known: Addresses | None = None
+        self._base = self._used = 0
+        self._event: Event | None = None
+        self._counter: int | None = None
+
+    def close(self) -> None:
+        self.runner.close()
+        self._file.close()
+
+    def begin(self) -> Addresses:
+        """Forgets what was put here for the last script."""
+        if (addresses := self.runner.addresses) is not self._known:
+            self._known, self._counter = addresses, None
+            self._base = self.runner.ask_own("share", self._file.fileno())
+        self._used = 0
+        return addresses
+
+    def reserve(self, size: int) -> int:
+        """The worker's address of so many bytes."""
+        start, self._used = self._used, self._used + size + -size % LINE_BYTES
+        return self._base + start
+
+    def put(self, data: bytes) -> int:
+        start = self._used
+        self._memory[start : start + len(data)] = data
+        return self.reserve(len(data))
+
+    def get(self, address: int, size: int) -> bytes:
+        return self._memory[address - self._base : address - self._base + size]
+
+    def count(self, event: Event | None) -> None:
+        """From now on, a call's result is its count of this event. Raises CounterError."""
+        self.begin()
+        if self._counter is not None:
+            self.runner.ask_own("close", self._counter)
+        self._event = self._counter = None
+        self._counter, self._event = event and self._open(event), event
+
+    @contextmanager
+    def counting(self, event: Event) -> Iterator[None]:
+        before = self._event
+        try:
+            self.count(event)
+            yield
+        finally:
+            self.count(before)
+
+    def _open(self, event: Event) -> int:
+        return int(self.runner.ask_own("open_counter", *event, self.runner.harness.perf_event_open))
+
+    def run(self, script: bytes) -> NDArray[np.int64]:
+        """Each call's result. Raises ScriptError or CounterError."""
+        if not self._event:
+            return self._run(script)
+        self._counter = self._open(self._event) if self._counter is None else self._counter
+        calls = np.frombuffer(script, np.uint64).reshape(-1, CALL_BYTES // 8)
+        size = 8 * READING_WORDS
+        start = self.reserve(2 * size * len(calls))
+        wrapped = np.empty((len(calls), 3, calls.shape[1]), np.uint64)
+        wrapped[:] = self.runner.addresses.read, self._counter, 0, size
+        wrapped[:, 1] = calls
+        wrapped[:, ::2, 2] = start + size * np.arange(2 * len(calls)).reshape(-1, 2)
+        try:
+            results = self._run(wrapped.tobytes())
+        except ScriptError as error:
+            raise ScriptError(str(error), error.call // 3) from None
+        if (results.reshape(-1, 3)[:, ::2] != size).any():
+            raise CounterError("the counter does not count")
+        readings = np.frombuffer(self.get(start, 2 * size * len(calls)), np.int64)
+        return differences(readings.reshape(-1, 2, READING_WORDS))
+
+    def _run(self, script: bytes) -> NDArray[np.int64]:
+        count = len(script) // CALL_BYTES
+        start, results = self.put(script), self.put(np.full(count, _UNWRITTEN, np.int64).tobytes())
+        try:
+            self.runner.ask(SCRIPT_SECONDS, "run", start, results, count)
+        except ChildError as error:
+            written = np.frombuffer(self.get(results, count * RESULT_BYTES), np.int64) != _UNWRITTEN
+            raise ScriptError(str(error), min(int(written.sum()), count - 1)) from None
+        return np.frombuffer(self.get(results, count * RESULT_BYTES), np.int64)
+
+
+def differences(readings: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Of pairs of readings. A count that was scaled up from part of the time would be a guess."""
+    counts, enabled, running = (readings[:, 1] - readings[:, 0]).T
+    if (enabled != running).any():
+        raise CounterError(
+            "the counter was multiplexed with another program's; --clock calibrated needs none"
+        )
+    if not counts.any():
+        raise CounterError("the counter does not count")
+    return np.asarray(counts)

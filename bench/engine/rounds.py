@@ -1,0 +1,45 @@
+"""Raw samples: the ticks of each call of each round."""
+
+from collections.abc import Mapping, Sequence
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from opbench.bench.engine.script import ROUNDS, UNTIMED_REFERENCES, References
+
+Floats = NDArray[np.float64]
+EMPTY, ADDS, MULTIPLIES, ISSUE, STORES = range(len(References._fields))
+VISIT_RESULTS = 1 + (ROUNDS + 1) * (UNTIMED_REFERENCES + len(References._fields)) + 2 * ROUNDS
+"""The calls of `script.rounds`."""
+
+_Staged = TypeVar("_Staged")
+
+
+class Rounds(NamedTuple):
+    references: Floats
+    """By visit, round and reference kernel. There is one round more than of runs, to close the last."""
+    runs: Floats
+    """By visit and round: the short run, then the long one."""
+    instances: Floats
+    """By visit: how many more a long run has than a short one."""
+
+    @classmethod
+    def of_scripts(cls, results: ArrayLike, instances: ArrayLike) -> "Rounds":
+        """From the results of `script.rounds`, a row for each visit."""
+        ticks, kernels = np.asarray(results)[:, 1:], len(References._fields)
+        table = np.zeros((len(ticks), ticks.shape[1] + 2))
+        table[:, :-2] = ticks
+        timed = table.reshape(len(ticks), -1, UNTIMED_REFERENCES + kernels + 2)[:, :, UNTIMED_REFERENCES:]
+        return cls(timed[:, :, :kernels], timed[:, :-1, kernels:], np.asarray(instances, np.float64))
+
+
+class Batch(NamedTuple, Generic[_Staged]):
+    """What came of some visits."""
+
+    visited: Sequence[_Staged]
+    rounds: Rounds | None
+    """A visit for each of those."""
+    errors: Mapping[_Staged, Exception]
+    trusted: Rounds | None = None
+    """Rounds that no program could have forged, if the others may have been."""

@@ -1,0 +1,74 @@
+"""How long the reference kernels and the runs must be for this host's timer."""
+
+import math
+import time
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from opbench.bench.engine.runner import IN_A_PASS, Addresses, Runner
+from opbench.bench.engine.script import References, call
+
+_PASSES = References(empty=1, adds=20, multiplies=13, issue=15, stores=10)
+_USUAL_STEP = 45
+"""Cycles between two values of the timer, up to which those passes are enough. AMD's moves every 10 ns."""
+
+
+class Scale(NamedTuple):
+    step: float
+    """Ticks between two values of the timer, which may count in ones and yet move in jumps."""
+    ticks_per_cycle: float
+    """Roughly."""
+    stretch: int = 1
+    """How many times longer than usual everything must run, for a coarse timer."""
+    is_counter: bool = False
+    """The ticks are a counter's cycles, and need no clock."""
+
+    @property
+    def instructions(self) -> References:
+        """How many each reference kernel runs in a call."""
+        return References(*(n * passes * self.stretch for n, passes in zip(IN_A_PASS, _PASSES, strict=True)))
+
+    def reference_calls(self, addresses: Addresses) -> bytes:
+        """The canaries also run untimed first, since a large program pushes them out of the caches."""
+        kernels = References(*addresses.kernels)
+        warm = b"".join(call(kernel, 2, addresses.line) for kernel in (kernels.issue, kernels.stores))
+        passes = (1, *(count * self.stretch for count in _PASSES[1:]))
+        return warm + b"".join(call(*pair, addresses.line) for pair in zip(kernels, passes, strict=True))
+
+
+COUNTED = Scale(step=1.0, ticks_per_cycle=1.0, is_counter=True)
+
+
+def _chain_ticks(runner: Runner, passes: int, runs: int) -> list[int]:
+    script = call(References(*runner.addresses.kernels).adds, passes) * runs
+    return list(runner.ask_own("run_own", script))
+
+
+def measure_scale(runner: Runner) -> Scale:
+    ticks_per_cycle = max(min(_chain_ticks(runner, 200, 5)), 1) / (200 * IN_A_PASS.adds)
+    step = timer_step([_chain_ticks(runner, passes, 40) for passes in range(1, 10)])
+    stretch = 1 if runner.harness.emulated else math.ceil(step / ticks_per_cycle / _USUAL_STEP)
+    return Scale(step, ticks_per_cycle, stretch)
+
+
+def timer_step(series: Sequence[Sequence[int]]) -> int:
+    """From the ticks of many runs of each of several lengths."""
+    gaps = []
+    for readings in series:
+        seen = Counter(readings)
+        usual = max(seen, key=seen.__getitem__)
+        # A jump of 31.25 ticks comes as 31 or 32, and a reading that is seen once was interrupted.
+        apart = [abs(ticks - usual) for ticks, count in seen.items() if count > 1 and abs(ticks - usual) > 1]
+        gaps.append(min(apart, default=1))
+    return sorted(gaps)[len(gaps) // 2]
+
+
+def cycles_per_second(runner: Runner) -> float:
+    """How fast the chain of one-cycle instructions runs, by the wall clock."""
+    passes, seconds = 200_000, math.inf
+    for _ in range(5):
+        started = time.perf_counter()
+        _chain_ticks(runner, passes, 1)
+        seconds = min(seconds, time.perf_counter() - started)
+    return passes * IN_A_PASS.adds / seconds

@@ -1,0 +1,39 @@
+"""Scripts: lists of C calls, which the harness's sampler makes one after another with no Python between."""
+
+import struct
+from typing import NamedTuple
+
+CALL_BYTES, RESULT_BYTES = 32, 8
+ROUNDS = 4
+"""In a visit. Each is the reference kernels, a short run and a long one; the references also come last."""
+
+RUN_CYCLES = 3000
+"""What a long run adds to a short one: a hundred steps of the timer, and yet a mere scrap of quiet."""
+SHORT_SHARE = 4
+"""A short run is a quarter of that, and so is a pass at most."""
+UNTIMED_REFERENCES = 2
+"""Calls that come before the reference kernels in each round."""
+
+_CALL = struct.Struct("<4Q")
+
+
+def call(function: int, first: int = 0, second: int = 0, third: int = 0) -> bytes:
+    return _CALL.pack(function, first, second, third)
+
+
+class References(NamedTuple):
+    """Something of each reference kernel, in the order in which a round runs them."""
+
+    empty: int
+    """Does nothing, so its time is the overhead of the others."""
+    adds: int
+    multiplies: int
+    """The two clocks: chains of known length."""
+    issue: int
+    stores: int
+    """The two canaries: a neighbour takes issue slots, or if it is stalled, its half of the store queue."""
+
+
+def rounds(references: bytes, short: bytes, long: bytes) -> bytes:
+    """A visit's timed calls. An untimed run comes first, to fill the caches and train the predictors."""
+    return short + (references + short + long) * ROUNDS + references

@@ -1,0 +1,75 @@
+"""Every number by which samples are judged. `tests/benchmarks/replay.py` tries them on recorded traces."""
+
+from typing import NamedTuple
+
+from opbench.targets.errors import InputError
+
+# The clock
+
+SAME_READING = 1.5
+"""Steps of the timer. Two runs of one length read a step apart, and a step is no whole number of ticks."""
+SAME_CLOCK = 0.015
+"""Two chains that are left alone differ by less: the timer's step, averaged over a visit."""
+MULTIPLY_SLOWED = 0.25
+"""Cycles. The multiplies' length is their ratio to the adds, rounded up, since adds are slowed the more."""
+
+# The canaries
+
+CANARY_MARGIN = 0.02
+"""A clean reading lies within this and a step of the baseline: the clock of one visit is no better."""
+LOWEST_IGNORED = 2
+"""So many of the lowest readings, or of the lowest levels, may be accidents."""
+CANARY_RANGE = (0.97, 1.07)
+"""Of a whole number of instructions a cycle: the clock's error, and what the canary's own loop may cost."""
+LEVELS_KEPT = 128
+"""Batches, or about a second, for which a baseline lasts once the core has shown another."""
+
+# A time
+
+WHOLE_CYCLES, WHOLE_SHARE = 0.04, 0.01
+"""A time this near a whole number is one: the timer's step and the clock's error leave no finer sight."""
+LEAST_CYCLES = 0.5
+"""Below this a tolerance stops shrinking, since the loop's own branch adds as much to each instance."""
+ODD_EFFORT = 2
+"""Accidents seldom give whole cycles or a whole rate, so any other time needs this many times the visits."""
+STORE_EFFORT = 2
+"""Likewise for code with stores, whose speed hangs on predictors that may settle either way."""
+MOST_EFFORT = 8
+"""After this many times the least visits, those that disagree are judged as they stand."""
+COMMON_SHARE = 0.25
+"""A speed that so many visits show comes again in the next run. The lowest such speed is the time."""
+FASTER_SHARE = 0.2
+"""If more visits than this were faster still, that speed might be the common one next time."""
+ROUNDS_A_VISIT = 2
+"""Clean rounds that a time needs, for each visit that it needs. One round is good to only 2%."""
+CHAIN_EFFORT = 3
+"""Beside a neighbour, a chain needs this many times the visits, so that a faster one would have shown."""
+LONGEST_CHAIN = 20
+"""Cycles. A neighbour that adds 5% to a longer chain takes it to the next whole number."""
+
+
+class Precision(NamedTuple):
+    visits: int
+    """The least clean visits that a time needs."""
+    tolerance: float
+    """Visits that lie within this share of a speed show that speed."""
+    patience: float
+    """How many times longer than usual it waits for a quiet core."""
+
+
+PRECISIONS = {
+    "quick": Precision(2, 0.03, 0.5),
+    "normal": Precision(3, 0.02, 1),
+    "high": Precision(15, 0.01, 10),
+}
+
+
+def precision_named(name: str) -> Precision:
+    if name not in PRECISIONS:
+        raise InputError(f"the precision is one of {', '.join(PRECISIONS)}, not {name!r}")
+    return PRECISIONS[name]
+
+
+def is_whole(cycles: float, timed: float | None = None) -> bool:
+    """`timed` is the time that it was derived from, if something was subtracted."""
+    return abs(cycles - round(cycles)) <= WHOLE_CYCLES + WHOLE_SHARE * (cycles if timed is None else timed)

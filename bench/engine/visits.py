@@ -1,0 +1,148 @@
+"""The estimator's first half: from raw rounds to a time for each visit. Pure functions of arrays."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from opbench.bench.engine import thresholds as limit
+from opbench.bench.engine.rounds import ADDS, EMPTY, ISSUE, MULTIPLIES, STORES, Floats, Rounds
+from opbench.bench.engine.scale import Scale
+
+Flags = NDArray[np.bool_]
+
+
+class Level(NamedTuple):
+    """The canaries' cycles for each instruction."""
+
+    issue: float
+    stores: float
+
+
+class Calibration(NamedTuple):
+    """What holds for a whole batch."""
+
+    overhead: float
+    """The ticks of a call that does nothing."""
+    multiply_cycles: int
+    ticks_per_cycle: float
+    """Roughly."""
+
+
+class Clocked(NamedTuple):
+    """Rounds in core cycles."""
+
+    canaries: Floats
+    """By visit, round and canary: cycles for each instruction."""
+    canary_step: Floats
+    """The timer's step in the same unit, by canary."""
+    times: Floats
+    """By visit and round: cycles for an instance."""
+    step: Floats
+    """The timer's step in the same unit, by visit."""
+    clocks_agree: Flags
+    """By visit. If not, a neighbour was slowing one of the chains."""
+
+
+class Visit(NamedTuple):
+    clean_rounds: int
+    """Those that agree with each other, and have clean canaries on both sides."""
+    clean: float
+    """Their mean, or NaN."""
+    steady: float
+    """The mean of all its rounds, if they agree and so do the clocks. Otherwise NaN."""
+    rough: float
+    """The middle one of all its rounds."""
+
+
+def _mean_where(values: Floats, chosen: Flags) -> Floats:
+    """Along the last axis. A mean sees between the timer's steps, as a median cannot."""
+    with np.errstate(invalid="ignore"):
+        return np.asarray(np.where(chosen, values, 0).sum(axis=-1) / chosen.sum(axis=-1))
+
+
+def _low_level(values: Floats, step: float | Floats, ignored: int = 0) -> Floats:
+    """Along the last axis: the mean of the readings that are as good as the lowest."""
+    at = min(ignored, values.shape[-1] - 1)
+    lowest = np.partition(values, at, axis=-1)[..., at : at + 1]
+    return _mean_where(values, (values >= lowest) & (values <= lowest + limit.SAME_READING * step))
+
+
+def calibrate(rounds: Rounds, scale: Scale) -> Calibration:
+    empties, counts = rounds.references[:, :, EMPTY].ravel(), scale.instructions
+    overhead = float(_low_level(empties, scale.step, len(empties) // 10))
+    adds, multiplies = (
+        max(float(np.sort(rounds.references[:, :, x], axis=None)[len(empties) // 4]) - overhead, 1)
+        / counts[x]
+        for x in (ADDS, MULTIPLIES)
+    )
+    cycles = max(1, math.ceil(multiplies / adds - limit.MULTIPLY_SLOWED))
+    return Calibration(overhead, cycles, 1.0 if scale.is_counter else min(adds, multiplies / cycles))
+
+
+def clocked(rounds: Rounds, scale: Scale, calibration: Calibration) -> Clocked:
+    """Each visit's clock is the faster of its two chains, since a neighbour can only slow a chain."""
+    counts, ticks = np.array(scale.instructions), np.maximum(rounds.references - calibration.overhead, 1)
+    if scale.is_counter:
+        clock, agree = np.ones(len(ticks)), np.ones(len(ticks), bool)
+    else:
+        adds, multiplies = (_low_level(ticks[:, :, x], scale.step) / counts[x] for x in (ADDS, MULTIPLIES))
+        multiplies /= calibration.multiply_cycles
+        agree = np.abs(adds / multiplies - 1) <= limit.SAME_CLOCK
+        clock = np.where(agree, (adds + multiplies) / 2, np.minimum(adds, multiplies))
+    unit = 1 / (clock * rounds.instances)
+    return Clocked(
+        canaries=ticks[:, :, ISSUE:] / clock[:, None, None] / counts[ISSUE:],
+        canary_step=scale.step / calibration.ticks_per_cycle / counts[ISSUE : STORES + 1],
+        times=(rounds.runs[:, :, 1] - rounds.runs[:, :, 0]) * unit[:, None],
+        step=scale.step * unit,
+        clocks_agree=agree,
+    )
+
+
+def quiet_level(samples: Clocked, least_rate: int, has_whole_rates: bool) -> Level | None:
+    """The canaries at their fastest, if a core without a neighbour could run them so.
+
+    A neighbour that never leaves is told by a rate that is too low, or is no whole number.
+    """
+    readings = samples.canaries[samples.clocks_agree].reshape(-1, 2).T
+    if not readings.size:
+        return None
+    level = Level(*_low_level(readings, samples.canary_step[:, None], limit.LOWEST_IGNORED).tolist())
+    low, high = limit.CANARY_RANGE
+    is_whole = all(low <= cycles * round(1 / cycles) <= high for cycles in level)
+    return level if level.issue * least_rate <= high and (is_whole or not has_whole_rates) else None
+
+
+def baseline(levels: Sequence[Level]) -> Level | None:
+    """The best of the recent levels, but for a few that may be accidents."""
+    at = min(limit.LOWEST_IGNORED, len(levels) // 3)
+    return Level(*(sorted(cycles)[at] for cycles in zip(*levels, strict=True))) if levels else None
+
+
+def clean_rounds(samples: Clocked, quiet: Level | None) -> Flags:
+    """By visit and round. A canary that is too fast shows a slowed clock, so it is not clean either."""
+    if not quiet:
+        return np.zeros(samples.times.shape, bool)
+    level = np.array(quiet)
+    is_clean = (np.abs(samples.canaries - level) <= limit.CANARY_MARGIN * level + samples.canary_step).all(2)
+    return np.asarray(is_clean[:, :-1] & is_clean[:, 1:])
+
+
+def visits(samples: Clocked, clean: Flags) -> list[Visit]:
+    # A time is the difference of two readings, and so may be off by a step in each.
+    times, reach = samples.times, 2 * samples.step[:, None] + limit.SAME_CLOCK * np.abs(samples.times)
+    counts, rows = clean.sum(axis=1), np.arange(len(times))
+    middle = np.sort(np.where(clean, times, np.inf))[rows, np.maximum(counts - 1, 0) // 2]
+    agreeing = clean & (np.abs(times - middle[:, None]) <= reach)
+    rough = np.sort(times)[:, (times.shape[1] - 1) // 2]
+    is_steady = samples.clocks_agree & (np.abs(times - rough[:, None]) <= reach).all(axis=1)
+    columns = (
+        agreeing.sum(axis=1),
+        _mean_where(times, agreeing),
+        np.where(is_steady, times.mean(axis=1), np.nan),
+        rough,
+    )
+    return list(map(Visit._make, zip(*(column.tolist() for column in columns), strict=True)))

@@ -1,0 +1,64 @@
+"""All that one core needs to measure forms."""
+
+from contextlib import ExitStack, closing
+from typing import NamedTuple
+
+from opbench.bench.engine.clock import choose_clock
+from opbench.bench.engine.engine import Engine
+from opbench.bench.engine.sampler import Sampler
+from opbench.bench.engine.thresholds import precision_named
+from opbench.bench.figures.context import Context
+from opbench.bench.figures.form_meter import Outcome, measure_form
+from opbench.bench.figures.helper_costs import HelperCosts
+from opbench.bench.figures.snippet_timer import SnippetTimer
+from opbench.bench.sweep.options import Options
+from opbench.results.records.run import FormResult
+from opbench.snippets import cache
+from opbench.snippets.compiler import Compiler
+from opbench.snippets.form_code import FormCode
+from opbench.targets import registry
+
+
+class Order(NamedTuple):
+    form: str
+    before: FormResult | None = None
+    suspects: tuple[str, ...] = ()
+    """As `measure_form` takes them."""
+
+
+class Core:
+    def __init__(self, options: Options, cpu: int) -> None:
+        self._options, self.target = options, registry.host()
+        precision = precision_named(options.precision)
+        with ExitStack() as stack:
+            self.sampler = sampler = stack.enter_context(closing(Sampler(self.target, cpu)))
+            self.engine = Engine(sampler, precision)
+            self.clock = choose_clock(sampler, options.clock)
+            self.timer = SnippetTimer(sampler, self.engine, self.clock.retired)
+            compiler = Compiler(self.target, sampler.harness, self.engine.tasks.defer)
+            self.compiler = stack.enter_context(closing(compiler))
+            key = cache.fingerprint(self.target.name, sampler.harness)
+            self._cache = stack.enter_context(closing(cache.Cache(cache.default_path(), key)))
+            stack.callback(self.engine.clear)
+            self._resources = stack.pop_all()
+        self._costs = HelperCosts(self.timer)
+
+    def close(self) -> None:
+        self._resources.close()
+
+    def move_to(self, cpu: int) -> None:
+        self.sampler.runner.move_to(cpu)
+        self.compiler.assembler.move_to(cpu)
+
+    def rest(self) -> None:
+        self._cache.flush()
+
+    def work(self, order: Order) -> Outcome:
+        code = FormCode(
+            self.compiler, self._cache, order.form, self._options.settings, self._options.alignment
+        )
+        outcome = measure_form(
+            Context(self.target, self.timer, self._costs, code), order.before, order.suspects
+        )
+        code.save()
+        return outcome

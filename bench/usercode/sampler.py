@@ -1,0 +1,186 @@
+"""The parent's side of the sandbox. Whatever comes from there may have been written by the measured code."""
+
+import json
+import os
+import signal
+import time
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from opbench.bench.engine.canary import listen
+from opbench.bench.engine.program import FaultError, OutOfTimeError
+from opbench.bench.engine.rounds import VISIT_RESULTS, Batch, Rounds
+from opbench.bench.engine.runner import Runner, check_cpu
+from opbench.bench.engine.scale import measure_scale
+from opbench.bench.engine.script import RUN_CYCLES
+from opbench.bench.usercode.job import GUARD_SLOTS, Confinement, Framed, Order, Stage, Trap, TrapError
+from opbench.snippets.blocks.seeds import THREAD_POINTER
+from opbench.snippets.child import Child, ChildError
+from opbench.snippets.sources.source import shortened
+from opbench.targets.errors import OpbenchError
+from opbench.targets.target import Target
+from opbench.targets.user_code import user_code
+
+# What Python and an emulator need in order to start.
+_PASSED_ON = (
+    "LD_LIBRARY_PATH", "PYTHONHOME", "PYTHONPATH", "PYTHONUSERBASE", "PYTHONNOUSERSITE",
+    "PYTHONPYCACHEPREFIX", "PYTHONDONTWRITEBYTECODE", "HOME", "QEMU_LD_PREFIX", "QEMU_CPU",
+)  # fmt: skip
+_WORKER_SECONDS = 30.0
+_LARGEST_NUMBER = 1 << 50
+_FIRST_VISITS, _MOST_VISITS = 12, 96
+"""In one sandbox, which costs as much to start as a hundred visits. Each next one has twice as many."""
+_WITNESS_VISITS = 24
+_FREE_SECONDS = 0.05
+"""Of each sandbox, which do not count as the snippet's time: it may only be waiting for quiet."""
+_GARBLED = "it damaged the process that was timing it"
+
+
+@dataclass(slots=True)
+class Allowance:
+    seconds: float
+    """What a snippet has left of its time."""
+
+
+@dataclass(eq=False, slots=True)
+class Attempt:
+    """One way to run a snippet."""
+
+    program: Framed
+    stage: Stage
+    instances: int
+    """In a pass of its loop."""
+    allowance: Allowance
+    visits: int = _FIRST_VISITS
+    last_seconds: float = 0.0
+    saved_state: bytes = b""
+
+
+class SandboxSampler:
+    """Visits each program in a confined process of its own."""
+
+    most_visits = 12
+
+    def __init__(self, target: Target, cpu: int, allow_unsandboxed: bool) -> None:
+        environment = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
+        child = Child("opbench.bench.usercode.worker", cpu=check_cpu(cpu), sealed=environment)
+        self.runner = Runner(target, child)
+        self.harness = self.runner.harness
+        system = user_code(target).system
+        guard, handler = system.guard(GUARD_SLOTS, THREAD_POINTER)
+        self._confinement = Confinement(
+            guard=guard,
+            handler_offset=handler,
+            pc_offset=system.pc_offset,
+            audit_arch=system.audit_arch,
+            calls=system.calls,
+            guard_calls=system.guard_calls,
+            state_bytes=self.harness.state_bytes,
+        )
+        self._allow_unsandboxed, self._confined_worker = allow_unsandboxed, 0
+        self.why_unsandboxed: str | None = None
+        self._confine()
+        self.scale = measure_scale(self.runner)
+
+    def _confine(self) -> None:
+        if self._confined_worker == self.runner.pid:
+            return
+        _ = self.runner.addresses  # Prepares the worker.
+        self.why_unsandboxed = self.runner.ask_own("confine", self._confinement)
+        if self.why_unsandboxed and not self._allow_unsandboxed:
+            self.runner.close()
+            raise OpbenchError(
+                f"the sandbox's seccomp filter cannot be installed here ({self.why_unsandboxed}). "
+                "To run code that you trust without it, give --allow-unsandboxed."
+            )
+        self._confined_worker = self.runner.pid
+
+    def trace(self, attempt: Attempt, counts: Sequence[int]) -> list[bytes]:
+        """The registers after each of these numbers of passes."""
+        states = self._request("trace", attempt, counts)
+        if not isinstance(states, list) or len(states) != len(counts):
+            raise FaultError(_GARBLED)
+        return [self._state(state) for state in states]
+
+    def visit(self, batch: Sequence[Attempt]) -> Batch[Attempt]:
+        visited: list[Attempt] = []
+        tables, instances = [], []
+        errors: dict[Attempt, Exception] = {}
+        for attempt, wanted in Counter(batch).items():
+            try:
+                table, passes = self._visit(attempt, max(wanted, attempt.visits))
+            except (FaultError, TrapError) as error:
+                errors[attempt] = error
+                continue
+            tables.append(table)
+            visited += [attempt] * len(table)
+            instances += [passes * attempt.instances] * len(table)
+            attempt.visits = min(2 * attempt.visits, _MOST_VISITS)
+        if not visited:
+            return Batch([], None, errors)
+        # The worker runs no user code, so no snippet can spoil the baseline that others are judged by.
+        witness = listen(self.runner, self.scale, _WITNESS_VISITS)
+        return Batch(visited, Rounds.of_scripts(np.concatenate(tables), instances), errors, witness)
+
+    def _visit(self, attempt: Attempt, visits: int) -> tuple[NDArray[np.int64], int]:
+        """A row of results for each visit, and the passes that a long run has more."""
+        if attempt.allowance.seconds < attempt.last_seconds:
+            raise OutOfTimeError
+        self._confine()
+        scale = self.scale
+        ticks = RUN_CYCLES * scale.stretch * scale.ticks_per_cycle
+        order = Order(
+            scale.reference_calls(self.runner.addresses), ticks, 1 if self.harness.emulated else visits
+        )
+        answer = self._request("visit", attempt, order, _FREE_SECONDS)
+        with suppress(TypeError, ValueError):
+            text, passes, state = answer
+            table = np.frombuffer(bytes.fromhex(text), np.int64).reshape(-1, VISIT_RESULTS)
+            if 0 < len(table) <= visits and isinstance(passes, int) and 0 < passes < _LARGEST_NUMBER:
+                attempt.saved_state = self._state(state)
+                return table.clip(0, _LARGEST_NUMBER), passes
+        raise FaultError(_GARBLED)
+
+    def _state(self, text: Any) -> bytes:
+        with suppress(TypeError, ValueError):
+            if len(state := bytes.fromhex(text)) == self.harness.state_bytes:
+                return state
+        raise FaultError(_GARBLED)
+
+    def _request(self, method: str, attempt: Attempt, argument: object, free_seconds: float = 0.0) -> Any:
+        if attempt.allowance.seconds <= 0:
+            raise OutOfTimeError
+        self._confine()
+        seconds, started = attempt.allowance.seconds + free_seconds, time.monotonic()
+        try:
+            status, text = self.runner.ask(
+                seconds + _WORKER_SECONDS, method, attempt.program, attempt.stage, seconds, argument
+            )
+        except ChildError as error:
+            raise FaultError(f"its sandbox was lost ({error})") from None
+        attempt.last_seconds = max(0.0, time.monotonic() - started - free_seconds)
+        attempt.allowance.seconds -= attempt.last_seconds
+        return _result(status, text)
+
+
+def _result(status: int | None, text: str) -> Any:
+    if status is None or signal.SIGALRM in (status, -status):
+        raise OutOfTimeError
+    with suppress(ValueError, TypeError, RecursionError, AttributeError):
+        ((kind, value),) = json.loads(text).items()
+        if kind == "result":
+            return value
+        if kind == "error":
+            raise FaultError(shortened(str(value), 200))
+        if all(isinstance(x, int) and abs(x) < 1 << 64 for x in value):
+            raise TrapError(Trap(*value))
+    with suppress(ValueError):
+        if abs(status) != signal.SIGKILL:
+            raise FaultError(f"{_GARBLED} ({signal.Signals(abs(status)).name})")
+    raise FaultError(_GARBLED)

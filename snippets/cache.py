@@ -1,0 +1,179 @@
+"""Keeps generated code on disk for the next sweep. It holds no figures, and a fault costs only time."""
+
+import hashlib
+import importlib.util
+import sqlite3
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from msgspec import MsgspecError, Raw, msgpack
+
+from opbench.snippets.snippet import NoSnippetError
+from opbench.targets.harness import Harness
+
+MAX_BYTES = 256 << 20
+_PAGE_BYTES = 4096
+_UNSAVED = 64
+"""Shelves that wait for one transaction."""
+_LOCK_SECONDS = 0.2
+_SHAPED_BY = (
+    "opbench.snippets",
+    "opbench.targets",
+    "iced_x86",
+    "keystone",
+    "llvmlite",
+    "capstone",
+    "msgspec",
+)
+
+_Piece = TypeVar("_Piece")
+
+
+def default_path() -> Path:
+    from platformdirs import user_cache_path
+
+    return user_cache_path("opbench") / "code.sqlite"
+
+
+def fingerprint(target: str, harness: Harness) -> str:
+    """Of all that shapes the code: the generator, the assemblers and decoders, and the CPU's features."""
+    digest = hashlib.sha256(repr((target, sorted(harness.features), harness.vector_bits)).encode())
+    digest.update(harness.pack_state({}))
+    for package in _SHAPED_BY:
+        spec = importlib.util.find_spec(package)
+        folder = Path(spec.origin).parent if spec and spec.origin else None
+        # A library is replaced whole, so its first file stands for it. Our own source may be edited.
+        files = (
+            folder.rglob("*")
+            if folder and package.startswith("opbench")
+            else [folder and folder / "__init__.py"]
+        )
+        for path in sorted(x for x in files if x and x.suffix not in ("", ".pyc")):
+            status = path.stat()
+            digest.update(f"{path} {status.st_size} {status.st_mtime_ns}".encode())
+    return digest.hexdigest()[:16]
+
+
+@cache
+def _decoder(kind: Any) -> msgpack.Decoder[Any]:
+    return msgpack.Decoder(tuple[kind | None, str | None])
+
+
+class Shelf:
+    """Pieces that are read and written together, such as one form's."""
+
+    def __init__(self, name: str, stored: dict[bytes, Raw]) -> None:
+        self.name, self.stored = name, stored
+        self.is_changed = False
+
+    def piece(self, key: object, kind: type[_Piece], make: Callable[[], _Piece]) -> _Piece:
+        """Raises NoSnippetError if `make` did."""
+        packed, reason = msgpack.encode(key), None
+        piece: _Piece | None = None
+        with suppress(KeyError, MsgspecError):
+            piece, reason = _decoder(cast(Any, kind)).decode(self.stored[packed])
+        if piece is None and reason is None:
+            try:
+                piece = make()
+            except NoSnippetError as error:
+                reason = str(error)
+            self.stored[packed], self.is_changed = Raw(msgpack.encode((piece, reason))), True
+        if piece is None:
+            raise NoSnippetError(reason)
+        return piece
+
+
+class Cache:
+    def __init__(self, path: Path | None, key: str = "") -> None:
+        """With no path, nothing is kept."""
+        self._path, self._key = path, key
+        self._connection: sqlite3.Connection | None = None
+        self._unsaved: dict[str, bytes] = {}
+
+    def close(self) -> None:
+        self.flush()
+        self._disconnect()
+
+    def shelf(self, name: str) -> Shelf:
+        data = self._unsaved.get(name)
+        if not data:
+            with self._database() as connection:
+                query = "SELECT data FROM shelves WHERE key = ? AND name = ?"
+                (data,) = (connection and connection.execute(query, (self._key, name)).fetchone()) or (None,)
+        # zlib checks the contents, and these name their own row.
+        with suppress(zlib.error, MsgspecError, TypeError):
+            key, own_name, stored = msgpack.decode(
+                zlib.decompress(data or b""), type=tuple[str, str, dict[bytes, Raw]]
+            )
+            if (key, own_name) == (self._key, name):
+                return Shelf(name, stored)
+        return Shelf(name, {})
+
+    def save(self, shelf: Shelf) -> None:
+        if shelf.is_changed and self._path:
+            self._unsaved[shelf.name] = zlib.compress(
+                msgpack.encode((self._key, shelf.name, shelf.stored)), 1
+            )
+            if len(self._unsaved) >= _UNSAVED:
+                self.flush()
+
+    def flush(self) -> None:
+        rows, self._unsaved = [(self._key, *row) for row in self._unsaved.items()], {}
+        if rows:
+            with self._database() as connection:
+                if connection:
+                    with connection:
+                        connection.executemany("INSERT OR REPLACE INTO shelves VALUES (?, ?, ?)", rows)
+
+    @contextmanager
+    def _database(self) -> Iterator[sqlite3.Connection | None]:
+        with self._surviving():
+            if self._path and not self._connection:
+                self._connection = _connect(self._path)
+        with self._surviving():
+            yield self._connection
+
+    @contextmanager
+    def _surviving(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError) as error:
+            code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CANTOPEN) & 0xFF
+            if code == sqlite3.SQLITE_BUSY or not self._path:
+                return
+            self._disconnect()
+            # One that is full or damaged starts afresh. One that cannot be written is done without.
+            if code in (
+                sqlite3.SQLITE_FULL,
+                sqlite3.SQLITE_CORRUPT,
+                sqlite3.SQLITE_NOTADB,
+                sqlite3.SQLITE_ERROR,
+            ):
+                with suppress(OSError):
+                    self._path.unlink()
+            elif code != sqlite3.SQLITE_READONLY or self._path.exists():
+                self._path = None
+
+    def _disconnect(self) -> None:
+        if self._connection:
+            self._connection.close()
+        self._connection = None
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    connection = sqlite3.connect(path, timeout=_LOCK_SECONDS)
+    try:
+        connection.executescript(
+            f"""PRAGMA page_size = {_PAGE_BYTES}; PRAGMA max_page_count = {MAX_BYTES // _PAGE_BYTES};
+            PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY;
+            CREATE TABLE IF NOT EXISTS shelves (key TEXT, name TEXT, data BLOB, PRIMARY KEY (key, name));"""
+        )
+    except sqlite3.Error:
+        connection.close()
+        raise
+    return connection

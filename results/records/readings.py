@@ -1,4 +1,4 @@
-"""A run's bare numbers: all that a comparison or a history needs, and much quicker to load."""
+"""A run's bare numbers: all that a history needs, in little memory."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -19,10 +19,12 @@ Readings = dict[str, dict[str, Reading]]
 
 
 def reading_of(figure: Figure) -> Reading:
-    kind = figure.kind if isinstance(figure, Latency) else LatencyKind.EXACT
-    if isinstance(figure, Throughput) and figure.breaker:
-        kind = LatencyKind.AT_MOST
-    return Reading(figure.cycles, figure.spread, figure.stable, kind.value)
+    if isinstance(figure, Latency):
+        kind = figure.kind
+    else:
+        kind = LatencyKind.AT_MOST if isinstance(figure, Throughput) and figure.breaker else LatencyKind.EXACT
+    # A history makes millions, and this is twice as fast as `Reading(...)` with `kind.value`.
+    return tuple.__new__(Reading, (figure.cycles, figure.spread, figure.stable, kind._value_))
 
 
 def figures_of(form: FormResult) -> dict[str, Figure]:
@@ -31,5 +33,6 @@ def figures_of(form: FormResult) -> dict[str, Figure]:
 
 def readings_of(forms: Iterable[FormResult]) -> Readings:
     return {
-        form.form: {name: reading_of(figure) for name, figure in figures_of(form).items()} for form in forms
+        form.form: {figure_name(figure): reading_of(figure) for figure in (*form.latency, *form.throughput)}
+        for form in forms
     }

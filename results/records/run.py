@@ -1,12 +1,31 @@
 """What a run holds. Field names are the JSON's keys, except where a field says otherwise."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from enum import StrEnum
+from typing import Annotated, TypeVar
+
+from msgspec import Meta, Struct, field
+from msgspec.structs import replace
 
 from opbench.targets.figure_names import name_of
 
 FORMAT = 1
+
+# msgspec checks these when it reads a record. The bounds also keep out NaN and infinity.
+Name = Annotated[str, Meta(min_length=1)]
+Number = Annotated[float, Meta(gt=-1e18, lt=1e18)]
+Count = Annotated[int, Meta(ge=0, lt=10**18)]
+
+_R = TypeVar("_R", bound=Struct)
+
+
+def _record(cls: type[_R]) -> type[_R]:
+    """Lets `dataclasses.replace`, `fields` and `asdict` take a struct.
+
+    A plain dataclass would not do: msgspec cannot rename its fields, and it is several times slower to make.
+    """
+    return dataclass(init=False, repr=False, eq=False, match_args=False)(cls)
 
 
 class Status(StrEnum):
@@ -31,72 +50,72 @@ class Origin(StrEnum):
     """Measured by another tool."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Figure:
-    cycles: float | None
+@_record
+class Figure(Struct, frozen=True, kw_only=True, gc=False):
     variant: str | None = None
     """A special case, such as the same register twice or a slow divisor."""
-    spread: float = 0.0
+    cycles: Number | None = None
+    spread: Number = 0.0
     """How far the samples lie from `cycles`, in cycles."""
     stable: bool = True
-    samples: int = 0
+    samples: Count = 0
     """How many clean samples it rests on."""
-    also: tuple[float, ...] = ()
+    also: tuple[Number, ...] = ()
     """Other speeds at which the same figure's code ran for a while, in cycles. Left out of JSON if empty."""
     note: str | None = None
     """Why it is unstable, or what else a reader must know."""
-    snippet: str | None = None
-    """The code that was timed, as `opbench run` accepts it."""
     machine: str | None = None
     """Which machine measured it, in a run shared out over several."""
+    snippet: str | None = None
+    """The code that was timed, as `opbench run` accepts it."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Latency(Figure):
-    source: str
-    """The input operand; `from` in JSON."""
-    destination: str
-    """The output operand; `to` in JSON."""
+@_record
+class Latency(Figure, frozen=True):
+    source: Name = field(name="from")
+    """The input operand."""
+    destination: Name = field(name="to")
+    """The output operand."""
     kind: LatencyKind = LatencyKind.EXACT
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Throughput(Figure):
+@_record
+class Throughput(Figure, frozen=True, kw_only=True):
     """Cycles per instruction."""
 
     breaker: bool = False
     """The snippet needed other instructions beside the form, and their cost is included."""
 
 
-@dataclass(frozen=True, slots=True)
-class Gap:
+@_record
+class Gap(Struct, frozen=True, gc=False):
     """A figure of a measured form that has no value."""
 
-    figure: str
+    figure: Name
     """As `figure_name` spells it."""
-    reason: str
+    reason: str = ""
 
 
-@dataclass(frozen=True, slots=True)
-class PortUse:
-    count: int
+@_record
+class PortUse(Struct, frozen=True, gc=False):
+    count: Count
     """How many micro-operations may run on any of these ports."""
     ports: tuple[str, ...]
-    cycles: int = 1
+    cycles: Annotated[int, Meta(ge=1, lt=10**18)] = 1
     """For how long each holds its port. Left out of JSON if 1."""
 
 
-@dataclass(frozen=True, slots=True)
-class Example:
-    text: str
-    bytes: str
+@_record
+class Example(Struct, frozen=True, gc=False):
+    text: str = ""
+    bytes: str = ""
     """In hex."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class FormResult:
-    form: str
-    status: Status
+@_record
+class FormResult(Struct, frozen=True, kw_only=True, gc=False):
+    form: Name
+    status: Status = Status.MEASURED
     reason: str | None = None
     """Why it was skipped or failed."""
     extension: str | None = None
@@ -107,26 +126,26 @@ class FormResult:
     gaps: tuple[Gap, ...] = ()
     traits: tuple[str, ...] = ()
     """What the figures show about the form, such as "zero idiom" or "eliminated move"."""
-    instructions: float | None = None
+    instructions: Number | None = None
     """Instructions retired, where a counter gives them. Left out of JSON if None."""
-    uops: float | None = None
+    uops: Number | None = None
     """Micro-operations, where a counter, a model or a reference gives them. Left out of JSON if None."""
     ports: tuple[PortUse, ...] | None = None
     """Left out of JSON if None."""
     ports_reason: str | None = None
     """Why `opbench ports` found none. Left out of JSON if None."""
-    issue_slots: int | None = None
+    issue_slots: Count | None = None
     """How much of the issue width it takes, as `opbench ports` measured it. Left out of JSON if None."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Host:
-    target: str
-    cpu: str
+@_record
+class Host(Struct, frozen=True, kw_only=True):
+    target: Name
+    cpu: str = ""
     """The brand name."""
-    core: str
+    core: str = ""
     """archspec's name for the microarchitecture."""
-    clock: str
+    clock: str = ""
     """`calibrated` or `counter`; `none` for a model."""
     name: str | None = None
     """The machine's host name."""
@@ -141,16 +160,14 @@ class Host:
     """opbench's version."""
     emulated: bool = False
     """The figures are an emulator's, and say nothing about any CPU."""
-    vector_bits: int | None = None
+    vector_bits: Count | None = None
     """The vector length, where the ISA leaves it to the CPU."""
     details: Mapping[str, str] = field(default_factory=dict)
     """The rest of what is known: family, model, frequency, Python's version."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Run:
-    host: Host
-    forms: tuple[FormResult, ...] = ()
+@_record
+class Run(Struct, frozen=True, kw_only=True):
     id: str | None = None
     """Given by the store."""
     label: str | None = None
@@ -161,13 +178,39 @@ class Run:
     """It was stopped before every form asked for had been tried."""
     settings: Mapping[str, str] = field(default_factory=dict)
     """The options that shaped it, such as `precision` and `only`."""
-    issue_width: int | None = None
+    host: Host
+    issue_width: Count | None = None
     """Instructions a cycle, as `opbench ports` measured it. Left out of JSON if None."""
-    quiet_share: float | None = None
+    quiet_share: Number | None = None
     """The share of its samples that met no neighbour on the core. Left out of JSON if None."""
+    forms: tuple[FormResult, ...] = ()
 
 
 def figure_name(figure: Figure) -> str:
     """What tells a form's figures apart: `latency op2 -> op1`, `throughput (slow values)`."""
     pair = (figure.source, figure.destination) if isinstance(figure, Latency) else None
     return name_of(pair, figure.variant)
+
+
+def with_snippets(form: FormResult, snippets: Sequence[str | None]) -> FormResult:
+    """`snippets` has one for each latency, and then one for each throughput."""
+    count = len(form.latency)
+    latency = zip(form.latency, snippets[:count], strict=True)
+    throughput = zip(form.throughput, snippets[count:], strict=True)
+    return replace(
+        form,
+        latency=tuple([replace(figure, snippet=snippet) for figure, snippet in latency]),
+        throughput=tuple([replace(figure, snippet=snippet) for figure, snippet in throughput]),
+    )
+
+
+def snippets_of(form: FormResult) -> list[str | None]:
+    return [figure.snippet for figure in (*form.latency, *form.throughput)]
+
+
+def form_without_snippets(form: FormResult) -> FormResult:
+    return with_snippets(form, [None] * (len(form.latency) + len(form.throughput)))
+
+
+def without_snippets(run: Run) -> Run:
+    return replace(run, forms=tuple(map(form_without_snippets, run.forms)))

@@ -1,13 +1,15 @@
 import json
+import pickle
 from dataclasses import fields, replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from opbench.results.records import run_json
-from opbench.results.records.run import FormResult, Latency, Run, Throughput
+from opbench.results.records.run import FormResult, Latency, PortUse, Run, Throughput, without_snippets
 from opbench.targets.errors import InputError
 from support.runs import form, full_run, latency, run
 
@@ -15,12 +17,12 @@ DATA = Path(__file__).parents[1] / "data"
 
 
 def test_every_field_survives_the_round_trip():
-    original = full_run(id="bcdfghjk", partial=True)
+    original = full_run(id="bcdfghjk", partial=True, quiet_share=0.25)
     assert run_json.loads(run_json.dumps(original), "f") == original
 
 
 def test_every_field_of_the_records_has_a_key():
-    data = run_json.to_json(full_run())
+    data = run_json.to_json(full_run(quiet_share=0.5))
     first = data["forms"][0]
     renamed = {"source": "from", "destination": "to"}
     for record, keys in [
@@ -34,6 +36,46 @@ def test_every_field_of_the_records_has_a_key():
 
 def test_a_file_of_format_1_still_reads():
     assert run_json.loads((DATA / "run-1.json").read_text(), "f") == full_run(id="bcdfghjk")
+
+
+def test_the_text_of_format_1_is_written_as_it_always_was():
+    def keys_in_order(text):
+        return text.replace(', "issue_slots": 1', "").splitlines()
+
+    written = run_json.dumps(full_run(id="bcdfghjk"))
+    assert keys_in_order(written) == keys_in_order((DATA / "run-1.json").read_text())
+
+
+def test_records_can_be_pickled_and_replaced():
+    assert pickle.loads(pickle.dumps(full_run())) == full_run()
+    assert replace(latency(1.0), source="op3") == latency(1.0, "op3")
+
+
+def test_the_json_is_ascii_and_takes_the_numbers_of_numpy():
+    figure = latency(np.float64(2.5), samples=np.int64(3), stable=np.False_, note="2 µops")
+    text = run_json.dumps(run(form("nop", figure), quiet_share=np.float32(0.5)))
+    assert text.isascii()
+    expected = run(form("nop", latency(2.5, samples=3, stable=False, note="2 µops")), quiet_share=0.5)
+    assert run_json.loads(text, "f") == expected
+
+
+def test_null_counts_as_absent_and_a_whole_number_may_have_a_point():
+    data = run_json.to_json(run(form("nop", latency(1.0, samples=3))))
+    data["forms"][0]["latency"][0] |= {"spread": None, "kind": None, "samples": 3.0}
+    assert run_json.loads(json.dumps(data), "f") == run(form("nop", latency(1.0, samples=3)))
+
+
+def test_only_the_snippets_go_when_they_are_left_out():
+    before = run(form("nop", latency(1.0, snippet="a"), Throughput(cycles=2.0, snippet="b"), uops=1.0))
+    assert without_snippets(before) == run(form("nop", latency(1.0), Throughput(cycles=2.0), uops=1.0))
+
+
+def test_a_port_held_for_one_cycle_does_not_say_so():
+    held = form("vaddps", ports=(PortUse(1, ("a",), 2), PortUse(1, ("b",))))
+    assert run_json.form_to_json(held)["ports"] == [
+        {"count": 1, "ports": ["a"], "cycles": 2},
+        {"count": 1, "ports": ["b"]},
+    ]
 
 
 def test_a_file_with_only_the_essential_keys_reads():
@@ -56,11 +98,13 @@ def test_ports_are_left_out_until_they_are_measured():
         ('"format": 1,', "", "not an opbench run"),
         ('"forms"', '"snippets"', 'no "forms" key'),
         ('"cycles": 3.01', '"cycles": "3.01"', r"forms\[0\].latency\[1\].cycles: expected a number"),
-        ('"cycles": 3.01', '"cycles": NaN', "expected a number, found nan"),
-        ('"cycles": 3.01', '"cycles": true', "expected a number, found True"),
+        ('"cycles": 3.01', '"cycles": NaN', "expected a number, got nan"),
+        ('"cycles": 3.01', '"cycles": true', "expected a number, got true or false"),
         ('"cycles": 3.01', '"cycles": -3', "is negative"),
         ('"cycles": 3.01', '"cycles": 3,01', r"line \d+, column \d+: not valid JSON"),
-        ('"skipped"', '"lost"', "one of measured, skipped, failed"),
+        ('"samples": 9', '"samples": -9', r"latency\[0\].samples: expected a whole number >= 0"),
+        ('"from": "op1", ', "", r"latency\[0\]: .*missing .*`from`"),
+        ('"skipped"', '"lost"', r"forms\[4\].status: invalid .* 'lost'"),
         ('"hlt"', '"ud2"', "'ud2' is there twice"),
         ('"from": "op3.base"', '"from": "op2"', "has 'latency op2 -> op1' twice"),
         ('"nightly"', '"\\ud800"', "label: expected text"),

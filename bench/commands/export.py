@@ -35,7 +35,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--format", choices=("json", *_WRITERS, "exegesis"), type=str.lower, help="default: json"
     )
     choice.add_argument("--json", action="store_true", help="the same as --format json")
-    parser.add_argument("-o", "--output", metavar="FILE", default="-", help="default: standard output")
+    parser.add_argument(
+        "-o",
+        "--output",
+        metavar="FILE",
+        default="-",
+        help="gzip if it ends in .gz (default: standard output)",
+    )
+    parser.add_argument("--no-snippets", action="store_true", help="leave out the code behind each figure")
     run_filter.configure(parser)
     parser.add_argument(
         "--llvm-mc",
@@ -50,7 +57,7 @@ def execute(args: argparse.Namespace) -> int:
         check_writable(args.output)
         if default_path().exists() and os.path.exists(args.output) and default_path().samefile(args.output):
             raise InputError(f"{args.output}: is the store, which an export would overwrite")
-    run = run_filter.apply(resolve(args.run), args)
+    run = run_filter.apply(resolve(args.run, snippets=not args.no_snippets), args)
     warn_if_emulated(run, args.run)
     if args.format == "exegesis":
         text = _exegesis(run, args)

@@ -14,12 +14,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "what", nargs="*", metavar="WHAT", help="a mnemonic, form, glob, instruction or LLVM opcode"
     )
     run_filter.configure(parser)
-    parser.add_argument("--snippets", action="store_true", help="print the code behind each figure")
+    snippets = parser.add_mutually_exclusive_group()
+    snippets.add_argument("--snippets", action="store_true", help="print the code behind each figure")
+    snippets.add_argument("--no-snippets", action="store_true", help="leave that code out of the JSON")
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 
 def execute(args: argparse.Namespace) -> int:
-    run = run_filter.apply(resolve(args.run), args, args.what)
+    snippets = args.snippets or (args.json and not args.no_snippets)
+    run = run_filter.apply(resolve(args.run, snippets), args, args.what)
     if args.json:
         print(run_json.dumps(run))
         return 0

@@ -20,7 +20,9 @@ def read_any(path: str, core: str | None = None) -> Imported:
         imported = exegesis_import.read(text, place)
     elif run := csv_table.read(text, place):
         imported = Imported(run)
-    elif table := uops_info.read(text, place, core or (Path(path).stem if path != "-" else "unknown")):
+    elif table := uops_info.read(
+        text, place, core or (Path(path.removesuffix(".gz")).stem if path != "-" else "unknown")
+    ):
         imported = table
     else:
         raise InputError(

@@ -3,41 +3,61 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 
 from opbench.targets.errors import InputError, OpbenchError
 
-SCHEMA_VERSION = 1
+SCHEMA_VERSION = 2
 APPLICATION_ID = int.from_bytes(b"opbn")
 LOCK_WAIT_SECONDS = 120
 
-_SCHEMA = (
-    """CREATE TABLE runs (
-        number INTEGER PRIMARY KEY AUTOINCREMENT,
-        id TEXT NOT NULL UNIQUE,
-        started REAL NOT NULL,  -- the header's "created", in seconds since 1970
-        header TEXT NOT NULL,  -- the run's JSON without its forms
-        source_digest TEXT,  -- of the run as it was imported
-        measured INTEGER NOT NULL DEFAULT 0,
-        skipped INTEGER NOT NULL DEFAULT 0,
-        failed INTEGER NOT NULL DEFAULT 0
-    )""",
-    """CREATE TABLE forms (
-        position INTEGER PRIMARY KEY,
-        run INTEGER NOT NULL REFERENCES runs,
-        name TEXT NOT NULL,
-        status TEXT NOT NULL,
-        readings TEXT NOT NULL,  -- JSON: {figure: [cycles, spread, stable, kind]}
-        record BLOB NOT NULL,  -- the form's JSON, compressed with zlib
-        UNIQUE (run, name)
-    )""",
-    f"PRAGMA application_id = {APPLICATION_ID}",
-    f"PRAGMA user_version = {SCHEMA_VERSION}",
+# The statements that lead from each version to the next. Version 1 also had a table `forms`: see schema_1.py.
+_STEPS = (
+    (
+        """CREATE TABLE runs (
+            number INTEGER PRIMARY KEY AUTOINCREMENT,
+            id TEXT NOT NULL UNIQUE,
+            started REAL NOT NULL,  -- the header's "created", in seconds since 1970
+            header TEXT NOT NULL,  -- the run's JSON without its forms
+            source_digest TEXT,  -- of the run as it was imported
+            measured INTEGER NOT NULL DEFAULT 0,
+            skipped INTEGER NOT NULL DEFAULT 0,
+            failed INTEGER NOT NULL DEFAULT 0
+        )""",
+        f"PRAGMA application_id = {APPLICATION_ID}",
+    ),
+    (
+        """CREATE TABLE batches (
+            number INTEGER PRIMARY KEY,
+            run INTEGER NOT NULL REFERENCES runs,
+            forms BLOB NOT NULL  -- zlib of JSON: a list of forms without their snippets
+        )""",
+        "CREATE INDEX batches_of_run ON batches (run)",
+        """CREATE TABLE packs (
+            number INTEGER PRIMARY KEY,
+            snippets BLOB NOT NULL  -- zlib of JSON: a list of slots, each a list of a form's snippets
+        )""",
+        """CREATE TABLE slots (
+            digest BLOB PRIMARY KEY,  -- of the slot's JSON
+            pack INTEGER NOT NULL REFERENCES packs,
+            slot INTEGER NOT NULL
+        ) WITHOUT ROWID""",
+        """CREATE TABLE entries (
+            run INTEGER NOT NULL REFERENCES runs,
+            name TEXT NOT NULL,
+            status TEXT NOT NULL,
+            batch INTEGER NOT NULL REFERENCES batches,  -- the last of the run that has this form
+            pack INTEGER REFERENCES packs,  -- null if the form has no snippets
+            slot INTEGER,
+            PRIMARY KEY (run, name)
+        ) WITHOUT ROWID""",
+    ),
 )
 
 
 class Database:
-    """Made by the first write, so that reading never creates a file.
+    """Made by the first write, so that reading never creates or changes a file.
 
     It keeps SQLite's rollback journal: a write-ahead log does not work on the network file systems
     that clusters keep home folders on, and a store that is one file can be copied or cached.
@@ -58,12 +78,12 @@ class Database:
     def reading(self) -> Iterator[sqlite3.Connection]:
         if self.path.exists():
             with self._transaction("BEGIN") as connection:
-                if self._has_schema(connection):
+                if self._version(connection):
                     yield connection
                     return
         empty = sqlite3.connect(":memory:")
         try:
-            _create(empty)
+            _upgrade(empty, 0)
             yield empty
         finally:
             empty.close()
@@ -73,8 +93,7 @@ class Database:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         # Taking the write lock at once makes a second writer wait. Upgrading a read lock would fail it.
         with self._transaction("BEGIN IMMEDIATE") as connection:
-            if not self._has_schema(connection):
-                _create(connection)
+            _upgrade(connection, self._version(connection))
             yield connection
 
     @contextmanager
@@ -93,11 +112,12 @@ class Database:
         except sqlite3.Error as error:
             raise self._explain(error) from error
 
-    def _has_schema(self, connection: sqlite3.Connection) -> bool:
+    def _version(self, connection: sqlite3.Connection) -> int:
+        """0 for a file that is still empty."""
         (application,) = connection.execute("PRAGMA application_id").fetchone()
         (version,) = connection.execute("PRAGMA user_version").fetchone()
         if application == version == 0 and not connection.execute("SELECT 1 FROM sqlite_master").fetchone():
-            return False
+            return 0
         if application != APPLICATION_ID:
             raise InputError(f"{self.path}: another program's database, not an opbench store")
         if version > SCHEMA_VERSION:
@@ -105,7 +125,7 @@ class Database:
                 f"{self.path}: the store has format {version}, and this opbench reads up to format "
                 f"{SCHEMA_VERSION}; upgrade opbench"
             )
-        return True
+        return int(version)
 
     def _explain(self, error: sqlite3.Error) -> OpbenchError:
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
@@ -125,6 +145,8 @@ class Database:
         )
 
 
-def _create(connection: sqlite3.Connection) -> None:
-    for statement in _SCHEMA:
-        connection.execute(statement)
+def _upgrade(connection: sqlite3.Connection, version: int) -> None:
+    if version < SCHEMA_VERSION:
+        for statement in chain(*_STEPS[version:]):
+            connection.execute(statement)
+        connection.execute(f"PRAGMA user_version = {SCHEMA_VERSION}")

@@ -1,9 +1,14 @@
 """Reading a user's text file however it was saved, and writing files atomically."""
 
 import codecs
+import gzip
 import os
 import stat
 import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import BufferedReader
 from pathlib import Path
 
 from opbench.targets.errors import InputError, OpbenchError
@@ -25,17 +30,25 @@ def place_of(path: str | Path) -> str:
     return "standard input" if path == "-" else str(path)
 
 
+@contextmanager
+def opened(path: str | Path) -> Iterator[BufferedReader]:
+    """The bytes of a file, or of standard input for "-", unpacked as they are read if they are gzip."""
+    try:
+        with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:
+            # No text starts with this byte, and one byte is all that a pipe is sure to show.
+            is_packed = file.peek(1).startswith(b"\x1f")
+            yield BufferedReader(gzip.GzipFile(fileobj=file)) if is_packed else file
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise InputError(f"{place_of(path)}: the gzip file is damaged or cut off") from error
+    except OSError as error:
+        raise InputError(f"{place_of(path)}: {error.strerror}") from error
+
+
 def read_text(path: str | Path, limit: int = MAX_BYTES) -> str:
     """The text of a file, or of standard input for "-", with "\\n" for every kind of line end."""
     place = place_of(path)
-    try:
-        if path == "-":
-            content = sys.stdin.buffer.read(limit + 1)
-        else:
-            with open(path, "rb") as file:
-                content = file.read(limit + 1)
-    except OSError as error:
-        raise InputError(f"{place}: {error.strerror}") from error
+    with opened(path) as file:
+        content = file.read(limit + 1)
     if len(content) > limit:
         size = f"{limit >> 20} MiB" if limit >> 20 else f"{limit} bytes"
         raise InputError(f"{place}: larger than the limit of {size}")
@@ -81,9 +94,14 @@ def check_writable(path: str | Path) -> None:
 
 
 def write_atomically(path: str | Path, content: str | bytes) -> None:
-    """Replace a file in one step, so that a reader or a crash sees the old one or the new one."""
+    """Replace a file in one step, so that a reader or a crash sees the old one or the new one.
+
+    A name that ends in .gz gets gzip.
+    """
     check_writable(path)
     data = content.encode() if isinstance(content, str) else content
+    if Path(path).suffix.lower() == ".gz":
+        data = gzip.compress(data, compresslevel=6, mtime=0)
     if _is_stream(Path(path)):
         Path(path).write_bytes(data)
         return

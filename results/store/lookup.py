@@ -4,12 +4,12 @@ import os
 from collections.abc import Sequence
 
 from opbench.results.records import run_json
-from opbench.results.records.run import Origin, Run
+from opbench.results.records.run import Origin, Run, without_snippets
 from opbench.results.store.files import place_of, read_text
 from opbench.results.store.store import RunSummary, Store
 from opbench.targets.errors import InputError
 
-RUN_HELP = "a stored run's id or label, `latest`, or a JSON file"
+RUN_HELP = "a stored run's id or label, `latest`, or a .json or .json.gz file"
 
 _LATEST_PREFERS = (Origin.MEASURED, Origin.REFERENCE, Origin.MODEL)
 
@@ -17,7 +17,8 @@ _LATEST_PREFERS = (Origin.MEASURED, Origin.REFERENCE, Origin.MODEL)
 def resolve(reference: str, snippets: bool = True) -> Run:
     """The run that `reference` names. A file needs no store, so a store's faults never stop it."""
     if is_file(reference):
-        return run_json.loads(read_text(reference), place_of(reference))
+        run = run_json.loads(read_text(reference), place_of(reference))
+        return run if snippets else without_snippets(run)
     with Store() as store:
         return store.load(stored_id(store, reference), snippets)
 

@@ -1,28 +1,34 @@
 """The runs that a user keeps. Each method is one transaction, so a crash loses none of the earlier ones."""
 
-import hashlib
 import json
 import os
 import random
 import re
+import sys
 import zlib
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from hashlib import sha256
 from pathlib import Path
 from sqlite3 import Connection
 from typing import Self
 
+import msgspec
+
 from opbench.results.records import run_json
-from opbench.results.records.readings import Reading, Readings, readings_of
+from opbench.results.records.readings import Readings, readings_of
 from opbench.results.records.run import FormResult, Run
+from opbench.results.store import form_rows, schema_1, snippet_rows
 from opbench.results.store.database import Database
 from opbench.targets.errors import InputError
 
 # Consonants spell no word, and a spreadsheet takes an id that starts with one for no number or date.
 _ID_LETTERS = "bcdfghjkmnpqrstvwxz"
 _ID = re.compile(f"[{_ID_LETTERS}][{_ID_LETTERS}2-9]{{7}}")
+
+_UNREADABLE = (msgspec.DecodeError, LookupError, TypeError, ValueError, zlib.error)
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +53,7 @@ class Store:
     def __init__(self, path: str | Path | None = None) -> None:
         self.path = default_path() if path is None else Path(path)
         self._database = Database(self.path)
+        self._is_migrated = False
 
     def __enter__(self) -> Self:
         return self
@@ -63,55 +70,64 @@ class Store:
 
     def add(self, run_id: str, forms: Iterable[FormResult]) -> None:
         """Commit more forms. One that is there already is replaced, and keeps its place."""
-        rows = _rows(forms)
-        with self._database.writing() as connection:
-            _put_forms(connection, self._find(connection, run_id)[0], rows)
+        rows = form_rows.prepare(forms)
+        with self._writing() as connection:
+            self._put(connection, self._find(connection, run_id)[0], rows)
 
     def finish(self, run_id: str, partial: bool = False) -> None:
-        with self._database.writing() as connection:
+        with self._writing() as connection:
             number, header = self._find(connection, run_id)
             _put_header(connection, number, replace(header, partial=partial))
 
     def save(self, run: Run) -> str:
         """Store a whole run, dated now if it has no date. It keeps its id if that is free."""
-        rows = _rows(run.forms)
-        with self._database.writing() as connection:
+        rows = form_rows.prepare(run.forms)
+        with self._writing() as connection:
             return _insert(connection, run, rows)
 
     def save_once(self, run: Run, label: str | None = None) -> tuple[str, bool]:
         """Store a run unless it is there already, as `label` if given. Returns its id, and if it is new."""
-        digest = hashlib.sha256(run_json.dumps(replace(run, id=None)).encode()).hexdigest()
-        rows = _rows(run.forms)
-        with self._database.writing() as connection:
+        digest = sha256(run_json.dumps(replace(run, id=None)).encode()).hexdigest()
+        rows = form_rows.prepare(run.forms)
+        with self._writing() as connection:
             found = connection.execute("SELECT id FROM runs WHERE source_digest = ?", (digest,)).fetchone()
-            if twin := (found[0] if found else self._twin(connection, run)):
-                return twin, False
-            return _insert(connection, replace(run, label=label or run.label), rows, digest), True
+            twin = found[0] if found else self._twin(connection, run)
+            if not twin:
+                return _insert(connection, replace(run, label=label or run.label), rows, digest), True
+            number, _ = self._find(connection, twin)
+            if any(rows.snippets) and not form_rows.has_snippets(connection, number):
+                self._put(connection, number, rows)  # It came from an export that left them out.
+            return twin, False
 
     def update(self, run: Run) -> None:
         """Replace the header and all the forms of the stored run that has this one's id."""
-        rows = _rows(run.forms)
-        with self._database.writing() as connection:
+        rows = form_rows.prepare(run.forms)
+        with self._writing() as connection:
             number, old = self._find(connection, run.id or "")
             _put_header(connection, number, replace(run, created=run.created or old.created))
-            connection.execute("DELETE FROM forms WHERE run = ?", (number,))
-            _put_forms(connection, number, rows)
+            _remove_forms(connection, number)
+            form_rows.put(connection, number, rows)
 
     def amend(self, run: Run) -> None:
-        """Like `update`, but keep the stored forms that this run lacks."""
-        rows = _rows(run.forms)
-        with self._database.writing() as connection:
-            number, _ = self._find(connection, run.id or "")
-            _put_header(connection, number, run)
-            _put_forms(connection, number, rows)
+        """Like `update`, but keep the stored forms that this run lacks. With no forms, it sets the header."""
+        rows = form_rows.prepare(run.forms)
+        with self._writing() as connection:
+            number, old = self._find(connection, run.id or "")
+            _put_header(connection, number, replace(run, created=run.created or old.created))
+            self._put(connection, number, rows)
 
     def delete(self, *run_ids: str) -> None:
         """Delete all of these runs, or none if one is not there."""
+        if not run_ids:
+            return
         with self._database.reading() as connection:
-            numbers = [(self._find(connection, run_id)[0],) for run_id in run_ids]
+            numbers = [self._find(connection, run_id)[0] for run_id in run_ids]
+        # No migration comes first: it would need time and space for runs that are about to go.
         with self._database.writing() as connection:
-            connection.executemany("DELETE FROM forms WHERE run = ?", numbers)
-            connection.executemany("DELETE FROM runs WHERE number = ?", numbers)
+            for number in numbers:
+                _remove_forms(connection, number)
+                connection.execute("DELETE FROM runs WHERE number = ?", (number,))
+            snippet_rows.remove_unused(connection)
 
     def runs(self) -> list[RunSummary]:
         """Every run, oldest first."""
@@ -127,24 +143,43 @@ class Store:
 
     def forms(self, run_id: str, names: Iterable[str]) -> tuple[FormResult, ...]:
         """Those of these forms that a run has, without reading the rest."""
-        query = "SELECT record FROM forms WHERE run = ? AND name = ?"
         with self._database.reading() as connection:
-            number, _ = self._find(connection, run_id)
-            rows = [row for name in names for row in connection.execute(query, (number, name))]
-        with self._decoding():
-            return tuple(run_json.form_from_json(json.loads(zlib.decompress(record))) for (record,) in rows)
+            return self._forms(connection, self._find(connection, run_id)[0], True, list(names))
 
     def readings(self, run_id: str) -> Readings:
-        """Only the numbers of a run, in a small part of the time that `load` takes."""
-        with self._database.reading() as connection:
-            query = "SELECT name, readings FROM forms WHERE run = ? ORDER BY position"
-            rows = connection.execute(query, (self._find(connection, run_id)[0],)).fetchall()
+        """Only the numbers of a run."""
+        return readings_of(self.load(run_id, snippets=False).forms)
+
+    @contextmanager
+    def _writing(self) -> Iterator[Connection]:
+        if not self._is_migrated:
+            self._migrate()
+            self._is_migrated = True
+        with self._database.writing() as connection:
+            yield connection
+
+    def _migrate(self) -> None:
+        """A transaction for each run, so that a crash loses little work and other commands get their turn."""
+        with self._database.writing() as connection:
+            numbers = schema_1.runs(connection)
+        if len(numbers) > 5:
+            print(f"opbench: {self.path}: making {len(numbers)} older runs smaller, once", file=sys.stderr)
+        for number in numbers:
+            # A damaged run stays as it is, where it can be deleted, and does not keep new runs out.
+            with suppress(*_UNREADABLE):
+                with self._database.reading() as connection:
+                    forms = schema_1.read(connection, number) if schema_1.has(connection, number) else ()
+                rows = form_rows.prepare(forms)
+                with self._database.writing() as connection:
+                    if schema_1.has(connection, number):  # Another command may have been quicker.
+                        schema_1.remove(connection, number)
+                        form_rows.put(connection, number, rows)
+
+    def _put(self, connection: Connection, number: int, rows: form_rows.Rows) -> None:
+        if schema_1.has(connection, number):
+            raise self._database.damaged("a run could not be migrated")
         with self._decoding():
-            decoded = json.loads(f"[{','.join(text for _, text in rows)}]")
-            return {
-                form: {name: Reading._make(values) for name, values in figures.items()}
-                for (form, _), figures in zip(rows, decoded, strict=True)
-            }
+            form_rows.put(connection, number, rows)
 
     def _find(self, connection: Connection, run_id: str) -> tuple[int, Run]:
         query = "SELECT number, header FROM runs WHERE id = ?"
@@ -159,7 +194,7 @@ class Store:
             return None
         query = "SELECT number, header FROM runs WHERE started = ?"
         for number, text in connection.execute(query, (_started(run),)).fetchall():
-            stored = replace(self._header(text), forms=self._forms(connection, number, snippets=True))
+            stored = replace(self._header(text), forms=self._forms(connection, number, snippets=False))
             if _essence(stored) == _essence(run):
                 return stored.id
         return None
@@ -168,41 +203,19 @@ class Store:
         with self._decoding():
             return run_json.from_json({**json.loads(text), "forms": []}, "a run's header")
 
-    def _forms(self, connection: Connection, number: int, snippets: bool) -> tuple[FormResult, ...]:
-        rows = connection.execute("SELECT record FROM forms WHERE run = ? ORDER BY position", (number,))
+    def _forms(
+        self, connection: Connection, number: int, snippets: bool, names: Sequence[str] | None = None
+    ) -> tuple[FormResult, ...]:
+        read = schema_1.read if schema_1.has(connection, number) else form_rows.read
         with self._decoding():
-            records = json.loads(b"[%s]" % b",".join(zlib.decompress(record) for (record,) in rows))
-            if not snippets:
-                for record in records:
-                    for figure in (*record["latency"], *record["throughput"]):
-                        figure["snippet"] = None
-            return tuple(map(run_json.form_from_json, records))
+            return read(connection, number, snippets, names)
 
     @contextmanager
     def _decoding(self) -> Iterator[None]:
         try:
             yield
-        except (InputError, TypeError, ValueError, zlib.error) as error:
+        except (InputError, *_UNREADABLE) as error:
             raise self._database.damaged(error) from error
-
-
-_Row = tuple[str, str, str, bytes]
-
-
-def _compact(data: object) -> str:
-    return json.dumps(data, separators=(",", ":"), allow_nan=False)
-
-
-def _rows(forms: Iterable[FormResult]) -> list[_Row]:
-    return [
-        (
-            form.form,
-            form.status.value,
-            _compact(readings_of([form])[form.form]),
-            zlib.compress(_compact(run_json.form_to_json(form)).encode()),
-        )
-        for form in forms
-    ]
 
 
 def _essence(run: Run) -> object:
@@ -218,11 +231,11 @@ def _started(run: Run) -> float:
 
 def _header_text(run: Run) -> str:
     # A command-line argument that is not UTF-8 arrives with surrogates, which could not be read back.
-    text = json.dumps(run_json.header_to_json(run), ensure_ascii=False)
+    text = json.dumps(run_json.header_to_json(run), ensure_ascii=False, allow_nan=False)
     return text.encode(errors="replace").decode()
 
 
-def _insert(connection: Connection, run: Run, rows: list[_Row], digest: str | None = None) -> str:
+def _insert(connection: Connection, run: Run, rows: form_rows.Rows, digest: str | None = None) -> str:
     run_id = run.id or ""
     taken = "SELECT 1 FROM runs WHERE id = ?"
     while not _ID.fullmatch(run_id) or connection.execute(taken, (run_id,)).fetchone():
@@ -233,7 +246,7 @@ def _insert(connection: Connection, run: Run, rows: list[_Row], digest: str | No
         (run_id, _started(run), _header_text(run), digest),
     )
     (number,) = connection.execute("SELECT last_insert_rowid()").fetchone()
-    _put_forms(connection, number, rows)
+    form_rows.put(connection, number, rows)
     return run_id
 
 
@@ -243,17 +256,6 @@ def _put_header(connection: Connection, number: int, run: Run) -> None:
     )
 
 
-def _put_forms(connection: Connection, number: int, rows: list[_Row]) -> None:
-    connection.executemany(
-        """INSERT INTO forms (run, name, status, readings, record) VALUES (?, ?, ?, ?, ?)
-           ON CONFLICT (run, name) DO UPDATE
-           SET status = excluded.status, readings = excluded.readings, record = excluded.record""",
-        [(number, *row) for row in rows],
-    )
-    connection.execute(
-        """UPDATE runs SET (measured, skipped, failed) = (
-               SELECT total(status = 'measured'), total(status = 'skipped'), total(status = 'failed')
-               FROM forms WHERE run = :number
-           ) WHERE number = :number""",
-        {"number": number},
-    )
+def _remove_forms(connection: Connection, number: int) -> None:
+    schema_1.remove(connection, number)
+    form_rows.remove(connection, number)

@@ -1,10 +1,13 @@
 """runs, show, delete, compare, export and import, as a user calls them."""
 
+import gzip
 import json
 from dataclasses import replace
 
 import pytest
 
+from opbench.results.records import run_json
+from opbench.results.records.run import Origin, without_snippets
 from opbench.results.store.store import Store, default_path
 from support.runs import HOST, form, full_run, latency, run, written
 
@@ -34,6 +37,33 @@ def test_delete_refuses_a_label_that_several_runs_have(opbench, stored):
         store.save(full_run())
     assert "several runs are labelled 'nightly'" in opbench("delete", "nightly").stderr
     assert len(stored_ids()) == 2
+
+
+def test_delete_keeps_the_newest_runs_of_each_cpu_and_its_last_finished_one(opbench):
+    other = replace(HOST, cpu="Another CPU")
+    kinds = [{"origin": Origin.REFERENCE}, {}, {"host": other}, {}, {"host": other}, {}]
+    kinds += [{"host": other, "partial": True}] * 3
+    with Store() as store:
+        ids = [store.save(run(created=f"2026-01-0{day}", **kind)) for day, kind in enumerate(kinds, 1)]
+    assert opbench("delete", "--keep", 2, "--dry-run").stdout.count("Would delete") == 3
+    assert json.loads(opbench("delete", "--keep", 2, "--json").stdout)["deleted"] == [ids[1], ids[2], ids[6]]
+    assert stored_ids() == [ids[at] for at in (0, 3, 4, 5, 7, 8)]
+    assert opbench("delete", "--keep", 2).stdout == "There is nothing to delete.\n"
+
+
+@pytest.mark.parametrize("options", [[], ["--keep", "0"], ["latest", "--keep", "1"]])
+def test_delete_refuses_an_unclear_choice(opbench, stored, options):
+    assert (opbench("delete", *options).returncode, stored_ids()) == (2, [stored])
+
+
+def test_a_run_goes_through_gzip_with_or_without_its_snippets(opbench, stored, tmp_path):
+    path, bare = tmp_path / "a.json.gz", run_json.dumps(without_snippets(full_run(id=stored))) + "\n"
+    opbench("export", stored, "-o", path)
+    assert run_json.loads(gzip.decompress(path.read_bytes()).decode(), "f") == full_run(id=stored)
+    assert opbench("show", path, "--json", "--no-snippets").stdout == bare
+    assert opbench("export", stored, "--no-snippets").stdout == bare
+    with path.open("rb") as file:
+        assert "already stored" in opbench("import", "-", stdin=file).stdout
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
 import codecs
+import gzip
 import os
 
 import pytest
@@ -17,6 +18,7 @@ TEXT = "µops ≤ 3\nsecond line\n"
         TEXT.encode("utf-16"),
         codecs.BOM_UTF16_BE + TEXT.encode("utf-16-be"),
         TEXT.encode("utf-32"),
+        gzip.compress(TEXT.encode("utf-16"), mtime=0),
         TEXT.replace("\n", "\r\n").encode(),
         TEXT.replace("\n", "\r").encode(),
     ],
@@ -37,6 +39,9 @@ def test_encodings_without_a_mark_are_recognised(tmp_path, encoding):
     [
         (b"\x7fELF\2\1\0\0\0", "not a text file"),
         (b"x" * 101, "limit of 100 bytes"),
+        (gzip.compress(b"x" * 10**6, mtime=0), "limit of 100 bytes"),
+        (gzip.compress(b"text", mtime=0)[:-3], "gzip file is damaged or cut off"),
+        (gzip.compress(b"text", mtime=0)[:-8] + bytes(8), "gzip file is damaged or cut off"),
         (b"a\xe2\x89", "cut off"),
     ],
 )

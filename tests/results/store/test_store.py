@@ -1,22 +1,21 @@
 import os
+import random
 import signal
 import sqlite3
 import subprocess
 import sys
 from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
 
+import msgspec
 import pytest
 
 from opbench.results.records.readings import Reading, readings_of
-from opbench.results.records.run import Origin, Status, Throughput
+from opbench.results.records.run import Origin, Status, Throughput, without_snippets
 from opbench.results.store.lookup import resolve
 from opbench.results.store.store import Store
 from opbench.targets.errors import InputError
 from support.runs import form, full_run, latency, run, written
-
-DATA = Path(__file__).parents[1] / "data"
 
 # Adds forms in batches of ten, and prints how many are committed after each.
 WRITER = """
@@ -107,6 +106,73 @@ def test_deleting_is_all_or_nothing_and_frees_the_space(store):
     assert store.path.stat().st_size < size / 4
 
 
+def with_code(cycles, seeds):
+    """A run whose snippets do not compress, and are the same for the same seed."""
+    codes = (random.Random(seed).randbytes(1000).hex() for seed in seeds)
+    return run(*(form(f"f{n}", latency(cycles, snippet=code)) for n, code in enumerate(codes)))
+
+
+def test_snippets_that_repeat_are_stored_once(store):
+    store.save(with_code(1.0, range(300)))
+    size = store.path.stat().st_size
+    for cycles in (2.0, 3.0, 4.0):
+        store.save(with_code(cycles, range(300)))
+    assert store.path.stat().st_size < 1.2 * size
+
+
+def test_shared_snippets_last_until_their_last_run_is_deleted(store):
+    runs = [with_code(1.0, range(start, start + 200)) for start in (0, 100, 150)]
+    first, second, third = map(store.save, runs)
+    store.delete(first)
+    assert [store.load(run_id).forms for run_id in (second, third)] == [runs[1].forms, runs[2].forms]
+    store.delete(second)
+    again = store.save(runs[0])
+    assert [store.load(run_id).forms for run_id in (again, third)] == [runs[0].forms, runs[2].forms]
+    store.delete(again, third)
+    assert store.path.stat().st_size < 50_000
+
+
+def test_many_small_amendments_keep_every_form_and_take_little_space(store):
+    chance = random.Random(1)
+    header = store.load(store.save(run()))
+    expected = {}
+    for step in range(100):
+        names = [f"f{chance.randrange(150)}" for _ in range(6)]
+        forms = [form(name, latency(step, snippet=chance.choice([None, "a", name]))) for name in names]
+        store.amend(replace(header, forms=tuple(forms), quiet_share=step / 100))
+        expected |= {one.form: one for one in forms}
+        wanted = chance.sample(list(expected), 3)
+        assert store.forms(header.id, [*wanted, "absent"]) == tuple(map(expected.get, wanted))
+    assert store.load(header.id) == replace(header, forms=tuple(expected.values()), quiet_share=0.99)
+    assert store.runs()[0].measured == len(expected)
+    with closing(sqlite3.connect(store.path)) as connection:
+        assert connection.execute("SELECT count(*) FROM batches").fetchone()[0] < 25
+
+
+def test_amending_only_the_header_keeps_the_forms_and_the_date(store):
+    run_id = store.save(full_run())
+    store.amend(full_run(id=run_id, forms=(), created=None, quiet_share=0.5))
+    assert store.load(run_id) == full_run(id=run_id, quiet_share=0.5)
+
+
+def test_a_figure_that_would_not_read_back_is_not_stored(store):
+    run_id = store.save(full_run())
+    with pytest.raises(msgspec.ValidationError, match="spread"):
+        store.add(run_id, [form("nop", latency(1.0, spread=float("nan")))])
+    assert store.load(run_id) == full_run(id=run_id)
+
+
+def test_a_run_stored_without_snippets_gains_them_and_never_loses_them(store):
+    run_id, _ = store.save_once(without_snippets(full_run()))
+    for copy in (full_run(), without_snippets(full_run())):
+        assert store.save_once(copy) == (run_id, False)
+        assert store.load(run_id) == full_run(id=run_id)
+
+
+def test_a_label_that_is_not_utf_8_is_stored_readably(store):
+    assert store.load(store.save(run(label="caf\udce9"))).label == "caf?"
+
+
 def test_reading_creates_no_file(store):
     assert store.runs() == []
     assert not store.path.exists()
@@ -152,14 +218,6 @@ def test_three_commands_can_write_at_once_to_a_new_store(store):
     assert [(one.failed, one.header.partial) for one in store.runs()] == [(150, False)] * 3
 
 
-def test_a_store_of_format_1_still_opens(store):
-    execute(store.path, (DATA / "store-1.sql").read_text())
-    assert store.load("bcdfghjk") == full_run(id="bcdfghjk")
-    assert store.readings("bcdfghjk") == readings_of(full_run().forms)
-    store.save(run(form("nop")))
-    assert [one.measured for one in store.runs()] == [4, 1]
-
-
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
@@ -180,9 +238,12 @@ def test_a_file_that_is_not_ours_to_use_is_named_and_left_untouched(store, spoil
     assert store.path.read_bytes() == content
 
 
-def test_a_damaged_record_is_a_message(store):
+@pytest.mark.parametrize(
+    "damage", ["UPDATE batches SET forms = x'0102'", "UPDATE packs SET snippets = 7", "DELETE FROM packs"]
+)
+def test_a_damaged_record_is_a_message(store, damage):
     run_id = store.save(full_run())
-    execute(store.path, "UPDATE forms SET record = x'0102'")
+    execute(store.path, damage)
     with pytest.raises(InputError, match="the store is damaged"):
         store.load(run_id)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from opbench.bench.sweep.choice import distinct, named_forms
 from opbench.bench.sweep.collector import measure_named
 from opbench.bench.sweep.diagnosis import Diagnosis, diagnose
-from opbench.bench.sweep.options import Options
+from opbench.bench.sweep.options import MAX_SECONDS, Options
 from opbench.bench.sweep.session import Session
 from opbench.bench.sweep.sweeper import start_sweep
 from opbench.results.records import run_json
@@ -54,9 +54,13 @@ def sweep(
     cpu: int | None = None,
     precision: str = "normal",
     clock: str = "auto",
+    max_time: float = MAX_SECONDS,
 ) -> Run:
     """Measures every form that this CPU runs, and keeps the run in the store."""
-    return _whole(start_sweep(Options(cpu, precision, clock), _listed(extensions), _listed(only), label))
+    if not max_time >= 0:
+        raise InputError(f"max_time is a number of seconds, not {max_time!r}")
+    options = Options(cpu, precision, clock, max_seconds=max_time)
+    return _whole(start_sweep(options, _listed(extensions), _listed(only), label).run)
 
 
 def describe(*what: str, target: str | None = None) -> list[FormDescription]:

@@ -19,14 +19,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     form_options.add_operand_options(parser)
     measure_options.add_timing_options(parser)
     parser.add_argument("--show", action="store_true", help="print the code behind each figure")
-    parser.add_argument("--json", action="store_true", help="print JSON")
+    measure_options.add_output_options(parser)
 
 
 def execute(args: argparse.Namespace) -> int:
     settings = form_options.settings_of(args)
     options = replace(measure_options.timing_options(args), alignment=args.alignment, settings=settings)
     run, named = measure_named(options, args.what)
-    measure_options.print_run(run, args.json, args.show)
+    measure_options.print_run(run, args, args.show)
     if run.partial:
         return measure_options.INTERRUPTED
     results = {result.form: result for result in run.forms}

@@ -31,14 +31,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="a mnemonic, form, glob, instruction or LLVM opcode (default: all that this CPU runs)",
     )
     measure_options.add_timing_options(parser)
-    parser.add_argument("--json", action="store_true", help="print JSON")
+    measure_options.add_output_options(parser)
 
 
 def execute(args: argparse.Namespace) -> int:
     with Store() as store, Session(measure_options.timing_options(args)) as session:
         named = named_forms(session.target, args.what)
         forms = distinct(named) if named else swept_forms(session.target, session.features)
-        before = _stored_figures(store, session, forms) or collect(session, session.begin(), forms)
+        before = _stored_figures(store, session, forms) or collect(
+            session, session.begin(), [x.name for x in forms]
+        )
         if before.partial:
             raise KeyboardInterrupt
         search = Search(session, store, before, is_whole=not named)
@@ -80,7 +82,7 @@ def _stored_figures(store: Store, session: Session, forms: Sequence[Form]) -> Ru
 
 
 def _print(run: Run, args: argparse.Namespace) -> None:
-    measure_options.print_run(run, args.json)
+    measure_options.print_run(run, args)
     if not args.json and (layout := layout_of(run)):
         sets = sorted((names(ports), forms[0]) for ports, forms in layout.blockers.items())
         rows = (("/".join(ports), form) for ports, form in sets)

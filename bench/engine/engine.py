@@ -130,10 +130,8 @@ class Engine(Generic[_Staged]):
         with self.stopwatch.timing(Phase.JUDGING):
             for staged, error in batch.errors.items():
                 evidence = self._requests[staged].evidence
-                self._finish(
-                    staged,
-                    guess(evidence) if isinstance(error, OutOfTimeError) and evidence.visits else error,
-                )
+                has_run = isinstance(error, OutOfTimeError) and evidence.visits
+                self._finish(staged, guess(evidence) if has_run else error)
             if batch.rounds:
                 self._judge(batch.visited, batch.rounds, batch.trusted)
             self._queue.extend(staged for staged in chosen if staged in self._requests)

@@ -113,7 +113,7 @@ class CoreWorker:
         return True
 
     def _think(self) -> None:
-        with self._engine.stopwatch.timing(Phase.FIGURES):
+        with self._engine.stopwatch.timing(Phase.GENERATING):
             self._engine.tasks.run()
 
     def _work(self, index: int, item: object) -> None:

@@ -9,12 +9,11 @@ from enum import Enum
 
 class Phase(Enum):
     STARTING = "starting up"
-    GENERATING = "generating and assembling, or reading the cache"
+    GENERATING = "generating code or reading its cache, and making figures"
     SAMPLING = "sampling on a quiet core"
     WAITING = "sampling beside a neighbour, and naps"
     JUDGING = "judging samples"
-    FIGURES = "making figures of timings"
-    SAVING = "collecting and saving"
+    SAVING = "saving"
     PRINTING = "printing"
 
 

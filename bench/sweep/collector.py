@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
+from opbench.bench.engine.stopwatch import Phase
 from opbench.bench.engine.thresholds import precision_named
 from opbench.bench.ports.stored import with_stored_ports
 from opbench.bench.sweep.choice import distinct, named_forms
@@ -27,39 +28,42 @@ def measure_named(options: Options, what: Sequence[str]) -> tuple[Run, Mapping[s
     waiting = _NAMED_SECONDS * precision_named(options.precision).patience
     with Session(replace(options, max_seconds=waiting)) as session:
         named = named_forms(session.target, what, options.settings)
-        forms = distinct(named)
+        forms = [form.name for form in distinct(named)]
         session.deadline += waiting * len(forms) / _NAMED_FORMS
         run = collect(session, session.begin(), forms)
     # Ports are found with the usual operands only.
     return run if options.settings else with_stored_ports(run), named
 
 
-def collect(session: Session, run: Run, forms: Sequence[Form], save: Save | None = None) -> Run:
+def collect(session: Session, run: Run, forms: Sequence[str], save: Save | None = None) -> Run:
     """`run` with these forms too, and its unstable figures measured again.
 
-    After Ctrl-C it has those done so far, and is partial unless it was whole before.
+    After Ctrl-C it has those done so far, and is partial unless it was whole before. `save` gets
+    the results now and then, but the last of them only if there is no run to return.
     """
     results = {result.form: result for result in run.forms}
     unsaved: list[FormResult] = []
     saved_at = time.monotonic()
-    wanted = [form for form in forms if form.name not in results]
+    wanted = [form for form in forms if form not in results]
     interrupted = False
     try:
         with _progress(len(wanted)) as advance:
-            for result in session.measure([form.name for form in forms], run.forms):
+            for result in session.measure(forms, run.forms):
                 advance(result.form not in results)
                 results[result.form] = result
                 unsaved.append(result)
                 if save and time.monotonic() > saved_at + _SAVE_SECONDS:
-                    save(unsaved)
+                    with session.stopwatch.timing(Phase.SAVING):
+                        save(unsaved)
                     unsaved, saved_at = [], time.monotonic()
     except KeyboardInterrupt:
         interrupted = True
-    finally:
+    except BaseException:
         if save and unsaved:
             save(unsaved)
+        raise
     session.was_interrupted = interrupted
-    order = {form.name: position for position, form in enumerate(forms)}
+    order = {form: position for position, form in enumerate(forms)}
     ordered = sorted(results.values(), key=lambda result: order.get(result.form, -1))
     is_partial = interrupted and (run.partial or not run.forms)
     # A run that was resumed is as doubtful as its busier part.

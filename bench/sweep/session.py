@@ -11,6 +11,7 @@ from typing import Self
 from opbench.bench.engine.engine import Patience
 from opbench.bench.engine.pool import Pool, usable_cpus
 from opbench.bench.engine.program import Doubt
+from opbench.bench.engine.stopwatch import Phase, Stopwatch
 from opbench.bench.figures.form_meter import UNSEARCHED, Outcome
 from opbench.bench.host.identity import describe_host
 from opbench.bench.sweep.core import Core, Order
@@ -29,9 +30,11 @@ _LEAST_WAIT, _WAIT_FOR_A_FORM, _MOST_WAIT = 3.0, 0.02, 30.0
 class Session:
     def __init__(self, options: Options) -> None:
         self.options, self.deadline = options, time.monotonic() + options.max_seconds
-        self.was_interrupted = False
-        self.cpus = usable_cpus(options.cpu)
-        self.core = Core(options, self.cpus[0])
+        self.stopwatch, self.was_interrupted = Stopwatch(), False
+        self._latest: dict[str, Outcome] = {}
+        with self.stopwatch.timing(Phase.STARTING):
+            self.cpus = usable_cpus(options.cpu)
+            self.core = Core(options, self.cpus[0])
         self.target, self.features = self.core.target, self.core.sampler.harness.features
         self.core_options = replace(options, clock=self.core.clock.name)
         """For the other cores, which must not choose another clock."""
@@ -48,6 +51,11 @@ class Session:
     def host(self) -> Host:
         host = describe_host(self.target.name, self.core.sampler.runner, self.cpus[0])
         return replace(host, clock=self.core.clock.name)
+
+    @property
+    def disturbed(self) -> int:
+        """How many forms of the last `measure` have a figure that only a neighbour kept from settling."""
+        return sum(Doubt.NEIGHBOUR in outcome.doubts for outcome in self._latest.values())
 
     def begin(self, label: str | None = None, settings: Mapping[str, str] | None = None) -> Run:
         """A run with no forms yet."""
@@ -66,7 +74,7 @@ class Session:
 
         Of a form that has an `earlier` result, only what is in doubt is measured.
         """
-        latest = {result.form: Outcome(result) for result in earlier}
+        latest = self._latest = {result.form: Outcome(result) for result in earlier}
         orders = [Order(form) for form in forms if form not in latest]
         orders += [Order(result.form, result) for result in earlier if open_figures(result)]
         factor, deadline = self.core.engine.precision.patience, self.deadline

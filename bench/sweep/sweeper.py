@@ -1,10 +1,14 @@
 """A sweep that is kept in the store as it goes, and that can be taken up again."""
 
 import json
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
+from opbench.bench.engine.stopwatch import Phase
+from opbench.bench.ports.stored import has_usual_operands
 from opbench.bench.sweep.choice import swept_forms
 from opbench.bench.sweep.collector import collect
 from opbench.bench.sweep.options import Options
@@ -13,7 +17,6 @@ from opbench.results.records.run import Host, Origin, Run
 from opbench.results.store.lookup import stored_id
 from opbench.results.store.store import Store
 from opbench.targets.errors import InputError
-from opbench.targets.model import Form
 
 # Figures from either side of a change in one of these do not belong in one run.
 _SAME_HOST = ("target", "cpu", "core", "clock", "name", "microcode", "kernel", "store_bypass", "opbench")
@@ -26,24 +29,37 @@ def sweep_settings(extensions: Sequence[str], only: Sequence[str]) -> dict[str, 
     }
 
 
-def start_sweep(options: Options, extensions: Sequence[str], only: Sequence[str], label: str | None) -> Run:
+class Swept(NamedTuple):
+    run: Run
+    was_interrupted: bool
+    disturbed: int
+    """Forms with a figure that is unstable only because of a neighbour."""
+    seconds: Mapping[Phase, float]
+    """Added up over the processes."""
+    cores: int
+
+
+def start_sweep(options: Options, extensions: Sequence[str], only: Sequence[str], label: str | None) -> Swept:
     with Store() as store, Session(options) as session:
-        forms = swept_forms(session.target, session.features, extensions, only)
-        run = session.begin(label, sweep_settings(extensions, only))
-        return _fill(store, session, replace(run, id=store.begin(run)), forms)
+        with session.stopwatch.timing(Phase.STARTING):
+            session.pool.start(0 if extensions or only else len(session.cpus))
+            forms = swept_forms(session.target, session.features, extensions, only)
+            run = session.begin(label, sweep_settings(extensions, only))
+            run = replace(run, id=store.begin(run), partial=True)
+        return _fill(store, session, run, [form.name for form in forms])
 
 
 def resume_sweep(
     options: Options, reference: str | None, extensions: Sequence[str], only: Sequence[str], label: str | None
-) -> Run:
-    """Measures the rest of a partial run, by default the newest, with its own filters and precision.
+) -> Swept:
+    """Measures what a sweep lacks, and its unstable figures again, with its own filters and precision.
 
     The filters and the label may be given again, as when `--resume` is added to the same command.
     """
     with Store() as store:
-        run = store.load(stored_id(store, reference) if reference else _newest_partial(store))
-        if not run.partial or run.origin is not Origin.MEASURED:
-            raise InputError(f"run {run.id} is not a stopped sweep, so there is nothing to resume")
+        run = store.load(stored_id(store, reference) if reference else _newest_sweep(store))
+        if not _is_sweep(run):
+            raise InputError(f"run {run.id} is not a sweep, so there is nothing to resume")
         recorded = {**run.settings, "label": run.label}
         for key, value in (sweep_settings(extensions, only) | ({"label": label} if label else {})).items():
             if recorded.get(key) != value:
@@ -53,22 +69,33 @@ def resume_sweep(
         precision = run.settings.get("precision", options.precision)
         with Session(replace(options, precision=precision, clock=run.host.clock)) as session:
             _check_same_host(run, session.host)
-            filters = (_recorded_filter(run, key) for key in ("extension", "only"))
-            return _fill(store, session, run, swept_forms(session.target, session.features, *filters))
+            names = [form.form for form in run.forms]
+            if run.partial:
+                filters = (_recorded_filter(run, key) for key in ("extension", "only"))
+                names = [form.name for form in swept_forms(session.target, session.features, *filters)]
+            return _fill(store, session, run, names)
 
 
-def _fill(store: Store, session: Session, run: Run, forms: Sequence[Form]) -> Run:
+def _fill(store: Store, session: Session, run: Run, forms: Sequence[str]) -> Swept:
     assert run.id
     filled = collect(session, run, forms, partial(store.add, run.id))
-    store.finish(run.id, filled.partial)
-    return filled
+    with session.stopwatch.timing(Phase.SAVING):
+        store.update(filled)  # The forms were added as they came, in no order.
+    seconds = Counter(session.stopwatch.take())
+    seconds.update(session.pool.seconds)
+    return Swept(filled, session.was_interrupted, session.disturbed, seconds, session.pool.most_cores)
 
 
-def _newest_partial(store: Store) -> str:
-    stopped = [run.id for run in store.runs() if run.header.partial and run.header.origin is Origin.MEASURED]
-    if not stopped:
-        raise InputError(f"there is no stopped sweep in {store.path} to resume")
-    return stopped[-1]
+def _is_sweep(run: Run) -> bool:
+    return run.origin is Origin.MEASURED and has_usual_operands(run) and "alignment" not in run.settings
+
+
+def _newest_sweep(store: Store) -> str:
+    """A stopped one, if there is any."""
+    sweeps = [run for run in store.runs() if _is_sweep(run.header)]
+    if not sweeps:
+        raise InputError(f"there is no stopped sweep in {store.path} to resume, nor a finished one")
+    return max(reversed(sweeps), key=lambda run: run.header.partial).id
 
 
 def _recorded_filter(run: Run, key: str) -> list[str]:

@@ -182,7 +182,7 @@ class Run(Struct, frozen=True, kw_only=True):
     issue_width: Count | None = None
     """Instructions a cycle, as `opbench ports` measured it. Left out of JSON if None."""
     quiet_share: Number | None = None
-    """The share of its samples that met no neighbour on the core. Left out of JSON if None."""
+    """The share of the time for which its cores had no neighbour. Left out of JSON if None."""
     forms: tuple[FormResult, ...] = ()
 
 

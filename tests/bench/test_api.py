@@ -55,7 +55,7 @@ def test_bad_input_raises_input_error(what, options, message):
 
 
 def test_ctrl_c_stops_the_calling_program(monkeypatch):
-    def interrupted(session, forms):
+    def interrupted(session, forms, earlier):
         raise KeyboardInterrupt
 
     monkeypatch.setattr(Session, "measure", interrupted)

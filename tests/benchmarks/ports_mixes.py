@@ -12,6 +12,7 @@ import statistics
 import sys
 from contextlib import suppress
 
+from opbench.bench.engine.engine import Patience
 from opbench.bench.host import topology
 from opbench.bench.llvm.tools import require_tool, run_tool
 from opbench.bench.ports.gauge import Mix, NoisyError, UntimedError
@@ -47,7 +48,8 @@ def pools(target, results):
 
 def timed_mixes(session, kinds, count, seed):
     """Each mix's forms, its cycles a round at each visit, its code and how many rounds that holds."""
-    chance, machine = random.Random(seed), HostMachine(session.lane.timer)
+    chance, machine = random.Random(seed), HostMachine(session.core.timer, session.core.compiler)
+    session.core.engine.wait(Patience(30))
     drawn = []
     while len(drawn) < count:
         names = [chance.choice(pool) for pool in (*kinds, *chance.choices(kinds, k=2))]
@@ -59,7 +61,7 @@ def timed_mixes(session, kinds, count, seed):
         times.append(machine.time(mix, careful=True))
     for names, mix, times in drawn:
         snippet = machine.snippet(mix)
-        yield names, times, session.lane.timer.assembler.lines(snippet.code), snippet.instances
+        yield names, times, session.core.compiler.assembler.lines(snippet.code), snippet.instances
 
 
 def ask_llvm(program, dialect, cpu, lines, rounds):
@@ -95,7 +97,7 @@ def main():
         run = resolve(args.run, snippets=False)
         program = None if args.no_llvm else require_tool("llvm-mca", args.llvm_mca)
         results = {form.form: form for form in run.forms if form.ports is not None and form.issue_slots}
-        with Session(Options()) as session, topology.pinned(session.lane.cpu):
+        with Session(Options()) as session, topology.pinned(session.cpus[0]):
             if (run.host.cpu, run.host.core) != (session.host.cpu, session.host.core):
                 parser.error("the run is of another CPU")
             if not all(kinds := pools(session.target, results)) or args.mixes < 1:

@@ -80,9 +80,12 @@ class _Requests:
     def run(self, sync_code, code, state, memory, passes):
         if not self._code:
             arena.map_fixed_blocks()
-            self._code = arena.CodeBuffer(1 << 22, arena.synchronizer(sync_code))
+            self._code = arena.map_memory(arena.CODE_BYTES, executable=True)
+            self._sync = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)(arena.sealed(sync_code))
         arena.write_inputs(state, memory)
-        self._code.kernel(code)(passes)
+        ctypes.memmove(self._code, code, len(code))
+        self._sync(self._code, self._code + len(code))
+        ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_uint64)(self._code)(passes)
         return arena.read_saved_state(len(state))
 
     def answer(self, request):

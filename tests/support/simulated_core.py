@@ -4,45 +4,56 @@ from collections import Counter
 from contextlib import closing
 from types import SimpleNamespace
 
-from opbench.bench.engine.precision import PRECISIONS
+from opbench.bench.engine.program import Timing
 from opbench.bench.engine.tasks import Tasks
-from opbench.bench.engine.timer import Timing
+from opbench.bench.figures.context import Context
 from opbench.bench.figures.form_meter import measure_form
-from opbench.bench.figures.snippet_timer import SnippetTimer
+from opbench.bench.figures.helper_costs import HelperCosts
 from opbench.results.records.readings import figures_of
-from opbench.snippets.assembler import Assembler
+from opbench.snippets.cache import Cache
+from opbench.snippets.compiler import Compiler
+from opbench.snippets.form_code import FormCode
 from opbench.targets.model import Kind
 from opbench.targets.registers import SPECIAL
-from support.x86 import X86, plan_of
+from support.x86 import X86
 
 WIDTH, UNITS, PASSES = 6, 4, 40
 LOAD, FORWARDING = 4, 5
 
 
-class SimulatedCore(SnippetTimer):
+class SimulatedCore:
     """Its window has no end, so a block takes as long as its chain, its busiest unit or its issue slots.
 
     Unless it is told otherwise, a form takes one cycle on any of four units.
     """
 
-    def __init__(self, assembler, latency=(), own_unit=(), false_dependencies=(), features=None):
+    is_counted, issue_width, tolerance = False, WIDTH, 0.02
+
+    def __init__(self, latency=(), own_unit=(), false_dependencies=(), features=None):
         """`latency` is by form or by (form, output); `own_unit` gives a form's throughput."""
-        harness = SimpleNamespace(
+        self.harness = SimpleNamespace(
             features=frozenset(features or {name for form in X86.forms for name in form.features}),
-            emulated=False,
+            pack_state=lambda contents: b"",
             nop=X86.sample(X86.form("nop")),
             nops_in_a_slot=1,
             content_of=lambda register, saved: bytes(8),
         )
-        runner = SimpleNamespace(harness=harness, cycle_event=None)
-        canary = SimpleNamespace(baseline=1 / WIDTH, limit=1.03 / WIDTH)
-        timer = SimpleNamespace(runner=runner, canary=canary, precision=PRECISIONS["normal"])
-        super().__init__(X86, assembler, timer, Tasks(make_progress=None))
+        self.tasks = Tasks(make_progress=None)
         self.latency, self.own_unit = dict(latency), dict(own_unit)
         self.false_dependencies = false_dependencies
         self.forms_run = set()
 
-    def time(self, snippet, expected=0, rough=False, stretch=1):
+    def registers_after(self, code):
+        return b""
+
+    def time(self, code, question=None):
+        instructions, rest = [], code.block
+        while rest:
+            instruction, size = X86.decode(rest)
+            instructions, rest = [*instructions, instruction], rest[size:]
+        return self.run(SimpleNamespace(code=instructions, instances=code.instances, strategy=code.strategy))
+
+    def run(self, snippet):
         self.forms_run |= {instruction.form for instruction in snippet.code}
         ready = Counter()
         ends = [max(self._run(instruction, ready) for instruction in snippet.code) for _ in range(2 * PASSES)]
@@ -53,7 +64,7 @@ class SimulatedCore(SnippetTimer):
             len(names) / UNITS,
             *(names.count(name) * cycles for name, cycles in self.own_unit.items()),
         ]
-        return Timing(max(limits) / snippet.instances, 0.0, 5, True, None, b"")
+        return Timing(max(limits) / snippet.instances, samples=5)
 
     def _is_renamed(self, instruction):
         name = instruction.form.name
@@ -93,9 +104,10 @@ def _units(register):
         units &= units - 1
 
 
-def simulate(name, **truth):
+def simulate(name, before=None, suspects=(), **truth):
     """The form's result, its figures by name, and the core."""
-    with closing(Assembler(X86)) as assembler:
-        core = SimulatedCore(assembler, **truth)
-        result = measure_form(core, plan_of(name))
+    core = SimulatedCore(**truth)
+    with closing(Compiler(X86, core.harness)) as compiler:
+        context = Context(X86, core, HelperCosts(core), FormCode(compiler, Cache(None), name))
+        result = measure_form(context, before, suspects).result
     return result, figures_of(result), core

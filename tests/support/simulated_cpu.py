@@ -30,12 +30,6 @@ class SimulatedCpu:
     def is_eliminated(self, form):
         return not self.forms[form]
 
-    def renew_patience(self):
-        pass
-
-    def prepare(self, mixes):
-        pass
-
     def each(self, work, items):
         return list(map(work, items))
 

@@ -9,7 +9,7 @@ from opbench.bench.engine.thresholds import PRECISIONS
 from opbench.bench.sweep.options import Options
 from opbench.results.records import run_json
 from opbench.results.records.readings import figures_of
-from opbench.results.records.run import Run
+from opbench.results.records.run import Run, without_snippets
 from opbench.results.reports.text import printable, run_title
 
 INTERRUPTED = 128 + signal.SIGINT
@@ -56,13 +56,23 @@ def timing_options(args: argparse.Namespace) -> Options:
     return Options(cpu=args.cpu, precision=args.precision, clock=args.clock)
 
 
-def print_run(run: Run, as_json: bool, show_snippets: bool = False) -> None:
-    if as_json:
-        print(run_json.dumps(run))
+def add_output_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    parser.add_argument("--no-snippets", action="store_true", help="leave out the code behind each figure")
+
+
+def print_run(run: Run, args: argparse.Namespace, show_snippets: bool = False) -> None:
+    shown = without_snippets(run) if args.no_snippets else run
+    if args.json:
+        print(run_json.dumps(shown))
     else:
         from opbench.results.reports.table import render
 
-        print(printable(run_title(run)), render(run, show_snippets), sep="\n\n")
+        print(printable(run_title(run)), render(shown, show_snippets), sep="\n\n")
+    warn_about(run)
+
+
+def warn_about(run: Run) -> None:
     warn_if_emulated(run, "this run")
     stable = [figure.stable for form in run.forms for figure in figures_of(form).values()]
     if stable.count(False) > _NOISY_SHARE * len(stable) and not run.host.emulated:

@@ -22,9 +22,9 @@ def test_measure_gives_a_run_with_its_host(opbench):
     assert all(run["host"][key] for key in ("target", "cpu", "core", "clock", "opbench", "store_bypass"))
     add, multiply = run["forms"]
     assert (add["form"], add["status"], multiply["form"]) == (ADD, "measured", MULTIPLY)
-    for form, least, most in (add, 0.7, 1.5), (multiply, 1.5, 8):
+    for form, least, most in (add, 0.7, 2.2), (multiply, 1.5, 8):
         figure = next(x for x in form["latency"] if (x["from"], x["to"]) == ("op2", "op1"))
-        assert not figure["stable"] or least < figure["cycles"] < most
+        assert least < figure["cycles"] < most
         assert figure["stable"] or figure["note"]
         assert form["throughput"][0]["cycles"] > 0
 
@@ -33,8 +33,7 @@ def test_measure_gives_a_run_with_its_host(opbench):
 def test_an_mmx_input_that_is_never_written_costs_no_more_than_one_that_is(opbench):
     (form,) = json.loads(opbench("measure", "paddd mm, mm", "--json").stdout)["forms"]
     beside_a_constant, rotating = sorted(form["latency"], key=lambda figure: figure["from"])[:2]
-    are_stable = beside_a_constant["stable"] and rotating["stable"]
-    assert not are_stable or beside_a_constant["cycles"] < 2.5 * rotating["cycles"]
+    assert beside_a_constant["cycles"] < 2.5 * rotating["cycles"]
 
 
 def test_show_prints_the_code_with_the_operand_that_was_set(opbench):

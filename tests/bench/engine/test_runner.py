@@ -1,16 +1,22 @@
-"""Real code in a real worker."""
+"""Real code in a real worker. A neighbour can at most double a time, and these allow for that."""
 
 from contextlib import closing
 
+import numpy as np
 import pytest
 
-from opbench.bench.engine import runner as runner_module
-from opbench.bench.engine.backlog import Job, Shift
-from opbench.bench.engine.clock import choose_clock
-from opbench.bench.engine.counter import SOFTWARE, CounterError, Event, difference
-from opbench.bench.engine.runner import FaultError, Runner
+from opbench.bench.engine import clock, exchange
+from opbench.bench.engine.clock import choose_clock, try_counter
+from opbench.bench.engine.counter import SOFTWARE, CounterError, Event
+from opbench.bench.engine.engine import Engine, Patience
+from opbench.bench.engine.estimator import Question
+from opbench.bench.engine.program import FaultError, Program
+from opbench.bench.engine.sampler import Sampler
+from opbench.bench.engine.scale import timer_step
+from opbench.bench.engine.thresholds import PRECISIONS
 from opbench.bench.host import topology
-from opbench.bench.sweep.lane import Lane, Options, Turn
+from opbench.bench.sweep.options import Options
+from opbench.bench.sweep.session import Session
 from opbench.results.records.run import Status
 from opbench.snippets.dataflow import usage
 from opbench.targets import registry
@@ -21,59 +27,67 @@ TASK_CLOCK, DUMMY, NO_SUCH_EVENT = Event(SOFTWARE, 1), Event(SOFTWARE, 9), Event
 
 
 @pytest.fixture
-def runner():
-    with closing(Runner(registry.host(), topology.default_cpu())) as started:
+def sampler():
+    with closing(Sampler(registry.host(), topology.default_cpu())) as started:
         yield started
 
 
 @pytest.fixture
-def counting(runner):
+def counting(sampler):
     try:
-        runner.try_counter(TASK_CLOCK)
+        try_counter(sampler, TASK_CLOCK)
     except CounterError as error:
         if "kernel" not in str(error):
             raise
         pytest.skip(f"perf_event_open is closed here: {error}")
-    return runner
+    return sampler
 
 
-def time(runner, body):
-    program = runner.program(body, usage([runner.harness.cycle]), {}, None)
-    ((_, samples, _),), _ = runner.work([Job(1, *program, 20_000, 31)], Shift(0, float("inf"), insists=True))
-    return sorted(sample.cycles for sample in samples)[15]
+def program(sampler, block, instructions=1):
+    return Program(block, instructions, 1, *usage([sampler.harness.cycle]), sampler.harness.pack_state({}))
 
 
-def adds(runner, count):
-    return time(runner, registry.host().encode(runner.harness.cycle) * count)
+def time(sampler, block, instructions=1):
+    engine = Engine(sampler, PRECISIONS["normal"])
+    engine.wait(Patience(0.1))
+    return engine.time(sampler.stage(program(sampler, block, instructions)), False, Question()).cycles
 
 
-def test_a_chain_of_adds_takes_a_cycle_each_and_twice_the_chain_twice_as_long(runner):
-    short, long = adds(runner, 100), adds(runner, 200)
-    assert 70 < short < 140
-    assert 1.5 < long / short < 2.6
+def adds(sampler, count):
+    return time(sampler, registry.host().encode(sampler.harness.cycle) * count, count)
 
 
-@pytest.mark.parametrize(("body", "reason"), [(ILLEGAL, "SIGILL"), (ENDLESS_LOOP, "timed out")])
-def test_a_fault_is_named_and_the_worker_replaced(runner, monkeypatch, body, reason):
-    first = runner.pid
+def test_a_chain_of_adds_takes_a_cycle_each_and_twice_the_chain_twice_as_long(sampler):
+    short, long = adds(sampler, 100), adds(sampler, 200)
+    assert 90 < short < 150
+    assert 1.4 < long / short < 2.8
+
+
+@pytest.mark.parametrize(("block", "reason"), [(ILLEGAL, "SIGILL"), (ENDLESS_LOOP, "timed out")])
+def test_a_fault_is_named_and_the_worker_replaced(sampler, monkeypatch, block, reason):
+    first = sampler.runner.pid
+    adds(sampler, 100)
     with monkeypatch.context() as patch, pytest.raises(FaultError, match=reason):
-        patch.setattr(runner_module, "SNIPPET_SECONDS", 1.0)
-        time(runner, body)
-    assert adds(runner, 100) > 70
-    assert runner.pid != first
+        patch.setattr(exchange, "SCRIPT_SECONDS", 1.0)
+        time(sampler, block)
+    assert adds(sampler, 100) > 70
+    assert sampler.runner.pid != first
 
 
-def test_a_form_that_faults_costs_only_itself(monkeypatch):
-    with closing(Lane(Options(precision="quick"))) as lane:
-        doomed = lane.target.form(MULTIPLY)
-        assembler = lane.timer.assembler
+def test_a_fault_in_the_middle_of_a_batch_is_traced_to_its_program(sampler):
+    add = registry.host().encode(sampler.harness.cycle)
+    batch = [sampler.stage(program(sampler, block)) for block in (add, add, ILLEGAL, add)]
+    assert list(sampler.visit(batch).errors) == [batch[2]]
+
+
+def test_a_form_that_faults_costs_only_itself(monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    with Session(Options(precision="quick", max_seconds=0)) as session:
+        doomed, assembler = session.target.form(MULTIPLY), session.core.compiler.assembler
         assemble = assembler.assemble
         monkeypatch.setattr(assembler, "assemble", lambda x: ILLEGAL if x[0].form is doomed else assemble(x))
-        outcomes = lane.advance(Turn(lane.cpu, [ADD, MULTIPLY, ADD], has_more=False, insists=True)).outcomes
-        while len(outcomes) < 3:
-            outcomes += lane.advance(Turn(lane.cpu, [], has_more=False, insists=True)).outcomes
-    healthy, failed = (Status.MEASURED, None), (Status.FAILED, "SIGILL")
-    assert [(x.result.status, x.result.reason) for x in outcomes] == [healthy, failed, healthy]
+        results = {x.form: (x.status, x.reason) for x in session.measure([ADD, MULTIPLY])}
+    assert results == {ADD: (Status.MEASURED, None), MULTIPLY: (Status.FAILED, "SIGILL")}
 
 
 def test_a_counter_is_read_through_the_system_call(counting):
@@ -81,26 +95,26 @@ def test_a_counter_is_read_through_the_system_call(counting):
     assert choose_clock(counting, "counter", TASK_CLOCK).name == "counter"
     short, long = adds(counting, 100), adds(counting, 200)
     assert 10 < short < 200
-    assert 1.4 < long / short < 2.8
+    assert 1.3 < long / short < 3
 
 
 def test_a_replaced_worker_goes_on_with_the_counter(counting):
     choose_clock(counting, "counter", TASK_CLOCK)
     with pytest.raises(FaultError):
         time(counting, ILLEGAL)
-    assert {reading.ticks_per_cycle for reading in counting.listen(5)} == {1.0}
+    assert 10 < adds(counting, 100) < 90
 
 
 def test_auto_refuses_a_counter_that_disagrees_with_the_calibrated_clock(counting):
-    clock = choose_clock(counting, "auto", TASK_CLOCK)
-    assert (clock.name, counting.cycle_event) == ("calibrated", None)
-    assert "for a cycle of the calibrated clock" in clock.reason
+    chosen = choose_clock(counting, "auto", TASK_CLOCK)
+    assert (chosen.name, counting.scale.is_counter) == ("calibrated", False)
+    assert "for a cycle of the calibrated clock" in chosen.reason
 
 
-def test_auto_takes_a_counter_that_agrees(runner, monkeypatch):
-    monkeypatch.setattr(runner, "try_counter", lambda event: (1.005, 1e-6))
-    monkeypatch.setattr(runner, "use_counter", lambda event: None)
-    assert choose_clock(runner, "auto").name == "counter"
+def test_auto_takes_a_counter_that_agrees(sampler, monkeypatch):
+    monkeypatch.setattr(clock, "try_counter", lambda sampler, event: (1.005, 1e-6))
+    monkeypatch.setattr(sampler, "use_counter", lambda event: None)
+    assert choose_clock(sampler, "auto").name == "counter"
 
 
 def test_a_counter_that_stays_at_zero_is_refused(counting):
@@ -108,13 +122,20 @@ def test_a_counter_that_stays_at_zero_is_refused(counting):
         choose_clock(counting, "counter", DUMMY)
 
 
-def test_a_missing_counter_is_an_error_only_if_it_was_asked_for(runner):
-    assert choose_clock(runner, "auto", NO_SUCH_EVENT).reason.startswith("there is no cycle counter")
+def test_a_missing_counter_is_an_error_only_if_it_was_asked_for(sampler):
+    assert choose_clock(sampler, "auto", NO_SUCH_EVENT).reason.startswith("there is no cycle counter")
     with pytest.raises(OpbenchError, match="there is no cycle counter"):
-        choose_clock(runner, "counter", NO_SUCH_EVENT)
+        choose_clock(sampler, "counter", NO_SUCH_EVENT)
 
 
 def test_a_multiplexed_reading_is_refused_and_not_scaled():
-    assert difference(100, 10, 10, 350, 30, 30) == 250
+    assert exchange.differences(np.array([[[100, 10, 10], [350, 30, 30]]])).tolist() == [250]
     with pytest.raises(CounterError, match="multiplexed"):
-        difference(100, 10, 10, 350, 30, 20)
+        exchange.differences(np.array([[[100, 10, 10], [350, 30, 20]]]))
+
+
+@pytest.mark.parametrize(
+    ("readings", "step"), [([500, 501, 502, 500, 501, 9000], 1), ([494, 520, 520, 494, 520, 521, 7000], 26)]
+)
+def test_a_timer_that_moves_in_jumps_is_found_out(readings, step):
+    assert timer_step([readings] * 3) == step

@@ -33,27 +33,16 @@ def test_an_error_comes_once_the_other_tasks_have_ended():
     assert (oracle.rounds, oracle.open) == ([[0, 1], [2]], [])
 
 
-def test_a_task_keeps_its_owner_and_hands_it_down():
-    oracle = Oracle()
-    tasks = oracle.tasks
+def test_a_task_that_defers_goes_on_after_all_the_others_have_run():
+    tasks, order = Oracle().tasks, []
 
-    def family():
-        return tasks.each(lambda x: oracle.ask(x) and tasks.owner, [1, 2])
+    def work(number):
+        order.append(number)
+        tasks.defer()
+        order.append(-number)
 
-    started = [tasks.start(family, owner) for owner in "ab"]
-    assert [tasks.result(promise) for promise in started] == [["a", "a"], ["b", "b"]]
-
-
-def test_a_pause_lasts_its_ticks_unless_there_is_nothing_else_to_do():
-    tasks = Oracle().tasks
-    first = tasks.start(lambda: tasks.pause(2))
-    for _ in range(2):
-        tasks.run()
-        assert not first.is_kept
-        tasks.tick()
-    tasks.run()
-    assert first.is_kept
-    assert tasks.result(tasks.start(lambda: tasks.pause(1000) or "woken")) == "woken"
+    tasks.each(work, [1, 2, 3])
+    assert order == [1, 2, 3, -1, -2, -3]
 
 
 def test_ctrl_c_in_a_task_reaches_the_caller_and_the_rest_can_be_cleared():

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from opbench.bench.engine.program import Doubt
 from opbench.results.records.run import LatencyKind
 from opbench.snippets.snippet import Strategy
 from support.simulated_core import SimulatedCore, simulate
@@ -76,25 +77,25 @@ def test_an_eliminated_move_is_found_by_measuring(truth, traits):
 
 
 def test_a_move_to_itself_that_is_not_eliminated_is_a_variant(monkeypatch):
-    name, time = "mov reg32, reg32", SimulatedCore.time
+    name, time = "mov reg32, reg32", SimulatedCore.run
 
-    def as_on_intel(core, snippet, *arguments, **options):
+    def as_on_intel(core, snippet):
         core.latency[name] = int(any(len(set(x.values)) == 1 for x in snippet.code if x.form.name == name))
-        return time(core, snippet, *arguments, **options)
+        return time(core, snippet)
 
     assert "latency op2 -> op1 (same register)" not in simulate(name, latency={name: 0})[1]
-    monkeypatch.setattr(SimulatedCore, "time", as_on_intel)
+    monkeypatch.setattr(SimulatedCore, "run", as_on_intel)
     assert cycles(simulate(name)[1], "latency op2 -> op1", "latency op2 -> op1 (same register)") == [0, 1]
 
 
 def test_a_form_that_stalls_the_decoders_gets_its_figures_from_sparser_code(monkeypatch):
-    name, time = "add reg16, imm16", SimulatedCore.time
+    name, time = "add reg16, imm16", SimulatedCore.run
 
-    def stalled_if_dense(core, snippet, *arguments, **options):
-        timing = time(core, snippet, *arguments, **options)
+    def stalled_if_dense(core, snippet):
+        timing = time(core, snippet)
         return replace(timing, cycles=3.0) if len(snippet.code) == snippet.instances else timing
 
-    monkeypatch.setattr(SimulatedCore, "time", stalled_if_dense)
+    monkeypatch.setattr(SimulatedCore, "run", stalled_if_dense)
     _, figures, _ = simulate(name)
     assert (figures["throughput"].cycles < 0.5, figures["throughput"].breaker) == (True, True)
     assert figures["latency op1 -> op1"].cycles == 1
@@ -132,14 +133,14 @@ def test_an_atomic_update_is_also_tried_on_one_address():
 
 
 def test_an_atomic_updates_wait_for_the_last_one_is_not_taken_for_a_latency(monkeypatch):
-    name, time = "lock xadd mem16, reg16", SimulatedCore.time
+    name, time = "lock xadd mem16, reg16", SimulatedCore.run
 
-    def slower_on_many_addresses(core, snippet, *arguments, **options):
-        timing = time(core, snippet, *arguments, **options)
+    def slower_on_many_addresses(core, snippet):
+        timing = time(core, snippet)
         places = {x.value("op1.disp") for x in snippet.code if x.form.name == name}
         return replace(timing, cycles=max(timing.cycles, {0: 0, 1: 6.5}.get(len(places), 8)))
 
-    monkeypatch.setattr(SimulatedCore, "time", slower_on_many_addresses)
+    monkeypatch.setattr(SimulatedCore, "run", slower_on_many_addresses)
     figures = simulate(name, latency={(name, "op1"): -5})[1]
     assert cycles(figures, "throughput", "latency op2 -> op2") == [6.5, 1]
 
@@ -150,29 +151,29 @@ def test_an_update_of_a_byte_is_also_tried_on_a_word_of_its_own():
 
 
 def test_a_microcoded_helper_that_overlaps_with_itself_is_timed_among_delays(monkeypatch):
-    time = SimulatedCore.time
+    time = SimulatedCore.run
 
-    def overlapping(core, snippet, *arguments, **options):
+    def overlapping(core, snippet):
         mnemonics = {x.form.mnemonic for x in snippet.code}
-        timing = time(core, snippet, *arguments, **options)
+        timing = time(core, snippet)
         is_dense = snippet.strategy is Strategy.PROBE and "fcmovb" in mnemonics and "fchs" not in mnemonics
         return replace(timing, cycles=timing.cycles - is_dense)
 
     truth = {"latency": {"fprem": 21, "fcmovb st0, st": 4}}
     usual = simulate("fprem", **truth)[1]["latency st1 -> st0"]
-    monkeypatch.setattr(SimulatedCore, "time", overlapping)
+    monkeypatch.setattr(SimulatedCore, "run", overlapping)
     assert simulate("fprem", **truth)[1]["latency st1 -> st0"].cycles == usual.cycles
 
 
 def test_a_chain_whose_links_queue_for_a_port_is_spaced_out_to_its_whole_number(monkeypatch):
-    name, time = "imul reg64, reg64", SimulatedCore.time
+    name, time = "imul reg64, reg64", SimulatedCore.run
 
-    def queueing(core, snippet, *arguments, **options):
-        timing = time(core, snippet, *arguments, **options)
+    def queueing(core, snippet):
+        timing = time(core, snippet)
         is_crowded = snippet.strategy in (Strategy.SELF, Strategy.ROTATION)
         return replace(timing, cycles=timing.cycles + 0.3 * is_crowded)
 
-    monkeypatch.setattr(SimulatedCore, "time", queueing)
+    monkeypatch.setattr(SimulatedCore, "run", queueing)
     figure = simulate(name, latency={name: 3})[1]["latency op2 -> op1"]
     assert (figure.cycles, "spaced:" in figure.snippet) == (3, True)
 
@@ -222,14 +223,14 @@ def test_alignment_adds_three_variants_and_never_a_split_lock():
 
 
 def test_a_slowed_chain_from_a_busy_core_gives_no_stable_figure(monkeypatch):
-    time = SimulatedCore.time
+    time = SimulatedCore.run
 
-    def disturbed(core, snippet, *arguments, **options):
-        timing = time(core, snippet, *arguments, **options)
+    def disturbed(core, snippet):
+        timing = time(core, snippet)
         is_slowed = snippet.strategy is Strategy.DELAYED
-        return replace(timing, cycles=timing.cycles + 0.5, is_quiet=False) if is_slowed else timing
+        return replace(timing, cycles=timing.cycles + 0.5, doubt=Doubt.NEIGHBOUR) if is_slowed else timing
 
-    monkeypatch.setattr(SimulatedCore, "time", disturbed)
+    monkeypatch.setattr(SimulatedCore, "run", disturbed)
     name = "imul reg64, reg64"
     _, figures, _ = simulate(name, latency={name: 2}, own_unit={name: 2})
     assert not figures["latency op2 -> op1"].stable
@@ -237,13 +238,13 @@ def test_a_slowed_chain_from_a_busy_core_gives_no_stable_figure(monkeypatch):
 
 @pytest.mark.parametrize(("truth", "read"), [(-9, None), (1, 1)])
 def test_the_cycle_that_helpers_wait_behind_microcode_is_not_taken_for_a_latency(monkeypatch, truth, read):
-    name, time = "shrd reg64, reg64, imm8", SimulatedCore.time
+    name, time = "shrd reg64, reg64, imm8", SimulatedCore.run
 
-    def issued_alone(core, snippet, *arguments, **options):
-        timing = time(core, snippet, *arguments, **options)
+    def issued_alone(core, snippet):
+        timing = time(core, snippet)
         names = {x.form.name for x in snippet.code}
         return replace(timing, cycles=max(timing.cycles, 2)) if names > {name} else timing
 
-    monkeypatch.setattr(SimulatedCore, "time", issued_alone)
+    monkeypatch.setattr(SimulatedCore, "run", issued_alone)
     figures = simulate(name, latency={(name, "flags.cf"): truth}, own_unit={name: 1})[1]
     assert figures["latency op2 -> flags.cf"].cycles == read

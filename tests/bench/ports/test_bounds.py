@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from opbench.bench.engine.program import Doubt, Timing
 from opbench.bench.ports import bounds
 from opbench.bench.ports.chains import slowest_chain
 from opbench.bench.ports.layout import Layout
@@ -59,9 +60,9 @@ FORMS = (
 def timed(text, cycles, doubt=None):
     target = registry.host()
     (item,) = gather(target, [Input(InputKind.ASM, text)], None, [])
-    timing = SimpleNamespace(cycles=cycles, spread=0.0, samples=5)
+    timing = Timing(cycles, samples=5, doubt=doubt)
     block = read_block(target, item.source)
-    return summary.measured(SimpleNamespace(block=block, timing=timing, doubt=doubt, notes=()))
+    return summary.measured(SimpleNamespace(block=block, timing=timing, notes=()))
 
 
 def judged(text, cycles, width=4, doubt=None):
@@ -111,7 +112,7 @@ def test_a_limit_is_named_only_if_it_accounts_for_the_time(text, cycles, expecte
 
 @on_x86
 def test_an_unstable_time_has_no_bound():
-    assert judged("imul rax, rbx", 3, doubt="noise").bound.reason == bounds.UNSTABLE
+    assert judged("imul rax, rbx", 3, doubt=Doubt.NEIGHBOUR).bound.reason == bounds.UNSTABLE
 
 
 @on_x86

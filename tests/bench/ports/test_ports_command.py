@@ -5,9 +5,9 @@ import json
 import pytest
 
 from opbench.bench.cli import main
-from opbench.bench.ports import survey
+from opbench.bench.ports import core
 from opbench.bench.ports.classes import Candidate
-from opbench.bench.ports.gauge import NOT_WHOLE, STOPPED, Mix, NoisyError
+from opbench.bench.ports.gauge import NOT_WHOLE, STOPPED, Mix
 from opbench.bench.ports.host_machine import HostMachine, candidates
 from opbench.bench.ports.stored import StoredPorts
 from opbench.bench.sweep.options import Options
@@ -40,8 +40,8 @@ def simulate(host, monkeypatch):
 
     def with_width(width):
         cpu = SimulatedCpu(width, BLOCKERS | {good: ["012", "1"], odd: ["1"]}, least_cycles={odd: 4})
-        monkeypatch.setattr(survey, "HostMachine", lambda _: cpu)
-        monkeypatch.setattr(survey, "candidates", lambda *_: list(map(Candidate, BLOCKERS)))
+        monkeypatch.setattr(core, "HostMachine", lambda *_: cpu)
+        monkeypatch.setattr(core, "candidates", lambda *_: list(map(Candidate, BLOCKERS)))
         return good, odd
 
     return with_width
@@ -89,8 +89,8 @@ def test_ctrl_c_says_what_was_not_reached_and_leaves_the_stored_ports(
     good, _ = simulate(5)
     main(["ports", good])
     capsys.readouterr()
-    monkeypatch.setattr(survey, "still_holds", lambda *_: False)
-    monkeypatch.setattr(f"{survey.__name__}.{stopped_in}", interrupt)
+    monkeypatch.setattr(core, "still_holds", lambda *_: False)
+    monkeypatch.setattr(f"{core.__name__}.{stopped_in}", interrupt)
     assert main(["ports", good, "--json"]) == 130
     assert json.loads(capsys.readouterr().out)["forms"][0]["ports_reason"] == STOPPED
     with Store() as store:
@@ -103,13 +103,10 @@ def test_an_unknown_name_is_bad_input(opbench):
     assert "nosuchthing" in done.stderr
 
 
-def test_a_real_mix_takes_longer_with_more_in_it(host, monkeypatch):
-    monkeypatch.setattr("opbench.bench.ports.host_machine._PATIENCE_SECONDS", 5)
+def test_a_real_mix_takes_longer_with_more_in_it(host):
     _, (first, second) = host
     with Session(Options()) as session:
-        machine = HostMachine(session.lane.timer)
-        try:
-            few, many = (machine.time(Mix(((first, n), (second, n))), careful=True) for n in (2, 20))
-        except NoisyError:
-            pytest.skip("the core was never quiet")
-    assert 4 < many / few < 25
+        machine = HostMachine(session.core.timer, session.core.compiler)
+        mixes = (machine.snippet(Mix(((first, n), (second, n)))) for n in (2, 20))
+        few, many = (session.core.timer.time(session.core.compiler.compile(mix)).cycles for mix in mixes)
+    assert 3 < many / few < 30

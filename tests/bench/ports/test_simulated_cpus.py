@@ -8,7 +8,7 @@ from opbench.bench.ports import counting, discovery
 from opbench.bench.ports.classes import Candidate, size_of
 from opbench.bench.ports.counting import Finding, Pace, UopCounter
 from opbench.bench.ports.discovery import discover, still_holds
-from opbench.bench.ports.gauge import STOPPED, Blocker, Gauge, NoisyError
+from opbench.bench.ports.gauge import Blocker, Gauge, NoisyError
 from opbench.bench.ports.layout import Layout
 from opbench.bench.ports.visits import UNSTEADY, settled_findings
 from support.simulated_cpu import SimulatedCpu
@@ -26,12 +26,23 @@ def random_cpu(seed):
     return SimulatedCpu(len(ports) + 1, {"plain": [max(sets, key=len)], **forms}, seed)
 
 
+def findings_of(counter, names):
+    def count(forms):
+        for form in forms:
+            try:
+                yield form, counter.find(form, None)
+            except NoisyError as error:
+                yield form, error
+
+    return settled_findings(count, list(names))
+
+
 def survey(cpu):
     gauge = Gauge(cpu)
     names = [name for name in cpu.forms if name != "nop"]
     names.sort(key=lambda name: len(cpu.forms[name]) > 1)
     layout = discover(gauge, [Candidate(name) for name in names])
-    return layout, settled_findings(cpu, UopCounter(gauge, layout), dict.fromkeys(names))
+    return layout, dict(findings_of(UopCounter(gauge, layout), names))
 
 
 def renamed(cpu, layout):
@@ -87,7 +98,7 @@ def test_uops_on_sets_within_each_other_are_each_counted_once():
 
 def test_an_eliminated_move_takes_a_slot_and_no_port():
     counter, _ = counter_for({"move": []})
-    assert counter.find("move") == (1, {}, None)
+    assert counter.find("move") == Finding(1, {}, None)
 
 
 def test_a_fused_load_takes_a_port_and_no_slot():
@@ -106,7 +117,7 @@ def test_a_unit_that_is_not_pipelined_gets_a_reason_and_no_ports():
 def test_a_form_with_more_uops_than_its_slots_can_hold_is_not_given_fewer():
     forms = {"odd": ["1", "45", "89A"]}
     counter, _ = counter_for(forms, slots={"odd": 1})
-    assert counter.find("odd") == (1, None, counting.UNEXPLAINED)
+    assert counter.find("odd") == Finding(1, None, counting.UNEXPLAINED)
 
 
 def test_ports_that_no_blocker_has_are_not_guessed_at():
@@ -121,19 +132,19 @@ def test_ports_that_no_blocker_has_are_not_guessed_at():
 def test_a_form_that_cannot_be_counted_says_why(form, reason):
     forms = {"slow": ["1"], "microcoded": ["1"]}
     counter, _ = counter_for(forms, least_cycles={"slow": 20}, slots={"microcoded": 12})
-    assert counter.find(form)[1:] == (None, reason)
+    assert counter.find(form)[1:3] == (None, reason)
 
 
 def test_a_set_as_wide_as_the_front_end_is_not_taken_for_no_port():
     _, findings = survey(SimulatedCpu(4, {"plain": ["0123"], "mul": ["1"]}))
-    assert findings["plain"][1:] == (None, counting.AT_THE_WIDTH)
+    assert findings["plain"][1:3] == (None, counting.AT_THE_WIDTH)
     assert list(findings["mul"].uops.values()) == [1]
 
 
 def test_a_hidden_uop_that_shares_a_slot_with_a_load_is_not_taken_for_none():
     forms = {"plain": ["0123"], "load mem": ["45"], "add mem": ["0123", "45"]}
     _, findings = survey(SimulatedCpu(4, forms, slots={"add mem": 1}))
-    assert findings["add mem"][1:] == (None, counting.AT_THE_WIDTH)
+    assert findings["add mem"][1:3] == (None, counting.AT_THE_WIDTH)
     assert list(findings["load mem"].uops.values()) == [1]
 
 
@@ -210,7 +221,7 @@ class Scripted:
 
 
 def settled(outcomes):
-    return settled_findings(SimulatedCpu(6, {}), Scripted(outcomes), dict.fromkeys(outcomes))
+    return dict(findings_of(Scripted(outcomes), outcomes))
 
 
 ONE, TWO, THREE = (Finding(1, {ports: 1}) for ports in (1, 2, 4))
@@ -231,9 +242,13 @@ def test_a_rare_mapping_stands_only_if_it_is_found_twice(visits, expected):
     assert settled({"form": list(visits)}) == {"form": expected}
 
 
-def test_ctrl_c_keeps_the_findings_that_are_settled():
-    found = settled({"early": [ONE, ONE], "late": [TWO, KeyboardInterrupt()]})
-    assert found == {"early": ONE, "late": Finding(None, None, STOPPED)}
+def test_a_finding_is_given_as_soon_as_it_is_settled():
+    findings = findings_of(
+        Scripted({"early": [ONE, ONE], "late": [TWO, KeyboardInterrupt()]}), ["early", "late"]
+    )
+    assert next(findings) == ("early", ONE)
+    with pytest.raises(KeyboardInterrupt):
+        next(findings)
 
 
 def test_a_mapping_that_many_forms_share_is_found_once():

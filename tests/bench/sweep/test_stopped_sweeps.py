@@ -97,6 +97,20 @@ def test_resume_measures_only_the_rest(opbench):
     assert [form.form for form in stored_forms()] == [ADD, MULTIPLY]
 
 
+def test_resume_retakes_the_unstable_figures_of_a_finished_sweep_and_keeps_the_stable_ones(opbench):
+    run_id = json.loads(opbench("sweep", "--only", MULTIPLY, "--json").stdout)["id"]
+    with Store() as store:
+        run = store.load(run_id)
+        doubted, trusted = (replace(x, cycles=77.0) for x in run.forms[0].latency[:2])
+        latency = (replace(doubted, stable=False), replace(trusted, stable=True))
+        store.update(replace(run, forms=(replace(run.forms[0], latency=latency),)))
+    done = opbench("sweep", "--resume", "--timings")
+    retaken, kept = stored_forms()[0].latency[:2]
+    assert (done.returncode, 1.5 < retaken.cycles < 8, kept.cycles) == (0, True, 77.0)
+    assert "judging samples" in done.stderr
+    assert "figures are stable, on a host that was quiet" in done.stderr.splitlines()[-1]
+
+
 def test_a_sweep_is_not_resumed_after_a_kernel_update(opbench):
     stopped_sweep(opbench, kernel="2.6.32")
     done = opbench("sweep", "--resume")

@@ -10,7 +10,7 @@ from opbench.targets import registry
 
 @pytest.fixture(scope="module")
 def batch():
-    with Batch(registry.host(), Options(precision="quick"), timeout=20, allow_unsandboxed=False) as made:
+    with Batch(Options(precision="quick"), timeout=20, allow_unsandboxed=False) as made:
         yield made
 
 

@@ -89,4 +89,4 @@ def test_what_generate_prints_runs_unchanged(opbench, command):
     assert [(x["name"], x["reason"], x["changes"]) for x in found if x["reason"] or x["changes"]] == []
     chain = next(x for x in found if x["name"] == "imul reg64, reg64: latency op2 -> op1")
     assert chain["cycles_per_instance"] == pytest.approx(chain["cycles"] / chain["instances"], abs=0.001)
-    assert 1.5 < chain["cycles_per_instance"] < 20 or not chain["stable"]
+    assert 1.5 < chain["cycles_per_instance"] < 20

@@ -21,7 +21,7 @@ from opbench.targets import registry
 from opbench.targets.user_code import user_code
 
 system = user_code(registry.host()).system
-Filter(Confinement(b"", 0, 0, system.audit_arch, system.calls, {}, b"", 0), range(0), 1).install()
+Filter(Confinement(b"", 0, 0, system.audit_arch, system.calls, {}, 0), range(0), 1).install()
 for name, attempt in {
     "create": lambda: os.open(sys.argv[1], os.O_CREAT),
     "socket": socket.socketpair,
@@ -57,7 +57,7 @@ def with_text(text):
 
 def is_healthy(run):
     result = run("imul rax, rbx")
-    return result.reason is None and (1 < result.cycles < 30 or not result.stable)
+    return result.reason is None and 1 < result.cycles < 30
 
 
 @pytest.mark.parametrize(

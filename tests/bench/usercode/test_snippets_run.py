@@ -1,5 +1,7 @@
 """A snippet that checks its own surroundings ends in `ud2` if they are wrong."""
 
+from pathlib import Path
+
 import pytest
 
 pytest.importorskip("support.x86")
@@ -81,11 +83,12 @@ def test_what_a_branch_skips_is_not_counted(run):
     assert result.ipc * result.cycles == pytest.approx(3, rel=0.01)
 
 
-def test_an_instruction_that_the_cpu_lacks_is_named(run, batch):
-    if "avx512f" in batch.runner.harness.features:
+def test_an_instruction_that_the_cpu_lacks_is_named(run):
+    if "avx512f" in Path("/proc/cpuinfo").read_text().split():
         pytest.skip("this CPU has AVX-512")
     assert run("vaddps zmm0 {k1}, zmm1, zmm20").reason.endswith("this CPU or kernel lacks avx512f")
 
 
 def test_denormal_values_make_a_figure_unstable(run):
-    assert not run("@DEFREG XMM1 42\nmulss xmm0, xmm1").stable
+    result = run("@DEFREG XMM1 42\nmulss xmm0, xmm1")
+    assert (result.stable, result.note) == (False, "values became denormal")

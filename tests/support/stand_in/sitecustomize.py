@@ -31,9 +31,9 @@ def _disguise(name, microcode):
 
 def _hurry():
     """On a busy machine, each sweep would otherwise wait seconds for quiet."""
-    from opbench.bench.engine import canary, patience
+    from opbench.bench.sweep import session
 
-    canary._SEARCH_SECONDS = patience._LEAST_SECONDS = 0.02
+    session._FIRST_WAIT = session._MOST_WAIT = 0.02
 
 
 def _watch(folder, name):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from opbench.bench.engine.runner import Runner
+from opbench.bench.engine.sampler import Sampler
 from opbench.bench.host import topology
 from support.x86 import X86
 
@@ -61,5 +61,5 @@ def test_this_hosts_features_are_those_that_the_kernel_lists():
     lines = Path("/proc/cpuinfo").read_text().splitlines()
     listed = set(next(line for line in lines if line.startswith("flags")).split())
     same_names = {"sse2", "sse4a", "avx", "avx2", "fma", "f16c", "bmi2", "adx", "aes", "gfni", "avx512f"}
-    with closing(Runner(X86, topology.default_cpu())) as runner:
-        assert runner.harness.features & same_names == listed & same_names
+    with closing(Sampler(X86, topology.default_cpu())) as sampler:
+        assert sampler.harness.features & same_names == listed & same_names

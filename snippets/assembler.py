@@ -3,11 +3,13 @@
 import importlib.util
 import json
 from collections.abc import Iterable, Sequence
+from functools import cache
+from itertools import islice
 
 from opbench.snippets.child import Child, ChildError
 from opbench.snippets.snippet import NoSnippetError
 from opbench.targets import registry
-from opbench.targets.model import Instruction
+from opbench.targets.model import Form, Instruction, Role
 from opbench.targets.target import Target
 
 _TIMEOUT_SECONDS = 60
@@ -20,6 +22,7 @@ class Assembler:
         self._target = target
         self._child = Child("opbench.snippets.assembler_process", cpu=cpu)
         self._assembled: dict[Instruction, tuple[bytes | None, str]] = {}
+        self._like_ours: dict[Instruction, bool] = {}
         dialect = target.dialect
         self._engines: list[list[object]] = []
         if dialect.keystone and importlib.util.find_spec("keystone"):
@@ -34,14 +37,31 @@ class Assembler:
         self._child.close()
 
     def forget(self, keep: int = 0) -> None:
-        """All but the instructions that were assembled last."""
-        for instruction in list(self._assembled)[: max(0, len(self._assembled) - keep)]:
-            del self._assembled[instruction]
+        """All but the instructions that were assembled last, once there are twice as many."""
+        if len(self._assembled) > 2 * keep:
+            self._assembled = dict(islice(self._assembled.items(), len(self._assembled) - keep, None))
+            self._like_ours.clear()
 
     def prepare(self, instructions: Iterable[Instruction]) -> None:
-        """Assembles many instructions at once, which is much faster than one block at a time."""
+        """Assembles many instructions at once, which is much faster than one block at a time.
+
+        Blocks have dozens that differ only in their displacements. If an assembler agrees with the target's
+        own encoder on the first of those, the encoder makes the rest.
+        """
+        target, like_ours = self._target, self._like_ours
+        new = {x: _undisplaced(x) for x in dict.fromkeys(instructions) if x not in self._assembled}
+        firsts = {shape: x for x, shape in reversed(new.items()) if shape and shape not in like_ours}
+        self._assemble([*firsts.values(), *(x for x, shape in new.items() if not shape)])
+        for shape, first in firsts.items():
+            like_ours[shape] = self._assembled[first] == (target.encode(first), target.spell(first))
+        for instruction, shape in new.items():
+            if shape and like_ours[shape] and instruction not in self._assembled:
+                self._assembled[instruction] = target.encode(instruction), target.spell(instruction)
+        self._assemble([x for x in new if x not in self._assembled])
+
+    def _assemble(self, instructions: Sequence[Instruction]) -> None:
         target = self._target
-        pending = {x: target.spell(x) for x in dict.fromkeys(instructions) if x not in self._assembled}
+        pending = {x: target.spell(x) for x in instructions}
         for engine in self._engines:
             codes = self._ask(engine, [(x.form.name, text) for x, text in pending.items()]) if pending else []
             for instruction, code in zip(list(pending), codes, strict=True):
@@ -91,3 +111,14 @@ class Assembler:
             if code and (decoded := self._target.decode(code)) and decoded.size == len(code):
                 return decoded.instruction
         return None
+
+
+@cache
+def _displacement_of(form: Form) -> int | None:
+    return next((at for at, operand in enumerate(form.operands) if operand.role is Role.DISPLACEMENT), None)
+
+
+def _undisplaced(instruction: Instruction) -> Instruction | None:
+    form, values = instruction
+    at = _displacement_of(form)
+    return Instruction(form, (*values[:at], 0, *values[at + 1 :])) if at is not None and values[at] else None

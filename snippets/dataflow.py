@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from opbench.targets.model import Instruction
+from opbench.targets.registers import Register
 
 
 class Usage(NamedTuple):
@@ -14,9 +15,11 @@ class Usage(NamedTuple):
 
 def usage(code: Iterable[Instruction]) -> Usage:
     written = live = 0
-    for instruction in dict.fromkeys(code):
-        for register in instruction.reads():
-            live |= register.units & ~written
-        for register in instruction.writes():
-            written |= register.units
+    for form, values in dict.fromkeys(code):
+        for at in form.read_positions:
+            if isinstance(register := values[at], Register):
+                live |= register.units & ~written
+        for at in form.written_positions:
+            if isinstance(register := values[at], Register):
+                written |= register.units
     return Usage(written | live, live)

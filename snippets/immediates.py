@@ -12,11 +12,15 @@ _BITS = 8
 
 
 def free_immediate(subject: Subject) -> Variable | None:
-    """The last immediate that is no part of an address, and that neither the user nor the case has fixed."""
+    """The last immediate of about a byte that is no part of an address, and that nobody has fixed.
+
+    A wider one is a number to compute with, and its small values belong to another form.
+    """
     free = [
         variable
         for variable in subject.form.variables
         if variable.primary.immediate and variable.primary.explicit and not variable.primary.parent
+        if len(variable.primary.immediate.allowed[:: 2**_BITS]) <= 2
         if variable.name not in subject.settings and variable.name not in subject.case.immediates
     ]
     return free[-1] if free and not subject.case.recipes and not subject.special.walks else None

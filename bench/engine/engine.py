@@ -22,6 +22,7 @@ from opbench.targets.harness import Harness
 _QUIET_SHARE = 0.25
 _LEAST_VISITS = 16
 """Beside a neighbour, before a program is given up. They are enough for most chains."""
+_MOST_REPEATS = 3
 _SHORTEST_NAP, _LONGEST_NAP = 0.0001, 0.002
 
 
@@ -122,11 +123,12 @@ class Engine(Generic[_Staged]):
         """Visits a batch. The tasks that it wakes are yet to be run."""
         # Beside a neighbour a batch is smaller, to leave time for work that needs no quiet.
         room = self.sampler.most_visits // (1 if self.is_quiet else 4)
-        chosen = [self._queue.popleft() for _ in range(min(room, len(self._queue)))]
-        # A few programs are visited several times, since a batch costs as much as some dozen visits.
-        repeats = min(room // len(chosen), self.precision.visits * (1 if self.is_quiet else _LEAST_VISITS))
+        # Visits to one program lie as far apart as the batch allows. Beside a neighbour, a few get many.
+        repeats = 1 if self.sampler.harness.emulated else min(self.precision.visits, _MOST_REPEATS)
+        chosen = [self._queue.popleft() for _ in range(min(max(1, room // repeats), len(self._queue)))]
+        repeats = repeats if self.is_quiet else max(repeats, room // len(chosen))
         with self.stopwatch.timing(Phase.SAMPLING if self.is_quiet else Phase.WAITING):
-            batch = self.sampler.visit(chosen * (1 if self.sampler.harness.emulated else repeats))
+            batch = self.sampler.visit(chosen * repeats)
         with self.stopwatch.timing(Phase.JUDGING):
             for staged, error in batch.errors.items():
                 evidence = self._requests[staged].evidence

@@ -1,5 +1,6 @@
 """Shares work out among cores, each with an engine of its own. Run as a module, it is one core's process."""
 
+import gc
 import math
 import pickle
 import select
@@ -22,7 +23,7 @@ _STUCK_SECONDS = 0.04
 """After this long without a clean round, a core's work moves to a CPU that is free."""
 _MOST_ITEMS = 24
 """In a turn."""
-_MOST_BATCHES = 6
+_MOST_BATCHES = 4
 """Beside a neighbour, so many batches of programs are made ready for the next quiet spell."""
 
 _Item = TypeVar("_Item", contravariant=True)
@@ -128,7 +129,7 @@ class CoreWorker:
     @property
     def _has_room(self) -> bool:
         engine = self._engine
-        return engine.backlog < engine.sampler.most_visits * (1 if engine.is_quiet else _MOST_BATCHES)
+        return engine.backlog < engine.sampler.most_visits * (0.5 if engine.is_quiet else _MOST_BATCHES)
 
 
 def usable_cpus(chosen: int | None) -> list[int]:
@@ -264,5 +265,6 @@ class _Server:
 if __name__ == "__main__":
     from opbench.bench.engine import pool  # What is pickled must be of that module, and not of `__main__`.
 
+    gc.set_threshold(100_000)  # Generating makes millions of objects, and hardly a cycle among them.
     server = pool._Server()
     serve(server.answer, server.meanwhile)

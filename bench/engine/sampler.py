@@ -4,10 +4,10 @@ import math
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from opbench.bench.engine import arena
 from opbench.bench.engine.counter import Event
@@ -25,6 +25,12 @@ BODY_INSTRUCTIONS = 300
 _PILOT = (1, 1, 4, 1, 4)
 _RING_BYTES = 61 * layout.PAGE_BYTES
 _FILLS = [layout.PAGE_BYTES << n for n in range((layout.DATA_BYTES // layout.PAGE_BYTES).bit_length() - 1)]
+_WORDS = CALL_BYTES // 8
+_SHORT, _LONG = 1, 2
+"""Stand for a run's passes in a script that is yet to be filled in."""
+
+Calls = NDArray[np.uint64]
+"""By entry of a batch, call and word."""
 
 
 @dataclass(eq=False, slots=True)
@@ -40,7 +46,7 @@ class Staged:
 
 
 class Sampler:
-    most_visits = 256
+    most_visits = 384
 
     def __init__(self, target: Target, cpu: int) -> None:
         self.exchange = Exchange(target, cpu)
@@ -99,53 +105,63 @@ class Sampler:
     def _passes(self, batch: Sequence[Staged], counts: Sequence[int]) -> NDArray[np.int64]:
         """The result of a run of each of these lengths, for each entry."""
         self.exchange.begin()
-        scripts = []
-        for staged in batch:
-            address, setup = self._set_up(staged)
-            scripts.append(setup + b"".join(call(address, passes) for passes in counts))
-        return self._run(scripts)[:, -len(counts) :]
+        set_up, addresses = self._set_up(batch)
+        runs = np.zeros((len(batch), len(counts), _WORDS), np.uint64)
+        runs[:, :, 0], runs[:, :, 1] = addresses[:, None], counts
+        return self._run(set_up, runs)[:, -len(counts) :]
 
     def _visit(self, batch: Sequence[Staged]) -> Rounds:
         exchange, size = self.exchange, self.harness.state_bytes
-        addresses = exchange.begin()
-        references = self.scale.reference_calls(addresses)
-        scripts, saved = [], {}
-        for staged in batch:
-            address, setup = self._set_up(staged)
-            saved[staged] = copy = exchange.reserve(size)
-            timed = rounds(references, call(address, staged.short), call(address, staged.long))
-            scripts.append(setup + timed + call(addresses.copy, copy, layout.STATE_OUT, size))
-        ticks = self._run(scripts)[:, -1 - VISIT_RESULTS : -1]
+        own = exchange.begin()
+        set_up, addresses = self._set_up(batch)
+        saved = {staged: exchange.reserve(size) for staged in dict.fromkeys(batch)}
+        script = rounds(self.scale.reference_calls(own), call(0, _SHORT), call(0, _LONG))
+        template = np.frombuffer(script + call(own.copy, 0, layout.STATE_OUT, size), np.uint64).reshape(-1, _WORDS)
+        timed = np.tile(template, (len(batch), 1, 1))
+        for length, passes in (_SHORT, [x.short for x in batch]), (_LONG, [x.long for x in batch]):
+            at = (template[:, 0] == 0) & (template[:, 1] == length)
+            timed[:, at, 0], timed[:, at, 1] = addresses[:, None], np.array(passes)[:, None]
+        timed[:, -1, 1] = [saved[staged] for staged in batch]
+        ticks = self._run(set_up, timed)[:, -1 - VISIT_RESULTS : -1]
         for staged, copy in saved.items():
             staged.saved_state = exchange.get(copy, size)
         return Rounds.of_scripts(ticks, [(x.long - x.short) * x.repeats * x.program.instances for x in batch])
 
-    def _run(self, scripts: Sequence[bytes]) -> NDArray[np.int64]:
-        self._calls_each = len(scripts[0]) // CALL_BYTES
-        return self.exchange.run(b"".join(scripts)).reshape(len(scripts), -1)
+    def _run(self, set_up: Calls, timed: Calls) -> NDArray[np.int64]:
+        script = np.concatenate((set_up, timed), axis=1)
+        self._calls_each = script.shape[1]
+        return self.exchange.run(script.tobytes()).reshape(len(script), -1)
 
-    def _set_up(self, staged: Staged) -> tuple[int, bytes]:
-        """Where the code will lie, and the calls that put it and its inputs in place.
+    def _set_up(self, batch: Sequence[Staged]) -> tuple[Calls, NDArray[np.uint64]]:
+        """For each entry, the calls that put its code and inputs in place, and where the code will lie.
 
         Predictors remember code by its address, so visits at one could agree on an accident.
         """
-        addresses, put, program = self.runner.addresses, self.exchange.put, staged.program
-        code, copy = self._random.choice(staged.heads) + staged.loop, addresses.copy
-        assert len(code) <= arena.CODE_BYTES - _RING_BYTES
-        address = addresses.code + self._place
-        self._place = (self._place + len(code) + -len(code) % layout.PAGE_BYTES) % _RING_BYTES
-        calls = [
-            call(copy, address, put(code), len(code)),
-            call(addresses.sync, address, address + len(code)) * bool(addresses.sync),
-            call(copy, layout.STATE_IN, put(program.state), len(program.state)),
+        own, put = self.runner.addresses, cache(self.exchange.put)
+        pages = cache(lambda memory: put(filled(memory, layout.PAGE_BYTES)))
+        rows, place = [], self._place
+        for staged in batch:
+            head, loop, state = self._random.choice(staged.heads), staged.loop, staged.program.state
+            page = pages(staged.program.memory) if staged.program.memory else 0
+            rows.append((own.code + place, put(head), len(head), put(loop), len(loop), put(state), page))
+            place = (place + ((len(head) + len(loop)) | (layout.PAGE_BYTES - 1)) + 1) % _RING_BYTES
+        self._place = place
+        address, head_at, head_size, loop_at, loop_size, state_at, page_at = np.array(rows, np.uint64).T
+        assert (head_size + loop_size).max() <= arena.CODE_BYTES - _RING_BYTES
+        has_memory = page_at > 0
+        calls: list[tuple[ArrayLike, ...]] = [
+            (own.copy, address, head_at, head_size),
+            (own.copy, address + head_size, loop_at, loop_size),
+            *([(own.sync, address, address + head_size + loop_size, 0)] if own.sync else []),
+            (own.copy, layout.STATE_IN, state_at, self.harness.state_bytes),
+            (own.copy, layout.DATA, np.where(has_memory, page_at, state_at), has_memory * layout.PAGE_BYTES),
+            *((own.copy, layout.DATA + size, layout.DATA, has_memory * size) for size in _FILLS),
         ]
-        if program.memory:
-            page = put(filled(program.memory, layout.PAGE_BYTES))
-            calls.append(call(copy, layout.DATA, page, layout.PAGE_BYTES))
-            calls += [call(copy, layout.DATA + size, layout.DATA, size) for size in _FILLS]
-        else:
-            calls.append(call(copy, layout.DATA, layout.STATE_IN, 0) * (1 + len(_FILLS)))
-        return address, b"".join(calls)
+        table = np.empty((len(batch), len(calls), _WORDS), np.uint64)
+        for at, words in enumerate(calls):
+            for column, word in enumerate(words):
+                table[:, at, column] = word
+        return table, address
 
     def count(self, program: Program, event: Event) -> float:
         """How often the event happens for an instance. The program must be known to run."""

@@ -65,7 +65,7 @@ class Attempt:
 class SandboxSampler:
     """Visits each program in a confined process of its own."""
 
-    most_visits = 12
+    most_visits = 24
 
     def __init__(self, target: Target, cpu: int, allow_unsandboxed: bool) -> None:
         environment = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}

@@ -1,6 +1,5 @@
 """Reading a user's text file however it was saved, and writing files atomically."""
 
-import codecs
 import gzip
 import os
 import stat
@@ -14,15 +13,6 @@ from pathlib import Path
 from opbench.targets.errors import InputError, OpbenchError
 
 MAX_BYTES = 256 << 20
-
-# UTF-32's little-endian mark starts with UTF-16's, so it is tried first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
 
 
 def place_of(path: str | Path) -> str:
@@ -52,31 +42,20 @@ def read_text(path: str | Path, limit: int = MAX_BYTES) -> str:
     if len(content) > limit:
         size = f"{limit >> 20} MiB" if limit >> 20 else f"{limit} bytes"
         raise InputError(f"{place}: larger than the limit of {size}")
-    text = _decode(content, place).replace("# \0\n", "#\n")  # clang -g puts raw bytes in its comments.
+    text = _decode(content).replace("# \0\n", "#\n")  # clang -g puts raw bytes in its comments.
     if "\0" in text:
-        raise InputError(f"{place}: not a text file")
+        raise InputError(f"{place}: not a text file in UTF-8, Windows-1252, or UTF-16 with a byte order mark")
     # Ctrl-Z is how DOS tools end a file.
     return text.lstrip("\ufeff").removesuffix("\x1a").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _decode(content: bytes, place: str) -> str:
-    encoding = next((name for mark, name in _MARKS if content.startswith(mark)), None)
-    start = content[:16]
-    if encoding is None and len(start) >= 2:
-        even, odd = start[0::2], start[1::2]
-        if all(even) and not any(odd):
-            encoding = "utf-16-le"
-        elif all(odd) and not any(even):
-            encoding = "utf-16-be"
-    try:
-        return content.decode(encoding or "utf-8")
-    except UnicodeDecodeError as error:
-        if encoding or error.reason == "unexpected end of data":
-            raise InputError(f"{place}: byte {error.start}: the text is damaged or cut off") from error
-    try:
-        return content.decode("cp1252")  # What Windows programs write unless told otherwise.
-    except UnicodeDecodeError as error:
-        raise InputError(f"{place}: not a text file") from error
+def _decode(content: bytes) -> str:
+    import logging
+
+    from bs4.dammit import UnicodeDammit
+
+    logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # It would warn of each file that is no text.
+    return UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
 
 
 def check_writable(path: str | Path) -> None:

@@ -28,10 +28,9 @@ def test_text_reads_the_same_however_it_was_saved(tmp_path, content):
     assert read_text(tmp_path / "f") == TEXT
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16-le", "utf-16-be"])
-def test_encodings_without_a_mark_are_recognised(tmp_path, encoding):
-    (tmp_path / "f").write_bytes("3 µops\n".encode(encoding))
-    assert read_text(tmp_path / "f") == "3 µops\n"
+def test_windows_1252_is_read(tmp_path):
+    (tmp_path / "f").write_bytes("3 µops \N{EN DASH} 2 €\n".encode("cp1252"))
+    assert read_text(tmp_path / "f") == "3 µops \N{EN DASH} 2 €\n"
 
 
 @pytest.mark.parametrize(
@@ -42,13 +41,15 @@ def test_encodings_without_a_mark_are_recognised(tmp_path, encoding):
         (gzip.compress(b"x" * 10**6, mtime=0), "limit of 100 bytes"),
         (gzip.compress(b"text", mtime=0)[:-3], "gzip file is damaged or cut off"),
         (gzip.compress(b"text", mtime=0)[:-8] + bytes(8), "gzip file is damaged or cut off"),
-        (b"a\xe2\x89", "cut off"),
+        (b"\x81\x8d\0", "not a text file"),
+        (TEXT.encode("utf-16-le"), "UTF-16 with a byte order mark"),
     ],
 )
-def test_unreadable_content_is_named(tmp_path, content, message):
+def test_unreadable_content_is_named(tmp_path, caplog, content, message):
     (tmp_path / "f").write_bytes(content)
     with pytest.raises(InputError, match=f"/f: .*{message}"):
         read_text(tmp_path / "f", limit=100)
+    assert not caplog.records
 
 
 def test_failed_write_leaves_the_old_file_and_no_other(tmp_path, monkeypatch):

@@ -1,36 +1,63 @@
 """Reads the YAML that llvm-exegesis writes."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import median_low
-from typing import Any
+from typing import Annotated, Any
 
 import yaml
+from msgspec import Meta, Struct
 
 from opbench.results.analysis.unpaired import ANY
-from opbench.results.formats.imported import Imported
-from opbench.results.records.fields import Fields
+from opbench.results.formats.imported import Imported, number
+from opbench.results.records.checked import checked
 from opbench.results.records.run import (
     Example,
     FormResult,
     Host,
     Latency,
     LatencyKind,
+    Name,
     Origin,
     Run,
     Status,
     Throughput,
 )
-from opbench.targets import registry
+from opbench.targets import llvm_conditions, registry
 from opbench.targets.errors import InputError
 from opbench.targets.llvm_cpus import core_of
 from opbench.targets.model import Form
+from opbench.targets.registers import Register
 from opbench.targets.target import Target
 
 # The key of the measurement that each mode is about.
 _MEASUREMENTS = {"latency": "latency", "inverse_throughput": "inverse_throughput", "uops": "NumMicroOps"}
 _DEEPEST = 20
+
+
+class _Key(Struct):
+    instructions: Annotated[list[Name], Meta(min_length=1)]
+
+
+class _Measurement(Struct):
+    key: str = ""
+    value: str = ""
+
+
+class _Benchmark(Struct):
+    mode: Name
+    key: _Key
+    cpu_name: Name
+    llvm_triple: Name
+    measurements: list[_Measurement]
+    error: str = ""
+    assembled_snippet: str = ""
+
+    @property
+    def opcodes(self) -> list[str]:
+        return [line.strip().partition(" ")[0] for line in self.key.instructions]
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,25 +74,23 @@ def read(text: str, place: str) -> Imported:
     documents = list(_documents(text, place))
     if not documents:
         raise InputError(f"{place}: holds no benchmark")
-    cpu = documents[0].name("cpu_name")
+    where, first = documents[0]
+    cpu = first.cpu_name
     try:
-        target = registry.load(documents[0].name("llvm_triple").partition("-")[0])
+        target = registry.load(first.llvm_triple.partition("-")[0])
     except InputError as error:
-        raise documents[0].error("llvm_triple", str(error)) from error
+        raise InputError(f"{where}: llvm_triple: {error}") from error
     entries: dict[Form, list[_Entry]] = defaultdict(list)
     unmatched = []
-    for document in documents:
-        if document.name("cpu_name") != cpu:
-            raise document.error("cpu_name", f"expected {cpu!r} as before, since a run is of one CPU")
-        opcodes = [line.strip().partition(" ")[0] for line in document.object("key").texts("instructions")]
-        if not opcodes:
-            raise document.error("key.instructions", "expected at least one instruction")
-        form, example = _form(target, opcodes, document)
-        entry = _entry(document, opcodes, example)
+    for where, benchmark in documents:
+        if benchmark.cpu_name != cpu:
+            raise InputError(f"{where}: cpu_name: expected {cpu!r} as before, since a run is of one CPU")
+        form, example = _form(target, benchmark, where)
+        entry = _entry(benchmark, example, where)
         if form:
             entries[form].append(entry)
         else:
-            unmatched.append(opcodes[0])
+            unmatched.append(entry.opcode)
     forms = tuple(_result(form, some) for form, some in entries.items())
     if not any(form.status is Status.MEASURED for form in forms):
         raise InputError(
@@ -76,7 +101,8 @@ def read(text: str, place: str) -> Imported:
     return Imported(run, tuple(unmatched))
 
 
-def _documents(text: str, place: str) -> Iterator[Fields]:
+def _documents(text: str, place: str) -> Iterator[tuple[str, _Benchmark]]:
+    """Each benchmark, after what to call its place in a message."""
     # The base loader builds only texts, lists and mappings, whatever the tags say. It also keeps
     # a snippet such as 4801E3 from being read as a number.
     loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
@@ -84,7 +110,8 @@ def _documents(text: str, place: str) -> Iterator[Fields]:
         starts = _check_events(yaml.parse(text, loader), place)
         for line, document in zip(starts, yaml.load_all(text, loader), strict=True):
             if document:
-                yield Fields(document, f"{place}: the benchmark at line {line}")
+                where = f"{place}: the benchmark at line {line}"
+                yield where, checked(document, _Benchmark, where)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise InputError(f"{place}: line {line}: the YAML is damaged or cut off ({error.problem})") from error
@@ -114,18 +141,18 @@ def _check_events(events: Iterator[Any], place: str) -> list[int]:
     return starts
 
 
-def _form(target: Target, opcodes: Sequence[str], document: Fields) -> tuple[Form | None, Example | None]:
+def _form(target: Target, benchmark: _Benchmark, where: str) -> tuple[Form | None, Example | None]:
     """One opcode may stand for several forms and changes between LLVM versions, so the bytes decide."""
     try:
-        code = bytes.fromhex(document.text("assembled_snippet") or "")
+        code = bytes.fromhex(benchmark.assembled_snippet)
     except ValueError:
-        raise document.error("assembled_snippet", "expected bytes in hex") from None
+        raise InputError(f"{where}: assembled_snippet: expected bytes in hex") from None
     decoded: list[tuple[Form, Example]] = []
     while found := target.decode(code[:16]) if code else None:
         example = Example(target.spell(found.instruction), code[: found.size].hex())
         decoded.append((found.instruction.form, example))
         code = code[found.size :]
-    named = target.forms_of_llvm_opcode(opcodes[0])
+    named = _named(target, benchmark.key.instructions[0])
     counts = Counter(decoded)
     # The code that sets registers comes first, and then the snippet is repeated.
     repeated = [one for one in decoded if counts[one] > 1 or len(decoded) == 1]
@@ -137,33 +164,38 @@ def _form(target: Target, opcodes: Sequence[str], document: Fields) -> tuple[For
             return candidates[-1]
     if len(named) == 1:
         return named[0], None
-    return repeated[-1] if repeated and len(set(opcodes)) == 1 else (None, None)
+    return repeated[-1] if repeated and len(set(benchmark.opcodes)) == 1 else (None, None)
 
 
-def _entry(document: Fields, opcodes: Sequence[str], example: Example | None) -> _Entry:
-    mode = document.name("mode")
+def _named(target: Target, instruction: str) -> Sequence[Form]:
+    """The forms that a line such as `SETCCr AL i_0x4` may be of, going by its opcode and operands."""
+    opcode, *operands = instruction.split() or [""]
+    forms = target.forms_of_llvm_opcode(opcode)
+    immediates = [int(digits, 16) for digits in re.findall(r"\bi_0x([\da-fA-F]{1,16})\b", instruction)]
+    if mnemonic := llvm_conditions.mnemonic_of(opcode, immediates):
+        forms = [form for form in forms if form.mnemonic == mnemonic]
+    registers = {target.registers.get(name.lower()) for name in operands}
+    return [form for form in forms if _takes(form, registers)] or forms
+
+
+def _takes(form: Form, registers: set[Register | None]) -> bool:
+    choices = (one.registers for one in form.operands if one.explicit and not one.parent)
+    return all(some.is_fixed or not registers.isdisjoint(some.registers) for some in choices if some)
+
+
+def _entry(benchmark: _Benchmark, example: Example | None, where: str) -> _Entry:
+    mode, opcodes = benchmark.mode, benchmark.opcodes
     if mode not in _MEASUREMENTS:
-        raise document.error("mode", f"expected one of {', '.join(_MEASUREMENTS)}, found {mode!r:.40}")
-    if not document.has("measurements"):
-        raise document.error("measurements", "missing; the file is cut off or damaged")
+        raise InputError(f"{where}: mode: expected one of {', '.join(_MEASUREMENTS)}, found {mode!r:.40}")
     # An instruction that cannot feed itself is chained with another, and only the sum is known.
     is_bound = len(set(opcodes)) > 1
     value = None
-    for measurement in document.objects("measurements"):
-        if measurement.text("key") == _MEASUREMENTS[mode]:
-            value = _number(measurement, "value") * (len(opcodes) if is_bound else 1)
-    error = document.text("error") or None
+    for index, measurement in enumerate(benchmark.measurements):
+        if measurement.key == _MEASUREMENTS[mode]:
+            value = number(measurement.value, f"{where}: measurements[{index}].value")
+            value *= len(opcodes) if is_bound else 1
+    error = benchmark.error or None
     return _Entry(mode, opcodes[0], example, None if error else value, is_bound, error)
-
-
-def _number(measurement: Fields, key: str) -> float:
-    text = measurement.name(key)
-    try:
-        if 0 <= float(text) < 1e18:
-            return float(text)
-    except ValueError:
-        pass
-    raise measurement.error(key, f"expected a number, found {text!r:.40}")
 
 
 def _result(form: Form, entries: Sequence[_Entry]) -> FormResult:

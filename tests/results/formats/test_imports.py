@@ -3,6 +3,7 @@ import pytest
 from opbench.results.formats import exegesis_import, uops_info
 from opbench.results.records.readings import Reading, readings_of
 from opbench.results.records.run import PortUse
+from opbench.targets import llvm_conditions, registry
 from opbench.targets.errors import InputError
 from opbench.targets.x86_64.uops_info import match
 from support.runs import needs_x86_model
@@ -117,6 +118,30 @@ def test_exegesis_benchmarks_become_figures_of_their_forms():
         "ud2": {},
     }
     assert (imported.host.core, imported.forms[-1].reason) == ("zen3", "snippet crashed")
+
+
+@pytest.mark.parametrize(
+    ("instruction", "name"),
+    [
+        ("CMOV16rm R15W R15W RDI i_0x1 %noreg i_0x40 %noreg i_0x7", "cmova reg16, mem16"),
+        ("CMOV64rr RAX RAX RBX i_0xf", "cmovg reg64, reg64"),
+        ("SETCCm RDI i_0x1 %noreg i_0x0 %noreg i_0x4", "sete mem8"),
+        ("SETCCr R8B i_0x0", "seto reg8"),
+        ("SETCCr AH i_0x3", "setae reg8h"),
+        ("CMPCCXADDmr32 EAX EAX RDI i_0x1 %noreg i_0x0 %noreg EBX i_0x5", "cmpnzxadd mem32, reg32, reg32"),
+        ("ADD8rr AL AL BL", "add reg8, reg8"),
+    ],
+)
+def test_the_operands_name_the_form_where_the_bytes_do_not(instruction, name):
+    imported, unmatched = exegesis_import.read(benchmark([instruction], "", 1.0), "f")
+    assert ([one.form for one in imported.forms], unmatched) == ([name], ())
+
+
+@pytest.mark.parametrize(("opcode", "code"), [("CMOV32rr", "0f4{:x}c3"), ("CMPCCXADDmr32", "c4e261e{:x}07")])
+def test_conditions_are_numbered_as_they_are_encoded(opcode, code):
+    for condition in range(16):
+        decoded = registry.load("x86-64").decode(bytes.fromhex(code.format(condition)))
+        assert llvm_conditions.mnemonic_of(opcode, [condition]) == decoded.instruction.form.mnemonic
 
 
 @pytest.mark.parametrize(

@@ -4,30 +4,36 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from opbench.results.formats import csv_table, exegesis_import, uops_info
+from opbench.results.formats import csv_table, exegesis_import, uops_info, uops_info_xml
 from opbench.results.formats.imported import Imported
 from opbench.results.records import run_json
-from opbench.results.store.files import place_of, read_text
+from opbench.results.store.files import opened, place_of, text_of
 from opbench.targets.errors import InputError
 
 
 def read_any(path: str, core: str | None = None) -> Imported:
-    """`core` names the CPU of a file that does not; the default is the file's name."""
-    text, place = read_text(path), place_of(path)
+    """`core` names the CPU of a file that does not; the default is the file's name.
+
+    In a file of several cores, it chooses one.
+    """
+    place = place_of(path)
+    with opened(path) as file:
+        if uops_info_xml.is_xml(file.peek(1)):
+            return uops_info_xml.read(file, place, core)
+        text = text_of(file, place)
+    name = core or (Path(path.removesuffix(".gz")).stem if path != "-" else "unknown")
     if not text.strip() or text.lstrip().startswith(("{", "[")):
         imported = Imported(run_json.loads(text, place))
     elif re.search(r"""^["']?(mode|llvm_triple)["']?:\s""", text, re.MULTILINE):
         imported = exegesis_import.read(text, place)
     elif run := csv_table.read(text, place):
         imported = Imported(run)
-    elif table := uops_info.read(
-        text, place, core or (Path(path.removesuffix(".gz")).stem if path != "-" else "unknown")
-    ):
+    elif table := uops_info.read(text, place, name):
         imported = table
     else:
         raise InputError(
             f"{place}: line 1: not a format that opbench imports: its own JSON or CSV, llvm-exegesis's YAML, "
-            "or uops.info's table as CSV with the columns instruction, latency and throughput"
+            "uops.info's XML, or its table as CSV with the columns instruction, latency and throughput"
         )
     if core:
         return imported._replace(run=replace(imported.run, host=replace(imported.run.host, core=core)))

@@ -1,6 +1,7 @@
 """uops.info's table as CSV, with the columns instruction, latency, throughput, uops and ports."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 
 from opbench.results.analysis.unpaired import ANY, HIGHEST, LOWEST
@@ -36,21 +37,23 @@ def read(text: str, place: str, core: str) -> Imported | None:
             raise row.error("instruction", "a name such as 'ADD (R64, R64)'")
         figures = _figures(row)
         if match := uops_info.match(row["instruction"]):
-            form = replace(
-                figures,
-                form=match.form.name,
-                extension=match.form.extension,
-                example=Example(match.text, match.code.hex()),
-            )
             # Two encodings of one operation have a row each, and are one form to us.
-            forms.setdefault(form.form, form)
+            forms.setdefault(match.form.name, named(figures, match))
         else:
             unmatched.append(row["instruction"])
     if not forms:
         raise InputError(f"{place}: no row names an instruction as uops.info does, such as 'ADD (R64, R64)'")
+    return Imported(run_of(forms.values(), core), tuple(unmatched))
+
+
+def named(figures: FormResult, match: uops_info.Match) -> FormResult:
+    example = Example(match.text, match.code.hex())
+    return replace(figures, form=match.form.name, extension=match.form.extension, example=example)
+
+
+def run_of(forms: Iterable[FormResult], core: str) -> Run:
     host = Host(target=uops_info.TARGET, cpu=core, core=core, clock="counter")
-    run = Run(host=host, forms=tuple(forms.values()), label=f"uops.info {core}", origin=Origin.REFERENCE)
-    return Imported(run, tuple(unmatched))
+    return Run(host=host, forms=tuple(forms), label=f"uops.info {core}", origin=Origin.REFERENCE)
 
 
 def _figures(row: Row) -> FormResult:
@@ -92,7 +95,14 @@ def _latencies(row: Row) -> tuple[Latency, ...]:
 def _ports(row: Row) -> tuple[PortUse, ...] | None:
     if not row["ports"]:
         return None
-    uses = [re.fullmatch(r"([0-9]{1,9})\*(\w*\d\w*)", use.strip()) for use in row["ports"].split("+")]
+    if ports := port_uses(row["ports"]):
+        return ports
+    raise row.error("ports", "port sets such as 1*p01+1*p5")
+
+
+def port_uses(text: str) -> tuple[PortUse, ...] | None:
+    """None unless the text is like `1*p01+1*p5`."""
+    uses = [re.fullmatch(r"([0-9]{1,9})\*(\w*\d\w*|p[A-F]+)", use.strip()) for use in text.split("+")]
     if not all(uses):
-        raise row.error("ports", "port sets such as 1*p01+1*p5")
+        return None
     return tuple(PortUse(int(use[1]), uops_info.port_names(use[2])) for use in uses if use)

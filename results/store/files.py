@@ -36,9 +36,12 @@ def opened(path: str | Path) -> Iterator[BufferedReader]:
 
 def read_text(path: str | Path, limit: int = MAX_BYTES) -> str:
     """The text of a file, or of standard input for "-", with "\\n" for every kind of line end."""
-    place = place_of(path)
     with opened(path) as file:
-        content = file.read(limit + 1)
+        return text_of(file, place_of(path), limit)
+
+
+def text_of(file: BufferedReader, place: str, limit: int = MAX_BYTES) -> str:
+    content = file.read(limit + 1)
     if len(content) > limit:
         size = f"{limit >> 20} MiB" if limit >> 20 else f"{limit} bytes"
         raise InputError(f"{place}: larger than the limit of {size}")

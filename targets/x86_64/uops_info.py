@@ -2,11 +2,11 @@
 
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 from opbench.targets import registry
-from opbench.targets.model import Form
+from opbench.targets.model import Form, Kind, Operand
 
 if TYPE_CHECKING:
     from opbench.targets.x86_64.target import X86Target
@@ -19,6 +19,19 @@ _MNEMONICS = {"PREFETCH_EXCLUSIVE": "PREFETCH", "RET_FAR": "RETF"}
 _PREFIXES = {"LOCK": ("lock",), "REP": ("rep",), "REPE": ("repe", "rep"), "REPNE": ("repne",)}
 # LEA's rows name the parts of the address. Our form's figures are for a base alone, or with an index.
 _PLAIN_ADDRESS = ["B"]
+
+# uops.info's names for cores, where archspec's are not the same in lower case.
+_CORES = {
+    "CON": "core2", "NHM": "nehalem", "WSM": "westmere", "SNB": "sandybridge", "IVB": "ivybridge",
+    "HSW": "haswell", "BDW": "broadwell", "SKL": "skylake", "SKX": "skylake_avx512", "CNL": "cannonlake",
+    "CLX": "cascadelake", "ICL": "icelake", "ADL-P": "alderlake", "ARL-P": "arrowlake", "ZEN+": "zen",
+}  # fmt: skip
+
+
+class XmlOperand(NamedTuple):
+    attributes: Mapping[str, str]
+    registers: str
+    """The element's text: the registers that it may be."""
 
 
 class Match(NamedTuple):
@@ -56,6 +69,42 @@ def port_names(text: str) -> tuple[str, ...]:
     return tuple(found[1] + port for port in found[2]) if found else (text,)
 
 
+def core_of(name: str) -> str:
+    """Our name for a core that is named as we do or as uops.info does."""
+    return _CORES.get(name.upper(), name.lower())
+
+
+def operands_by_index(form: Form, operands: Sequence[XmlOperand]) -> dict[str, list[Operand]]:
+    """Our operands for each `idx` of the XML. Its one operand for the flags may be two of ours."""
+    found: dict[str, list[Operand]] = {}
+    written = []
+    for operand in operands:
+        index, kind = operand.attributes.get("idx", ""), operand.attributes.get("type")
+        if kind == "flags":
+            found[index] = [one for one in form.operands if one.name in ("flags.cf", "flags.other")]
+        elif operand.attributes.get("opmask") == "1" and "op1.mask" in form.positions:
+            found[index] = [form.operand("op1.mask")]
+        elif operand.attributes.get("suppressed") == "1":
+            found[index] = _implicit(form, operand)
+        elif kind in ("reg", "mem", "agen"):
+            written.append((index, Kind.REGISTER if kind == "reg" else Kind.MEMORY))
+    ours = [o for o in form.operands if o.explicit and "." not in o.name and o.kind is not Kind.IMMEDIATE]
+    if [kind for _, kind in written] == [one.kind for one in ours]:
+        found |= {index: [one] for (index, _), one in zip(written, ours, strict=True)}
+    return {index: some for index, some in found.items() if some}
+
+
+def _implicit(form: Form, operand: XmlOperand) -> list[Operand]:
+    if operand.attributes.get("type") == "mem":
+        name = f"[{operand.attributes.get('base', '').lower()}]"
+        return [one for one in form.operands if one.name == name]
+    registers = registry.load(TARGET).registers
+    theirs = registers.get(re.sub(r"[()\s]", "", operand.registers.lower()))
+    implicit = [(one, registers[one.name]) for one in form.operands if one.name in registers]
+    same = [one for one, ours in implicit if ours is theirs]
+    return same or [one for one, ours in implicit if theirs and ours.root == theirs.root][:1]
+
+
 def _names(mnemonic: str, suffixes: list[str], operands: list[str]) -> Iterator[str]:
     """Our names that the title may stand for, the likeliest first."""
     prefixes = next((_PREFIXES[suffix] for suffix in suffixes if suffix in _PREFIXES), ("",))
@@ -84,7 +133,7 @@ def _labels(operand: str) -> tuple[str, ...]:
         return f"vm32{vsib[1]}", f"vm64{vsib[1]}"
     if broadcast := re.fullmatch(r"m(\d+)_(1to\d+)", operand):
         return (f"mem{broadcast[1]}{{{broadcast[2]}}}",)
-    if sized := re.fullmatch(r"([rmi])(\d*)", operand):
+    if sized := re.fullmatch(r"([rmi])(\d{0,5})", operand):
         label = {"r": "reg", "m": "mem", "i": "imm"}[sized[1]] + sized[2]
         # uops.info gives a prefetch or a flush the size of a cache line, and we give it one byte or none.
         return (label, "mem", "mem8") if sized[1] == "m" and int(sized[2] or 0) >= 512 else (label,)

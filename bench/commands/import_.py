@@ -1,4 +1,7 @@
-"""Store runs from files: opbench's JSON or CSV, llvm-exegesis's YAML, or uops.info's table as CSV.
+"""Store runs from files: opbench's own, uops.info's, InstLatx64's or llvm-exegesis's.
+
+opbench import baseline.json.gz
+opbench import instructions.xml --core ZEN4
 
 The format is told from the content. A run that is in the store already is not stored again,
 and if one file is damaged, none is stored.
@@ -17,7 +20,9 @@ from opbench.results.store.store import Store
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", nargs="+", metavar="FILE", help="a file, or - for standard input")
     parser.add_argument("--label", help="the label to store it with")
-    parser.add_argument("--core", help="the core that it is of, such as zen4 (for a table: its file's name)")
+    parser.add_argument(
+        "--core", help="the core that it is of, such as zen4; for uops.info's XML, the one to import"
+    )
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 

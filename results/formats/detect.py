@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from opbench.results.formats import csv_table, exegesis_import, uops_info, uops_info_xml
+from opbench.results.formats import csv_table, exegesis_import, instlatx64, uops_info, uops_info_xml
 from opbench.results.formats.imported import Imported
 from opbench.results.records import run_json
 from opbench.results.store.files import opened, place_of, text_of
@@ -28,12 +28,13 @@ def read_any(path: str, core: str | None = None) -> Imported:
         imported = exegesis_import.read(text, place)
     elif run := csv_table.read(text, place):
         imported = Imported(run)
-    elif table := uops_info.read(text, place, name):
+    elif table := uops_info.read(text, place, name) or instlatx64.read(text, place, name):
         imported = table
     else:
         raise InputError(
             f"{place}: line 1: not a format that opbench imports: its own JSON or CSV, llvm-exegesis's YAML, "
-            "uops.info's XML, or its table as CSV with the columns instruction, latency and throughput"
+            "an InstLatx64 dump, uops.info's XML, or its table as CSV with the columns instruction, latency "
+            "and throughput"
         )
     if core:
         return imported._replace(run=replace(imported.run, host=replace(imported.run.host, core=core)))

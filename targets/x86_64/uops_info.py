@@ -136,5 +136,5 @@ def _labels(operand: str) -> tuple[str, ...]:
     if sized := re.fullmatch(r"([rmi])(\d{0,5})", operand):
         label = {"r": "reg", "m": "mem", "i": "imm"}[sized[1]] + sized[2]
         # uops.info gives a prefetch or a flush the size of a cache line, and we give it one byte or none.
-        return (label, "mem", "mem8") if sized[1] == "m" and int(sized[2] or 0) >= 512 else (label,)
+        return (label, "mem", "mem8") if sized[1] == "m" and int(sized[2] or 512) >= 512 else (label,)
     return (_LABELS.get(operand, operand),)

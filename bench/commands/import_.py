@@ -14,12 +14,12 @@ from opbench.bench.commands.options.run_options import warn
 from opbench.results.records.run import FORMAT
 from opbench.results.reports.text import counted, printable
 from opbench.results.store.files import place_of
-from opbench.results.store.store import Store
+from opbench.results.store.store import Store, check_label
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", nargs="+", metavar="FILE", help="a file, or - for standard input")
-    parser.add_argument("--label", help="the label to store it with")
+    parser.add_argument("--label", help="the label to give it, even if it is stored already")
     parser.add_argument(
         "--core", help="the core that it is of, such as zen4; for uops.info's XML, the one to import"
     )
@@ -29,14 +29,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> int:
     from opbench.results.formats.detect import read_any
 
+    check_label(args.label)
     imports = [(place_of(path), read_any(path, args.core)) for path in args.files]
     entries = []
     with Store() as store:
+        labels = {one.id: one.header.label for one in store.runs()}
         for place, (run, unmatched) in imports:
             run_id, is_new = store.save_once(run, args.label)
             entries.append(
                 {"id": run_id, "file": place, "new": is_new, "forms": len(run.forms), "unmatched": unmatched}
             )
+            if args.label and (old := labels.pop(run_id, args.label)) != args.label:
+                warn(f"run {run_id} is now labelled {args.label!r}" + (f" instead of {old!r}" if old else ""))
             if unmatched:
                 examples = ", ".join(map(repr, unmatched[:3]))
                 warn(f"{place}: left out {len(unmatched):,} that match no form, such as {examples}")

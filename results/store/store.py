@@ -49,6 +49,12 @@ def default_path() -> Path:
     return platformdirs.user_data_path("opbench") / "store.sqlite"
 
 
+def check_label(label: str | None) -> None:
+    """Refuse a new label that could never select its run."""
+    if meaning := {"latest": "the newest measured run", "-": "standard input"}.get(label or ""):
+        raise InputError(f"{label!r} cannot be a label, since it always means {meaning}; choose another")
+
+
 class Store:
     def __init__(self, path: str | Path | None = None) -> None:
         self.path = default_path() if path is None else Path(path)
@@ -66,6 +72,7 @@ class Store:
 
     def begin(self, run: Run) -> str:
         """Store a run as partial, to be filled by `add`. Returns its id."""
+        check_label(run.label)
         return self.save(replace(run, partial=True))
 
     def add(self, run_id: str, forms: Iterable[FormResult]) -> None:
@@ -86,15 +93,24 @@ class Store:
             return _insert(connection, run, rows)
 
     def save_once(self, run: Run, label: str | None = None) -> tuple[str, bool]:
-        """Store a run unless it is there already, as `label` if given. Returns its id, and if it is new."""
+        """Store a run unless it is there already, as `label` if given. Returns its id, and if it is new.
+
+        One that is there already gets the label too.
+        """
+        check_label(label)
         digest = sha256(run_json.dumps(replace(run, id=None)).encode()).hexdigest()
         rows = form_rows.prepare(run.forms)
         with self._writing() as connection:
             found = connection.execute("SELECT id FROM runs WHERE source_digest = ?", (digest,)).fetchone()
-            twin = found[0] if found else self._twin(connection, run)
+            twin = found[0] if found else self._twin(connection, run, label)
             if not twin:
                 return _insert(connection, replace(run, label=label or run.label), rows, digest), True
-            number, _ = self._find(connection, twin)
+            number, header = self._find(connection, twin)
+            if label and label != header.label:
+                _put_header(connection, number, replace(header, label=label))
+                # Under its old label the file would no longer be known for a copy.
+                query = "UPDATE runs SET source_digest = coalesce(source_digest, ?) WHERE number = ?"
+                connection.execute(query, (digest, number))
             if any(rows.snippets) and not form_rows.has_snippets(connection, number):
                 self._put(connection, number, rows)  # It came from an export that left them out.
             return twin, False
@@ -188,14 +204,14 @@ class Store:
             raise InputError(f"there is no run {run_id!r} in {self.path}; `opbench runs` lists them")
         return row[0], self._header(row[1])
 
-    def _twin(self, connection: Connection, run: Run) -> str | None:
+    def _twin(self, connection: Connection, run: Run, label: str | None) -> str | None:
         """The stored run that this one is an export of, perhaps in a format that holds less."""
         if run.created is None:
             return None
         query = "SELECT number, header FROM runs WHERE started = ?"
         for number, text in connection.execute(query, (_started(run),)).fetchall():
             stored = replace(self._header(text), forms=self._forms(connection, number, snippets=False))
-            if _essence(stored) == _essence(run):
+            if stored.label in (run.label, label or run.label) and _essence(stored) == _essence(run):
                 return stored.id
         return None
 
@@ -222,7 +238,7 @@ def _essence(run: Run) -> object:
     host = run.host
     machine = (host.target, host.cpu, host.core, host.name, host.microcode, host.kernel)
     details = {form.form: (form.status, form.uops, form.ports or ()) for form in run.forms}
-    return machine, run.label, run.origin, run.partial, details, readings_of(run.forms)
+    return machine, run.origin, run.partial, details, readings_of(run.forms)
 
 
 def _started(run: Run) -> float:

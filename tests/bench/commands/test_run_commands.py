@@ -148,3 +148,11 @@ def test_export_does_not_overwrite_the_store_or_write_into_a_missing_folder(opbe
     assert "is the store" in opbench("export", stored, "-o", default_path()).stderr
     assert "does not exist" in opbench("export", stored, "-o", tmp_path / "no" / "a.json").stderr
     assert stored_ids() == [stored]
+
+
+def test_import_gives_its_label_to_a_run_that_is_stored_already(opbench, stored, tmp_path):
+    path = written(tmp_path / "a.json", full_run(id=stored))
+    assert "now labelled 'base' instead of 'nightly'" in opbench("import", path, "--label", "base").stderr
+    assert "already stored" in opbench("import", path).stdout
+    assert json.loads(opbench("show", "base", "--json").stdout)["id"] == stored
+    assert stored_ids() == [stored]

@@ -186,6 +186,20 @@ def test_the_same_run_is_saved_once_even_under_a_new_label(store):
     assert store.save_once(store.load(run_id)) == (run_id, False)
 
 
+def test_two_exports_of_a_run_are_stored_once_under_a_new_label(store):
+    run_id, _ = store.save_once(full_run(), label="base")
+    assert store.save_once(without_snippets(full_run()), label="base") == (run_id, False)
+
+
+@pytest.mark.parametrize("label", ["latest", "-"])
+def test_a_label_that_could_never_be_selected_is_refused_unless_a_run_has_it_already(store, label):
+    for use in (lambda: store.begin(run(label=label)), lambda: store.save_once(run(), label)):
+        with pytest.raises(InputError, match="cannot be a label"):
+            use()
+    assert store.runs() == []
+    assert store.load(store.save_once(run(label=label))[0]).label == label
+
+
 def test_an_edited_copy_with_the_same_id_is_another_run(store):
     original = store.load(store.save(full_run()))
     run_id, is_new = store.save_once(replace(original, forms=(form("add", Throughput(cycles=1.0)),)))

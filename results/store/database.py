@@ -1,5 +1,6 @@
 """The store's SQLite file: its schema, its version, and transactions whose failures are messages."""
 
+import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -66,7 +67,7 @@ class Database:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._connection: sqlite3.Connection | None = None
-        if path.is_dir():
+        if os.path.isdir(path):
             raise InputError(f"{path}: is a folder, but the store is a file")
 
     def close(self) -> None:
@@ -76,7 +77,11 @@ class Database:
 
     @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:
-        if self.path.exists():
+        try:
+            exists = self.path.exists()
+        except OSError as error:
+            raise self._unusable(error.strerror) from error
+        if exists:
             with self._transaction("BEGIN") as connection:
                 if self._version(connection):
                     yield connection
@@ -90,7 +95,10 @@ class Database:
 
     @contextmanager
     def writing(self) -> Iterator[sqlite3.Connection]:
-        self.path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise self._unusable(f"{error.filename}: {error.strerror}") from error
         # Taking the write lock at once makes a second writer wait. Upgrading a read lock would fail it.
         with self._transaction("BEGIN IMMEDIATE") as connection:
             _upgrade(connection, self._version(connection))
@@ -137,7 +145,14 @@ class Database:
             return OpbenchError(f"{self.path}: another program kept it locked for {LOCK_WAIT_SECONDS} s")
         if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
             return OpbenchError(f"{self.path}: {error}; what was saved before is intact")
+        if code in (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_PERM):
+            return self._unusable(error)
         return OpbenchError(f"{self.path}: cannot use the store: {error}")
+
+    def _unusable(self, cause: object) -> OpbenchError:
+        return OpbenchError(
+            f"{self.path}: cannot use the store ({cause}); set OPBENCH_STORE to a file that you may write"
+        )
 
     def damaged(self, cause: object) -> InputError:
         return InputError(

@@ -14,7 +14,7 @@ from opbench.results.records.readings import Reading, readings_of
 from opbench.results.records.run import Origin, Status, Throughput, without_snippets
 from opbench.results.store.lookup import resolve
 from opbench.results.store.store import Store
-from opbench.targets.errors import InputError
+from opbench.targets.errors import InputError, OpbenchError
 from support.runs import form, full_run, latency, run, written
 
 # Adds forms in batches of ten, and prints how many are committed after each.
@@ -224,6 +224,26 @@ def test_a_full_disk_is_a_message_and_keeps_what_was_committed(store):
     output, errors = writer(1000, limit).communicate()
     assert "what was saved before is intact" in errors
     assert len(store.load(store.runs()[0].id).forms) == int(output.split()[-1])
+
+
+def test_a_home_that_cannot_be_written_names_the_way_out(monkeypatch):
+    monkeypatch.delenv("OPBENCH_STORE")
+    monkeypatch.delenv("XDG_DATA_HOME", raising=False)
+    monkeypatch.setenv("HOME", os.devnull)  # A folder's mode would not stop root.
+    with Store() as store, pytest.raises(OpbenchError, match="set OPBENCH_STORE"):
+        store.save(run())
+
+
+def test_a_read_only_store_names_the_way_out(store, monkeypatch):
+    store.save(run())
+    store.close()
+    connect = sqlite3.connect
+    monkeypatch.setattr(
+        sqlite3, "connect", lambda path, **rest: connect(f"file:{path}?mode=ro", uri=True, **rest)
+    )
+    with pytest.raises(OpbenchError, match=r"readonly.*set OPBENCH_STORE"):
+        store.save(run())
+    assert len(store.runs()) == 1
 
 
 def test_three_commands_can_write_at_once_to_a_new_store(store):

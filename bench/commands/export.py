@@ -18,13 +18,14 @@ from opbench.results.store.lookup import RUN_HELP, resolve
 from opbench.results.store.store import default_path
 from opbench.targets.errors import InputError
 
-# The module of results/formats that writes each format from nothing but a run.
+# The module of results/formats, and its function, that write each format from nothing but a run.
 _WRITERS = {
-    "csv": "csv_table",
-    "markdown": "markdown",
-    "pyperf": "pyperf_suite",
-    "osaca": "osaca",
-    "bencher": "bencher",
+    "csv": ("csv_table", "write"),
+    "markdown": ("markdown", "write"),
+    "pyperf": ("pyperf_suite", "write"),
+    "osaca": ("osaca", "write"),
+    "bencher": ("bencher", "write"),
+    "bencher-v1": ("bencher", "write_v1"),
 }
 
 
@@ -62,7 +63,8 @@ def execute(args: argparse.Namespace) -> int:
     if args.format == "exegesis":
         text = _exegesis(run, args)
     elif args.format in _WRITERS:
-        text = importlib.import_module(f"opbench.results.formats.{_WRITERS[args.format]}").write(run)
+        module, function = _WRITERS[args.format]
+        text = getattr(importlib.import_module(f"opbench.results.formats.{module}"), function)(run)
     else:
         text = run_json.dumps(run) + "\n"
     if args.output == "-":

@@ -9,6 +9,17 @@ from opbench.results.reports.text import printable
 
 
 def write(run: Run) -> str:
+    """Version 0, in which a benchmark is an object of measures."""
+    return json.dumps(_measures(run), indent=2) + "\n"
+
+
+def write_v1(run: Run) -> str:
+    """Version 1, in which it is a list of variants. Ours have no parameters, so each is its only variant."""
+    variants = {name: [{"measures": measures}] for name, measures in _measures(run).items()}
+    return json.dumps(variants, indent=2) + "\n"
+
+
+def _measures(run: Run) -> Json:
     metrics: Json = {}
     for benchmark in benchmarks(run):
         # Bencher's own `latency` is in nanoseconds, and for its `throughput` more is better.
@@ -21,4 +32,4 @@ def write(run: Run) -> str:
             metrics[printable(f"{form.form}: ports {'/'.join(use.ports)}")] = {"uops": {"value": use.count}}
     if not metrics:
         raise nothing_to_export("figure")
-    return json.dumps(metrics, indent=2) + "\n"
+    return metrics

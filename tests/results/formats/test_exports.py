@@ -4,6 +4,7 @@ import subprocess
 import sys
 from dataclasses import replace
 
+import msgspec
 import pyperf
 import pytest
 import yaml
@@ -11,7 +12,7 @@ import yaml
 from opbench.results.formats import bencher, markdown, osaca, pyperf_suite
 from opbench.results.records.run import Example, Throughput
 from opbench.targets.errors import InputError
-from support.runs import HOST, form, full_run, latency, run
+from support.runs import HOST, form, full_run, latency, run, written
 
 
 def test_markdown_has_a_row_for_each_figure_and_keeps_bars_as_text():
@@ -47,6 +48,19 @@ def test_bencher_gets_values_with_their_bounds():
     }
     assert metrics["cpuid: throughput at most"]["cycles-per-instruction"]["value"] == 2900.5
     assert metrics["xor reg32, reg32: ports a/b/c/d"] == {"uops": {"value": 1}}
+
+
+class Variant(msgspec.Struct, forbid_unknown_fields=True):
+    """What bencher.dev/v1/bmf.json asks of each entry of a benchmark."""
+
+    measures: dict[str, dict[str, float]]
+    parameters: dict[str, str | float | bool] = {}
+
+
+def test_bencher_version_1_has_the_same_figures_in_lists_of_variants(opbench, tmp_path):
+    text = opbench("export", written(tmp_path / "a.json", full_run()), "--format", "bencher-v1").stdout
+    expected = {name: [Variant(measures)] for name, measures in json.loads(bencher.write(full_run())).items()}
+    assert msgspec.json.decode(text, type=dict[str, list[Variant]]) == expected
 
 
 def test_osaca_gets_att_order_ports_and_the_latency_through_registers():

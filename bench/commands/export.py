@@ -54,6 +54,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
+    if args.format == "osaca" and args.figure:
+        raise InputError("OSACA needs both a latency and a throughput for each form, so leave out --figure")
     if args.output != "-":
         check_writable(args.output)
         if default_path().exists() and os.path.exists(args.output) and default_path().samefile(args.output):

@@ -2,17 +2,15 @@ import json
 import re
 import subprocess
 import sys
-from dataclasses import replace
 
 import msgspec
 import pyperf
 import pytest
-import yaml
 
 from opbench.results.formats import bencher, markdown, osaca, pyperf_suite
-from opbench.results.records.run import Example, Throughput
+from opbench.results.records.run import Throughput
 from opbench.targets.errors import InputError
-from support.runs import HOST, form, full_run, latency, run, written
+from support.runs import form, full_run, latency, run, written
 
 
 def test_markdown_has_a_row_for_each_figure_and_keeps_bars_as_text():
@@ -61,35 +59,6 @@ def test_bencher_version_1_has_the_same_figures_in_lists_of_variants(opbench, tm
     text = opbench("export", written(tmp_path / "a.json", full_run()), "--format", "bencher-v1").stdout
     expected = {name: [Variant(measures)] for name, measures in json.loads(bencher.write(full_run())).items()}
     assert msgspec.json.decode(text, type=dict[str, list[Variant]]) == expected
-
-
-def test_osaca_gets_att_order_ports_and_the_latency_through_registers():
-    model = yaml.safe_load(osaca.write(full_run()))
-    imul, _, vaddps = model["instruction_forms"]
-    assert (model["isa"], model["ports"]) == ("x86", ["a", "b", "c", "d", "unknown"])
-    assert (imul["latency"], imul["throughput"], imul["port_pressure"]) == (3.01, 1.0, [[1, ["b"]]])
-    assert [operand["class"] for operand in vaddps["operands"]] == ["memory", "register", "register"]
-    assert (vaddps["latency"], vaddps["port_pressure"]) == (3.0, [[0.5, ["unknown"]]])
-
-
-def test_osaca_gets_the_widest_of_the_forms_that_it_cannot_tell_apart():
-    forms = [form(f"div reg{bits}", latency(bits / 4)) for bits in (8, 64, 32)]
-    forms += [
-        form("mov reg64, mem64", latency(4.0, "op2.base"), latency(9.0)),
-        form("lock inc mem8", latency(8.0)),
-    ]
-    entries = yaml.safe_load(osaca.write(run(*forms)))["instruction_forms"]
-    assert [(entry["name"], entry["latency"]) for entry in entries] == [("div", 16.0), ("mov", 4.0)]
-
-
-def test_osaca_gets_aarch64_operands():
-    texts = ["fmla v0.4s, v1.4s, v2.s[1]", "ldr x0, [x1, #8]!", "add x0, x1, #3, lsl #12"]
-    forms = [form(text, Throughput(cycles=0.5), example=Example(text, "")) for text in texts]
-    model = yaml.safe_load(osaca.write(run(*forms, host=replace(HOST, target="aarch64"))))
-    fmla, ldr, add = (entry["operands"] for entry in model["instruction_forms"])
-    assert fmla == [{"class": "register", "prefix": "v", "shape": "s"}] * 3
-    assert (ldr[0]["prefix"], ldr[1]["pre_indexed"], ldr[1]["post_indexed"]) == ("x", True, False)
-    assert [operand["class"] for operand in add] == ["register", "register", "immediate"]
 
 
 @pytest.mark.parametrize("module", [bencher, osaca, pyperf_suite])

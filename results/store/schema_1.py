@@ -32,7 +32,7 @@ def read(
         rows = connection.execute(f"{query} ORDER BY position", (run,)).fetchall()
     else:
         rows = [row for name in names for row in connection.execute(f"{query} AND name = ?", (run, name))]
-    decode = msgspec.json.Decoder(FormResult).decode
+    decode = msgspec.json.Decoder(FormResult, strict=False).decode  # A count could be written as 1.0.
     forms = (decode(zlib.decompress(record)) for (record,) in rows)
     return tuple(forms if snippets else map(form_without_snippets, forms))
 

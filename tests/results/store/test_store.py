@@ -14,7 +14,7 @@ from opbench.results.records.readings import Reading, readings_of
 from opbench.results.records.run import Origin, Status, Throughput, without_snippets
 from opbench.results.store.lookup import resolve
 from opbench.results.store.store import Store
-from opbench.targets.errors import InputError
+from opbench.targets.errors import InputError, OpbenchError
 from support.runs import form, full_run, latency, run, written
 
 # Adds forms in batches of ten, and prints how many are committed after each.
@@ -186,6 +186,20 @@ def test_the_same_run_is_saved_once_even_under_a_new_label(store):
     assert store.save_once(store.load(run_id)) == (run_id, False)
 
 
+def test_two_exports_of_a_run_are_stored_once_under_a_new_label(store):
+    run_id, _ = store.save_once(full_run(), label="base")
+    assert store.save_once(without_snippets(full_run()), label="base") == (run_id, False)
+
+
+@pytest.mark.parametrize("label", ["latest", "-"])
+def test_a_label_that_could_never_be_selected_is_refused_unless_a_run_has_it_already(store, label):
+    for use in (lambda: store.begin(run(label=label)), lambda: store.save_once(run(), label)):
+        with pytest.raises(InputError, match="cannot be a label"):
+            use()
+    assert store.runs() == []
+    assert store.load(store.save_once(run(label=label))[0]).label == label
+
+
 def test_an_edited_copy_with_the_same_id_is_another_run(store):
     original = store.load(store.save(full_run()))
     run_id, is_new = store.save_once(replace(original, forms=(form("add", Throughput(cycles=1.0)),)))
@@ -210,6 +224,26 @@ def test_a_full_disk_is_a_message_and_keeps_what_was_committed(store):
     output, errors = writer(1000, limit).communicate()
     assert "what was saved before is intact" in errors
     assert len(store.load(store.runs()[0].id).forms) == int(output.split()[-1])
+
+
+def test_a_home_that_cannot_be_written_names_the_way_out(monkeypatch):
+    monkeypatch.delenv("OPBENCH_STORE")
+    monkeypatch.delenv("XDG_DATA_HOME", raising=False)
+    monkeypatch.setenv("HOME", os.devnull)  # A folder's mode would not stop root.
+    with Store() as store, pytest.raises(OpbenchError, match="set OPBENCH_STORE"):
+        store.save(run())
+
+
+def test_a_read_only_store_names_the_way_out(store, monkeypatch):
+    store.save(run())
+    store.close()
+    connect = sqlite3.connect
+    monkeypatch.setattr(
+        sqlite3, "connect", lambda path, **rest: connect(f"file:{path}?mode=ro", uri=True, **rest)
+    )
+    with pytest.raises(OpbenchError, match=r"readonly.*set OPBENCH_STORE"):
+        store.save(run())
+    assert len(store.runs()) == 1
 
 
 def test_three_commands_can_write_at_once_to_a_new_store(store):

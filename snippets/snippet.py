@@ -26,6 +26,11 @@ class Strategy(StrEnum):
     RECIPE = "a block of its own"
     PROBE = "a helper, timed alone"
 
+    @property
+    def is_chain(self) -> bool:
+        """Whether it is a chain that leaves the front end idle."""
+        return self not in (Strategy.PARALLEL, Strategy.BROKEN, Strategy.PADDED, Strategy.RECIPE, Strategy.SPACED)
+
 
 @dataclass(frozen=True, slots=True)
 class Snippet:

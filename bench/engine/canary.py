@@ -25,7 +25,7 @@ class Canary:
         """Of so many visits that run nothing but the reference kernels."""
         heard = listen(runner, scale, count)
         self.learn(samples := visits.clocked(heard, scale, visits.calibrate(heard, scale)))
-        return float(visits.clean_rounds(samples, self.baseline).mean())
+        return float(visits.clean_rounds(visits.clean_canaries(samples, self.baseline)).mean())
 
 
 def listen(runner: Runner, scale: Scale, count: int) -> Rounds:

@@ -10,16 +10,24 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from opbench.bench.engine import visits
 from opbench.bench.engine.canary import Canary
-from opbench.bench.engine.estimator import Evidence, Question, estimate, guess
-from opbench.bench.engine.program import Doubt, OutOfTimeError, Timing
+from opbench.bench.engine.estimator import (
+    Evidence,
+    Question,
+    better_of,
+    estimate,
+    last_estimate,
+    may_be_throttled,
+)
+from opbench.bench.engine.program import Doubt, FaultError, OutOfTimeError, Timing
 from opbench.bench.engine.rounds import Batch, Rounds
 from opbench.bench.engine.scale import Scale
 from opbench.bench.engine.stopwatch import Phase, Stopwatch
 from opbench.bench.engine.tasks import Promise, Tasks
-from opbench.bench.engine.thresholds import Precision
+from opbench.bench.engine.thresholds import NEAR_MISSES, THROTTLE_STRETCHES, Precision
 from opbench.targets.harness import Harness
 
-_QUIET_SHARE = 0.25
+_QUIET_SHARE, _SCARCE_SHARE = 0.25, 0.1
+_RECENT_SECONDS = 0.5
 _LEAST_VISITS = 16
 """Beside a neighbour, before a program is given up. They are enough for most chains."""
 _MOST_REPEATS = 3
@@ -29,6 +37,8 @@ _SHORTEST_NAP, _LONGEST_NAP = 0.0001, 0.002
 class Staged(Protocol):
     saved_state: bytes
     """The registers after its last run."""
+    stretch: int
+    """How many times longer than usual its runs are to be."""
 
 
 _Staged = TypeVar("_Staged", bound=Staged)
@@ -84,6 +94,7 @@ class Engine(Generic[_Staged]):
         self.canary = Canary(sampler.harness.least_canary_rate, sampler.harness.has_whole_rates)
         self.is_quiet = True
         """Whether much of the last batch was clean."""
+        self._recent_share = 2 * _SCARCE_SHARE
         self._requests: dict[_Staged, _Request] = {}
         self._queue = deque[_Staged]()
         self.wait(Patience(0))
@@ -113,8 +124,27 @@ class Engine(Generic[_Staged]):
         self._requests.clear()
         self._queue.clear()
 
-    def time(self, staged: _Staged, has_stores: bool, question: Question) -> Timing:
-        """Raises whatever stopped the program."""
+    def time(self, staged: _Staged, instructions: float, has_stores: bool, question: Question) -> Timing:
+        """`instructions` is for an instance. Raises whatever stopped the program."""
+        timing, tolerance = self._time(staged, has_stores, question), self.precision.tolerance
+        for stretch in THROTTLE_STRETCHES:
+            if not may_be_throttled(timing, instructions, question) or (
+                staged.stretch > 1 and not timing.also
+            ):
+                break
+            staged.stretch = stretch
+            # Long runs that are no faster are of no interest, unless the short ones gave no answer.
+            longer = question if timing.doubt else question._replace(above=timing.cycles * (1 - tolerance))
+            try:
+                long = self._time(staged, has_stores, longer)
+            except FaultError:  # Its values may last only so long.
+                break
+            if long.doubt not in (None, Doubt.SPEEDS, Doubt.NEIGHBOUR) or longer.is_rough(long.cycles):
+                break
+            timing = better_of(timing, long, tolerance)
+        return timing
+
+    def _time(self, staged: _Staged, has_stores: bool, question: Question) -> Timing:
         request = self._requests[staged] = _Request(question, Evidence(has_stores), Promise())
         self._queue.append(staged)
         return self.tasks.result(request.promise)
@@ -133,7 +163,7 @@ class Engine(Generic[_Staged]):
             for staged, error in batch.errors.items():
                 evidence = self._requests[staged].evidence
                 has_run = isinstance(error, OutOfTimeError) and evidence.visits
-                self._finish(staged, guess(evidence) if has_run else error)
+                self._finish(staged, last_estimate(evidence, self.precision) if has_run else error)
             if batch.rounds:
                 self._judge(batch.visited, batch.rounds, batch.trusted)
             self._queue.extend(staged for staged in chosen if staged in self._requests)
@@ -149,28 +179,34 @@ class Engine(Generic[_Staged]):
         calibration = visits.calibrate(trusted or rounds, scale)
         samples = visits.clocked(rounds, scale, calibration)
         self.canary.learn(visits.clocked(trusted, scale, calibration) if trusted else samples)
-        clean = visits.clean_rounds(samples, self.canary.baseline)
+        canaries = visits.clean_canaries(samples, self.canary.baseline)
+        clean = visits.clean_rounds(canaries)
         self._note(float(clean.mean()))
         news: dict[_Staged, bool] = {}
-        for staged, visit in zip(visited, visits.visits(samples, clean), strict=True):
+        for staged, visit in zip(visited, visits.visits(samples, canaries), strict=True):
             if request := self._requests.get(staged):
                 news[staged] = request.evidence.add(visit, clean.shape[1]) or news.get(staged, False)
         is_hurried = self.is_hurried
+        # Clean rounds tell more than a chain's floor does, so long as they are easily had.
+        is_scarce = is_hurried or self._recent_share < _SCARCE_SHARE
         for staged, is_changed in news.items():
             request = self._requests[staged]
             evidence = request.evidence
             if harness.emulated:  # Only whether it runs is of any interest.
-                self._finish(staged, replace(guess(evidence), doubt=Doubt.EMULATED))
-            elif is_changed and (timing := estimate(evidence, request.question, self.precision)):
+                self._finish(staged, replace(last_estimate(evidence, self.precision), doubt=Doubt.EMULATED))
+            elif is_changed and (timing := estimate(evidence, request.question, self.precision, is_scarce)):
                 self._finish(staged, timing)
             elif is_hurried and evidence.visits - len(evidence.clean) >= _LEAST_VISITS:
-                self._finish(staged, guess(evidence))
+                self._finish(staged, last_estimate(evidence, self.precision))
+            elif staged.stretch > 1 and evidence.near_misses >= NEAR_MISSES * (1 + len(evidence.clean)):
+                self._finish(staged, last_estimate(evidence, self.precision))
 
     def _note(self, share: float) -> None:
         now = time.monotonic()
         seconds, self._last_batch = now - self._last_batch, now
         self.quiet = self.quiet.plus(Quiet(share * seconds, seconds))
         self.is_quiet = share >= _QUIET_SHARE or self.sampler.harness.emulated
+        self._recent_share += (share - self._recent_share) * min(seconds / _RECENT_SECONDS, 1)
         self._last_clean = now if share else self._last_clean
 
     def _finish(self, staged: _Staged, outcome: Timing | Exception) -> None:

@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_right, insort
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from opbench.bench.engine import thresholds as limit
@@ -45,22 +45,29 @@ class Evidence:
     clean: list[Speed] = field(default_factory=list)
     steady: list[Speed] = field(default_factory=list)
     rough: list[float] = field(default_factory=list)
+    ceilings: list[float] = field(default_factory=list)
     visits: int = 0
+    near_misses: int = 0
+    """Visits that met some quiet, but too little for a run."""
 
     def add(self, visit: Visit, rounds: int) -> bool:
         """Whether it could change the estimate."""
         self.visits += 1
+        self.near_misses += visit.met_quiet and not visit.clean_rounds
         insort(self.rough, visit.rough)
+        insort(self.ceilings, visit.ceiling)
         if visit.clean_rounds:
             insort(self.clean, Speed(visit.clean, visit.clean_rounds))
         if is_steady := not math.isnan(visit.steady):
             insort(self.steady, Speed(visit.steady, rounds))
-        del self.rough[_KEPT:], self.steady[_KEPT:]
+        del self.rough[_KEPT:], self.steady[_KEPT:], self.ceilings[_KEPT:]
         return is_steady or visit.clean_rounds > 0
 
 
-def estimate(evidence: Evidence, question: Question, precision: Precision) -> Timing | None:
-    """None while more visits could still help."""
+def estimate(
+    evidence: Evidence, question: Question, precision: Precision, is_quiet_scarce: bool = True
+) -> Timing | None:
+    """None while more visits could still help. A chain is judged without quiet only if that is scarce."""
     clean, steady = evidence.clean, evidence.steady
     # A neighbour cannot make code much faster, so a low time needs no quiet.
     if len(steady) >= 2 and steady[1].cycles < question.below:
@@ -70,15 +77,45 @@ def estimate(evidence: Evidence, question: Question, precision: Precision) -> Ti
     least = precision.visits * question.effort
     if len(clean) >= least and (timing := _from_clean(evidence, least, precision.tolerance)):
         return timing
-    if question.chain_above < limit.LONGEST_CHAIN and not evidence.has_stores:
+    if is_quiet_scarce and question.chain_above < limit.LONGEST_CHAIN and not evidence.has_stores:
         return _from_chain(evidence, question.chain_above, least * limit.CHAIN_EFFORT, precision.tolerance)
     return None
 
 
-def guess(evidence: Evidence) -> Timing:
-    """The best that can be said of a program that was never settled."""
+def last_estimate(evidence: Evidence, precision: Precision) -> Timing:
+    """When there will be no more visits. A few that agree will then do for any time."""
+    clean = evidence.clean
+    level = _lowest_level(clean, 1, precision.tolerance)[1]
+    if len(level) >= max(precision.visits - 1, 2, (1 - limit.COMMON_SHARE) * len(clean)):
+        timing = _timing(level)
+        if timing.samples >= limit.LEAST_ROUNDS and timing.cycles > 0:
+            return _with_others(timing, clean, level, precision.tolerance)
     speeds = evidence.clean or [Speed(x, 0) for x in evidence.rough[: 1 + evidence.visits // 2]]
     return _timing(speeds, Doubt.NEIGHBOUR)
+
+
+def may_be_throttled(timing: Timing, instructions: float, question: Question) -> bool:
+    """Whether longer runs are worth a try. `instructions` is for an instance.
+
+    A core that suddenly draws much current may hold back for some microseconds, at random.
+    """
+    if question.is_rough(timing.cycles) or timing.doubt not in (None, Doubt.SPEEDS):
+        return False
+    is_dense = timing.cycles < limit.DENSE_CYCLES * instructions
+    return timing.doubt is Doubt.SPEEDS or (is_dense and not _is_round(timing.cycles))
+
+
+def better_of(short: Timing, long: Timing, tolerance: float) -> Timing:
+    """Of a program's times in runs of two lengths. Without quiet for the long ones, they show only a bound."""
+    is_faster = long.cycles < short.cycles - _reach(short.cycles, tolerance)
+    if long.doubt is Doubt.NEIGHBOUR:
+        return replace(short, doubt=long.doubt) if is_faster else short
+    best, other = (long, short) if is_faster and (not long.doubt or short.doubt) else (short, long)
+    if abs(other.cycles - best.cycles) <= _reach(best.cycles, tolerance):
+        return replace(
+            other if best.doubt and not other.doubt else best, also=tuple(sorted({*best.also, *other.also}))
+        )
+    return replace(best, also=tuple(sorted({*best.also, other.cycles, *other.also})))
 
 
 def _from_clean(evidence: Evidence, least: int, tolerance: float) -> Timing | None:
@@ -88,7 +125,8 @@ def _from_clean(evidence: Evidence, least: int, tolerance: float) -> Timing | No
     timing = _timing(level) if level else None
     if timing:
         needed = least * (limit.STORE_EFFORT if evidence.has_stores else 1)
-        needed *= 1 if _is_round(timing.cycles) else limit.ODD_EFFORT
+        is_tight = level[-1].cycles - level[0].cycles <= _reach(timing.cycles, tolerance)
+        needed *= 1 if is_tight and _is_round(timing.cycles) else limit.ODD_EFFORT
         # A visit that was slower may have been interrupted. One that was faster calls for more.
         is_clear = not start and len(level) >= max(needed, (1 - limit.COMMON_SHARE) * len(clean))
         if is_clear and timing.samples >= needed * limit.ROUNDS_A_VISIT:
@@ -108,9 +146,14 @@ def _from_chain(evidence: Evidence, chain_above: float, needed: int, tolerance: 
     if not level or start:
         return None
     timing = _timing(level)
-    is_floor = evidence.rough[limit.LOWEST_IGNORED] >= timing.cycles - 2 * _reach(timing.cycles, tolerance)
+    is_floor = evidence.ceilings[limit.LOWEST_IGNORED] >= timing.cycles - _reach(timing.cycles, tolerance)
     is_chain = chain_above < timing.cycles < limit.LONGEST_CHAIN
-    return timing if is_floor and is_chain and is_whole(timing.cycles) else None
+    # Some chains keep another rhythm beside a neighbour, which one clean visit is enough to show.
+    is_same = all(
+        abs(x.cycles - timing.cycles) <= _reach(timing.cycles, tolerance) for x in evidence.clean[:1]
+    )
+    is_sound = is_floor and is_chain and is_same and is_whole(timing.cycles)
+    return replace(timing, beside_neighbour=True) if is_sound else None
 
 
 def _reach(cycles: float, tolerance: float) -> float:

@@ -22,6 +22,8 @@ class Program(NamedTuple):
     """The registers, as `Harness.pack_state` gives them."""
     memory: bytes | None = None
     """What fills `layout.DATA`. Its length divides a page's."""
+    is_chain: bool = False
+    """Each instance is meant to wait for the last, with the front end idle meanwhile."""
 
 
 class Doubt(Enum):
@@ -48,6 +50,8 @@ class Timing:
     doubt: Doubt | None = None
     also: tuple[float, ...] = ()
     """The other speeds at which it ran on a quiet core."""
+    beside_neighbour: bool = False
+    """It is a chain's floor, and no clean round was needed for it."""
 
 
 class FaultError(Exception):

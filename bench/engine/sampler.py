@@ -1,6 +1,5 @@
 """Visits generated programs, a batch at a time, in a plain worker."""
 
-import math
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,7 +21,12 @@ from opbench.targets.values import filled
 
 BODY_INSTRUCTIONS = 300
 """About how long a loop body is: its counter costs little, and it fits the µop cache."""
+_CHAIN_INSTRUCTIONS = 64
+"""A chain hides the counter. Its body has one size whatever its speed, since a size can set a rhythm."""
+_SLOW_CYCLES, _SLOW_INSTRUCTIONS = 13, 24
+"""Instructions that take longer get a short body, or one pass would outlast a scrap of quiet."""
 _PILOT = (1, 1, 4, 1, 4)
+_WIDEST = 6
 _RING_BYTES = 61 * layout.PAGE_BYTES
 _FILLS = [layout.PAGE_BYTES << n for n in range((layout.DATA_BYTES // layout.PAGE_BYTES).bit_length() - 1)]
 _WORDS = CALL_BYTES // 8
@@ -39,9 +43,9 @@ class Staged:
     heads: tuple[bytes, ...]
     repeats: int
     loop: bytes
-    short: int = 0
-    long: int = 0
-    """Passes, or 0 until it is known how long one takes."""
+    pass_cycles: float = 0
+    """Roughly, or 0 until that is known."""
+    stretch: int = 1
     saved_state: bytes = b""
 
 
@@ -69,7 +73,7 @@ class Sampler:
 
     def stage(self, program: Program) -> Staged:
         heads = self.harness.heads(program.touched_units, program.live_units)
-        repeats = max(1, round(BODY_INSTRUCTIONS / program.instructions))
+        repeats = _repeats(program, _CHAIN_INSTRUCTIONS if program.is_chain else BODY_INSTRUCTIONS)
         return Staged(program, heads, repeats, self._loop(program, repeats))
 
     def _loop(self, program: Program, repeats: int) -> bytes:
@@ -77,7 +81,7 @@ class Sampler:
 
     def visit(self, batch: Sequence[Staged]) -> Batch[Staged]:
         """A visit for each entry. If one faults, the others must come again."""
-        running = [staged for staged in dict.fromkeys(batch) if not staged.long]
+        running = [staged for staged in dict.fromkeys(batch) if not staged.pass_cycles]
         try:
             if running:
                 self._size(running)
@@ -87,20 +91,17 @@ class Sampler:
             return Batch([], None, {running[error.call // self._calls_each]: FaultError(str(error))})
 
     def _size(self, batch: Sequence[Staged]) -> None:
-        ticks, wanted = self._passes(batch, _PILOT), RUN_CYCLES * self.scale.stretch
+        ticks = self._passes(batch, _PILOT)
         short, long = np.minimum(ticks[:, 1], ticks[:, 3]), np.minimum(ticks[:, 2], ticks[:, 4])
-        # Code is never faster than the issue width, though a coarse timer may say so.
-        each = np.maximum((long - short) / (_PILOT[2] - _PILOT[1]) / self.scale.ticks_per_cycle, 40)
+        each = (long - short) / (_PILOT[2] - _PILOT[1]) / self.scale.ticks_per_cycle
         for staged, cycles in zip(batch, each.tolist(), strict=True):
-            repeats = staged.repeats
-            while repeats > 1 and cycles * repeats / staged.repeats > wanted / SHORT_SHARE:
-                repeats //= 2
-            if repeats < staged.repeats:
-                cycles *= repeats / staged.repeats
-                staged.repeats, staged.loop = repeats, self._loop(staged.program, repeats)
-            extra = math.ceil(wanted / cycles)
-            staged.short = math.ceil(extra / SHORT_SHARE)
-            staged.long = staged.short + extra
+            program, instructions = staged.program, staged.repeats * staged.program.instructions
+            # Code is never faster than the issue width, though a coarse timer may say so.
+            staged.pass_cycles = max(cycles, instructions / _WIDEST)
+            if cycles > _SLOW_CYCLES * instructions and not program.is_chain:
+                repeats = _repeats(program, _SLOW_INSTRUCTIONS)
+                staged.pass_cycles *= repeats / staged.repeats
+                staged.repeats, staged.loop = repeats, self._loop(program, repeats)
 
     def _passes(self, batch: Sequence[Staged], counts: Sequence[int]) -> NDArray[np.int64]:
         """The result of a run of each of these lengths, for each entry."""
@@ -116,16 +117,20 @@ class Sampler:
         set_up, addresses = self._set_up(batch)
         saved = {staged: exchange.reserve(size) for staged in dict.fromkeys(batch)}
         script = rounds(self.scale.reference_calls(own), call(0, _SHORT), call(0, _LONG))
-        template = np.frombuffer(script + call(own.copy, 0, layout.STATE_OUT, size), np.uint64).reshape(-1, _WORDS)
+        template = np.frombuffer(script + call(own.copy, 0, layout.STATE_OUT, size), np.uint64).reshape(
+            -1, _WORDS
+        )
         timed = np.tile(template, (len(batch), 1, 1))
-        for length, passes in (_SHORT, [x.short for x in batch]), (_LONG, [x.long for x in batch]):
+        extra = np.ceil([RUN_CYCLES * self.scale.stretch * x.stretch / x.pass_cycles for x in batch])
+        short = np.ceil(extra / SHORT_SHARE)
+        for length, passes in (_SHORT, short), (_LONG, short + extra):
             at = (template[:, 0] == 0) & (template[:, 1] == length)
-            timed[:, at, 0], timed[:, at, 1] = addresses[:, None], np.array(passes)[:, None]
+            timed[:, at, 0], timed[:, at, 1] = addresses[:, None], passes[:, None]
         timed[:, -1, 1] = [saved[staged] for staged in batch]
         ticks = self._run(set_up, timed)[:, -1 - VISIT_RESULTS : -1]
         for staged, copy in saved.items():
             staged.saved_state = exchange.get(copy, size)
-        return Rounds.of_scripts(ticks, [(x.long - x.short) * x.repeats * x.program.instances for x in batch])
+        return Rounds.of_scripts(ticks, extra * [x.repeats * x.program.instances for x in batch])
 
     def _run(self, set_up: Calls, timed: Calls) -> NDArray[np.int64]:
         script = np.concatenate((set_up, timed), axis=1)
@@ -172,3 +177,7 @@ class Sampler:
         # The differences leave out the call's own instructions, and then the loop's.
         once, twice = (counts[:, 1::2].min(axis=1) - counts[:, ::2].min(axis=1)) / 2
         return float(twice - once) / short.repeats / program.instances
+
+
+def _repeats(program: Program, instructions: int) -> int:
+    return max(1, round(instructions / program.instructions))

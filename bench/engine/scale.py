@@ -10,6 +10,7 @@ from opbench.bench.engine.runner import IN_A_PASS, Addresses, Runner
 from opbench.bench.engine.script import References, call
 
 _PASSES = References(empty=1, adds=20, multiplies=13, issue=15, stores=10)
+_USUAL = References(*(count * passes for count, passes in zip(IN_A_PASS, _PASSES, strict=True)))
 _USUAL_STEP = 45
 """Cycles between two values of the timer, up to which those passes are enough. AMD's moves every 10 ns."""
 
@@ -21,13 +22,10 @@ class Scale(NamedTuple):
     """Roughly."""
     stretch: int = 1
     """How many times longer than usual everything must run, for a coarse timer."""
+    instructions: References = _USUAL
+    """How many each reference kernel runs in a call."""
     is_counter: bool = False
     """The ticks are a counter's cycles, and need no clock."""
-
-    @property
-    def instructions(self) -> References:
-        """How many each reference kernel runs in a call."""
-        return References(*(n * passes * self.stretch for n, passes in zip(IN_A_PASS, _PASSES, strict=True)))
 
     def reference_calls(self, addresses: Addresses) -> bytes:
         """The canaries also run untimed first, since a large program pushes them out of the caches."""
@@ -49,7 +47,7 @@ def measure_scale(runner: Runner) -> Scale:
     ticks_per_cycle = max(min(_chain_ticks(runner, 200, 5)), 1) / (200 * IN_A_PASS.adds)
     step = timer_step([_chain_ticks(runner, passes, 40) for passes in range(1, 10)])
     stretch = 1 if runner.harness.emulated else math.ceil(step / ticks_per_cycle / _USUAL_STEP)
-    return Scale(step, ticks_per_cycle, stretch)
+    return Scale(step, ticks_per_cycle, stretch, References(*(count * stretch for count in _USUAL)))
 
 
 def timer_step(series: Sequence[Sequence[int]]) -> int:

@@ -10,7 +10,7 @@ ROUNDS = 4
 RUN_CYCLES = 3000
 """What a long run adds to a short one: a hundred steps of the timer, and yet a mere scrap of quiet."""
 SHORT_SHARE = 4
-"""A short run is a quarter of that, and so is a pass at most."""
+"""A short run is a quarter of that."""
 UNTIMED_REFERENCES = 2
 """Calls that come before the reference kernels in each round."""
 

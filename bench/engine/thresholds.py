@@ -42,6 +42,14 @@ FASTER_SHARE = 0.2
 """If more visits than this were faster still, that speed might be the common one next time."""
 ROUNDS_A_VISIT = 2
 """Clean rounds that a time needs, for each visit that it needs. One round is good to only 2%."""
+LEAST_ROUNDS = 5
+"""With fewer than this, no time is stable, however scarce the quiet."""
+DENSE_CYCLES = 1.4
+"""Code that takes longer than this for an instruction leaves its units too idle to be throttled."""
+THROTTLE_STRETCHES = (12, 48)
+"""Runs that are this many times as long as usual, about 15 and 60 µs, outlast most throttles and then all."""
+NEAR_MISSES = 32
+"""After so many visits whose quiet was too short for such runs, the short runs must do."""
 CHAIN_EFFORT = 3
 """Beside a neighbour, a chain needs this many times the visits, so that a faster one would have shown."""
 LONGEST_CHAIN = 20

@@ -55,6 +55,10 @@ class Visit(NamedTuple):
     """The mean of all its rounds, if they agree and so do the clocks. Otherwise NaN."""
     rough: float
     """The middle one of all its rounds."""
+    ceiling: float
+    """Its fastest round, and all that the timer's steps could have taken off that."""
+    met_quiet: bool
+    """The canaries were clean at some point, if not on both sides of a run."""
 
 
 def _mean_where(values: Floats, chosen: Flags) -> Floats:
@@ -122,16 +126,21 @@ def baseline(levels: Sequence[Level]) -> Level | None:
     return Level(*(sorted(cycles)[at] for cycles in zip(*levels, strict=True))) if levels else None
 
 
-def clean_rounds(samples: Clocked, quiet: Level | None) -> Flags:
+def clean_canaries(samples: Clocked, quiet: Level | None) -> Flags:
     """By visit and round. A canary that is too fast shows a slowed clock, so it is not clean either."""
     if not quiet:
-        return np.zeros(samples.times.shape, bool)
+        return np.zeros(samples.canaries.shape[:2], bool)
     level = np.array(quiet)
-    is_clean = (np.abs(samples.canaries - level) <= limit.CANARY_MARGIN * level + samples.canary_step).all(2)
-    return np.asarray(is_clean[:, :-1] & is_clean[:, 1:])
+    margin = limit.CANARY_MARGIN * level + samples.canary_step
+    return np.asarray((np.abs(samples.canaries - level) <= margin).all(axis=2))
 
 
-def visits(samples: Clocked, clean: Flags) -> list[Visit]:
+def clean_rounds(canaries: Flags) -> Flags:
+    return canaries[:, :-1] & canaries[:, 1:]
+
+
+def visits(samples: Clocked, canaries: Flags) -> list[Visit]:
+    clean = clean_rounds(canaries)
     # A time is the difference of two readings, and so may be off by a step in each.
     times, reach = samples.times, 2 * samples.step[:, None] + limit.SAME_CLOCK * np.abs(samples.times)
     counts, rows = clean.sum(axis=1), np.arange(len(times))
@@ -144,5 +153,7 @@ def visits(samples: Clocked, clean: Flags) -> list[Visit]:
         _mean_where(times, agreeing),
         np.where(is_steady, times.mean(axis=1), np.nan),
         rough,
+        times.min(axis=1) + 2 * samples.step,
+        canaries.any(axis=1),
     )
     return list(map(Visit._make, zip(*(column.tolist() for column in columns), strict=True)))

@@ -80,7 +80,9 @@ def _variant(context: Context, earlier: Earlier, plain: Sequence[Figure], values
         x for x in measure_case(context, earlier, CaseKey(immediate=values[0])) if isinstance(x, Measured)
     ]
     usual = {_ends(figure): figure for figure in plain}
-    if not any(_stands_out(figure, usual.get(_ends(figure))) for figure, _ in found):
+    # A chain through memory has speeds of its own, whatever the immediate.
+    telling = found[:1] if context.code.parallel(CaseKey())[0].has_stores else found
+    if not any(_stands_out(figure, usual.get(_ends(figure))) for figure, _ in telling):
         return Finding(is_disturbed=any(doubt is Doubt.NEIGHBOUR for _, doubt in found))
     figures = [figure for figure, _ in found]
     if values[1:] and not figures[0].note:
@@ -95,5 +97,6 @@ def _ends(figure: Figure) -> tuple[str, str] | None:
 def _stands_out(figure: Figure, usual: Figure | None) -> bool:
     if not usual or not usual.stable or not figure.stable:
         return False
-    one, other = figure.cycles or 0, usual.cycles or 0
+    one = figure.cycles or 0
+    other = min((usual.cycles or 0, *usual.also), key=lambda speed: abs(speed - one))
     return _differ(one, other) if isinstance(figure, Throughput) else abs(one - other) >= DIFFERENT

@@ -35,9 +35,14 @@ _UNCHAINED = -0.5
 _BETTER = 0.1
 """Cycles by which another chain must be faster, to be preferred."""
 _RHYTHM_CYCLES = 1.5
+"""A form that holds its ports for longer can fall into a rhythm, and into another beside a neighbour."""
 _MAIN_MEMORY_CYCLES = 300
-_SUBTRACTION_ERROR = 0.003
-"""What the clock's calibration may be off by, which counts for all that is subtracted."""
+_SUBTRACTION_ERROR = 0.005
+"""What one round's clock may be off by, which counts for all that is subtracted."""
+_SUBTRACTED_CYCLES = 12
+"""For each so many of them, a chain needs its visits once more."""
+_EXACT = 0.1
+"""Cycles. A latency further than this from a whole number has something else in it."""
 _MOST_RESHAPED = 16
 _RINGS = (2, 3, 6)
 _SPACINGS = (0.58, 0.67, 0.5, 0.62, 0.54)
@@ -80,7 +85,7 @@ class PairMeter:
         if self._pair.can_displace:
             # Both are bounds. With few places, loads may be held back for stores that they do not depend on.
             with suppress(NoSnippetError):
-                plain = self._better(plain, Shape(displaced=True), by=1)
+                plain = self._better(plain, Shape(displaced=True))
         is_limit = (
             plain.cycles >= _LEAST_CHAIN and plain.timing.cycles > 1.1 * self._unchained(plain.chain) + 0.1
         )
@@ -112,7 +117,10 @@ class PairMeter:
             if exactly
             else links + (2 * _UNCHAINED if shape.delays else _LEAST_CHAIN - _BETTER),
             above=links + chain.transfers + above,
-            chain_above=_SHARED_CORE * self._unchained(chain) if self._throughput else math.inf,
+            chain_above=_SHARED_CORE * self._unchained(chain)
+            if 0 < self._throughput < _RHYTHM_CYCLES
+            else math.inf,
+            effort=1 + min(int(links / _SUBTRACTED_CYCLES), 2),
         )
         timed = Timed(shape, chain, context.timer.time(chain.code, question), cost)
         self._is_disturbed |= Doubt.NEIGHBOUR in (timed.timing.doubt, cost.doubt)
@@ -126,15 +134,15 @@ class PairMeter:
             cycles = max(cycles, 1)
         return self._throughput + cycles
 
-    def _better(self, known: Timed, shape: Shape, by: float = _BETTER) -> Timed:
+    def _better(self, known: Timed, shape: Shape) -> Timed:
         if self._context.code.chain(self._key, shape).code.block == known.chain.code.block:
             return known
-        other = self.timed(shape, above=known.cycles - by / 2)
+        other = self.timed(shape, above=known.cycles - _BETTER / 2)
         is_as_good = other.cost.is_exact >= known.cost.is_exact and other.timing.doubt in (
             None,
             known.timing.doubt,
         )
-        return other if is_as_good and other.cycles < known.cycles - by else known
+        return other if is_as_good and other.cycles < known.cycles - _BETTER else known
 
     def _best(self, shape: Shape, above: float = math.inf) -> Timed:
         """Helpers that do not suit a form can only add time, so where they may not, others are tried too."""
@@ -160,41 +168,51 @@ class PairMeter:
             return first
         # A form that starts only every few cycles can pull a chain into its rhythm, but not at two lengths.
         second = self._best(Shape(delays + 1))
-        return second if second.cycles < first.cycles - 0.5 else first
+        return second if second.cycles < first.cycles - _BETTER else first
 
     def _reshaped(self, timed: Timed, is_suspect: bool, may_slow: bool = False) -> Timed:
         """In a full scheduler, some instances start a cycle late. Another shape shows the whole number."""
+        if timed.timing.beside_neighbour and timed.cycles > _RHYTHM_CYCLES:
+            # A neighbour can make every link of a chain a whole cycle late. A delay between them undoes that.
+            with suppress(NoSnippetError):
+                other = self._best(Shape(timed.shape.delays + 1))
+                timed = other if _shows(other, round(timed.cycles) - 1) else timed
         if timed.chain.is_bound or timed.timing.doubt is Doubt.NEIGHBOUR or timed.cycles > _MOST_RESHAPED:
             return timed
-        is_odd = not timed.is_whole or bool(timed.timing.doubt) or is_suspect
+        is_odd = not timed.is_whole or bool(timed.timing.also) or is_suspect
         # Only a form that holds its ports for several cycles can make every instance late.
         if not is_odd and min(self._throughput, timed.cycles) < _RHYTHM_CYCLES:
             return timed
         below = round(timed.cycles) - 1 if timed.is_whole else math.floor(timed.cycles)
-        for shape in self._other_shapes(timed, below, is_odd):
+        for shape, is_usual in self._other_shapes(timed, below):
             with suppress(NoSnippetError):
-                other = self.timed(shape, above=below + 0.5)
-                if _shows(other, below):
-                    return other
+                if is_odd or is_usual:
+                    other = self.timed(shape, above=timed.cycles - _BETTER)
+                    if _shows(other, below):
+                        return other
+                    is_odd |= other.cycles < timed.cycles - _BETTER
         if may_slow and is_odd:  # Slow helpers leave the form's ports idle.
             with suppress(NoSnippetError):
                 if _shows(slowed := self._slowed(timed), below):
                     return slowed
         return timed
 
-    def _other_shapes(self, timed: Timed, below: int, is_odd: bool) -> Iterator[Shape]:
-        if is_odd and timed.chain.code.strategy is Strategy.ROTATION:
-            yield from (Shape(ring=size) for size in _RINGS if size != timed.chain.code.instances)
+    def _other_shapes(self, timed: Timed, below: int) -> Iterator[tuple[Shape, bool]]:
+        """Those that could show `below` cycles, each with whether it is worth a try for a whole number too."""
+        if timed.chain.code.strategy is Strategy.ROTATION:
+            yield from ((Shape(ring=size), False) for size in _RINGS if size != timed.chain.code.instances)
         if not self._pair.from_memory:  # Spaced out, a store may be renamed, and only NOPs be timed.
             timer = self._context.timer
             slots = (below + timed.helper_cycles) * timer.issue_width * timer.harness.nops_in_a_slot
-            counts = dict.fromkeys(round(share * slots) for share in _SPACINGS[: None if is_odd else 2])
-            yield from (timed.shape._replace(nops=count) for count in counts if count > 0)
+            counts = filter(None, dict.fromkeys(round(share * slots) for share in _SPACINGS))
+            yield from ((timed.shape._replace(nops=count), at < 2) for at, count in enumerate(counts))
 
     def _figure(self, timed: Timed, kind: LatencyKind | None = None) -> Measured[Latency]:
         timing, case = timed.timing, self._context.code.case(self._key.case)
-        # A dependency takes whole cycles, so a fraction has something else in it.
-        is_exact = timed.cost.is_exact and not timed.chain.is_bound and timed.is_whole
+        # A dependency takes whole cycles. Only a chain that stays in memory has a true average.
+        is_fraction = abs(timed.cycles - round(timed.cycles)) > _EXACT
+        stays_in_memory = self._pair.from_memory and not timed.chain.helpers
+        is_exact = timed.cost.is_exact and not timed.chain.is_bound and (stays_in_memory or not is_fraction)
         kind = kind or (LatencyKind.EXACT if is_exact else LatencyKind.AT_MOST)
         doubt = Doubt.NEIGHBOUR if self._is_disturbed else timing.doubt or timed.cost.doubt
         if timed.chain.transfers and timed.cycles > _MAIN_MEMORY_CYCLES:

@@ -52,19 +52,26 @@ class SnippetTimer:
         return timing
 
     def time_afresh(self, code: Code, question: Question = EXACTLY) -> Timing:
-        return self._engine.time(self._sampler.stage(_program(code)), code.has_stores, question)
+        return self._engine.time(
+            self._sampler.stage(program_of(code)),
+            code.instructions / code.instances,
+            code.has_stores,
+            question,
+        )
 
     def registers_after(self, code: Code) -> bytes:
-        staged = self._sampler.stage(_program(code))
-        self._engine.time(staged, code.has_stores, Question(below=float("inf")))
+        staged = self._sampler.stage(program_of(code))
+        self._engine.time(staged, 1, code.has_stores, Question(below=float("inf")))
         return staged.saved_state
 
     def retired(self, code: Code) -> list[float]:
         """Instructions and then micro-operations for one instance, so far as there are counters for them."""
-        count = partial(self._sampler.count, _program(code))
+        count = partial(self._sampler.count, program_of(code))
         return [round(count(event), 2) for event in self._retired if code.instructions == code.instances]
 
 
-def _program(code: Code) -> Program:
+def program_of(code: Code) -> Program:
     units = int(code.touched_units, 16), int(code.live_units, 16)
-    return Program(code.block, code.instructions, code.instances, *units, code.state, code.memory)
+    return Program(
+        code.block, code.instructions, code.instances, *units, code.state, code.memory, code.strategy.is_chain
+    )

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from opbench.bench.engine.program import FaultError
 from opbench.snippets.sources.source import Patch, Region
 from opbench.targets.layout import STATE_IN
 from opbench.targets.user_code import GuardSlots
@@ -77,7 +78,7 @@ class Trap(NamedTuple):
     """1 if the address could have been mapped, but for the limit."""
 
 
-class TrapError(Exception):
+class TrapError(FaultError):
     def __init__(self, trap: Trap) -> None:
         super().__init__(trap)
         self.trap = trap

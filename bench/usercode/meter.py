@@ -134,7 +134,9 @@ class BlockMeter:
         has_stores = any(
             x.kind is Kind.MEMORY and x.writes for y in ran.steps for x in y.instruction.form.operands
         )
-        timing = self._engine.time(self._stage(ran, seeds, reach, copies, rewind), has_stores, Question())
+        timing = self._engine.time(
+            self._stage(ran, seeds, reach, copies, rewind), len(ran.steps), has_stores, Question()
+        )
         notes = [*ran.notes, *filter(None, [seeds.note])]
         if rewind:
             names = ", ".join(register.name for register in strides)

@@ -59,6 +59,7 @@ class Attempt:
     allowance: Allowance
     visits: int = _FIRST_VISITS
     last_seconds: float = 0.0
+    stretch: int = 1
     saved_state: bytes = b""
 
 
@@ -115,7 +116,7 @@ class SandboxSampler:
         for attempt, wanted in Counter(batch).items():
             try:
                 table, passes = self._visit(attempt, max(wanted, attempt.visits))
-            except (FaultError, TrapError) as error:
+            except FaultError as error:
                 errors[attempt] = error
                 continue
             tables.append(table)
@@ -134,7 +135,7 @@ class SandboxSampler:
             raise OutOfTimeError
         self._confine()
         scale = self.scale
-        ticks = RUN_CYCLES * scale.stretch * scale.ticks_per_cycle
+        ticks = RUN_CYCLES * attempt.stretch * scale.stretch * scale.ticks_per_cycle
         order = Order(
             scale.reference_calls(self.runner.addresses), ticks, 1 if self.harness.emulated else visits
         )

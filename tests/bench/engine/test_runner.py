@@ -50,7 +50,9 @@ def program(sampler, block, instructions=1):
 def time(sampler, block, instructions=1):
     engine = Engine(sampler, PRECISIONS["normal"])
     engine.wait(Patience(0.1))
-    return engine.time(sampler.stage(program(sampler, block, instructions)), False, Question()).cycles
+    return engine.time(
+        sampler.stage(program(sampler, block, instructions)), instructions, False, Question()
+    ).cycles
 
 
 def adds(sampler, count):

@@ -6,6 +6,16 @@ from collections.abc import Iterable
 _OFTEN_HIDDEN = {"pku", "flush_l1d", "tsc_adjust", "waitpkg", "movdiri", "movdir64b", "rdseed"}
 """Features that archspec requires of some cores, and that a hypervisor hides or Linux does not list."""
 
+_LLVM_CPUS = {"crestmont": "sierraforest", "darkmont": "clearwaterforest"}
+"""LLVM knows these cores only by a chip that has no other kind."""
+
+
+def nearest_core(vendor: str, flags: Iterable[str]) -> str:
+    """A guess at this machine's core from its features, for one whose numbers are not known."""
+    import archspec.cpu
+
+    return unmasked(archspec.cpu.host().name, vendor, flags)
+
 
 def unmasked(core: str, vendor: str, flags: Iterable[str]) -> str:
     """The newest successor of archspec's answer whose features the kernel lists, hidden ones aside."""
@@ -24,6 +34,8 @@ def unmasked(core: str, vendor: str, flags: Iterable[str]) -> str:
 def llvm_cpu_of(core: str) -> str:
     import archspec.cpu
 
+    if core in _LLVM_CPUS:
+        return _LLVM_CPUS[core]
     known = archspec.cpu.TARGETS.get(core)
     entries = known.compilers.get("clang", []) if known else []
     if entries and (spelled := re.search(r"-mcpu=([\w-]+)", entries[-1]["flags"])):

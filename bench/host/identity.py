@@ -1,13 +1,17 @@
 """Describes the machine that a run is made on."""
 
+import os
 import platform
 import re
+from collections.abc import Mapping
 from importlib.metadata import version
+from typing import Protocol
 
-from opbench.bench.engine.runner import Runner
 from opbench.bench.host.topology import CPUS, core_kind, read_text
 from opbench.results.records.run import Host
-from opbench.targets.llvm_cpus import unmasked
+from opbench.targets.core_ids import identified_core
+from opbench.targets.harness import Harness
+from opbench.targets.llvm_cpus import nearest_core
 
 # The lines of /proc/cpuinfo that identify a core, by the names that a run gives them.
 _IDENTITY = {
@@ -15,17 +19,22 @@ _IDENTITY = {
     "CPU implementer": "implementer", "CPU part": "part", "CPU variant": "variant",
     "CPU revision": "revision",
 }  # fmt: skip
-_FROM_PYPERF = ("cpu_count", "cpu_config", "aslr", "platform", "python_version")
+_ASLR = {"0": "No randomization", "1": "Conservative randomization", "2": "Full randomization"}
+
+
+class MeasuringProcess(Protocol):
+    @property
+    def harness(self) -> Harness: ...
+
+    @property
+    def pid(self) -> int | None: ...
 
 
 def _cpuinfo(cpu: int) -> dict[str, str]:
-    for block in (read_text("/proc/cpuinfo") or "").split("\n\n"):
-        fields = {
-            key.strip(): value.strip() for key, _, value in (x.partition(":") for x in block.splitlines())
-        }
-        if fields.get("processor") == str(cpu):
-            return fields
-    return {}
+    text = read_text("/proc/cpuinfo") or ""
+    block = re.search(rf"^processor\s*: {cpu}$(\n.+)*", text, re.MULTILINE)
+    lines = (line.partition(":") for line in (block[0] if block else "").splitlines())
+    return {key.strip(): value.strip() for key, _, value in lines}
 
 
 def cpu_model(cpu: int) -> str:
@@ -35,32 +44,40 @@ def cpu_model(cpu: int) -> str:
 
 
 def core_name(cpu: int) -> str:
-    import archspec.cpu
-
-    fields = _cpuinfo(cpu)
-    return unmasked(archspec.cpu.host().name, fields.get("vendor_id", ""), fields.get("flags", "").split())
+    return _core(_cpuinfo(cpu), core_kind(cpu))[0]
 
 
-def describe_host(target: str, runner: Runner, cpu: int) -> Host:
-    import pyperf
+def _core(fields: Mapping[str, str], kind: str) -> tuple[str, bool]:
+    """The core's name, and whether that is only a guess."""
+    if core := identified_core(fields, kind):
+        return core, False
+    return nearest_core(fields.get("vendor_id", ""), fields.get("flags", "").split()), True
 
-    harness, fields = runner.harness, _cpuinfo(cpu)
-    metadata = pyperf.Run([1.0], collect_metadata=True).get_metadata()
+
+def describe_host(target: str, runner: MeasuringProcess, cpu: int) -> Host:
+    harness, kind, system = runner.harness, core_kind(cpu), os.uname()
     # An emulator passes on the real machine's /proc/cpuinfo.
-    core = "emulator" if harness.emulated else core_name(cpu)
-    details = {name: fields[key] for key, name in _IDENTITY.items() if key in fields and not harness.emulated}
-    details |= {key: str(metadata[key]) for key in _FROM_PYPERF if key in metadata}
-    if kind := core_kind(cpu):
-        details["core_kind"] = kind
+    fields = {} if harness.emulated else _cpuinfo(cpu)
+    core, is_guess = ("emulator", False) if harness.emulated else _core(fields, kind)
+    details = {
+        **{name: fields.get(key) for key, name in _IDENTITY.items()},
+        "cpu_count": str(os.cpu_count() or ""),
+        "cpu_config": _cpu_config(cpu),
+        "aslr": _ASLR.get(read_text("/proc/sys/kernel/randomize_va_space") or ""),
+        "platform": f"{system.sysname}-{system.release}-{system.machine}{_libc()}",
+        "python_version": f"{platform.python_version()} (64-bit)",
+        "core_kind": kind,
+        "core_is_guess": "yes" if is_guess else None,
+    }
     bypass = re.search(r"Speculation_Store_Bypass:\s*(.*)", read_text(f"/proc/{runner.pid}/status") or "")
     return Host(
         target=target,
-        cpu=harness.cpu_name or metadata.get("cpu_model_name") or core,
+        cpu=harness.cpu_name or fields.get("model name") or core,
         core=core,
         clock="calibrated",
-        name=metadata.get("hostname"),
-        microcode=None if harness.emulated else fields.get("microcode"),
-        kernel=platform.release(),
+        name=system.nodename or None,
+        microcode=fields.get("microcode"),
+        kernel=system.release,
         hypervisor=harness.hypervisor or read_text("/sys/hypervisor/type"),
         smt=read_text(CPUS / "smt/control"),
         store_bypass=bypass[1] if bypass else None,
@@ -68,5 +85,25 @@ def describe_host(target: str, runner: Runner, cpu: int) -> Host:
         opbench=version("opbench"),
         emulated=harness.emulated,
         vector_bits=harness.vector_bits,
-        details=details,
+        details={name: value for name, value in details.items() if value},
     )
+
+
+def _cpu_config(cpu: int) -> str:
+    """What sets the CPU's frequency, and what it does when idle."""
+    files = {
+        "driver": f"cpu{cpu}/cpufreq/scaling_driver",
+        "governor": f"cpu{cpu}/cpufreq/scaling_governor",
+        "no_turbo": "intel_pstate/no_turbo",
+        "nohz_full": "nohz_full",
+        "isolated": "isolated",
+        "idle": "cpuidle/current_driver",
+    }
+    values = {name: read_text(CPUS / file) for name, file in files.items()}
+    return "; ".join(f"{name}:{value}" for name, value in values.items() if value and value != "(null)")
+
+
+def _libc() -> str:
+    # `platform.platform` gives the same, but starts a process to learn more.
+    name, release = platform.libc_ver()
+    return f"-with-{name}{release}" if name else ""

@@ -10,7 +10,16 @@ from dataclasses import replace
 from opbench.results.formats.spreadsheet import Row, as_text, read_rows
 from opbench.results.records import run_json
 from opbench.results.records.readings import figures_of
-from opbench.results.records.run import FORMAT, FormResult, Latency, LatencyKind, Run, Status, Throughput
+from opbench.results.records.run import (
+    FORMAT,
+    FormResult,
+    Latency,
+    LatencyKind,
+    Origin,
+    Run,
+    Status,
+    Throughput,
+)
 from opbench.results.records.run_json import Json
 from opbench.results.reports.text import ports_text
 from opbench.targets.errors import InputError
@@ -18,9 +27,11 @@ from opbench.targets.errors import InputError
 _FIGURE = "figure from to variant kind cycles spread stable samples also breaker note machine"
 _FORM = "status reason extension llvm_opcode example bytes instructions uops"
 _FORM += " ports ports_reason issue_slots traits"
-_RUN = "run label target cpu core about format"
+_RUN = "run label target cpu core about origin emulated partial created format"
 COLUMNS = ("form", *_FIGURE.split(), *_FORM.split(), *_RUN.split())
 
+_NATURE = ("origin", "emulated", "partial")
+"""What says how far a run can be trusted. It is in every row, since any row may be deleted."""
 _GAP = "gap"
 _Cells = dict[str, str | float | None]
 
@@ -28,15 +39,16 @@ _Cells = dict[str, str | float | None]
 def write(run: Run) -> str:
     host = run.host
     rows = [row for form in run.forms for row in _rows(form)]
-    common = {"run": run.id, "label": run.label, "target": host.target, "cpu": host.cpu, "core": host.core}
+    common: _Cells = {"run": run.id, "label": run.label, "created": run.created, "format": FORMAT}
+    common |= {"target": host.target, "cpu": host.cpu, "core": host.core}
+    common |= {"origin": run.origin.value, "emulated": host.emulated, "partial": run.partial}
     if rows:
         rows[0]["about"] = json.dumps({"rows": len(rows), **run_json.header_to_json(run)})
     output = io.StringIO()
     writer = csv.DictWriter(output, COLUMNS, lineterminator="\n")
     writer.writeheader()
     for row in rows:
-        cells = {**row, **common, "format": FORMAT}
-        writer.writerow({column: _cell(value) for column, value in cells.items()})
+        writer.writerow({column: _cell(value) for column, value in (row | common).items()})
     return output.getvalue()
 
 
@@ -92,7 +104,7 @@ def read(text: str, place: str) -> Run | None:
     forms: dict[str, Json] = {}
     seen: set[tuple[str, str]] = set()
     for row in rows:
-        for column in ("run", "label", "target", "cpu", "core", "format"):
+        for column in ("run", "label", "target", "cpu", "core", "format", *_NATURE):
             if row[column] != rows[0][column]:
                 raise row.error(
                     column, f"{rows[0][column]!r} as in the first row, since a file holds one run"
@@ -109,7 +121,7 @@ def read(text: str, place: str) -> Run | None:
 
 def _header(rows: Sequence[Row], place: str) -> Json:
     first = rows[0]
-    about: Json = {"host": {}}
+    about: Json = {"host": {}, "created": first["created"] or None}
     if holder := next((row for row in rows if row["about"]), None):
         try:
             about = json.loads(holder["about"])
@@ -124,11 +136,26 @@ def _header(rows: Sequence[Row], place: str) -> Json:
     if not first["target"]:
         raise first.error("target", "an instruction set such as x86-64")
     host = about["host"] | {column: first[column] for column in ("target", "cpu", "core")}
+    if not holder and "format" in first.cells and (lost := [x for x in _NATURE if not first[x]]):
+        raise InputError(
+            f'{first.place}: with no "about" cell, nothing says what kind of run this is. Fill in '
+            f"{', '.join(lost)} in every row: origin is one of {', '.join(Origin)}; the others are yes or no"
+        )
+    host["emulated"] = first.flag("emulated", default=host.get("emulated", False))
+    about |= {"origin": _origin(first, about), "partial": first.flag("partial", about.get("partial", False))}
     # A spreadsheet turns a label such as 6.10 or 2026-03-01 into a number or a date, and writes it anew.
     written = about.get("label")
     was_number = isinstance(written, str) and re.fullmatch(r"[\d\W]+(e\d+)?", written, re.IGNORECASE)
     label = written if was_number else first["label"] or None
     return about | {"format": first.number("format") or FORMAT, "label": label, "host": host}
+
+
+def _origin(row: Row, about: Json) -> object:
+    origin = row["origin"].lower()
+    if origin and origin not in tuple(Origin):
+        raise row.error("origin", f"one of {', '.join(Origin)}")
+    # Figures of unknown origin must not join the history of a real CPU.
+    return origin or about.get("origin", Origin.REFERENCE.value)
 
 
 def _form(row: Row) -> Json:
@@ -159,10 +186,15 @@ def _form(row: Row) -> Json:
 def _ports(row: Row) -> list[Json] | None:
     if row["ports"] in ("", "none"):
         return [] if row["ports"] else None
-    uses = [re.fullmatch(r"([0-9]{1,9})\*(\S*)", use.strip()) for use in row["ports"].split("+")]
+    spelling = r"([0-9]{1,9})\*(\S*)(?: \(([1-9][0-9]{0,8}) cycles\))?"
+    uses = [re.fullmatch(spelling, use.strip()) for use in row["ports"].split("+")]
     if not all(uses):
-        raise row.error("ports", "port sets such as 1*a/b + 2*c")
-    return [{"count": int(use[1]), "ports": use[2].split("/") if use[2] else []} for use in uses if use]
+        raise row.error("ports", "port sets such as 1*a/b + 2*c (4 cycles)")
+    return [
+        {"count": int(use[1]), "ports": use[2].split("/") if use[2] else [], "cycles": int(use[3] or 1)}
+        for use in uses
+        if use
+    ]
 
 
 def _speeds(row: Row) -> list[float]:
@@ -184,6 +216,9 @@ def _add_figure(form: Json, row: Row) -> None:
         raise row.error("figure", "a name such as 'throughput' or 'latency op2 -> op1'")
     if kind and kind not in tuple(LatencyKind):
         raise row.error("kind", f"one of {', '.join(LatencyKind)}, {_GAP}")
+    if not row["cycles"] and not (name[1] and kind == LatencyKind.INDEPENDENT):
+        form["gaps"].append({"figure": row["figure"], "reason": "its cell in the imported CSV was empty"})
+        return
     figure = {
         "variant": name[3],
         "stable": row.flag("stable", default=True),

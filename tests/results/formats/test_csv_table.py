@@ -7,8 +7,9 @@ import pytest
 
 from opbench.results.formats import csv_table
 from opbench.results.formats.detect import read_any
+from opbench.results.records.run import Gap, Origin, PortUse
 from opbench.targets.errors import InputError
-from support.runs import form, full_run, latency, run
+from support.runs import HOST, form, full_run, latency, run
 
 
 def without_snippets(a_run):
@@ -88,10 +89,11 @@ def test_a_file_cut_between_rows_says_how_many_are_missing():
         (",3.01,", ",03. Jan,", "line 3, column cycles: expected a number such as 0.25, found '03. Jan'"),
         (",3.01,", ",nan,", "line 3, column cycles"),
         (",3.01,", ',"3,01",', "line 3, column cycles"),
-        (",3.01,", ",3,01,", "line 3: has 34 cells"),
+        (",3.01,", ",3,01,", "line 3: has 38 cells"),
         (",0.02,yes", ",0.02,maybe", "line 3, column stable"),
         ("latency op1 -> op1", "latency op2 -> op1", "line 3: .* is there twice"),
         (",skipped,", ",lost,", "line 15, column status"),
+        (",measured,no,", ",guessed,no,", "line 2, column origin"),
         (",1\n", ",2\n", "has format 2"),
     ],
 )
@@ -104,3 +106,48 @@ def test_damage_is_reported_with_its_place(old, new, message):
 def test_a_number_that_could_be_read_two_ways_is_not_guessed():
     with pytest.raises(InputError, match="line 2, column cycles: '2,900' may hold"):
         csv_table.read('form,figure,cycles,target\ncpuid,throughput,"2,900",x86-64\n', "f")
+
+
+def edited(text, without=(), first_row=0):
+    """The file with some columns deleted, and the rows above `first_row`."""
+    rows = list(csv.DictReader(io.StringIO(text)))
+    output = io.StringIO()
+    writer = csv.DictWriter(output, [x for x in rows[0] if x not in without], extrasaction="ignore")
+    writer.writeheader()
+    writer.writerows(rows[first_row:])
+    return output.getvalue()
+
+
+NATURE = ("origin", "emulated", "partial")
+DOUBTFUL = csv_table.write(full_run(origin=Origin.MODEL, partial=True, host=replace(HOST, emulated=True)))
+
+
+@pytest.mark.parametrize("edit", [{"first_row": 1}, {"without": ["about"]}, {"without": NATURE}], ids=str)
+def test_a_run_stays_what_it_is_when_rows_or_columns_are_deleted(edit):
+    read = csv_table.read(edited(DOUBTFUL, **edit), "f")
+    assert (read.origin, read.host.emulated, read.partial) == (Origin.MODEL, True, True)
+    assert read.created == "2026-03-01T04:05:06+00:00"
+
+
+def test_an_export_that_has_lost_every_word_of_its_origin_is_refused():
+    with pytest.raises(InputError, match=r"line 2: .* Fill in origin, emulated, partial in every row"):
+        csv_table.read(edited(DOUBTFUL, NATURE, first_row=1), "f")
+
+
+def test_a_bare_table_is_not_taken_for_a_sweep():
+    assert (
+        csv_table.read("form,figure,cycles,target\nnop,throughput,1,x86-64\n", "f").origin is Origin.REFERENCE
+    )
+
+
+def test_an_emptied_cycles_cell_is_a_gap_and_not_an_independent_output():
+    imul = csv_table.read(TEXT.replace(",3.01,", ",,"), "f").forms[0]
+    assert [figure.cycles for figure in imul.latency] == [3.0, 4.0]
+    assert imul.gaps == (Gap("latency op2 -> op1", "its cell in the imported CSV was empty"),)
+
+
+def test_the_length_of_a_port_use_and_the_quiet_share_come_back():
+    original = run(form("div", ports=(PortUse(1, ("a", "b"), 2), PortUse(2, ("c",)))), quiet_share=0.25)
+    text = csv_table.write(original)
+    assert "1*a/b (2 cycles) + 2*c" in text
+    assert csv_table.read(text, "f") == original

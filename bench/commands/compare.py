@@ -1,39 +1,46 @@
 """Show which figures differ between two runs.
 
 A difference counts only if both figures are stable and it exceeds their spreads together,
-0.05 cycles and the threshold. The exit status is 1 if any figure is slower in AFTER.
+0.05 cycles and the threshold.
+
+The exit status is 1 if a figure is slower in AFTER or a form has begun to fail, and otherwise
+3 if it cannot tell, as when too few figures could be judged.
 """
 
 import argparse
 import json
 
-from opbench.bench.commands.options.run_options import add_threshold, warn, warn_if_emulated
-from opbench.results.analysis.comparison import Verdict, compare
+from opbench.bench.commands.options import run_options
+from opbench.results.analysis.comparison import compare_sources
+from opbench.results.analysis.sources import Source, source_of, sources
 from opbench.results.reports import comparison_report
-from opbench.results.store.lookup import RUN_HELP, resolve
+from opbench.results.store.lookup import RUN_HELP, is_file, resolve
+from opbench.results.store.store import Store
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("before", metavar="BEFORE", help=RUN_HELP)
     parser.add_argument("after", metavar="AFTER", help="the run to hold against it")
-    add_threshold(parser)
-    parser.add_argument("--all", action="store_true", help="do not shorten long lists")
-    output = parser.add_mutually_exclusive_group()
-    output.add_argument("--json", action="store_true", help="print JSON")
-    output.add_argument("--markdown", action="store_true", help="print Markdown for a pull request")
+    run_options.add_threshold(parser)
+    run_options.add_min_coverage(parser)
+    run_options.add_report_options(parser)
 
 
 def execute(args: argparse.Namespace) -> int:
-    before, after = resolve(args.before, snippets=False), resolve(args.after, snippets=False)
-    comparison = compare(before, after, args.threshold)
-    warn_if_emulated(before, args.before)
-    warn_if_emulated(after, args.after)
-    if not comparison.compared:
-        warn("the runs have no stable figure in common, so nothing was compared")
+    with run_options.no_collections(), Store() as store:
+        before, after = _source(store, args.before), _source(store, args.after)
+        comparison = compare_sources(before, after, args.threshold, args.min_coverage)
+    run_options.warn_if_emulated(before.header, args.before)
+    run_options.warn_if_emulated(after.header, args.after)
     if args.json:
         print(json.dumps(comparison_report.to_json(comparison), indent=2))
     elif args.markdown:
         print(comparison_report.to_markdown(comparison, args.all))
     else:
         print(comparison_report.to_text(comparison, args.all))
-    return 1 if comparison.verdicts[Verdict.SLOWER] else 0
+    return comparison.gate.verdict.exit_status
+
+
+def _source(store: Store, reference: str) -> Source:
+    # Two files fit in memory, and need not be read again as those of a history are.
+    return source_of(resolve(reference), reference) if is_file(reference) else sources(store, [reference])[0]

@@ -5,15 +5,13 @@ not write are never replaced or deleted.
 """
 
 import argparse
-import gc
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
-from opbench.bench.commands.options.run_options import warn
-from opbench.bench.commands.regressions import accepted_until, add_history_options
-from opbench.results.analysis.history import sources, timelines
+from opbench.bench.commands.options.run_options import no_collections, warn
+from opbench.bench.commands.regressions import add_history_options, rules_of
+from opbench.results.analysis.history import timelines
+from opbench.results.analysis.sources import sources
 from opbench.results.dashboard.columns import in_order
 from opbench.results.dashboard.folder import check_folder, write_site
 from opbench.results.records.run import FORMAT
@@ -37,8 +35,8 @@ def execute(args: argparse.Namespace) -> int:
         raise InputError("-o needs the name of a folder")
     folder = Path(args.output)
     check_folder(folder)
-    with _no_collections(), Store() as store:
-        site = Site(args.threshold, accepted_until(store, args.since))
+    with no_collections(), Store() as store:
+        site = Site(rules_of(store, args))
         found = in_order(timelines(sources(store, args.runs)))
         for timeline in tqdm(found, desc="reading", unit="CPU", delay=2, disable=None):
             site.add(timeline)
@@ -52,13 +50,3 @@ def execute(args: argparse.Namespace) -> int:
     else:
         print(printable(f"Wrote a site of {counted(runs, 'run')}: {index}"))
     return 0
-
-
-@contextmanager
-def _no_collections() -> Iterator[None]:
-    """Histories are millions of objects with no cycles, and looking for some takes half of the time."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.enable()

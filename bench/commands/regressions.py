@@ -1,16 +1,18 @@
 """List the figures that got slower for good, in each CPU's history of runs.
 
 A step counts once it has held for two runs, and so does a slow drift; one noisy run does not.
-The exit status is 1 if any figure has regressed and not recovered.
+
+The exit status is 1 while a figure has regressed or a form fails that used to be measured, and
+otherwise 3 if it cannot tell, as when too few figures could be judged.
 """
 
 import argparse
 import json
-from datetime import datetime
 
-from opbench.bench.commands.options.run_options import add_threshold
-from opbench.results.analysis.history import began, read_history, sources, timelines
-from opbench.results.analysis.regressions import find_regressions
+from opbench.bench.commands.options import run_options
+from opbench.results.analysis.history import timelines
+from opbench.results.analysis.regressions import Rules, find_regressions, verdict_of
+from opbench.results.analysis.sources import sources
 from opbench.results.reports import regressions_report
 from opbench.results.store.lookup import RUN_HELP
 from opbench.results.store.store import Store
@@ -19,36 +21,36 @@ from opbench.targets.errors import InputError
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_history_options(parser)
-    parser.add_argument("--all", action="store_true", help="do not shorten long lists")
-    parser.add_argument("--json", action="store_true", help="print JSON")
+    run_options.add_report_options(parser)
 
 
 def add_history_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("runs", nargs="*", metavar="RUN", help=f"{RUN_HELP} (default: every stored run)")
-    add_threshold(parser)
+    run_options.add_threshold(parser)
+    run_options.add_min_coverage(parser)
     parser.add_argument("--since", metavar="RUN", help="accept the changes that had come by this run")
 
 
-def accepted_until(store: Store, reference: str | None) -> datetime | None:
-    if reference is None:
-        return None
-    (run,) = sources(store, [reference])
-    if run.header.created is None:
-        raise InputError(f'--since {reference}: the run has no "created" time')
-    return began(run.header)
+def rules_of(store: Store, args: argparse.Namespace) -> Rules:
+    since = None if args.since is None else sources(store, [args.since])[0]
+    if since and since.header.created is None:
+        raise InputError(f'--since {args.since}: the run has no "created" time')
+    return Rules(args.threshold, args.min_coverage, since)
 
 
 def execute(args: argparse.Namespace) -> int:
-    with Store() as store:
-        since = accepted_until(store, args.since)
+    with run_options.no_collections(), Store() as store:
+        rules = rules_of(store, args)
         tracked = [timeline for timeline in timelines(sources(store, args.runs)) if timeline.tracked]
         if not tracked:
             # A gate that lost its store must not pass in silence.
             where = "among those named" if args.runs else f"in {store.path}"
             raise InputError(f"there is no run of real hardware {where}; `opbench sweep` adds one")
-        findings = [find_regressions(read_history(one), args.threshold, since) for one in tracked]
+        findings = [find_regressions(timeline, rules) for timeline in tracked]
     if args.json:
         print(json.dumps(regressions_report.to_json(findings), indent=2))
+    elif args.markdown:
+        print(regressions_report.to_markdown(findings, args.all))
     else:
         print(regressions_report.to_text(findings, args.all))
-    return 1 if any(one.regressed_forms for one in findings) else 0
+    return verdict_of(findings).exit_status

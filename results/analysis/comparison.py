@@ -3,19 +3,22 @@
 import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum, auto
 from statistics import median
 from typing import NamedTuple
 
+from opbench.results.analysis.comparison_gate import Contents, failures, gate_of
+from opbench.results.analysis.defaults import DEFAULT_MIN_COVERAGE, DEFAULT_THRESHOLD
+from opbench.results.analysis.gate import Coverage, Gate, Unjudged
+from opbench.results.analysis.host_changes import HostChange, host_changes
 from opbench.results.analysis.levels import levels
+from opbench.results.analysis.sources import Source, source_of
 from opbench.results.analysis.unpaired import with_unpaired_of
 from opbench.results.records.readings import Reading, Readings, readings_of
 from opbench.results.records.run import FormResult, LatencyKind, Origin, Run, Status, figure_name
-from opbench.results.records.run_json import host_to_json
 from opbench.targets.errors import InputError
 
-DEFAULT_THRESHOLD = 0.05
 FLOOR_CYCLES = 0.05
 
 # A chain of eliminated moves still needs issue slots, so a latency of nothing measures up to this much.
@@ -40,6 +43,9 @@ class Verdict(Enum):
     UNSTABLE = auto()
     UNDECIDED = auto()
     """A figure has no value, or is only an upper bound that leaves room for the other."""
+
+
+_UNJUDGED = {Verdict.UNSTABLE: Unjudged.UNSTABLE, Verdict.UNDECIDED: Unjudged.UNDECIDED}
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,12 +78,6 @@ class Group:
         return self.members[0].slower
 
 
-class HostChange(NamedTuple):
-    field: str
-    before: str | None
-    after: str | None
-
-
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Comparison:
     before: Run
@@ -91,7 +91,10 @@ class Comparison:
     new: Mapping[str, str]
     """The forms that only `after` measured, each with why `before` did not."""
     missing: Mapping[str, str]
+    failures: Mapping[str, str]
+    """Those of `missing` that now fault or time out, each with the reason."""
     host_changes: tuple[HostChange, ...]
+    gate: Gate
 
     @property
     def compared(self) -> int:
@@ -99,39 +102,90 @@ class Comparison:
 
 
 def compare(before: Run, after: Run, threshold: float = DEFAULT_THRESHOLD) -> Comparison:
-    if before.host.target != after.host.target:
+    return compare_sources(source_of(before, "BEFORE"), source_of(after, "AFTER"), threshold)
+
+
+def compare_sources(
+    before: Source, after: Source, threshold: float, min_coverage: float = DEFAULT_MIN_COVERAGE
+) -> Comparison:
+    targets = before.header.host.target, after.header.host.target
+    if targets[0] != targets[1]:
         raise InputError(
-            f"cannot compare a run of {before.host.target!r} with one of {after.host.target!r}: "
+            f"cannot compare a run of {targets[0]!r} with one of {targets[1]!r}: "
             "they are different instruction sets, so they have no form in common"
         )
-    with_uops = Origin.MODEL in (before.origin, after.origin)
-    verdicts = dict.fromkeys(Verdict, 0)
-    differences = []
-    old, new = (side_of(run.origin, run.forms, with_uops) for run in (before, after))
-    for pair, verdict in judged(old, new, threshold):
+    old, new = _contents(before), _contents(after)
+    origins = before.header.origin, after.header.origin
+    if Origin.MODEL in origins:
+        sides = [
+            side_of(run.header.origin, run.forms(read.readings), with_uops=True)
+            for run, read in ((before, old), (after, new))
+        ]
+    else:
+        # Whole records are slow to read, and only a figure that has moved needs its other speeds.
+        moved = _moved_forms(old.readings, new.readings, threshold)
+        sides = [
+            Side(run.header.origin, read.readings, _other_speeds(run.forms(moved)))
+            for run, read in ((before, old), (after, new))
+        ]
+    verdicts, coverage, differences = dict.fromkeys(Verdict, 0), Coverage(), []
+    same_method = origins == (Origin.MEASURED, Origin.MEASURED)
+    for pair, verdict in judged(sides[0], sides[1], threshold):
         verdicts[verdict] += 1
         if verdict in (Verdict.SLOWER, Verdict.FASTER):
             differences.append(pair)
+        # No sweep, however quiet, could hold an upper bound against a model's or a table's lower figure.
+        if verdict is not Verdict.UNDECIDED or same_method:
+            coverage.count(pair.form, pair.figure, _UNJUDGED.get(verdict))
+    failed = failures(old, new)
     return Comparison(
-        before=replace(before, forms=()),
-        after=replace(after, forms=()),
+        before=before.header,
+        after=after.header,
         threshold=threshold,
         groups=_group(differences),
         verdicts=verdicts,
-        new=_measured_only_in(after, before),
-        missing=_measured_only_in(before, after),
-        host_changes=host_changes(before, after),
+        new=_measured_only_in(new, old),
+        missing=_measured_only_in(old, new),
+        failures=failed,
+        host_changes=host_changes(before.header, after.header),
+        gate=gate_of(old, new, bool(verdicts[Verdict.SLOWER] or failed), coverage, min_coverage),
     )
+
+
+def _contents(run: Source) -> Contents:
+    readings = run.readings()
+    bare = run.forms([form for form, figures in readings.items() if not figures])
+    unmeasured = {form.form: form for form in bare if form.status is not Status.MEASURED}
+    return Contents(run.name, run.header, readings, unmeasured)
+
+
+def _moved_forms(before: Readings, after: Readings, threshold: float) -> list[str]:
+    moved = []
+    for form, figures in before.items():
+        others = after.get(form, {})
+        for name, old in figures.items():
+            cycles, new = old.cycles or 0.0, others.get(name)
+            if new and abs((new.cycles or 0.0) - cycles) > max(FLOOR_CYCLES, threshold * cycles):
+                moved.append(form)
+                break
+    return moved
 
 
 def side_of(origin: Origin, forms: Collection[FormResult], with_uops: bool = False) -> Side:
     readings = readings_of(forms)
-    speeds: dict[tuple[str, str], tuple[float, ...]] = {}
     for form in forms:
         if with_uops and form.uops is not None:
             readings[form.form]["uops"] = Reading(form.uops, 0.0, True, LatencyKind.EXACT.value)
-        speeds |= {(form.form, figure_name(x)): x.also for x in (*form.latency, *form.throughput) if x.also}
-    return Side(origin, readings, speeds)
+    return Side(origin, readings, _other_speeds(forms))
+
+
+def _other_speeds(forms: Iterable[FormResult]) -> dict[tuple[str, str], tuple[float, ...]]:
+    return {
+        (form.form, figure_name(figure)): figure.also
+        for form in forms
+        for figure in (*form.latency, *form.throughput)
+        if figure.also
+    }
 
 
 def judged(
@@ -162,7 +216,7 @@ def judge(
     """`same_method` says that two upper bounds timed the same helpers, so that they can be compared."""
     if not (before.stable and after.stable):
         return Verdict.UNSTABLE
-    if any(one.cycles is None and one.kind != LatencyKind.INDEPENDENT for one in (before, after)):
+    if not (has_value(before) and has_value(after)):
         return Verdict.UNDECIDED
     old, new = before.cycles or 0.0, after.cycles or 0.0
     if abs(new - old) <= max(before.spread + after.spread, FLOOR_CYCLES, threshold * old) + _ROUNDING:
@@ -173,6 +227,10 @@ def judge(
     if higher.kind == LatencyKind.AT_MOST and not (same_method and lower.kind == LatencyKind.AT_MOST):
         return Verdict.UNDECIDED
     return Verdict.SLOWER if new > old else Verdict.FASTER
+
+
+def has_value(reading: Reading) -> bool:
+    return reading.cycles is not None or reading.kind == LatencyKind.INDEPENDENT
 
 
 def _was_seen(pair: Difference, before: Side, after: Side, threshold: float) -> bool:
@@ -212,32 +270,10 @@ def _size(group: Group) -> float:
     return abs(math.log(((group.after.cycles or 0.0) + 0.5) / ((group.before.cycles or 0.0) + 0.5)))
 
 
-def _measured_only_in(run: Run, other: Run) -> dict[str, str]:
-    others = {form.form: form for form in other.forms}
-    found = {}
-    for form in run.forms:
-        theirs = others.get(form.form)
-        if form.status is Status.MEASURED and not (theirs and theirs.status is Status.MEASURED):
-            found[form.form] = f"{theirs.status}: {theirs.reason or 'no reason'}" if theirs else "absent"
-    return found
-
-
-def host_changes(before: Run, after: Run) -> tuple[HostChange, ...]:
-    old, new = _circumstances(before), _circumstances(after)
-    # A model or another tool's table knows little of a host, and what it leaves out is no change.
-    both_measured = before.origin is after.origin is Origin.MEASURED
-    return tuple(
-        HostChange(field, old.get(field), new.get(field))
-        for field in old | new
-        if old.get(field) != new.get(field) and (both_measured or (field in old and field in new))
-    )
-
-
-def _circumstances(run: Run) -> dict[str, str]:
-    flat: dict[str, str] = {}
-    for key, value in (host_to_json(run.host) | {"settings": dict(run.settings)}).items():
-        if isinstance(value, dict):
-            flat |= {f"{key}.{name}": text for name, text in value.items()}
-        elif value:
-            flat[key] = "yes" if value is True else str(value)
-    return flat
+def _measured_only_in(run: Contents, other: Contents) -> dict[str, str]:
+    reasons = {name: f"{x.status}: {x.reason or 'no reason'}" for name, x in other.unmeasured.items()}
+    return {
+        form: reasons.get(form, "absent")
+        for form in run.readings
+        if run.has_measured(form) and not other.has_measured(form)
+    }

@@ -1,42 +1,32 @@
-"""Sorts runs by the CPU or model that they are of, and lines up each figure's readings over time."""
+"""Sorts runs by the CPU, host or model that they are of, and lines up each figure's readings over time."""
 
-import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
-from functools import partial
 from itertools import pairwise
 
-from opbench.results.analysis.comparison import HostChange, host_changes
-from opbench.results.records import run_json
-from opbench.results.records.readings import Reading, Readings, readings_of
+from opbench.results.analysis.history_steps import RUNS_NEEDED
+from opbench.results.analysis.host_changes import HostChange, host_changes
+from opbench.results.analysis.sources import Source, began, is_narrowed, is_same_run
+from opbench.results.records.readings import Reading, Readings
 from opbench.results.records.run import Origin, Run
-from opbench.results.store.lookup import is_file, resolve, stored_id
-from opbench.results.store.store import Store
 
 MAX_RUNS = 100
-"""How many of a CPU's newest runs make its history."""
+"""How many of the newest whole sweeps make a history, and as many narrowed ones."""
 
 _USUAL_CAUSES = ("microcode", "kernel", "opbench", "label")
 
 
 @dataclass(frozen=True, slots=True)
-class Source:
-    """A run whose forms are read only when needed, as hundreds of sweeps do not fit in memory."""
-
-    name: str
-    """Its id, or its file's name."""
-    header: Run
-    readings: Callable[[], Readings]
-    load: Callable[[], Run]
-
-
-@dataclass(frozen=True, slots=True)
 class Timeline:
-    """The runs of one CPU model, oldest first."""
+    """The runs of one CPU model, or of one host of it, oldest first."""
 
     runs: tuple[Source, ...]
+    hosts: tuple["Timeline", ...] = ()
+    """Of a model with several hosts, those that kept their names for long enough to have a history."""
+    host: str | None = None
+    is_replaced: bool = False
+    """This host's runs came in one unbroken row, and others have since taken its place."""
 
     @property
     def newest(self) -> Run:
@@ -61,53 +51,58 @@ class Timeline:
 class History:
     timeline: Timeline
     figures: dict[str, dict[str, list[Reading | None]]]
-    """By form and figure, what each run read. Only the figures of the form's newest result are here."""
-    newest_run: dict[str, int]
-    """For each form, the last run that tried it. A narrowed or stopped sweep tries only some."""
+    """By form and figure, what each run read. A figure is here if any run has it."""
+    tried: dict[str, list[int]]
+    """For each form, the runs that have it, whether measured, skipped or failed."""
+    whole: tuple[int, ...]
+    """The runs that were asked for every form, whatever they came back with."""
+    repeats: int
+    """How many runs were left out because they were there already."""
     restless: frozenset[str]
     """The host's details that differ in most runs, such as its frequency, and so explain nothing."""
 
+    def due(self, form: str) -> list[int]:
+        """The runs that should have measured a form."""
+        return sorted({*self.whole, *self.tried[form]})
+
     def host_changes(self, earlier: int, later: int) -> tuple[HostChange, ...]:
         return tuple(one for one in self.timeline.changes(earlier, later) if one.field not in self.restless)
-
-
-def sources(store: Store, references: Sequence[str]) -> list[Source]:
-    """The runs named, or with none named, every run in the store."""
-    needs_store = not references or not all(map(is_file, references))
-    stored = {
-        run.id: Source(run.id, run.header, partial(store.readings, run.id), partial(store.load, run.id))
-        for run in (store.runs() if needs_store else ())
-    }
-    if not references:
-        return list(stored.values())
-    return [_file(name) if is_file(name) else stored[stored_id(store, name)] for name in references]
-
-
-def _file(path: str) -> Source:
-    run = resolve(path)
-    # A pipe can be read only once.
-    load = partial(resolve, path) if path != "-" and os.path.isfile(path) else partial(replace, run)
-    name = run.id or os.path.basename(path)
-    return Source(name, replace(run, forms=()), lambda: readings_of(load().forms), load)
-
-
-def began(run: Run) -> datetime:
-    """An undated run counts as older than any other."""
-    return run_json.moment(run.created) if run.created else datetime.min.replace(tzinfo=UTC)
 
 
 def timelines(runs: Iterable[Source]) -> list[Timeline]:
     grouped: dict[tuple[object, ...], list[Source]] = {}
     for run in sorted(runs, key=lambda run: began(run.header)):
         grouped.setdefault(identity(run.header), []).append(run)
-    return [Timeline(tuple(group[-MAX_RUNS:])) for group in grouped.values()]
+    return [Timeline(_newest(group), tuple(_hosts(group))) for group in grouped.values()]
 
 
 def identity(run: Run) -> tuple[object, ...]:
     """What runs of one CPU model share. A model's or a table's label names it; a sweep's is a remark."""
     host = run.host
     label = None if run.origin is Origin.MEASURED else run.label
-    return run.origin.value, host.target, host.cpu, host.core, host.emulated, host.vector_bits, label
+    model = run.origin.value, host.target, host.cpu, host.core, host.emulated, host.vector_bits, label
+    # The unlike cores of one chip may get the same guess for a name.
+    kind = "core_is_guess" in host.details and host.details.get("core_kind")
+    return (*model, kind) if kind else model
+
+
+def _newest(runs: Sequence[Source]) -> tuple[Source, ...]:
+    """Narrowed runs are counted apart, so that they never push other forms' histories out."""
+    places: dict[bool, list[int]] = {False: [], True: []}
+    for at, run in enumerate(runs):
+        places[is_narrowed(run.header)].append(at)
+    return tuple(runs[at] for at in sorted(at for kind in places.values() for at in kind[-MAX_RUNS:]))
+
+
+def _hosts(runs: Sequence[Source]) -> Iterator[Timeline]:
+    places: dict[str, list[int]] = {}
+    for at, run in enumerate(runs):
+        if run.header.host.name:
+            places.setdefault(run.header.host.name, []).append(at)
+    for name, own in sorted(places.items()):
+        if RUNS_NEEDED <= len(own) < len(runs):
+            is_replaced = own[-1] - own[0] + 1 == len(own) and own[-1] + RUNS_NEEDED < len(runs)
+            yield Timeline(_newest([runs[at] for at in own]), host=name, is_replaced=is_replaced)
 
 
 def read_history(timeline: Timeline) -> History:
@@ -116,20 +111,26 @@ def read_history(timeline: Timeline) -> History:
     for run in timeline.runs:
         numbers = run.readings()
         # A run that is named twice must not confirm its own noise.
-        twice = any(
-            run.header == other.header and numbers == theirs
+        if not any(
+            numbers.keys() <= theirs.keys() and is_same_run(run.header, numbers, other.header, theirs)
             for other, theirs in zip(runs, readings, strict=True)
-        )
-        if not twice:
+        ):
             runs.append(run)
             readings.append(numbers)
-    newest_run = {form: at for at, numbers in enumerate(readings) for form in numbers}
+    tried: dict[str, list[int]] = {}
+    for at, numbers in enumerate(readings):
+        for form in numbers:
+            tried.setdefault(form, []).append(at)
     figures = {}
-    for form, newest in newest_run.items():
+    for form in tried:
         by_run = [numbers.get(form, {}) for numbers in readings]
-        figures[form] = {name: [one.get(name) for one in by_run] for name in by_run[newest]}
-    timeline = Timeline(tuple(runs))
-    return History(timeline, figures, newest_run, _restless(timeline))
+        names: dict[str, Reading] = {}
+        for one in reversed(by_run):
+            names |= one
+        figures[form] = {name: [one.get(name) for one in by_run] for name in names}
+    whole = tuple(at for at, run in enumerate(runs) if not (is_narrowed(run.header) and readings[at]))
+    distinct = replace(timeline, runs=tuple(runs))
+    return History(distinct, figures, tried, whole, len(timeline.runs) - len(runs), _restless(distinct))
 
 
 def _restless(timeline: Timeline) -> frozenset[str]:

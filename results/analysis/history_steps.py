@@ -14,6 +14,7 @@ from statistics import median
 
 CONFIRMING_RUNS = 2
 """How many runs the oldest and the newest level need. One run alone may be noise."""
+RUNS_NEEDED = 2 * CONFIRMING_RUNS
 _PASSING_RUNS = 3
 """A level in the middle needs more: among thousands of figures, two noisy runs in a row do occur."""
 _PRICE = 4.0
@@ -26,6 +27,8 @@ _RUNS_PER_STRAY = 4
 class Shape(StrEnum):
     STEP = "step"
     DRIFT = "drift"
+    FAILURE = "failure"
+    """The form faults or times out, and so has no figures any more."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +53,7 @@ Differs = Callable[[Level, Level], bool]
 
 def find_shifts(cycles: Sequence[float], spreads: Sequence[float], differs: Differs) -> list[Shift]:
     """The changes that still hold in the newest runs, oldest first."""
-    if len(cycles) < 2 * CONFIRMING_RUNS:
+    if len(cycles) < RUNS_NEEDED:
         return []
     smooth = _without_spikes(cycles)
     low, high = min(smooth), max(smooth)

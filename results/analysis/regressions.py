@@ -1,204 +1,200 @@
-"""The lasting changes in a CPU's history, grouped by when they came and ranked by how much they matter."""
+"""Judges the histories of a CPU and of its hosts: what has regressed, and how much could be judged."""
 
-import math
-from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
-from statistics import median
 
-from opbench.results.analysis.comparison import DEFAULT_THRESHOLD, FLOOR_CYCLES, HostChange, Verdict, judge
-from opbench.results.analysis.history import History, Timeline, began
-from opbench.results.analysis.history_steps import (
-    CONFIRMING_RUNS,
-    Level,
-    Shape,
-    awaits_confirmation,
-    find_shifts,
+from opbench.results.analysis.defaults import DEFAULT_MIN_COVERAGE, DEFAULT_THRESHOLD
+from opbench.results.analysis.events import Event, Failure, events_of, largest_first
+from opbench.results.analysis.figure_history import Change, examine
+from opbench.results.analysis.figure_history import change_size as change_size
+from opbench.results.analysis.gate import (
+    TOO_UNSTABLE,
+    Coverage,
+    Doubt,
+    Gate,
+    GateVerdict,
+    Unjudged,
+    coverage_doubt,
+    stopped_doubt,
+    worst,
 )
+from opbench.results.analysis.history import History, Timeline, read_history
+from opbench.results.analysis.history_steps import RUNS_NEEDED
+from opbench.results.analysis.sources import Source, began
 from opbench.results.records.readings import Reading
-from opbench.results.records.run import LatencyKind
+from opbench.results.records.run import Status
 
-RUNS_NEEDED = 2 * CONFIRMING_RUNS
-
-
-@dataclass(frozen=True, slots=True)
-class Change:
-    form: str
-    figure: str
-    at_most: bool
-    """Both values are upper bounds."""
-    shape: Shape
-    before: float
-    """In cycles, with no dependency counted as 0."""
-    after: float
-    left: int
-    """The last run at the old level, as a position in the timeline."""
-    arrived: int
-    """The first run at the new level."""
-
-    @property
-    def slower(self) -> bool:
-        return self.after > self.before
-
-    @property
-    def size(self) -> float:
-        return change_size(self.before, self.after)
+_SWEEP_MORE = f"Telling a change from noise takes {RUNS_NEEDED} stable readings of a figure, so sweep again."
+_DOUBTS = {
+    Unjudged.UNSTABLE: TOO_UNSTABLE,
+    Unjudged.UNDECIDED: Doubt("Too many figures have no value, or have become upper bounds.", "Sweep again."),
+    Unjudged.MISSING: Doubt(
+        "The newest sweep lacks too many of the figures that earlier ones had.",
+        "Sweep again. If they are gone for good, accept that with `--since RUN`.",
+    ),
+    Unjudged.NO_HISTORY: Doubt("Too few figures have a history.", _SWEEP_MORE),
+}
 
 
 @dataclass(frozen=True, slots=True)
-class Event:
-    """Figures that moved the same way at the same time."""
-
-    timeline: Timeline
-    changes: tuple[Change, ...]
-    """The largest first."""
-    left: int
-    arrived: int
-    host_changes: tuple[HostChange, ...]
-
-    @property
-    def slower(self) -> bool:
-        return self.changes[0].slower
-
-    @property
-    def shape(self) -> Shape:
-        return self.changes[0].shape
-
-    @property
-    def forms(self) -> dict[str, float]:
-        """Each form with the size of its largest change."""
-        return {change.form: change.size for change in reversed(self.changes)}
+class Rules:
+    threshold: float = DEFAULT_THRESHOLD
+    min_coverage: float = DEFAULT_MIN_COVERAGE
+    since: Source | None = None
+    """Whatever had happened by the time of this run is accepted."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Findings:
+    """Of one history: a CPU model's, or a host's."""
+
     timeline: Timeline
-    events: tuple[Event, ...] = ()
-    unconfirmed: tuple[Change, ...] = ()
-    """Slower in the newest run only."""
+    events: tuple[Event, ...]
+    unconfirmed: tuple[Change, ...]
+    """Slower in the figure's newest stable reading only."""
+    accepted: frozenset[str]
+    """The forms with a regression that `Rules.since` accepts."""
+    gate: Gate
+    is_retired: bool
+    """No more runs are to come, so its doubts could never be cleared, and do not count."""
+    hosts: tuple["Findings", ...] = ()
+
+    @property
+    def with_hosts(self) -> tuple["Findings", ...]:
+        return self, *self.hosts
 
     @property
     def regressed_forms(self) -> set[str]:
-        return {form for event in self.events if event.slower for form in event.forms}
+        """Here or on any of the hosts."""
+        events = (event for one in self.with_hosts for event in one.events)
+        return {form for event in events if event.slower for form in event.forms}
 
 
-def change_size(before: float, after: float) -> float:
-    """A ratio's logarithm, damped so that a change from next to nothing does not outrank all others."""
-    return abs(math.log((after + 0.25) / (before + 0.25)))
+def gating(findings: Iterable[Findings]) -> list[Findings]:
+    """The histories, of models and of their hosts, on which a verdict rests."""
+    histories = [one for cpu in findings for one in cpu.with_hosts]
+    if all(one.is_retired for one in histories):
+        return histories
+    return [one for one in histories if one.gate.regressed or not one.is_retired]
 
 
-def rank(event: Event) -> tuple[bool, float]:
-    """Slower before faster; then by how far the forms moved, all added up."""
-    return not event.slower, -sum(event.forms.values())
+def verdict_of(findings: Iterable[Findings]) -> GateVerdict:
+    return worst(one.gate.verdict for one in gating(findings))
 
 
-def find_regressions(
-    history: History, threshold: float = DEFAULT_THRESHOLD, since: datetime | None = None
-) -> Findings:
-    """`since` accepts whatever had happened by then."""
-    timeline = history.timeline
-    if not timeline.tracked:
-        return Findings(timeline)
-    accepted = sum(began(run.header) <= since for run in timeline.runs) if since else 0
+def coverage_of(findings: Iterable[Findings]) -> Coverage:
+    """A figure counts once in each history that has it."""
+    parts = [one.gate.coverage for one in gating(findings)]
+    return Coverage(sum(part.judged for part in parts), sum((part.unjudged for part in parts), Counter()))
+
+
+def find_regressions(timeline: Timeline, rules: Rules) -> Findings:
+    hosts = [judge_history(read_history(host), rules) for host in timeline.hosts]
+    return judge_history(read_history(timeline), rules, hosts)
+
+
+def judge_history(history: History, rules: Rules, hosts: Sequence[Findings] = ()) -> Findings:
+    """What `hosts` have found and fully explain is left to them."""
+    timeline, runs = history.timeline, history.timeline.runs
+    since = began(rules.since.header) if rules.since else None
+    accepted = sum(began(run.header) <= since for run in runs) if since else 0
     changes: list[Change] = []
     unconfirmed: list[Change] = []
+    accepted_forms: set[str] = set()
+    coverage, newest_runs = Coverage(), {len(runs) - 1}
     for form, figures in history.figures.items():
+        due = history.due(form)
+        newest_runs.add(due[-1])
+        last_accepted = max((at for at in due if at < accepted and not runs[at].header.partial), default=None)
         for name, readings in figures.items():
-            if series := _moving_series(form, name, readings, threshold):
-                changes += series.lasting_changes(accepted)
-                if series.runs[-1] == len(readings) - 1 >= accepted:
-                    unconfirmed += series.unconfirmed()
-    events = [_event(history, group) for group in _moved_together(changes)]
-    return Findings(timeline, tuple(sorted(events, key=rank)), _largest_first(unconfirmed))
-
-
-@dataclass(frozen=True, slots=True)
-class _Series:
-    """The readings of one figure that can be compared with each other."""
-
-    form: str
-    figure: str
-    at_most: bool
-    runs: Sequence[int]
-    cycles: Sequence[float]
-    spreads: Sequence[float]
-    threshold: float
-
-    def differs(self, before: Level, after: Level) -> bool:
-        old, new = (Reading(level.cycles, level.spread, True, LatencyKind.EXACT) for level in (before, after))
-        return judge(self.figure, old, new, self.threshold) is not Verdict.SAME
-
-    def lasting_changes(self, accepted: int) -> Iterator[Change]:
-        known = bisect_right(self.runs, accepted - 1)
-        for shift in find_shifts(self.cycles, self.spreads, self.differs):
-            before, left = shift.before, shift.left
-            if shift.arrived < known:
-                continue
-            if left < known - 1:  # Only the part of a drift that came later is news.
-                before = Level(median(self.cycles[max(known - 2, 0) : known + 1]), before.spread)
-                left = known - 1
-            if self.differs(before, shift.after):
-                yield self._change(shift.shape, before.cycles, shift.after.cycles, left, shift.arrived)
-
-    def unconfirmed(self) -> Iterator[Change]:
-        if awaits_confirmation(self.cycles, self.spreads, self.differs):
-            last = len(self.runs) - 1
-            yield self._change(Shape.STEP, median(self.cycles[-4:-1]), self.cycles[last], last - 1, last)
-
-    def _change(self, shape: Shape, before: float, after: float, left: int, arrived: int) -> Change:
-        values = round(before, 4), round(after, 4)
-        return Change(
-            self.form, self.figure, self.at_most, shape, *values, self.runs[left], self.runs[arrived]
-        )
-
-
-def _moving_series(
-    form: str, name: str, readings: Sequence[Reading | None], threshold: float
-) -> _Series | None:
-    """None for a figure that never moved enough to count, as most never do."""
-    independent, bound = LatencyKind.INDEPENDENT.value, LatencyKind.AT_MOST.value
-    usable = [
-        (run, one)
-        for run, one in enumerate(readings)
-        if one and one.stable and (one.cycles is not None or one.kind == independent)
-    ]
-    if len(usable) < 2:
-        return None
-    # A bound that became an exact figure, or the reverse, is a change of method.
-    at_most = usable[-1][1].kind == bound
-    usable = [(run, one) for run, one in usable if (one.kind == bound) == at_most]
-    cycles = [one.cycles or 0.0 for _, one in usable]
-    if max(cycles) - min(cycles) <= max(FLOOR_CYCLES, threshold * min(cycles)):
-        return None
-    runs, spreads = [run for run, _ in usable], [one.spread for _, one in usable]
-    return _Series(form, name, at_most, runs, cycles, spreads, threshold)
-
-
-def _moved_together(changes: Iterable[Change]) -> Iterator[list[Change]]:
-    """A figure that was unstable around its step joins the run at which most others moved."""
-    alike: dict[tuple[Shape, bool], list[Change]] = {}
-    for change in changes:
-        alike.setdefault((change.shape, change.slower), []).append(change)
-    for rest in alike.values():
-        while rest:
-            votes = Counter(run for change in rest for run in range(change.left + 1, change.arrived + 1))
-            ((busiest, _),) = votes.most_common(1)
-            yield [change for change in rest if change.left < busiest <= change.arrived]
-            rest = [change for change in rest if not change.left < busiest <= change.arrived]
-
-
-def _event(history: History, changes: Sequence[Change]) -> Event:
-    lefts, arrivals = [change.left for change in changes], [change.arrived for change in changes]
-    if changes[0].shape is Shape.STEP:
-        left, arrived = max(lefts), min(arrivals)
-    else:
-        left, arrived = min(lefts), max(arrivals)
-    return Event(
-        history.timeline, _largest_first(changes), left, arrived, history.host_changes(left, arrived)
+            found = examine(form, name, readings, due, rules.threshold, accepted)
+            if not _is_accepted_loss(readings, last_accepted):
+                coverage.count(form, name, found.unjudged)
+            changes += found.changes
+            unconfirmed += [found.unconfirmed] if found.unconfirmed else []
+            if found.has_accepted:
+                accepted_forms.add(form)
+    failures = list(_failures(history))
+    accepted_forms |= {failure.form for failure in failures if failure.arrived < accepted}
+    is_ours = _HostsFindings(timeline, hosts).leave_open
+    events = events_of(
+        history,
+        [one for one in changes if is_ours(one)],
+        [one for one in failures if one.arrived >= accepted and is_ours(one)],
+    )
+    doubts = tuple(_doubts(history, newest_runs, coverage, rules.min_coverage))
+    return Findings(
+        timeline,
+        events,
+        largest_first(one for one in unconfirmed if is_ours(one)),
+        frozenset(accepted_forms),
+        Gate(any(event.slower for event in events), coverage, doubts),
+        timeline.is_replaced or (since is not None and began(timeline.newest) < since),
+        tuple(hosts),
     )
 
 
-def _largest_first(changes: Iterable[Change]) -> tuple[Change, ...]:
-    return tuple(sorted(changes, key=lambda change: (-change.size, change.form, change.figure)))
+def _is_accepted_loss(readings: Sequence[Reading | None], last_accepted: int | None) -> bool:
+    """Whether an accepted sweep ran to its end without this figure, and none has had it since."""
+    return last_accepted is not None and not any(readings[last_accepted:])
+
+
+def _doubts(history: History, newest_runs: set[int], coverage: Coverage, least: float) -> Iterator[Doubt]:
+    runs = history.timeline.runs
+    has_yardstick = any(not runs[at].header.partial for at in history.whole)
+    for at in sorted(newest_runs):
+        if runs[at].header.partial:
+            yield from stopped_doubt(runs[at].name, least, has_yardstick and at in history.whole)
+    doubts = _DOUBTS
+    if not coverage.judged:
+        again = " A run that is named again counts once." if history.repeats else ""
+        doubts = doubts | {Unjudged.NO_HISTORY: Doubt(f"No figure has a history.{again}", _SWEEP_MORE)}
+    yield from coverage_doubt(coverage, least, doubts)
+
+
+def _failures(history: History) -> Iterator[Failure]:
+    """The forms that have failed since they were last measured."""
+    last_measured: dict[str, int] = {}
+    suspects: dict[int, list[str]] = {}
+    for form, figures in history.figures.items():
+        later: list[int] = []
+        for at in reversed(history.tried[form]):
+            if any(readings[at] for readings in figures.values()):
+                last_measured[form] = at
+                for bare in later:
+                    suspects.setdefault(bare, []).append(form)
+                break
+            later.append(at)
+    failures: dict[str, Failure] = {}
+    for at, forms in sorted(suspects.items()):
+        for result in history.timeline.runs[at].forms(forms):
+            if result.status is Status.FAILED:
+                first = failures[result.form].arrived if result.form in failures else at
+                reason = result.reason or "no reason"
+                failures[result.form] = Failure(result.form, reason, last_measured[result.form], first)
+    yield from failures.values()
+
+
+class _HostsFindings:
+    """Keeps a model's history from reporting again what its hosts' histories report."""
+
+    def __init__(self, model: Timeline, hosts: Sequence[Findings]) -> None:
+        self._names = [run.header.host.name for run in model.runs]
+        self._found = {host.timeline.host: set(map(self._key, self._all_of(host))) for host in hosts}
+
+    def leave_open(self, one: Change | Failure) -> bool:
+        """Whether the host that first showed it does not report it, or a host with no history ran since."""
+        first, *later = self._names[one.arrived :]
+        return self._key(one) not in self._found.get(first, ()) or not self._found.keys() >= set(later)
+
+    @staticmethod
+    def _all_of(host: Findings) -> Iterator[Change | Failure]:
+        yield from host.unconfirmed
+        for event in host.events:
+            yield from event.changes
+            yield from event.failures
+
+    @staticmethod
+    def _key(one: Change | Failure) -> object:
+        return (one.form, one.figure, one.slower) if isinstance(one, Change) else one.form

@@ -1,4 +1,4 @@
-"""A column of the site: one CPU, LLVM model or imported table, with the newest result of each form."""
+"""A column of the site: one CPU, LLVM model or imported table, with the newest good figures of each form."""
 
 import hashlib
 import json
@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from opbench.results.analysis.comparison import HostChange, Side, side_of
-from opbench.results.analysis.history import History, Timeline, began, identity
-from opbench.results.analysis.regressions import Findings
+from opbench.results.analysis.comparison import Side, side_of
+from opbench.results.analysis.history import History, Timeline, identity
+from opbench.results.dashboard.newest import Dates, newest_forms
 from opbench.results.records.run import FormResult, Origin, Run, Status
 from opbench.results.records.run_json import Json
 
@@ -21,6 +21,7 @@ class Column:
     index: int
     timeline: Timeline
     forms: dict[str, FormResult]
+    dates: dict[str, Dates]
     side: Side
 
     @property
@@ -41,13 +42,9 @@ def in_order(timelines: Iterable[Timeline]) -> list[Timeline]:
 
 
 def load_column(index: int, history: History) -> Column:
-    forms = {
-        form.form: form
-        for at in sorted(set(history.newest_run.values()))
-        for form in history.timeline.runs[at].load().forms
-        if history.newest_run.get(form.form) == at
-    }
-    return Column(index, history.timeline, forms, side_of(history.timeline.newest.origin, forms.values()))
+    forms, dates = newest_forms(history)
+    side = side_of(history.timeline.newest.origin, forms.values())
+    return Column(index, history.timeline, forms, dates, side)
 
 
 def names(timelines: Sequence[Timeline]) -> list[Json]:
@@ -78,15 +75,18 @@ def _key(run: Run) -> str:
     return f"{words}-{hashlib.sha256(json.dumps(identity(run)).encode()).hexdigest()[:6]}"
 
 
-def describe(column: Column, history: History, findings: Findings) -> Json:
+def describe(column: Column) -> Json:
     host, forms = column.run.host, column.forms.values()
     statuses = Counter(form.status for form in forms)
     readings = [reading for figures in column.side.readings.values() for reading in figures.values()]
     facts = {"Microcode": host.microcode, "Kernel": host.kernel, "Hypervisor": host.hypervisor}
+    figures = ((form, name) for form, names in column.side.readings.items() for name in names)
+    by_run = Counter(column.dates[form].of(name) for form, name in figures)
     return {
         "target": host.target,
         "origin": column.run.origin.value,
         "emulated": host.emulated,
+        "guessed": "core_is_guess" in host.details,
         "tracked": column.timeline.tracked,
         "hasPorts": any(form.ports is not None for form in forms),
         "hasUops": any(form.uops is not None for form in forms),
@@ -97,20 +97,5 @@ def describe(column: Column, history: History, findings: Findings) -> Json:
             "figures": len(readings),
             "unstable": sum(not reading.stable for reading in readings),
         },
-        "regressed": len(findings.regressed_forms),
-        "unconfirmed": len(findings.unconfirmed),
-        "runs": [
-            {
-                "name": run.name,
-                "label": run.header.label,
-                "created": run.header.created and began(run.header).isoformat(timespec="seconds"),
-                "partial": run.header.partial,
-                "changes": host_changes_to_json(history.host_changes(at - 1, at) if at else ()),
-            }
-            for at, run in enumerate(column.timeline.runs)
-        ],
+        "figuresByRun": [by_run[at] for at in range(len(column.timeline.runs))],
     }
-
-
-def host_changes_to_json(changes: Iterable[HostChange]) -> list[Json]:
-    return [{"what": field, "before": before, "after": after} for field, before, after in changes]

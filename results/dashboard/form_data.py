@@ -7,9 +7,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
+from opbench.results.analysis.events import Event
+from opbench.results.analysis.figure_history import Change
 from opbench.results.analysis.history import History
-from opbench.results.analysis.regressions import Change, Findings
 from opbench.results.dashboard.columns import Column
+from opbench.results.dashboard.newest import Dates
 from opbench.results.records.readings import Reading
 from opbench.results.records.run import FormResult, LatencyKind, figure_name
 from opbench.results.records.run_json import Json, form_to_json
@@ -33,22 +35,27 @@ class Shards:
     def __init__(self) -> None:
         self._results: dict[int, list[str]] = defaultdict(list)
         self._snippets: dict[int, dict[str, int]] = defaultdict(dict)
+        self._on_hosts: dict[str, list[Json]] = defaultdict(list)
 
-    def add(self, column: Column, history: History, findings: Findings) -> None:
-        changes: dict[str, list[Change]] = defaultdict(list)
-        for event in findings.events:
-            for change in event.changes:
-                changes[change.form].append(change)
+    def add_host(self, history: History, events: Sequence[Event]) -> None:
+        """Keep a host's history of the forms that changed on it, for the column that is added next."""
+        for name, shifts in _shifts(events).items():
+            plot = {"host": history.timeline.host, "history": _lines(history, name), "shifts": shifts}
+            self._on_hosts[name].append(plot)
+
+    def add(self, column: Column, history: History, events: Sequence[Event]) -> None:
+        shifts = _shifts(events)
         for name, form in column.forms.items():
             shard = shard_of(name)
-            lines = (history_line(*figure) for figure in history.figures[name].items())
-            result = _form(form, self._snippets[shard]) | {
+            result = _form(form, column.dates[name], self._snippets[shard]) | {
                 "column": column.index,
-                "run": history.newest_run[name],
-                "history": [line for line in lines if any(value is not None for value in line["cycles"])],
-                "shifts": [_shift(change) for change in changes.get(name, ())],
+                "run": column.dates[name].newest,
+                "history": _lines(history, name),
+                "shifts": shifts.get(name, []),
+                "hosts": self._on_hosts.get(name, []),
             }
             self._results[shard].append(compact(result))
+        self._on_hosts.clear()
 
     def files(self) -> Iterator[tuple[str, str]]:
         for shard, results in sorted(self._results.items()):
@@ -56,11 +63,27 @@ class Shards:
             yield f"details-{shard}", f'{{"snippets":{snippets},"results":[{",".join(results)}]}}'
 
 
-def _form(form: FormResult, snippets: dict[str, int]) -> Json:
+def _lines(history: History, form: str) -> list[Json]:
+    lines = (history_line(*figure) for figure in history.figures[form].items())
+    return [line for line in lines if any(value is not None for value in line["cycles"])]
+
+
+def _shifts(events: Sequence[Event]) -> dict[str, list[Json]]:
+    shifts: dict[str, list[Json]] = defaultdict(list)
+    for event in events:
+        for change in event.changes:
+            shifts[change.form].append(_shift(change))
+        for failure in event.failures:
+            shifts[failure.form].append(failure._asdict() | {"shape": event.shape.value, "slower": True})
+    return shifts
+
+
+def _form(form: FormResult, dates: Dates, snippets: dict[str, int]) -> Json:
     data = form_to_json(form)
     figures = zip((*form.latency, *form.throughput), (*data["latency"], *data["throughput"]), strict=True)
     for figure, entry in figures:
         entry["name"] = figure_name(figure)
+        entry["run"] = dates.of(entry["name"])
         # CPUs mostly ran the same snippets, so each is stored once.
         entry["snippet"] = snippets.setdefault(figure.snippet, len(snippets)) if figure.snippet else None
     command = shlex.join(["opbench", "measure", printable(form.form)])

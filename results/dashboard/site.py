@@ -3,16 +3,16 @@
 import hashlib
 import json
 from collections.abc import Iterator, Sequence
-from datetime import datetime
 from importlib.metadata import version
 from pathlib import Path
 from string import Template
 
+from opbench.results.analysis.events import Event, rank
 from opbench.results.analysis.history import History, Timeline, read_history
-from opbench.results.analysis.regressions import RUNS_NEEDED, Event, find_regressions, rank
-from opbench.results.dashboard import columns, model_data, table_data
+from opbench.results.analysis.regressions import Findings, Rules, gating, judge_history
+from opbench.results.dashboard import columns, gate_data, model_data, table_data
 from opbench.results.dashboard.columns import Column
-from opbench.results.dashboard.form_data import Shards, compact, history_line
+from opbench.results.dashboard.form_data import Shards, compact
 from opbench.results.records.run_json import Json
 from opbench.results.reports.regressions_report import change_to_json
 
@@ -29,24 +29,40 @@ _PAGES = {
 class Site:
     """Takes one CPU at a time, so that only one history is ever in memory."""
 
-    def __init__(self, threshold: float, since: datetime | None) -> None:
-        self._threshold = threshold
-        self._since = since
+    def __init__(self, rules: Rules) -> None:
+        self._rules = rules
         self._columns: list[Column] = []
         self._described: list[Json] = []
         self._shards = Shards()
         self._events: list[tuple[Event, Json]] = []
-        self._unconfirmed: list[list[Json]] = []
+        self._findings: list[Findings] = []
+        self._verdicts: dict[Findings, Json] = {}
 
     def add(self, timeline: Timeline) -> None:
+        hosts = [self._add_host(host) for host in timeline.hosts if timeline.tracked]
         history = read_history(timeline)
-        findings = find_regressions(history, self._threshold, self._since)
+        findings = self._judge(history, hosts) if timeline.tracked else None
         column = columns.load_column(len(self._columns), history)
+        verdicts = [self._verdicts[one] for one in findings.with_hosts] if findings else []
+        runs = gate_data.runs_to_json(history)
+        self._shards.add(column, history, findings.events if findings else ())
         self._columns.append(column)
-        self._described.append(columns.describe(column, history, findings))
-        self._shards.add(column, history, findings)
-        self._events += [(event, _event(event, column, history)) for event in findings.events]
-        self._unconfirmed.append([change_to_json(change) for change in findings.unconfirmed])
+        self._described.append(columns.describe(column) | {"runs": runs, "histories": verdicts})
+        self._findings += [findings] if findings else []
+
+    def _add_host(self, timeline: Timeline) -> Findings:
+        history = read_history(timeline)
+        findings = self._judge(history, ())
+        self._verdicts[findings]["runs"] = gate_data.runs_to_json(history)
+        self._shards.add_host(history, findings.events)
+        return findings
+
+    def _judge(self, history: History, hosts: Sequence[Findings]) -> Findings:
+        findings = judge_history(history, self._rules, hosts)
+        self._verdicts[findings] = gate_data.verdict_to_json(findings) | {"index": len(self._verdicts)}
+        column = {"column": len(self._columns)}
+        self._events += [(one, gate_data.event_to_json(one, history) | column) for one in findings.events]
+        return findings
 
     def files(self) -> dict[str, str]:
         """Each file's text by its path. Pages come last, so none is written before what it loads."""
@@ -64,19 +80,23 @@ class Site:
 
     def _data(self) -> Iterator[tuple[str, str]]:
         yield from self._shards.files()
-        yield from _table(self._columns, self._threshold)
+        yield from _table(self._columns, self._rules.threshold)
         checks = []
-        for number, (summary, pairs) in enumerate(model_data.checks(self._columns, self._threshold)):
+        for number, (summary, pairs) in enumerate(model_data.checks(self._columns, self._rules.threshold)):
             checks.append(summary)
             yield f"check-{number}", compact(pairs)
         events = sorted(self._events, key=lambda entry: rank(entry[0]))
-        changes = [[change_to_json(change) for change in event.changes] for event, _ in events]
-        yield "regressions", compact({"changes": changes, "unconfirmed": self._unconfirmed})
+        members = [gate_data.members_to_json(event) for event, _ in events]
+        unconfirmed = [list(map(change_to_json, one.unconfirmed)) for one in self._verdicts]
+        yield "regressions", compact({"members": members, "unconfirmed": unconfirmed})
+        counting = set(gating(self._findings))
+        for findings, verdict in self._verdicts.items():
+            verdict["retired"] = findings not in counting
         names = columns.names([column.timeline for column in self._columns])
         site = {
             "version": version("opbench"),
-            "threshold": self._threshold,
-            "runsNeeded": RUNS_NEEDED,
+            "threshold": self._rules.threshold,
+            "since": self._rules.since and gate_data.run_to_json(self._rules.since),
             "columns": [name | rest for name, rest in zip(names, self._described, strict=True)],
             "events": [described for _, described in events],
             "checks": checks,
@@ -94,21 +114,6 @@ def _table(all_columns: Sequence[Column], threshold: float) -> Iterator[tuple[st
             f"against-{column.index}",
             compact(table_data.differences(column, all_columns, index, threshold)),
         )
-
-
-def _event(event: Event, column: Column, history: History) -> Json:
-    worst = event.changes[0]
-    return {
-        "column": column.index,
-        "shape": event.shape.value,
-        "slower": event.slower,
-        "forms": len(event.forms),
-        "left": event.left,
-        "arrived": event.arrived,
-        "host": columns.host_changes_to_json(event.host_changes),
-        "worst": change_to_json(worst),
-        "history": history_line(worst.figure, history.figures[worst.form][worst.figure]),
-    }
 
 
 def _script(name: str, text: str) -> str:

@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from opbench.results.analysis.comparison import Difference, Verdict, judged
-from opbench.results.analysis.regressions import change_size
+from opbench.results.analysis.figure_history import change_size
 from opbench.results.dashboard.columns import Column
 from opbench.results.dashboard.form_data import shard_of
+from opbench.results.dashboard.newest import Dates
 from opbench.results.records.readings import reading_of
-from opbench.results.records.run import Figure, FormResult, LatencyKind, Status, Throughput
+from opbench.results.records.run import Figure, FormResult, LatencyKind, Status, Throughput, figure_name
 from opbench.results.records.run_json import Json
 from opbench.results.reports.text import ports_text
 
@@ -52,13 +53,17 @@ def _operand_kinds(words: Iterable[str]) -> list[str]:
 
 def cells(column: Column, index: FormIndex) -> dict[int, object]:
     target = column.run.host.target
-    return {index[target, name]: _cell(form) for name, form in column.forms.items()}
+    last = len(column.timeline.runs) - 1
+    return {index[target, x]: _cell(form, column.dates[x], last) for x, form in column.forms.items()}
 
 
-def _cell(form: FormResult) -> Json:
+def _cell(form: FormResult, dates: Dates, last: int) -> Json:
     if form.status is not Status.MEASURED:
         return {"status": form.status.value, "reason": form.reason}
-    cell: Json = {"latency": _ordinary(form.latency), "throughput": _ordinary(form.throughput)}
+    cell: Json = {
+        "latency": _ordinary(form.latency, dates, last),
+        "throughput": _ordinary(form.throughput, dates, last),
+    }
     if form.ports is not None:
         cell["ports"] = ports_text(form.ports)
     if form.uops is not None:
@@ -66,8 +71,8 @@ def _cell(form: FormResult) -> Json:
     return cell
 
 
-def _ordinary(figures: Sequence[Figure]) -> list[Json]:
-    """The figures that are no special case, unless all are."""
+def _ordinary(figures: Sequence[Figure], dates: Dates, last: int) -> list[Json]:
+    """The figures that are no special case, unless all are. One that is not of the last run names its own."""
     plain = [figure for figure in figures if figure.variant is None] or figures
     briefs = []
     for figure in plain:
@@ -75,6 +80,8 @@ def _ordinary(figures: Sequence[Figure]) -> list[Json]:
         briefs.append(_brief(reading.cycles, reading.kind, reading.stable))
         if isinstance(figure, Throughput) and figure.breaker:
             briefs[-1]["breaker"] = True
+        if (run := dates.of(figure_name(figure))) != last:
+            briefs[-1]["run"] = run
     return briefs
 
 

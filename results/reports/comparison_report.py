@@ -1,33 +1,17 @@
 """A comparison as JSON, for a terminal, and as Markdown."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Mapping
 
 from opbench.results.analysis.comparison import Comparison, Difference, Group, Verdict
 from opbench.results.records.run import FORMAT
 from opbench.results.records.run_json import Json, header_to_json
-from opbench.results.reports.text import (
-    counted,
-    cycles_text,
-    markdown_table,
-    markdown_text,
-    printable,
-    run_title,
-    table,
-)
+from opbench.results.reports import gate_report
+from opbench.results.reports.gate_report import VERDICTS, Section, judged_text, shortened
+from opbench.results.reports.text import counted, cycles_text, printable, run_title
 
 # With these, the Markdown stays within the 65,536 characters of a GitHub comment.
 GROUPS_SHOWN = 25
 MEMBERS_SHOWN = 10
-FORMS_SHOWN = 20
-
-
-class _Section(NamedTuple):
-    title: str
-    headers: Sequence[str]
-    align: str
-    rows: list[list[str]]
-    left_out: int = 0
 
 
 def difference_to_json(difference: Difference, group: int) -> Json:
@@ -50,6 +34,7 @@ def counts_to_json(comparison: Comparison) -> Json:
 def to_json(comparison: Comparison) -> Json:
     return {
         "format": FORMAT,
+        **gate_report.gate_to_json(comparison.gate),
         "runs": [header_to_json(comparison.before), header_to_json(comparison.after)],
         "counts": counts_to_json(comparison),
         "host_changes": [change._asdict() for change in comparison.host_changes],
@@ -58,6 +43,7 @@ def to_json(comparison: Comparison) -> Json:
             for number, group in enumerate(comparison.groups, start=1)
             for difference in group.members
         ],
+        "failures": [{"form": form, "reason": reason} for form, reason in comparison.failures.items()],
         "new": list(comparison.new),
         "missing": list(comparison.missing),
     }
@@ -65,20 +51,33 @@ def to_json(comparison: Comparison) -> Json:
 
 def to_text(comparison: Comparison, everything: bool = False) -> str:
     runs = "\n".join(map(printable, _runs(comparison)))
-    sections = _render(comparison, everything, "{}", table)
-    return "\n\n".join([runs, *sections, summary(comparison)])
+    sections = map(gate_report.section_text, _sections(comparison, everything))
+    verdict = [_summary(comparison), _headline(comparison)]
+    verdict += (f"  {printable(line)}" for line in gate_report.explanation(comparison.gate))
+    return "\n\n".join([runs, *sections, "\n".join(verdict)])
 
 
 def to_markdown(comparison: Comparison, everything: bool = False) -> str:
-    runs = "\n".join(f"- {markdown_text(line)}" for line in _runs(comparison))
-    sections = _render(comparison, everything, "### {}\n", markdown_table)
-    return "\n\n".join(["## opbench compare", summary(comparison), runs, *sections])
+    facts = [*gate_report.explanation(comparison.gate), *_runs(comparison)]
+    return "\n\n".join(
+        [
+            "## opbench compare",
+            f"**{_headline(comparison)}** {_summary(comparison)}",
+            gate_report.markdown_list(facts),
+            *map(gate_report.section_markdown, _sections(comparison, everything)),
+        ]
+    )
 
 
-def summary(comparison: Comparison) -> str:
-    verdicts = comparison.verdicts
+def _headline(comparison: Comparison) -> str:
+    return f"{VERDICTS[comparison.gate.verdict]}: {judged_text(comparison.gate.coverage)}."
+
+
+def _summary(comparison: Comparison) -> str:
+    verdicts, failures = comparison.verdicts, len(comparison.failures)
     moved = f"{verdicts[Verdict.SLOWER]:,} slower and {verdicts[Verdict.FASTER]:,} faster"
-    return f"{moved}, of {extent(comparison)}"
+    failed = f" {counted(failures, 'form')} began to fail." if failures else ""
+    return f"{moved}, at a threshold of {comparison.threshold * 100:g}%.{failed}"
 
 
 def extent(comparison: Comparison) -> str:
@@ -95,28 +94,23 @@ def _runs(comparison: Comparison) -> list[str]:
     return [f"before: {run_title(comparison.before)}", f"after:  {run_title(comparison.after)}"]
 
 
-def _render(
-    comparison: Comparison,
-    everything: bool,
-    heading: str,
-    draw: Callable[[list[list[str]], Sequence[str], str], str],
-) -> Iterator[str]:
+def _sections(comparison: Comparison, everything: bool) -> list[Section]:
     hosts = [[field, before or "-", after or "-"] for field, before, after in comparison.host_changes]
+    failures, missing = comparison.failures, comparison.missing
+    lost = {form: names for form, names in comparison.gate.coverage.missing.items() if form not in missing}
     sections = [
-        _Section("What differs between the hosts", ("", "before", "after"), "lll", hosts),
+        Section("What differs between the hosts", ("", "before", "after"), "lll", hosts),
+        _listed("Began to fail", "reason", failures, everything),
         _moved("Slower", [group for group in comparison.groups if group.slower], everything),
         _moved("Faster", [group for group in comparison.groups if not group.slower], everything),
         _listed("New", "before", comparison.new, everything),
-        _listed("Missing", "after", comparison.missing, everything),
+        _listed("Missing", "after", {x: why for x, why in missing.items() if x not in failures}, everything),
+        gate_report.missing_section(lost, everything),
     ]
-    for section in sections:
-        if section.rows:
-            yield f"{heading.format(section.title)}\n{draw(section.rows, section.headers, section.align)}"
-        if section.left_out:
-            yield f"... and {section.left_out:,} more; --all lists them."
+    return [section for section in sections if section.rows]
 
 
-def _moved(title: str, groups: list[Group], everything: bool) -> _Section:
+def _moved(title: str, groups: list[Group], everything: bool) -> Section:
     shown = groups if everything else groups[:GROUPS_SHOWN]
     rows = []
     for group in shown:
@@ -128,7 +122,7 @@ def _moved(title: str, groups: list[Group], everything: bool) -> _Section:
         if rest := len(group.members) - len(members):
             rows.append([*values, f"... and {rest:,} alike", ""])
     total = sum(len(group.members) for group in groups)
-    return _Section(
+    return Section(
         f"{title}: {counted(total, 'figure')} in {counted(len(groups), 'group')}",
         ("before", "after", "change", "form", "figure"),
         "rrrll",
@@ -142,10 +136,7 @@ def _change(group: Group) -> str:
     return f"{after / before - 1:+.0%}" if before and after is not None else ""
 
 
-def _listed(title: str, other_run: str, forms: Mapping[str, str], everything: bool) -> _Section:
+def _listed(title: str, column: str, forms: Mapping[str, str], everything: bool) -> Section:
     # A form that was tried and gave nothing says more than one that was never asked for.
     rows = sorted(map(list, forms.items()), key=lambda row: row[1] == "absent")
-    shown = rows if everything else rows[:FORMS_SHOWN]
-    return _Section(
-        f"{title}: {counted(len(rows), 'form')}", ("form", other_run), "ll", shown, len(rows) - len(shown)
-    )
+    return shortened(f"{title}: {counted(len(rows), 'form')}", ("form", column), rows, everything)

@@ -1,15 +1,23 @@
-"""The regressions as JSON and for a terminal."""
+"""The regressions as JSON, for a terminal, and as Markdown."""
 
 from collections.abc import Iterator, Sequence
 
-from opbench.results.analysis.history import Source, Timeline
+from opbench.results.analysis.events import Event, rank
+from opbench.results.analysis.figure_history import Change
+from opbench.results.analysis.gate import GateVerdict
+from opbench.results.analysis.history import Timeline
 from opbench.results.analysis.history_steps import Shape
-from opbench.results.analysis.regressions import RUNS_NEEDED, Change, Event, Findings, rank
+from opbench.results.analysis.regressions import Findings, coverage_of, gating, verdict_of
+from opbench.results.analysis.sources import Source, began
 from opbench.results.records.run import FORMAT, LatencyKind
 from opbench.results.records.run_json import Json, header_to_json
-from opbench.results.reports.text import counted, printable, table
+from opbench.results.reports import gate_report
+from opbench.results.reports.gate_report import VERDICTS, Section, judged_text
+from opbench.results.reports.text import counted, markdown_text, printable
 
 CHANGES_SHOWN = 10
+_COMMENT_CHARACTERS = 60_000
+"""A GitHub comment holds 65,536."""
 
 
 def change_to_json(change: Change) -> Json:
@@ -23,61 +31,134 @@ def change_to_json(change: Change) -> Json:
     }
 
 
+def failures_to_json(event: Event) -> list[Json]:
+    return [{"form": failure.form, "reason": failure.reason} for failure in event.failures]
+
+
 def to_json(findings: Sequence[Findings]) -> Json:
-    events = sorted((event for one in findings for event in one.events), key=rank)
+    events = _events(findings)
     return {
         "format": FORMAT,
+        "verdict": verdict_of(findings).value,
+        "coverage": gate_report.coverage_to_json(coverage_of(findings)),
         "cpus": [
-            {
-                **_cpu_to_json(one.timeline),
-                "runs": len(one.timeline.runs),
-                "unconfirmed": [change_to_json(change) for change in one.unconfirmed],
-            }
-            for one in findings
+            {**_history_to_json(cpu), "hosts": list(map(_history_to_json, cpu.hosts))} for cpu in findings
         ],
         "regressions": [_event_to_json(event) for event in events if event.slower],
         "improvements": [_event_to_json(event) for event in events if not event.slower],
     }
 
 
-def _cpu_to_json(timeline: Timeline) -> Json:
+def _events(findings: Sequence[Findings]) -> list[Event]:
+    return sorted((event for cpu in findings for one in cpu.with_hosts for event in one.events), key=rank)
+
+
+def _owner_to_json(timeline: Timeline) -> Json:
     host = timeline.newest.host
-    return {"target": host.target, "cpu": host.cpu, "core": host.core}
+    return {"target": host.target, "cpu": host.cpu, "core": host.core, "host": timeline.host}
+
+
+def _history_to_json(findings: Findings) -> Json:
+    return {
+        **_owner_to_json(findings.timeline),
+        "runs": len(findings.timeline.runs),
+        **gate_report.gate_to_json(findings.gate),
+        "verdict": verdict_of([findings]).value,
+        "retired": findings.is_retired,
+        "accepted": sorted(findings.accepted),
+        "unconfirmed": [change_to_json(change) for change in findings.unconfirmed],
+    }
 
 
 def _event_to_json(event: Event) -> Json:
     return {
-        **_cpu_to_json(event.timeline),
+        **_owner_to_json(event.timeline),
         "shape": event.shape.value,
         "runs": [header_to_json(event.timeline.runs[at].header) for at in (event.left, event.arrived)],
         "host_changes": [change._asdict() for change in event.host_changes],
         "differences": [change_to_json(change) for change in event.changes],
+        "failures": failures_to_json(event),
     }
 
 
 def to_text(findings: Sequence[Findings], everything: bool = False) -> str:
-    events = sorted((event for one in findings for event in one.events), key=rank)
-    blocks = ["\n".join(_event_lines(event, everything)) for event in events]
-    return "\n\n".join([*blocks, "\n".join(printable(_summary(one)) for one in findings)])
+    blocks = [gate_report.section_text(section, "  ") for section in _sections(findings, everything)]
+    for title, lines in _summaries(findings):
+        blocks.append("\n".join(map(printable, [title, *(f"  {line}" for line in lines)])))
+    return "\n\n".join([*blocks, _headline(findings)])
 
 
-def _event_lines(event: Event, everything: bool) -> Iterator[str]:
-    verb = "got" if event.shape is Shape.STEP else "drifted"
-    moved = f"{counted(len(event.forms), 'form')} {verb} {'slower' if event.slower else 'faster'}"
-    yield printable(f"{_cpu_name(event.timeline)}: {moved}")
+def to_markdown(findings: Sequence[Findings], everything: bool = False) -> str:
+    blocks = ["## opbench regressions", f"**{_headline(findings)}**"]
+    for title, lines in _summaries(findings):
+        blocks.append(f"{markdown_text(title)}\n\n{gate_report.markdown_list(lines)}")
+    blocks += map(gate_report.section_markdown, _sections(findings, everything))
+    length = 0
+    for at, block in enumerate(blocks):
+        length += len(block) + 2
+        if length > _COMMENT_CHARACTERS and not everything:
+            return "\n\n".join([*blocks[:at], "... and more; --all lists it."])
+    return "\n\n".join(blocks)
+
+
+def _headline(findings: Sequence[Findings]) -> str:
+    histories = len(gating(findings))
+    across = f" in {histories} histories" if histories > 1 else ""
+    return f"{VERDICTS[verdict_of(findings)]}: {judged_text(coverage_of(findings))}{across}."
+
+
+def _summaries(findings: Sequence[Findings]) -> Iterator[tuple[str, list[str]]]:
+    counting, newest = gating(findings), max(began(cpu.timeline.newest) for cpu in findings)
+    for one in (one for cpu in findings for one in cpu.with_hosts):
+        runs = counted(len(one.timeline.runs), "run")
+        verdict = {
+            GateVerdict.PASS: f"no regressions in {runs}",
+            GateVerdict.REGRESSION: f"{counted(len(one.regressed_forms), 'form')} regressed in {runs}",
+            GateVerdict.INCONCLUSIVE: f"cannot tell from {runs}",
+        }[verdict_of([one])]
+        lines = [f"{judged_text(one.gate.coverage).capitalize()}.", *gate_report.explanation(one.gate)]
+        if one not in counting:
+            lines.append("It counts as retired, so the verdict does not rest on it.")
+        elif one.gate.doubts and began(one.timeline.newest) < newest:
+            lines.append("If it is no longer in use, retire it: give `--since` a later run.")
+        if one.accepted:
+            lines.append(f"Accepted by --since: {counted(len(one.accepted), 'regressed form')}.")
+        if one.unconfirmed:
+            figures = counted(len(one.unconfirmed), "figure")
+            lines.append(f"Slower in the last stable reading only, which may be noise: {figures}.")
+        yield f"{_owner_name(one.timeline)}: {verdict}.", lines
+
+
+def _sections(findings: Sequence[Findings], everything: bool) -> Iterator[Section]:
+    for event in _events(findings):
+        yield _event_section(event, everything)
+    for one in gating(findings):
+        if one.gate.coverage.missing:
+            owner = f"on {_owner_name(one.timeline)}, "
+            yield gate_report.missing_section(one.gate.coverage.missing, everything, owner)
+
+
+def _event_section(event: Event, everything: bool) -> Section:
     left, arrived = (_run_name(event.timeline.runs[at]) for at in (event.left, event.arrived))
-    at_once = event.arrived - event.left == 1
-    yield printable(f"  at run {arrived}" if at_once else f"  between run {left} and run {arrived}")
-    for field, before, after in event.host_changes:
-        yield printable(f"  {field}: {before or 'none'} -> {after or 'none'}")
-    if not event.host_changes:
-        yield "  nothing that opbench records changed on the host"
-    shown = event.changes if everything else event.changes[:CHANGES_SHOWN]
-    yield ""
-    for line in table(map(_row, shown), ("before", "after", "change", "form", "figure"), "rrrll").split("\n"):
-        yield f"  {line}"
-    if rest := len(event.changes) - len(shown):
-        yield f"  ... and {rest:,} more; --all lists them."
+    when = f"at run {arrived}" if event.arrived - event.left == 1 else f"between run {left} and run {arrived}"
+    causes = [f"{field}: {old or 'none'} -> {new or 'none'}" for field, old, new in event.host_changes]
+    headers: Sequence[str]
+    if event.shape is Shape.FAILURE:
+        what, headers, align = "began to fail", ("form", "reason"), "ll"
+        rows = [[failure.form, failure.reason] for failure in event.failures]
+    else:
+        what = f"{'got' if event.shape is Shape.STEP else 'drifted'} {'slower' if event.slower else 'faster'}"
+        headers, align = ("before", "after", "change", "form", "figure"), "rrrll"
+        rows = list(map(_row, event.changes))
+    shown = rows if everything else rows[:CHANGES_SHOWN]
+    return Section(
+        f"{_owner_name(event.timeline)}: {counted(len(event.forms), 'form')} {what}",
+        headers,
+        align,
+        shown,
+        len(rows) - len(shown),
+        [when, *(causes or ["nothing that opbench records changed on the host"])],
+    )
 
 
 def _row(change: Change) -> list[str]:
@@ -86,23 +167,10 @@ def _row(change: Change) -> list[str]:
     return [f"{bound}{change.before:.2f}", f"{bound}{change.after:.2f}", ratio, change.form, change.figure]
 
 
-def _summary(findings: Findings) -> str:
-    runs = len(findings.timeline.runs)
-    if regressed := findings.regressed_forms:
-        verdict = f"{counted(len(regressed), 'form')} regressed in {runs} runs."
-    elif runs < RUNS_NEEDED:
-        verdict = f"only {counted(runs, 'run')}, and telling a change from noise takes {RUNS_NEEDED}."
-    else:
-        verdict = f"no regressions in {runs} runs."
-    if findings.unconfirmed:
-        figures = counted(len(findings.unconfirmed), "figure")
-        verdict += f" Slower in the last run only, which may be noise: {figures}."
-    return f"{_cpu_name(findings.timeline)}: {verdict}"
-
-
-def _cpu_name(timeline: Timeline) -> str:
+def _owner_name(timeline: Timeline) -> str:
     host = timeline.newest.host
-    return f"{host.cpu} ({host.core})" if host.cpu and host.core else host.cpu or host.core or host.target
+    cpu = f"{host.cpu} ({host.core})" if host.cpu and host.core else host.cpu or host.core or host.target
+    return f"{cpu}, host {timeline.host}" if timeline.host else cpu
 
 
 def _run_name(run: Source) -> str:

@@ -24,3 +24,8 @@ def chromium(path):
             yield browser
         finally:
             browser.close()
+
+
+def visit(page, site, path):
+    page.goto(f"{site.as_uri()}/{path}")
+    page.wait_for_selector("main:not([aria-busy])")

@@ -83,7 +83,10 @@ async function start(render) {
   addEventListener("hashchange", () => location.reload());
   try {
     const site = await load("site");
-    site.columns.forEach((column, index) => (column.index = index));
+    site.columns.forEach((column, index) => {
+      column.index = index;
+      for (const one of column.histories) Object.assign(one, { column, runs: one.runs ?? column.runs });
+    });
     fill(main, site.columns.length ? await render(site) : howToAddARun());
   } catch (error) {
     fill(main, h("p.notice", { role: "alert" }, error.message));

@@ -75,21 +75,8 @@ function arrows(figureName) {
   return figureName.replace(" -> ", " → ");
 }
 
-/** The sentence for a group of figures that moved together. */
-function eventTitle(event) {
-  const verb = { step: "got", drift: "drifted" }[event.shape];
-  return `${count(event.forms, "form")} ${verb} ${event.slower ? "slower" : "faster"}`;
-}
-
-function eventWhen(event, column) {
-  const [left, arrived] = [column.runs[event.left], column.runs[event.arrived]];
-  const atOnce = event.arrived - event.left === 1;
-  return atOnce ? `At run ${runName(arrived)}` : `Between run ${runName(left)} and run ${runName(arrived)}`;
-}
-
-function hostChanges(changes) {
-  if (!changes.length) return h("p.muted", {}, "Nothing that opbench records changed on the host.");
-  const item = ({ what, before, after }) =>
-    h("li", {}, h("b", {}, what), " ", before ?? h("i", {}, "none"), " → ", after ?? h("i", {}, "none"));
-  return h("ul.chips", { "aria-label": "What changed on the host" }, changes.map(item));
+/** When the figures were measured, for a tooltip. One with no `run` is of the column's last. */
+function datesOf(figures, column) {
+  const runs = new Set(figures.map((figure) => figure.run ?? column.runs.length - 1));
+  return [...runs].map((at) => `From run ${runName(column.runs[at])}`).join("\n");
 }

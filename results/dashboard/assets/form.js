@@ -72,7 +72,12 @@ function comparison(results, first, choose) {
       checked: result === first,
       onchange: () => choose(result),
     });
-    const figures = (list) => h(column.emulated ? "span.emulated" : "span", {}, figureRange(ordinary(list)));
+    const figures = (list) =>
+      h(
+        column.emulated ? "span.emulated" : "span",
+        { title: datesOf(ordinary(list), column) },
+        figureRange(ordinary(list)),
+      );
     return [
       h(
         "label.choice",
@@ -117,12 +122,14 @@ function details(result, snippets) {
         {},
         `This form ${result.status === "failed" ? "failed" : "was skipped"}: ${result.reason ?? "no reason given"}`,
       ),
+      historySections(result),
       reproduce,
     ];
   }
   return [
     title,
     emulated,
+    earlierFigures(result),
     h(
       `div.pair${column.emulated ? ".emulated" : ""}`,
       {},
@@ -134,10 +141,21 @@ function details(result, snippets) {
         ports(result),
       ),
     ),
-    historySection(result),
+    historySections(result),
     snippetSection(result, snippets),
     reproduce,
   ];
+}
+
+function earlierFigures({ column, run, latency, throughput }) {
+  const earlier = [...latency, ...throughput].filter((figure) => figure.run !== run);
+  const runs = [...new Set(earlier.map((figure) => figure.run))];
+  const item = (at) => {
+    const names = earlier.filter((figure) => figure.run === at).map((figure) => arrows(figure.name));
+    return h("li", {}, `${names.join(", ")}: from run ${runName(column.runs[at])}`);
+  };
+  const why = "That run has no stable reading of these figures, so they are older:";
+  return runs.length > 0 && h("div.notice", {}, why, h("ul", {}, runs.map(item)));
 }
 
 function latencyMatrices(latencies) {
@@ -228,24 +246,35 @@ function gaps(result, kind) {
   );
 }
 
-function historySection({ column, history, shifts }) {
-  if (column.runs.length < 2 || !history.length) return null;
+function historySections(result) {
+  const { column } = result;
+  return [
+    historySection("History", { column, runs: column.runs }, result),
+    result.hosts.map((own) => historySection(`History on ${own.host}`, historyOf(column, own.host), own)),
+  ];
+}
+
+function historySection(title, owner, { history, shifts }) {
+  if (owner.runs.length < 2 || !history.length) return null;
+  const change = (shift) => [
+    direction(shift.slower, `${shift.shape} ${changeText(shift.before, shift.after)}`),
+    ` ${arrows(shift.figure)}, from `,
+    oneFigure({ cycles: shift.before, kind: shift.kind }),
+    " to ",
+    oneFigure({ cycles: shift.after, kind: shift.kind }),
+  ];
   const sentence = (shift) =>
     h(
       "li",
       {},
-      direction(shift.slower, `${shift.shape} ${changeText(shift.before, shift.after)}`),
-      ` ${arrows(shift.figure)}, from `,
-      oneFigure({ cycles: shift.before, kind: shift.kind }),
-      " to ",
-      oneFigure({ cycles: shift.after, kind: shift.kind }),
+      shift.shape === "failure" ? [direction(true, "failure"), ` ${shift.reason}`] : change(shift),
       ". ",
-      h("span.muted", {}, eventWhen(shift, column)),
+      h("span.muted", {}, eventWhen(shift, owner)),
     );
   return section(
-    "History",
+    title,
     shifts.length > 0 && h("ul.plain", {}, shifts.map(sentence)),
-    historyPlot(column, history, shifts),
+    historyPlot(owner, history, shifts),
     history.some((line) => line.unstable.length) &&
       h("p.muted.small", {}, "× marks an unstable figure, which never counts as a change."),
   );

@@ -1,4 +1,4 @@
-// The overview: which CPUs there are, when each was last swept, and what regressed.
+// The overview: which CPUs there are, how new their figures are, what regressed, and what could not be judged.
 "use strict";
 
 const EVENTS_SHOWN = 5;
@@ -14,7 +14,9 @@ start((site) => {
   ];
   return [
     h("div.heading.split", {}, heading("Overview", summary.filter(Boolean).join(" · ")), searchBox()),
+    acceptedNotice(site),
     regressed(site),
+    unjudged(site),
     h(
       "div.cards",
       {},
@@ -42,22 +44,21 @@ function regressed(site) {
   if (!events.length) return null;
   const row = (event) => {
     const column = site.columns[event.column];
+    const owner = historyOf(column, event.host);
     const { form, before, after } = event.worst;
+    const href = historyLink(owner, { event: event.key });
+    const change = event.shape === "failure" ? "fails" : changeText(before, after);
     return h(
       "li",
       {},
       h(
         "div",
         {},
-        h(
-          "a.strong",
-          { href: linkTo("regressions", { cpu: column.key }) },
-          `${column.name}: ${eventTitle(event)}`,
-        ),
-        h("p.muted.small", {}, eventWhen(event, column)),
+        h("a.strong", { href }, `${historyName(owner)}: ${eventTitle(event)}`),
+        h("p.muted.small", {}, eventWhen(event, owner)),
       ),
-      h("div", {}, hostChanges(event.host.slice(0, 3))),
-      h("div.worst", {}, formLink(form, column), " ", direction(true, changeText(before, after))),
+      h("div", {}, hostChanges(event.causes)),
+      h("div.worst", {}, formLink(form, column), " ", direction(true, change)),
     );
   };
   const rest = events.length - EVENTS_SHOWN;
@@ -68,15 +69,42 @@ function regressed(site) {
   );
 }
 
+function unjudged(site) {
+  const histories = doubted(site.columns.flatMap((column) => column.histories));
+  const row = (one) =>
+    h(
+      "li",
+      {},
+      h("div", {}, h("a.strong", { href: historyLink(one) }, historyName(one)), causes(one)),
+      h("div", {}, advice(one)),
+      h("div.worst", {}, verdictPill({ verdict: "inconclusive" })),
+    );
+  return histories.length > 0 && section("What could not be judged", h("ul.doubts", {}, histories.map(row)));
+}
+
+/** Nothing if the last run gave every figure. Otherwise its date is not theirs, and both are said. */
+function figureDates({ runs, figuresByRun, counts }) {
+  const earlier = runs.slice(0, -1).filter((_, at) => figuresByRun[at]);
+  if (!earlier.length) return [];
+  const days = new Set([earlier[0], earlier.at(-1)].map((run) => run.created?.slice(0, 10) ?? "undated"));
+  const last = figuresByRun.at(-1);
+  return [
+    ["From that run", count(last, "figure")],
+    ["Older", `${count(counts.figures - last, "figure")}, of ${[...days].join(" to ")}`],
+  ];
+}
+
 function columnCard(column, site) {
   const newest = column.runs.at(-1);
   const { measured, failed, figures, unstable } = column.counts;
-  const verb = { measured: "Last swept", model: "Last checked", reference: "Added" }[column.origin];
+  const verb = { measured: "Last run", model: "Last checked", reference: "Added" }[column.origin];
   const facts = [
     [verb, [age(newest.created), newest.partial && [" ", h("span.badge.warning", {}, "partial")]]],
     newest.label && column.origin === "measured" && ["Label", newest.label],
+    ...figureDates(column),
     ["Forms", count(measured) + (failed ? `, and ${count(failed)} failed` : "")],
     ["Figures", count(figures) + (unstable ? `, ${count(unstable)} unstable` : "")],
+    column.guessed && ["Core", "The name is a guess from the CPU's features"],
     ...Object.entries(column.host),
   ];
   return h(
@@ -95,35 +123,38 @@ function columnCard(column, site) {
       {},
       facts.filter(Boolean).map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]),
     ),
-    h("div.verdict", {}, verdict(column, site)),
+    h("div.verdicts", {}, verdicts(column, site)),
   );
 }
 
-function verdict(column, site) {
+function verdicts(column, site) {
   if (column.emulated) return h("span.muted", {}, "An emulator's figures say nothing about any CPU.");
-  if (column.origin === "model") {
-    return site.checks
-      .filter((check) => check.model === column.index && check.total)
-      .map((check) => {
-        const hardware = site.columns[check.hardware];
-        const href = linkTo("models", { cpu: hardware.key, model: column.key });
-        return h("a", { href }, `${percent(check.agreeing / check.total)} agrees with ${hardware.name}`);
-      });
-  }
-  if (column.origin !== "measured") return null;
-  const href = linkTo("regressions", { cpu: column.key });
-  const runs = count(column.runs.length, "run");
-  const waiting =
-    column.unconfirmed > 0 && h("a", { href }, `${count(column.unconfirmed)} slower in the last run only`);
-  if (column.regressed)
-    return [
-      h("a", { href }, direction(true, `${count(column.regressed, "form")} regressed`)),
-      `in ${runs}`,
-      waiting,
-    ];
-  if (column.runs.length < site.runsNeeded)
-    return [h("span.muted", {}, `${runs}: finding regressions takes ${site.runsNeeded}`), waiting];
-  return [h("span.pill", {}, "✓ No regressions"), `in ${runs}`, waiting];
+  const agreement = (check) => {
+    const hardware = site.columns[check.hardware];
+    const href = linkTo("models", { cpu: hardware.key, model: column.key });
+    const figures = count(check.total, "figure");
+    const text =
+      check.cannotTell || !check.total
+        ? `Cannot tell how far it agrees with ${hardware.name}: only ${figures} could be compared`
+        : `Agrees with ${hardware.name} on ${percent(check.agreeing / check.total)} of ${figures}`;
+    return h("div.verdict", {}, h("a", { href }, text));
+  };
+  const verdict = (one) => {
+    const href = historyLink(one);
+    return h(
+      "div.verdict",
+      {},
+      one.host !== null && h("b", {}, one.host),
+      h("a", { href }, verdictPill(one)),
+      h("span", {}, coverageText(one)),
+      one.accepted > 0 && h("span", {}, `(${count(one.accepted, "regressed form")} accepted)`),
+      one.unconfirmed > 0 && h("a", { href }, `${count(one.unconfirmed)} slower, not yet confirmed`),
+    );
+  };
+  return [
+    site.checks.filter((check) => check.model === column.index).map(agreement),
+    column.histories.map(verdict),
+  ];
 }
 
 function age(created) {

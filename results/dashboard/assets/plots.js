@@ -76,8 +76,7 @@ function plot(label, describe, onclick) {
 }
 
 /** Each line has `name`, `cycles` by run (null where there is none), and the runs that are `unstable` or `bounds`. */
-function historyPlot(column, lines, shifts) {
-  const { runs } = column;
+function historyPlot({ column, runs }, lines, shifts) {
   const hover = (line, at) => {
     const value = `${line.bounds.includes(at) ? "at most " : ""}${cyclesText(line.cycles[at])} cycles`;
     const doubt = line.unstable.includes(at) ? ", unstable" : "";

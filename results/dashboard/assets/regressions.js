@@ -2,32 +2,45 @@
 "use strict";
 
 start(async (site) => {
-  const { changes, unconfirmed } = await load("regressions");
+  const { members, unconfirmed } = await load("regressions");
   const tracked = site.columns.filter((column) => column.tracked);
+  const events = site.events.map((event, index) => ({
+    ...event,
+    members: members[index],
+    owner: historyOf(site.columns[event.column], event.host),
+  }));
   const list = h("div.stack");
 
   function show() {
-    const chosen = tracked.filter((column) => !view.get("cpu") || column.key === view.get("cpu"));
+    const fits = (name, value) => !view.get(name) || view.get(name) === value;
+    const chosen = tracked
+      .flatMap((column) => column.histories)
+      .filter((one) => fits("cpu", one.column.key) && fits("host", one.host));
     const slower = view.get("show") !== "faster";
-    const cards = site.events
-      .map((event, index) => ({ ...event, changes: changes[index] }))
-      .filter((event) => event.slower === slower && chosen.includes(site.columns[event.column]))
-      .map((event) => eventCard(event, site.columns[event.column]));
-    const waiting = chosen.filter((column) => slower && column.unconfirmed);
+    const all = events.filter((event) => event.slower === slower && chosen.includes(event.owner));
+    const named = all.filter((event) => event.key === view.get("event"));
+    const waiting = chosen.filter((one) => slower && one.unconfirmed);
     fill(
       list,
-      cards.length ? cards : nothingFound(chosen, slower, site),
-      waiting.map((column) => unconfirmedCard(column, unconfirmed[column.index])),
+      narrowing(named),
+      named.length
+        ? named.map(eventCard)
+        : [
+            all.map(eventCard),
+            doubted(chosen).map(doubtCard),
+            waiting.map((one) => unconfirmedCard(one, unconfirmed[one.index])),
+            extentCard(chosen, slower, all.length),
+          ],
     );
   }
 
   const choose = (name) => (value) => {
-    view.set({ [name]: value });
+    view.set({ host: "", event: "", [name]: value });
     show();
   };
   show();
   const cpus = [["", "All"], ...tracked.map((column) => [column.key, columnTitle(column)])];
-  const rule = `Changes of more than ${rounded(site.threshold * 100, 4)}% that have lasted two runs or more, up to the newest.`;
+  const rule = `Changes of more than ${rounded(site.threshold * 100, 4)}% that have lasted two runs or more, and forms that now fail.`;
   return [
     h(
       "div.heading.split",
@@ -48,46 +61,73 @@ start(async (site) => {
         ),
       ),
     ),
+    acceptedNotice(site),
     list,
   ];
 });
 
-function nothingFound(columns, slower, site) {
-  const longest = Math.max(0, ...columns.map((column) => column.runs.length));
-  if (longest < site.runsNeeded) {
-    const text = `Telling a change from noise takes ${site.runsNeeded} runs of one real CPU: two before it, and two after.`;
-    return section("Too little history", h("p", {}, text), codeBlock("opbench sweep"));
-  }
-  return section(
-    slower ? "✓ No regressions" : "Nothing got faster",
-    h("p.muted", {}, "No stable figure has moved that way and stayed."),
+/** Says so where a link has narrowed the page further than the controls show. */
+function narrowing(named) {
+  const everything = h("a", { href: linkTo("regressions", { cpu: view.get("cpu") }) }, "Show all");
+  if (view.get("event") && !named.length)
+    return h("p.notice", {}, "The link names a regression that this site does not have, or no longer has.");
+  if (named.length) return h("p.muted", {}, "Only the regression that the link names. ", everything);
+  return view.get("host") && h("p.muted", {}, `Only the host ${view.get("host")}. `, everything);
+}
+
+/** Each history's verdict and what it rests on. The title has a tick only if they all pass. */
+function extentCard(histories, slower, found) {
+  if (!histories.length)
+    return section("No history", h("p", {}, "There is no run of such hardware."), codeBlock("opbench sweep"));
+  const allClear = !found && histories.every((one) => one.verdict === "pass");
+  const title = allClear ? "✓ No regressions" : "What was judged";
+  const row = (one) =>
+    h("li.verdict", {}, h("b", {}, historyName(one)), !allClear && verdictPill(one), coverageText(one));
+  return section(slower || found ? title : "Nothing got faster", h("ul.plain", {}, histories.map(row)));
+}
+
+function doubtCard(one) {
+  const { forms, first } = one.missing;
+  const row = ([form, figures]) => [formLink(form, one.column), figures.map(arrows).join(", ")];
+  return h(
+    "section.card.doubted",
+    {},
+    h("h2", {}, verdictPill({ verdict: "inconclusive" }), ` ${historyName(one)}`),
+    causes(one),
+    advice(one),
+    forms > 0 && dataTable(["Form", "Missing figures"], first.map(row)),
+    forms > first.length && h("p.muted", {}, `And ${count(forms - first.length, "more form")}.`),
   );
 }
 
-function eventCard(event, column) {
-  const line = event.history;
+function eventCard(event) {
+  const { owner, line } = event;
+  const { column } = owner;
+  const failure = ({ form, reason }) => [formLink(form, column), reason];
   return h(
     "section.card.event",
     {},
-    h("h2", {}, direction(event.slower, event.shape), ` ${column.name}: ${eventTitle(event)}`),
-    h("p.muted", {}, `${column.detail}. ${eventWhen(event, column)}.`),
-    hostChanges(event.host),
+    h("h2", {}, direction(event.slower, event.shape), ` ${historyName(owner)}: ${eventTitle(event)}`),
+    h("p.muted", {}, `${column.detail}. ${eventWhen(event, owner)}.`),
+    hostChanges(event.causes),
     h(
       "div.pair",
       {},
-      changeTable(event.changes, column, 6),
-      whenNear(() => historyPlot(column, [{ ...line, name: `${event.worst.form}: ${line.name}` }], [event])),
+      event.shape === "failure"
+        ? growingTable(["Form", "Reason"], event.members, failure, 6)
+        : changeTable(event.members, column, 6),
+      whenNear(() => historyPlot(owner, [{ ...line, name: `${event.worst.form}: ${line.name}` }], [event])),
     ),
   );
 }
 
-function unconfirmedCard(column, changes) {
-  const title = `${column.name}: ${count(changes.length, "figure")} slower in the last run only`;
-  const remark = h("span.muted", {}, ". One run may be noise; the next sweep will tell.");
+function unconfirmedCard(one, changes) {
+  const title = `${historyName(one)}: ${count(changes.length, "figure")} slower, not yet confirmed`;
+  const remark = h("span.muted", {}, ". One reading may be noise; the next stable one will tell.");
   return h(
     "section.card",
     {},
-    h("details", {}, h("summary", {}, title, remark), changeTable(changes, column, 20)),
+    h("details", {}, h("summary", {}, title, remark), changeTable(changes, one.column, 20)),
   );
 }
 

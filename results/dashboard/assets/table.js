@@ -51,6 +51,10 @@ start(async (site) => {
       kept.length === rows.length
         ? count(rows.length, "form")
         : `${count(kept.length)} of ${count(rows.length, "form")}`;
+    // Otherwise a column of unstable figures would seem to differ from no other.
+    for (const { name, counts } of view.get("differ") ? columns : [])
+      if (counts.unstable)
+        status.textContent += `; ${count(counts.unstable)} of ${name}'s ${count(counts.figures, "figure")} are unstable and not compared`;
     const sortedBy = grid.contains(document.activeElement) && document.activeElement.dataset.sort;
     drawGrid(grid, kept, columns, (sort) => change({ sort }));
     if (sortedBy)
@@ -280,7 +284,7 @@ function gridRow({ form, cells, differences }, columns) {
 
 function gridCell(figures, difference, measure, column) {
   const selector = `td.number${measure === "latency" ? ".first" : ""}${column.emulated ? ".emulated" : ""}`;
-  if (!difference) return h(selector, {}, figureRange(figures));
+  if (!difference) return h(selector, { title: datesOf(figures, column) || null }, figureRange(figures));
   const [name, size, before, after] = difference;
   const slower = size > 0;
   const title = `${arrows(name)}: ${oneFigure(after).textContent} against ${oneFigure(before).textContent}`;
@@ -291,5 +295,5 @@ function gridCell(figures, difference, measure, column) {
     { role: "img", "aria-label": slower ? "slower" : "faster" },
     slower ? "▲" : "▼",
   );
-  return h(`${selector}.${slower ? "slower" : "faster"}`, { title }, mark, range);
+  return h(`${selector}.${slower ? "slower" : "faster"}`, { title: `${title}\n${datesOf(figures, column)}` }, mark, range);
 }

@@ -84,9 +84,8 @@ def test_compare_exits_1_only_on_a_regression(opbench, tmp_path):
 
 def test_compare_warns_when_there_is_nothing_to_trust(opbench, tmp_path):
     emulated = written(tmp_path / "a.json", run(form("nop"), host=replace(HOST, emulated=True)))
-    warnings = opbench("compare", emulated, emulated).stderr
-    assert "under an emulator" in warnings
-    assert "nothing was compared" in warnings
+    done = opbench("compare", emulated, emulated)
+    assert (done.returncode, "under an emulator" in done.stderr) == (3, True)
 
 
 def test_a_run_and_its_exports_are_stored_once(opbench, stored, tmp_path):

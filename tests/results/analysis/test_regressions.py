@@ -37,7 +37,8 @@ def report(opbench):
     def run(*args):
         done = opbench("regressions", "--json", *args)
         found = json.loads(done.stdout)
-        assert done.returncode == (1 if found["regressions"] else 0)
+        assert done.returncode == {"pass": 0, "regression": 1, "inconclusive": 3}[found["verdict"]]
+        assert (found["verdict"] == "regression") == bool(found["regressions"])
         return found
 
     return run
@@ -83,7 +84,7 @@ def test_the_terminal_names_the_run_the_host_change_and_the_figure(opbench):
 def test_a_slower_newest_run_is_unconfirmed_and_passes(report):
     store(nights(3, 3, 3, 3, 4))
     found = report()
-    assert found["regressions"] == []
+    assert found["verdict"] == "pass"
     assert [(one["before"], one["after"]) for one in found["cpus"][0]["unconfirmed"]] == [(3, 4)]
 
 
@@ -201,7 +202,4 @@ def test_a_gate_with_no_runs_fails_and_says_why(opbench):
 
 def test_too_short_a_history_is_not_called_free_of_regressions(opbench):
     store(nights(3))
-    assert (
-        opbench("regressions").stdout
-        == "Made-up zen3 (zen3): only 1 run, and telling a change from noise takes 4.\n"
-    )
+    assert opbench("regressions").stdout.startswith("Made-up zen3 (zen3): cannot tell from 1 run.\n")

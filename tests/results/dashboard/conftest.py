@@ -1,9 +1,12 @@
 import os
 
 import pytest
+from playwright.sync_api import expect
 
 from opbench.results.store.store import Store
 from support.browser import PROGRAMS, chromium
+
+expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="module")

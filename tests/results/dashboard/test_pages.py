@@ -22,9 +22,8 @@ from opbench.results.records.run import (
     Status,
     Throughput,
 )
+from support.browser import visit
 from support.histories import date, host, sweep
-
-expect.set_options(timeout=30_000)
 
 ADD, IMUL, LOCK, POR, OR = (
     "add reg64, reg64",
@@ -90,11 +89,6 @@ def site(build):
             model("9.0.1", add=(2, 0.5), imul=(5, 1)),
         ]
     )
-
-
-def visit(page, site, path):
-    page.goto(f"{site.as_uri()}/{path}")
-    page.wait_for_selector("main:not([aria-busy])")
 
 
 def expect_forms(page, *names):
@@ -292,7 +286,7 @@ def test_one_run_alone_gives_a_table_that_scrolls_to_its_last_form(page, build):
     alone = build([sweep(0, forms=140)])
     for path, text in [
         ("index.html", "140"),
-        ("regressions.html", "Too little history"),
+        ("regressions.html", "No figure has a history"),
         ("models.html", "opbench check"),
     ]:
         visit(page, alone, path)

@@ -1,0 +1,75 @@
+"""Runs that are read only as far as needed, since hundreds of sweeps do not fit in memory."""
+
+import os
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from functools import partial
+
+from opbench.results.records import run_json
+from opbench.results.records.readings import Readings, readings_of
+from opbench.results.records.run import FormResult, Run
+from opbench.results.store.lookup import is_file, resolve, stored_id
+from opbench.results.store.store import Store
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    name: str
+    """Its id, or its file's name."""
+    header: Run
+    readings: Callable[[], Readings]
+    forms: Callable[[Collection[str]], Sequence[FormResult]]
+    """Those of the named forms that the run has, in full."""
+
+
+def sources(store: Store, references: Sequence[str]) -> list[Source]:
+    """The runs named, or with none named, every run in the store."""
+    needs_store = not references or not all(map(is_file, references))
+    stored = {
+        run.id: Source(run.id, run.header, partial(store.readings, run.id), partial(store.forms, run.id))
+        for run in (store.runs() if needs_store else ())
+    }
+    if not references:
+        return list(stored.values())
+    return [_file(name) if is_file(name) else stored[stored_id(store, name)] for name in references]
+
+
+def source_of(run: Run, name: str = "", load: Callable[[], Run] | None = None) -> Source:
+    """With `load`, the run is not kept, but read again each time."""
+    read = load or partial(replace, run)
+
+    def forms(names: Collection[str]) -> list[FormResult]:
+        wanted = set(names)
+        return [form for form in read().forms if form.form in wanted] if wanted else []
+
+    return Source(run.id or name, replace(run, forms=()), lambda: readings_of(read().forms), forms)
+
+
+def _file(path: str) -> Source:
+    # A pipe can be read only once.
+    load = partial(resolve, path) if path != "-" and os.path.isfile(path) else None
+    return source_of(resolve(path), os.path.basename(path), load)
+
+
+def began(run: Run) -> datetime:
+    """An undated run counts as older than any other."""
+    return run_json.moment(run.created) if run.created else datetime.min.replace(tzinfo=UTC)
+
+
+def is_narrowed(run: Run) -> bool:
+    """Whether it was asked for only some forms."""
+    return "only" in run.settings or "extension" in run.settings
+
+
+def is_same_run(one: Run, ours: Readings, other: Run, theirs: Readings) -> bool:
+    """Whether two are one measurement, as a stored run and its export are. An edited copy is another."""
+    if one.id and other.id:
+        is_twin = one.id == other.id
+    else:
+        is_twin = (one.created, one.label, one.host) == (other.created, other.label, other.host)
+    return is_twin and all(
+        figures[name] == theirs[form][name]
+        for form, figures in ours.items()
+        for name in figures.keys() & theirs.get(form, {}).keys()
+    )

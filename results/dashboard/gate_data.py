@@ -1,0 +1,68 @@
+"""What the overview and the regressions page load: each history's verdict, and its events."""
+
+from collections.abc import Iterable
+
+from opbench.results.analysis.events import Event
+from opbench.results.analysis.history import History
+from opbench.results.analysis.host_changes import HostChange
+from opbench.results.analysis.regressions import Findings, verdict_of
+from opbench.results.analysis.sources import Source, began
+from opbench.results.dashboard.form_data import history_line
+from opbench.results.records.run_json import Json
+from opbench.results.reports.gate_report import FORMS_SHOWN, judged_text, unjudged_text
+from opbench.results.reports.regressions_report import change_to_json, failures_to_json
+
+
+def run_to_json(run: Source) -> Json:
+    created = run.header.created and began(run.header).isoformat(timespec="seconds")
+    return {"name": run.name, "label": run.header.label, "created": created, "partial": run.header.partial}
+
+
+def runs_to_json(history: History) -> list[Json]:
+    return [
+        run_to_json(run) | {"changes": _host_changes(history.host_changes(at - 1, at) if at else ())}
+        for at, run in enumerate(history.timeline.runs)
+    ]
+
+
+def _host_changes(changes: Iterable[HostChange]) -> list[Json]:
+    return [{"what": field, "before": before, "after": after} for field, before, after in changes]
+
+
+def verdict_to_json(findings: Findings) -> Json:
+    coverage = findings.gate.coverage
+    return {
+        "host": findings.timeline.host,
+        "verdict": verdict_of([findings]).value,
+        "judged": judged_text(coverage),
+        "unjudged": unjudged_text(coverage),
+        "doubts": [doubt._asdict() for doubt in findings.gate.doubts],
+        "missing": {"forms": len(coverage.missing), "first": list(coverage.missing.items())[:FORMS_SHOWN]},
+        "regressed": len(findings.regressed_forms),
+        "unconfirmed": len(findings.unconfirmed),
+        "accepted": len(findings.accepted),
+    }
+
+
+def event_to_json(event: Event, history: History) -> Json:
+    members = members_to_json(event)
+    worst, figures = members[0], history.figures[members[0]["form"]]
+    figure = worst.get("figure") or next(reversed(figures))
+    when = event.timeline.runs[event.arrived].name
+    return {
+        # With its CPU and host, this names the event in links, whatever else the site gains.
+        "key": f"{event.shape.value}-{'slower' if event.slower else 'faster'}-{when}",
+        "host": event.timeline.host,
+        "shape": event.shape.value,
+        "slower": event.slower,
+        "forms": len(event.forms),
+        "left": event.left,
+        "arrived": event.arrived,
+        "causes": _host_changes(event.host_changes),
+        "worst": worst,
+        "line": history_line(figure, figures[figure]),
+    }
+
+
+def members_to_json(event: Event) -> list[Json]:
+    return [*map(change_to_json, event.changes), *failures_to_json(event)]

@@ -1,0 +1,106 @@
+"""A gate's verdict, with how much it rests on, and the sections that its report is made of."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from opbench.results.analysis.gate import Coverage, Gate, GateVerdict, Unjudged
+from opbench.results.analysis.history_steps import RUNS_NEEDED
+from opbench.results.records.run_json import Json
+from opbench.results.reports.text import counted, markdown_table, markdown_text, printable, table
+
+FORMS_SHOWN = 20
+
+VERDICTS = {
+    GateVerdict.PASS: "Pass",
+    GateVerdict.REGRESSION: "Regression",
+    GateVerdict.INCONCLUSIVE: "Cannot tell",
+}
+_UNJUDGED = {
+    Unjudged.UNSTABLE: "unstable",
+    Unjudged.UNDECIDED: "with only an upper bound or no value",
+    Unjudged.MISSING: "missing",
+    Unjudged.NEW: "new",
+    Unjudged.NO_HISTORY: f"with fewer than {RUNS_NEEDED} stable readings",
+}
+
+
+class Section(NamedTuple):
+    title: str
+    headers: Sequence[str]
+    align: str
+    rows: list[list[str]]
+    left_out: int = 0
+    remarks: Sequence[str] = ()
+    """Lines between the title and the table."""
+
+
+def shortened(title: str, headers: Sequence[str], rows: list[list[str]], everything: bool) -> Section:
+    shown = rows if everything else rows[:FORMS_SHOWN]
+    return Section(title, headers, "l" * len(headers), shown, len(rows) - len(shown))
+
+
+def missing_section(missing: Mapping[str, Sequence[str]], everything: bool, owner: str = "") -> Section:
+    title = f"{owner}{counted(sum(map(len, missing.values())), 'figure')} of {counted(len(missing), 'form')}"
+    rows = [
+        [form, ", ".join(names) if everything or len(names) == 1 else f"{names[0]} and {len(names) - 1} more"]
+        for form, names in missing.items()
+    ]
+    return shortened(f"Missing: {title}", ("form", "figures"), rows, everything)
+
+
+def section_text(section: Section, indent: str = "") -> str:
+    body = table(section.rows, section.headers, section.align).split("\n")
+    lines = [*map(printable, section.remarks), *[""] * bool(section.remarks), *body, *_left_out(section)]
+    return "\n".join([printable(section.title), *(line and indent + line for line in lines)])
+
+
+def section_markdown(section: Section) -> str:
+    blocks = [
+        f"### {markdown_text(section.title)}",
+        markdown_list(section.remarks),
+        markdown_table(section.rows, section.headers, section.align),
+        *_left_out(section),
+    ]
+    return "\n\n".join(filter(None, blocks))
+
+
+def markdown_list(lines: Iterable[str]) -> str:
+    return "\n".join(f"- {markdown_text(line)}" for line in lines)
+
+
+def _left_out(section: Section) -> list[str]:
+    return [f"... and {section.left_out:,} more; --all lists them."] if section.left_out else []
+
+
+def judged_text(coverage: Coverage) -> str:
+    if not coverage.total:
+        return "judged no figure"
+    # Rounded down, so that 100% means all.
+    percent = 1000 * coverage.judged // coverage.total / 10
+    return f"judged {coverage.judged:,} of {counted(coverage.total, 'figure')} ({percent:g}%)"
+
+
+def unjudged_text(coverage: Coverage) -> str:
+    return ", ".join(f"{count:,} {_UNJUDGED[why]}" for why, count in coverage.unjudged.most_common())
+
+
+def explanation(gate: Gate) -> Iterator[str]:
+    """What was not judged, why the gate cannot tell, and what to do."""
+    if unjudged := unjudged_text(gate.coverage):
+        yield f"Not judged: {unjudged}."
+    for doubt in gate.doubts:
+        yield from doubt
+
+
+def coverage_to_json(coverage: Coverage) -> Json:
+    unjudged = {why.value: count for why, count in coverage.unjudged.items()}
+    return {"judged": coverage.judged, "total": coverage.total, "unjudged": unjudged}
+
+
+def gate_to_json(gate: Gate) -> Json:
+    return {
+        "verdict": gate.verdict.value,
+        "coverage": coverage_to_json(gate.coverage),
+        "doubts": [doubt._asdict() for doubt in gate.doubts],
+        "missing_figures": gate.coverage.missing,
+    }

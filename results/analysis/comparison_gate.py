@@ -93,7 +93,10 @@ def _lacking(run: Contents, other: Contents) -> Iterator[tuple[str, str]]:
         else:
             is_due = same_cpu or run.has_measured(form) or run.unmeasured[form].status is Status.FAILED
         if is_due:
-            present = with_unpaired_of(run.readings.get(form, {}), figures)
+            present = set(with_unpaired_of(run.readings.get(form, {}), figures))
+            if theirs.origin is not Origin.MEASURED:
+                # A table has one figure where a sweep may have only cases, such as fast and slow values.
+                present |= {name.partition(" (")[0] for name in present}
             for name in figures:
                 if name not in present and (same_variants or not name.endswith(")")):
                     yield form, name

@@ -20,6 +20,8 @@ from opbench.results.analysis.history_steps import (
 from opbench.results.records.readings import Reading
 from opbench.results.records.run import LatencyKind
 
+_BOUND = LatencyKind.AT_MOST.value
+
 
 @dataclass(frozen=True, slots=True)
 class Change:
@@ -67,24 +69,23 @@ def examine(
     accepted: int,
 ) -> FigureFindings:
     """`due` has the runs that should have read it. What had changed in the first `accepted` is no news."""
-    independent, bound = LatencyKind.INDEPENDENT.value, LatencyKind.AT_MOST.value
+    unjudged = _why_unusable(readings[due[-1]])
     usable = [
         (run, one)
         for run, one in enumerate(readings)
-        if one and one.stable and (one.cycles is not None or one.kind == independent)
+        if one and one.stable and (one.cycles or has_value(one))
     ]
-    unjudged = _why_unusable(readings[due[-1]])
     if not usable:
         return FigureFindings(unjudged)
     # A bound that became an exact figure, or the reverse, is a change of method, and starts a new series.
     newest = usable[-1][1]
-    at_most = newest.kind == bound
-    current = [(run, one) for run, one in usable if (one.kind == bound) == at_most]
+    at_most = newest.kind == _BOUND
+    current = [entry for entry in usable if (entry[1].kind == _BOUND) is at_most]
     if len(current) < RUNS_NEEDED:
         unjudged = unjudged or Unjudged.NO_HISTORY
     shifts: list[tuple[_Series, Shift]] = []
     if len(current) < len(usable):
-        earlier = [(run, one) for run, one in usable if (one.kind == bound) != at_most]
+        earlier = [(run, one) for run, one in usable if (one.kind == _BOUND) != at_most]
         if series := _moving_series(form, figure, earlier, threshold):
             shifts += ((series, shift) for shift in series.slowdowns_not_undone_by(newest))
     unconfirmed = None
@@ -168,5 +169,5 @@ def _moving_series(
     if max(cycles) - min(cycles) <= max(FLOOR_CYCLES, threshold * min(cycles)):
         return None
     runs, spreads = [run for run, _ in readings], [one.spread for _, one in readings]
-    at_most = readings[0][1].kind == LatencyKind.AT_MOST
+    at_most = readings[0][1].kind == _BOUND
     return _Series(form, figure, at_most, runs, cycles, spreads, threshold)

@@ -108,7 +108,9 @@ def coverage_doubt(
         yield Doubt("There is no figure to judge.", "`opbench show RUN` lists what a run holds.")
     elif not coverage.judged or coverage.judged / coverage.total < min_coverage - _ROUNDING:
         ((commonest, _),) = coverage.unjudged.most_common(1)
-        yield doubts[commonest]
+        cause, advice = doubts[commonest]
+        needed = f" A pass needs {min_coverage * 100:g}% judged." if coverage.judged else ""
+        yield Doubt(cause + needed, advice)
 
 
 TOO_UNSTABLE = Doubt(

@@ -1,5 +1,6 @@
 """A gate's verdict, with how much it rests on, and the sections that its report is made of."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from opbench.results.records.run_json import Json
 from opbench.results.reports.text import counted, markdown_table, markdown_text, printable, table
 
 FORMS_SHOWN = 20
+_ESCAPED_COMMAND = re.compile(r"\\`((?:opbench |--)[A-Za-z -]+)\\`")
 
 VERDICTS = {
     GateVerdict.PASS: "Pass",
@@ -65,7 +67,7 @@ def section_markdown(section: Section) -> str:
 
 
 def markdown_list(lines: Iterable[str]) -> str:
-    return "\n".join(f"- {markdown_text(line)}" for line in lines)
+    return "\n".join("- " + _ESCAPED_COMMAND.sub(r"`\1`", markdown_text(line)) for line in lines)
 
 
 def _left_out(section: Section) -> list[str]:

@@ -31,7 +31,7 @@ def opbench(*args):
     """What the command prints, and the seconds that it takes."""
     start = time.perf_counter()
     done = subprocess.run([sys.executable, "-m", "opbench.bench", *args], capture_output=True, text=True)
-    if done.returncode > 1 or not done.stdout:
+    if not done.stdout:
         sys.exit(done.stderr)
     return done.stdout, time.perf_counter() - start
 

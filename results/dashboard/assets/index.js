@@ -2,6 +2,7 @@
 "use strict";
 
 const EVENTS_SHOWN = 5;
+const PASSING_HOSTS_SHOWN = 4;
 
 start((site) => {
   const cpus = site.columns.filter((column) => column.origin !== "model");
@@ -151,9 +152,13 @@ function verdicts(column, site) {
       one.unconfirmed > 0 && h("a", { href }, `${count(one.unconfirmed)} slower, not yet confirmed`),
     );
   };
+  const passing = column.histories.filter((one) => one.host !== null && one.verdict === "pass");
+  const folded = passing.length > PASSING_HOSTS_SHOWN ? passing : [];
   return [
     site.checks.filter((check) => check.model === column.index).map(agreement),
-    column.histories.map(verdict),
+    column.histories.filter((one) => !folded.includes(one)).map(verdict),
+    folded.length > 0 &&
+      h("a.small", { href: historyLink(column.histories[0]) }, `${count(folded.length, "host")} pass`),
   ];
 }
 

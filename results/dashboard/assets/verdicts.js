@@ -29,7 +29,7 @@ function doubted(histories) {
 }
 
 function causes({ doubts, judged, unjudged }) {
-  const extent = `It ${judged}.${unjudged && ` Not judged: ${unjudged}.`}`;
+  const extent = `${judged[0].toUpperCase()}${judged.slice(1)}.${unjudged && ` Not judged: ${unjudged}.`}`;
   return [doubts.map(({ cause }) => h("p", {}, cause)), h("p.muted.small", {}, extent)];
 }
 

@@ -58,6 +58,12 @@ def test_an_upper_bound_counts_against_a_sweep_but_not_against_a_model():
     assert gate(exact, bounded).verdict is INCONCLUSIVE
 
 
+def test_a_tables_one_figure_is_not_missing_from_a_sweep_that_has_only_its_cases():
+    ours = night(1, form(AES, latency(3.0), Throughput(cycles=9.0, variant="slow values")), names=[])
+    table = night(0, form(AES, latency(3.0), Throughput(cycles=1.0)), names=[])
+    assert gate(replace(table, origin=Origin.REFERENCE), ours).verdict is PASS
+
+
 @pytest.mark.parametrize("variant", ["same register", "immediate 0", "false dependency"])
 def test_a_variant_that_only_some_sweeps_record_is_not_missed(variant):
     special = replace(timed(AES), latency=(*timed(AES).latency, latency(1.0, variant=variant)))

@@ -1,7 +1,7 @@
 """What the table page loads: the list of forms, each column's cells, and how the columns differ."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from opbench.results.analysis.comparison import Difference, Verdict, judged
 from opbench.results.analysis.figure_history import change_size
@@ -12,6 +12,7 @@ from opbench.results.records.readings import reading_of
 from opbench.results.records.run import Figure, FormResult, LatencyKind, Status, Throughput, figure_name
 from opbench.results.records.run_json import Json
 from opbench.results.reports.text import ports_text
+from opbench.targets.form_names import has_memory, split_name
 
 FormIndex = Mapping[tuple[str, str], int]
 """Where each form, by target and name, stands in the site's list."""
@@ -24,17 +25,14 @@ def list_forms(columns: Sequence[Column]) -> list[Json]:
     for column in columns:
         for form in column.forms.values():
             results.setdefault((column.run.host.target, form.form), []).append(form)
-    mnemonics = {(target, name.partition(" ")[0]) for target, name in results}
     return [
         {
             "name": name,
             "target": target,
-            "mnemonic": name.partition(" ")[0],
+            "mnemonic": split_name(name)[0],
             "extension": next((form.extension for form in forms if form.extension), None),
             "opcode": next((form.llvm_opcode for form in forms if form.llvm_opcode), None),
-            "operands": _operand_kinds(
-                word for word in _WORD.findall(name.partition(" ")[2]) if (target, word) not in mnemonics
-            ),
+            "operands": _operand_kinds(split_name(name)[1]),
             "shard": shard_of(name),
         }
         for (target, name), forms in sorted(results.items(), key=lambda item: _natural(*item[0]))
@@ -46,9 +44,10 @@ def _natural(target: str, name: str) -> tuple[str, str, str]:
     return target, re.sub("[0-9]+", lambda digits: digits[0].zfill(6), name), name
 
 
-def _operand_kinds(words: Iterable[str]) -> list[str]:
-    """Each word, and its kind of any size: `mem32` is also `mem`."""
-    return sorted({kind for word in words for kind in (word, word.rstrip("0123456789"))})
+def _operand_kinds(operands: str) -> list[str]:
+    """Each word, and its kind of any size: `reg32` is also `reg`. Any address is a `mem`."""
+    kinds = {kind for word in _WORD.findall(operands) for kind in (word, word.rstrip("0123456789"))}
+    return sorted(kinds | {"mem"} if has_memory(operands) else kinds)
 
 
 def cells(column: Column, index: FormIndex) -> dict[int, object]:

@@ -1,7 +1,9 @@
 """Puts the site together: its pages, their scripts, and the data that those load."""
 
+import base64
 import hashlib
 import json
+import zlib
 from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 from pathlib import Path
@@ -17,6 +19,7 @@ from opbench.results.records.run_json import Json
 from opbench.results.reports.regressions_report import change_to_json
 
 _ASSETS = Path(__file__).with_name("assets")
+_QUICK_COMPRESSION = 3
 _PAGES = {
     "table": "Table",
     "form": "Form",
@@ -117,9 +120,9 @@ def _table(all_columns: Sequence[Column], threshold: float) -> Iterator[tuple[st
 
 
 def _script(name: str, text: str) -> str:
-    """JSON in a string parses faster than the same as code, and cannot be anything but data."""
-    literal = text.replace("\\", "\\\\").replace("'", "\\'")
-    return f"receive({json.dumps(name)}, '{literal}');\n"
+    """Compressed here, since a folder opened from the disk has no server to do it."""
+    packed = base64.b64encode(zlib.compress(text.encode(), _QUICK_COMPRESSION)).decode()
+    return f'receive({json.dumps(name)}, "{packed}");\n'
 
 
 def _assets(with_plots: bool) -> dict[str, str]:

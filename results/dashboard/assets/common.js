@@ -4,9 +4,16 @@
 const received = new Map();
 const scripts = new Map();
 
-/** Each file in data/ calls this. */
-function receive(name, json) {
-  received.set(name, JSON.parse(json));
+/** Each file in data/ calls this, with its JSON deflated and in base 64. */
+function receive(name, packed) {
+  received.set(name, unpack(packed));
+}
+
+async function unpack(packed) {
+  const text = atob(packed);
+  const bytes = new Uint8Array(text.length);
+  for (let at = 0; at < text.length; at++) bytes[at] = text.charCodeAt(at);
+  return new Response(new Response(bytes).body.pipeThrough(new DecompressionStream("deflate"))).json();
 }
 
 function loadScript(path) {

@@ -3,6 +3,7 @@
 
 const received = new Map();
 const scripts = new Map();
+let scriptsLoading = 0;
 
 /** Each file in data/ calls this, with its JSON deflated and in base 64. */
 function receive(name, packed) {
@@ -21,17 +22,32 @@ function loadScript(path) {
     const script = h("script", { src: `${path}?${document.body.dataset.stamp}` });
     const loaded = new Promise((resolve, reject) => {
       script.onload = resolve;
-      script.onerror = () => reject(new Error(`${path} could not be loaded. Was the whole folder copied?`));
+      script.onerror = () => {
+        scripts.delete(path); // The next choice tries again.
+        reject(new Error(`${path} could not be loaded. Was the whole folder copied?`));
+      };
     });
-    scripts.set(path, loaded);
+    countLoading(+1);
+    scripts.set(
+      path,
+      loaded.finally(() => countLoading(-1)),
+    );
     document.head.append(script);
   }
   return scripts.get(path);
 }
 
+function countLoading(more) {
+  scriptsLoading += more;
+  document.querySelector(".loading").hidden = !scriptsLoading;
+  if (more > 0) document.querySelector(".failure").hidden = true;
+}
+
 async function load(name) {
   await loadScript(`data/${name}.js`);
-  return received.get(name);
+  const data = await received.get(name)?.catch(() => null);
+  if (!data) throw new Error(`data/${name}.js is cut off or damaged. Copy or build the site again.`);
+  return data;
 }
 
 /** Make an element from "tag.class.class". Children that are strings stay text, whatever they hold. */
@@ -88,6 +104,11 @@ async function start(render) {
     if (page(link.pathname) === page(location.pathname)) link.setAttribute("aria-current", "page");
   }
   addEventListener("hashchange", () => location.reload());
+  // A choice that needs more data may fail long after the page was drawn.
+  addEventListener("unhandledrejection", ({ reason }) => {
+    const text = `${reason.message} The page still shows the choice before.`;
+    fill(document.querySelector(".failure"), text).hidden = false;
+  });
   try {
     const site = await load("site");
     site.columns.forEach((column, index) => {
@@ -97,7 +118,7 @@ async function start(render) {
     fill(main, site.columns.length ? await render(site) : howToAddARun());
   } catch (error) {
     fill(main, h("p.notice", { role: "alert" }, error.message));
-    throw error;
+    console.error(error);
   } finally {
     main.removeAttribute("aria-busy");
   }

@@ -222,7 +222,7 @@ def test_a_link_to_what_the_site_lacks_says_so(page, site):
     visit(page, site, "form.html#form=nope")
     expect(page.locator("h1")).to_have_text("No such form")
     visit(page, site, "table.html#cpus=gone")
-    expect(page.locator(".notice")).to_contain_text("The link names gone")
+    expect(page.locator("main .notice")).to_contain_text("The link names gone")
 
 
 def test_the_regressions_page_names_the_change_and_plots_it(page, site):
@@ -273,6 +273,24 @@ def test_the_site_works_from_a_subfolder_of_a_static_host(page, site):
             page.wait_for_selector(".plot .point")
         finally:
             server.shutdown()
+
+
+def test_data_that_is_loading_or_fails_to_load_says_so(browser, site):
+    with browser.new_context() as context:
+        page, held = context.new_page(), []
+        visit(page, site, "table.html#cpus=none")
+        page.route("**/column-0.js*", lambda route: held.append(route))
+        with page.expect_request("**/column-0.js*"):
+            page.locator(".chip input").first.check()
+        expect(page.locator(".loading")).to_be_visible()
+        while not held:
+            page.wait_for_timeout(20)
+        held[0].abort()
+        expect(page.get_by_role("alert")).to_contain_text("data/column-0.js could not be loaded")
+        expect(page.locator(".loading")).to_be_hidden()
+        page.route("**/forms.js*", lambda route: route.fulfill(body='receive("forms", "eJy'))
+        page.reload()
+        expect(page.locator("main")).to_contain_text("data/forms.js is cut off or damaged")
 
 
 def test_an_empty_store_says_how_to_add_a_run(page, build):

@@ -62,7 +62,7 @@ def test_each_figure_is_the_newest_good_one_and_has_its_own_date(page, build):
         expect(cells).to_have_text(figures)
         expect(cells.first).to_have_attribute("title", re.compile(day))
     visit(page, site, form_page(AES))
-    expect(page.locator(".notice li")).to_contain_text("2025-03-02")
+    expect(page.locator("main .notice li")).to_contain_text("2025-03-02")
 
 
 def test_the_overview_shows_every_change_of_host_and_links_to_each_regression(page, build):

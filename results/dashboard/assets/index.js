@@ -35,7 +35,7 @@ function searchBox() {
   });
   const onsubmit = (event) => {
     event.preventDefault();
-    location.href = linkTo("table", { q: input.value });
+    location.href = linkTo("table", { q: input.value, open: "1" });
   };
   return h("form.find", { role: "search", onsubmit }, input, h("button", {}, "Search"));
 }

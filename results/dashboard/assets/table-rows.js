@@ -21,13 +21,43 @@ async function loadRows(forms, columns, base) {
   return forms.map(row).filter(({ cells }) => cells.some(Boolean));
 }
 
-/** Every word must be in the form's name, opcode or extension. A word with * must match a whole word. */
-function searchFor(query) {
-  const tests = words(query.toLowerCase()).map((word) => {
-    if (!word.includes("*")) return (form) => form.text.includes(word);
-    return (form) => form.words.some((candidate) => matchesGlob(candidate, word.split("*")));
-  });
+/**
+ * Every word must be in the form's name, opcode or extension. A word with * must match a whole word.
+ * Of several mnemonics, a form needs only one.
+ */
+function searchFor(query, forms) {
+  const typed = words(query.toLowerCase());
+  const fits = (word) => {
+    const pieces = word.split("*");
+    return pieces.length > 1 ? (other) => matchesGlob(other, pieces) : (other) => other === word;
+  };
+  // Some words are both a mnemonic and an operand, as AArch64's lsl is.
+  const isMnemonic = (word) => {
+    const test = fits(word);
+    return forms.some((form) => test(form.mnemonic)) && !forms.some((form) => form.operands.some(test));
+  };
+  const mnemonics = typed.length > 1 ? typed.filter(isMnemonic) : [];
+  const choices = mnemonics.length > 1 ? mnemonics : [];
+  const tests = typed
+    .filter((word) => !choices.includes(word))
+    .map((word) => {
+      const test = fits(word);
+      return word.includes("*") ? (form) => form.words.some(test) : (form) => form.text.includes(word);
+    });
+  const alternatives = choices.map(fits);
+  if (choices.length) tests.push((form) => alternatives.some((test) => test(form.mnemonic)));
   return (form) => tests.every((test) => test(form));
+}
+
+/** A test of whether a form has just the name typed, whatever its spacing and letter case. */
+function namedBy(query) {
+  const name = words(query.toLowerCase()).join(" ");
+  return (form) => form.plainName === name;
+}
+
+function searchable(form, index) {
+  const text = [form.name, form.opcode, form.extension].filter(Boolean).join(" ").toLowerCase();
+  return { ...form, index, text, words: words(text), plainName: words(form.name.toLowerCase()).join(" ") };
 }
 
 function words(text) {
@@ -46,7 +76,10 @@ function matchesGlob(word, pieces) {
 }
 
 function filterRows(rows) {
-  const found = searchFor(view.get("q"));
+  const found = searchFor(
+    view.get("q"),
+    rows.map((row) => row.form),
+  );
   const [extension, having, lacking, differing] = ["ext", "with", "without", "differ"].map((name) =>
     view.get(name),
   );
@@ -60,15 +93,19 @@ function filterRows(rows) {
   );
 }
 
-/** The view's `sort` is "form", "extension", "difference" or "CPU.measure", with "-" first for descending. */
+/**
+ * The view's `sort` is "form", "extension", "difference" or "CPU.measure", with "-" first for descending.
+ * A form that the search names exactly comes first in any order.
+ */
 function sortRows(rows, columns) {
   const sign = view.get("sort").startsWith("-") ? -1 : 1;
   const key = sortKey(view.get("sort").replace(/^-/, ""), columns);
+  const isNamed = namedBy(view.get("q"));
   // Rows with nothing to sort by come last either way.
   const order = (a, b) => (a.key === null) - (b.key === null) || sign * ((a.key > b.key) - (a.key < b.key));
   return rows
     .map((row) => ({ row, key: key(row) }))
-    .sort(order)
+    .sort((a, b) => isNamed(b.row.form) - isNamed(a.row.form) || order(a, b))
     .map(({ row }) => row);
 }
 
@@ -86,7 +123,7 @@ function sortKey(name, columns) {
   }
   // Whoever types "or" wants `or` before `andor` and `por`.
   const typed = words(view.get("q").toLowerCase())[0] ?? "";
-  const nearness = (form) => (form.words[0] === typed ? 0 : form.text.startsWith(typed) ? 1 : 2);
+  const nearness = (form) => (form.mnemonic === typed ? 0 : form.mnemonic.startsWith(typed) ? 1 : 2);
   // A CPU skips every extension that it lacks, and those rows would bury the rest.
   const hasFigures = (cells) => cells.some((cell) => cell && !cell.status);
   return ({ form, cells }) => nearness(form) + (hasFigures(cells) ? 0 : 3);

@@ -10,13 +10,19 @@ start(async (site) => {
   const named = site.columns.find((column) => view.get("cpus").split(",").includes(column.key));
   const target = named?.target ?? (targets.includes(view.get("isa")) ? view.get("isa") : targets[0]);
   const available = site.columns.filter((column) => column.target === target);
-  const forms = allForms.map(searchable).filter((form) => form.target === target);
+  const everyForm = allForms.map(searchable);
+  const forms = everyForm.filter((form) => form.target === target);
+  if (view.get("open")) {
+    view.set({ open: "" });
+    const form = [...forms, ...everyForm].find(namedBy(view.get("q")));
+    if (form) location.replace(linkTo("form", { form: form.name, isa: form.target }));
+  }
 
   const grid = h("div.grid", { tabindex: 0, role: "region", "aria-label": "Forms" });
   const status = h("span", { role: "status" });
   const baseField = h("span");
   const legend = h("div");
-  let columns, rows;
+  let columns, rows, kept;
   let turns = 0;
 
   async function chooseColumns() {
@@ -46,7 +52,7 @@ start(async (site) => {
   }
 
   function showRows() {
-    const kept = sortRows(filterRows(rows), columns);
+    kept = sortRows(filterRows(rows), columns);
     status.textContent =
       kept.length === rows.length
         ? count(rows.length, "form")
@@ -59,6 +65,11 @@ start(async (site) => {
     drawGrid(grid, kept, columns, (sort) => change({ sort }));
     if (sortedBy)
       [...grid.querySelectorAll("button")].find((button) => button.dataset.sort === sortedBy).focus();
+  }
+
+  function openNamed() {
+    if (kept.length === 1 || (kept.length && namedBy(view.get("q"))(kept[0].form)))
+      grid.querySelector("tbody a").click();
   }
 
   // The columns go into the URL too, so that a link shows the same once the site has more CPUs.
@@ -88,7 +99,7 @@ start(async (site) => {
     h(
       "div.controls",
       {},
-      searchField(change),
+      searchField(change, openNamed),
       isa,
       filters(forms, change),
       baseField,
@@ -102,11 +113,6 @@ start(async (site) => {
   ];
 });
 
-function searchable(form, index) {
-  const text = [form.name, form.opcode, form.extension].filter(Boolean).join(" ").toLowerCase();
-  return { ...form, index, text, words: words(text) };
-}
-
 function chosenColumns(available) {
   const keys = view.get("cpus").split(",");
   const chosen = available.filter((column) => keys.includes(column.key));
@@ -116,7 +122,7 @@ function chosenColumns(available) {
     : (real.length ? real : available).slice(0, COLUMNS_AT_FIRST);
 }
 
-function searchField(change) {
+function searchField(change, onenter) {
   const input = h("input", {
     type: "search",
     value: view.get("q"),
@@ -125,6 +131,7 @@ function searchField(change) {
     spellcheck: "false",
     "aria-keyshortcuts": "/",
     oninput: () => change({ q: input.value }),
+    onkeydown: (event) => event.key === "Enter" && onenter(),
   });
   addEventListener("keydown", (event) => {
     if (event.key !== "/" || event.target === input || event.ctrlKey || event.metaKey) return;

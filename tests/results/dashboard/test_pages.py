@@ -128,6 +128,9 @@ def test_the_overview_says_what_regressed_and_when_each_cpu_was_swept(page, site
         ("v*ps", [VADD]),
         ("zmm{k}", [VADD]),
         ("add reg64,reg64", [ADD]),
+        ("imul add", [IMUL, ADD, LOCK]),
+        ("or, v*ps imul reg", [OR, IMUL]),
+        ("lock add", [LOCK]),
         ("([", []),
     ],
 )
@@ -136,6 +139,15 @@ def test_typing_searches_the_table(page, site, query, found):
     page.keyboard.press("/")
     page.keyboard.type(query)
     expect_forms(page, *found)
+
+
+@pytest.mark.parametrize("path", ["index.html", "table.html#sort=-form"])
+def test_enter_opens_the_form_that_is_named_exactly(page, site, path):
+    visit(page, site, path)
+    page.get_by_role("searchbox").fill("LOCK add mem32,imm8")
+    page.keyboard.press("Enter")
+    expect(page.locator("h1.form")).to_have_text(LOCK)
+    expect(page.locator("section", has_text="Other forms of add").locator("a")).to_have_text([ADD])
 
 
 def test_filters_narrow_the_table(page, site):

@@ -12,7 +12,7 @@ from opbench.results.analysis.figure_history import Change
 from opbench.results.analysis.history import History
 from opbench.results.dashboard.columns import Column
 from opbench.results.dashboard.newest import Dates
-from opbench.results.records.readings import Reading
+from opbench.results.records.readings import Reading, reading_of
 from opbench.results.records.run import FormResult, LatencyKind, figure_name
 from opbench.results.records.run_json import Json, form_to_json
 from opbench.results.reports.regressions_report import change_to_json
@@ -83,6 +83,7 @@ def _form(form: FormResult, dates: Dates, snippets: dict[str, int]) -> Json:
     figures = zip((*form.latency, *form.throughput), (*data["latency"], *data["throughput"]), strict=True)
     for figure, entry in figures:
         entry["name"] = figure_name(figure)
+        entry["kind"] = reading_of(figure).kind
         entry["run"] = dates.of(entry["name"])
         # CPUs mostly ran the same snippets, so each is stored once.
         entry["snippet"] = snippets.setdefault(figure.snippet, len(snippets)) if figure.snippet else None

@@ -9,7 +9,7 @@ from opbench.results.dashboard.columns import Column
 from opbench.results.dashboard.form_data import shard_of
 from opbench.results.dashboard.newest import Dates
 from opbench.results.records.readings import reading_of
-from opbench.results.records.run import Figure, FormResult, LatencyKind, Status, Throughput, figure_name
+from opbench.results.records.run import Figure, FormResult, LatencyKind, Status, figure_name
 from opbench.results.records.run_json import Json
 from opbench.results.reports.text import ports_text
 from opbench.targets.form_names import has_memory, split_name
@@ -77,8 +77,6 @@ def _ordinary(figures: Sequence[Figure], dates: Dates, last: int) -> list[Json]:
     for figure in plain:
         reading = reading_of(figure)
         briefs.append(_brief(reading.cycles, reading.kind, reading.stable))
-        if isinstance(figure, Throughput) and figure.breaker:
-            briefs[-1]["breaker"] = True
         if (run := dates.of(figure_name(figure))) != last:
             briefs[-1]["run"] = run
     return briefs
@@ -95,7 +93,7 @@ def _brief(cycles: float | None, kind: str, stable: bool = True) -> Json:
 
 
 def differences(base: Column, columns: Sequence[Column], index: FormIndex, threshold: float) -> Json:
-    """For each other column and form, the latency and the throughput that differ most from the base's."""
+    """For each other column and form, the latency and the throughput that differ most, each way."""
     target = base.run.host.target
     found: Json = {}
     for other in columns:
@@ -106,16 +104,15 @@ def differences(base: Column, columns: Sequence[Column], index: FormIndex, thres
             or other.run.host.emulated
         ):
             continue
-        largest: dict[int, dict[str, tuple[float, Difference]]] = {}
+        largest: dict[int, dict[tuple[str, bool], tuple[float, Difference]]] = {}
         for pair, verdict in judged(base.side, other.side, threshold, only_apart=True):
             if verdict in (Verdict.SLOWER, Verdict.FASTER):
                 of_form = largest.setdefault(index[target, pair.form], {})
-                measure, size = pair.figure.partition(" ")[0], change_size(*pair.cycles)
-                if measure not in of_form or size > of_form[measure][0]:
-                    of_form[measure] = size, pair
+                kind, size = (pair.figure.partition(" ")[0], pair.slower), change_size(*pair.cycles)
+                if kind not in of_form or size > of_form[kind][0]:
+                    of_form[kind] = size, pair
         found[str(other.index)] = {
-            form: {measure: _difference(*one) for measure, one in measures.items()}
-            for form, measures in largest.items()
+            form: [_difference(*one) for one in kinds.values()] for form, kinds in largest.items()
         }
     return found
 

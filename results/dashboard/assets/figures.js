@@ -1,8 +1,8 @@
 // How figures and changes are written, so that a doubtful number looks doubtful on every page.
 "use strict";
 
-function cyclesText(cycles, decimals = 2) {
-  return cycles.toFixed(Math.min(decimals, cycles >= 99.95 ? 0 : cycles >= 9.995 ? 1 : 2));
+function cyclesText(cycles) {
+  return cycles.toFixed(cycles >= 99.95 ? 0 : cycles >= 9.995 ? 1 : 2);
 }
 
 function rounded(number, decimals) {
@@ -15,31 +15,22 @@ function figureRange(figures) {
   const timed = figures.filter((figure) => figure.cycles !== null).sort((a, b) => a.cycles - b.cycles);
   if (!timed.length) return oneFigure(figures[0]);
   const [low, high] = [timed[0], timed.at(-1)];
-  if (high.cycles - low.cycles > Math.max(0.05, 0.02 * high.cycles)) {
-    const decimals = high.cycles - low.cycles < 0.5 ? 2 : 1;
-    return [oneFigure(low, decimals), h("span.muted", {}, " – "), oneFigure(high, decimals)];
-  }
+  if (high.cycles - low.cycles > Math.max(0.05, 0.02 * high.cycles))
+    return [oneFigure(low), h("span.muted", {}, " – "), oneFigure(high)];
   // One number stands for them all, so it carries the doubts of each.
   const kind = timed.some((figure) => figure.kind === "at_most") ? "at_most" : "exact";
-  return oneFigure({
-    ...high,
-    kind,
-    stable: timed.every((figure) => figure.stable !== false),
-    breaker: timed.some((figure) => figure.breaker),
-  });
+  return oneFigure({ ...high, kind, stable: timed.every((figure) => figure.stable !== false) });
 }
 
-function oneFigure({ cycles, stable = true, kind, breaker }, decimals = 2) {
+function oneFigure({ cycles, stable = true, kind }) {
   const bound = kind === "at_most";
   const doubts = [
     !stable && "Unstable: do not rely on it.",
-    bound && "At most: the true latency may be lower.",
-    breaker && "Includes the cost of other instructions that the snippet needed.",
+    bound && "At most: it includes helper instructions that the snippet needed.",
     kind === "independent" && "The output does not wait for this input.",
   ];
-  const value =
-    cycles === null ? (kind === "independent" ? "indep." : "no value") : cyclesText(cycles, decimals);
-  const text = `${bound ? "≤" : ""}${value}${breaker ? "*" : ""}${stable ? "" : "?"}`;
+  const value = cycles === null ? (kind === "independent" ? "indep." : "no value") : cyclesText(cycles);
+  const text = `${bound ? "≤" : ""}${value}${stable ? "" : "?"}`;
   const style = stable ? (bound || cycles === null ? ".bound" : "") : ".unstable";
   return h(`span.figure${style}`, { title: doubts.filter(Boolean).join(" ") || null }, text);
 }
@@ -49,7 +40,6 @@ function figureLegend(...more) {
     ...more,
     [h("span.figure.bound", {}, "≤4"), "at most"],
     [h("span.figure.unstable", {}, "4?"), "unstable"],
-    [h("span.figure", {}, "4*"), "includes helper instructions"],
     [h("span.figure.bound", {}, "indep."), "does not wait"],
   ];
   return h(

@@ -288,7 +288,7 @@ function snippetSection(result, snippets) {
     const facts = [
       figure.samples > 0 &&
         `±${Number(figure.spread.toPrecision(2))} over ${count(figure.samples, "sample")}`,
-      figure.also && `at times ${figure.also.map((cycles) => cycles.toFixed(2)).join(" or ")}`,
+      figure.also && `at times ${figure.also.map(cyclesText).join(" or ")}`,
       figure.machine && `on ${figure.machine}`,
       figure.note,
     ];

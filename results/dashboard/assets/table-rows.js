@@ -8,17 +8,22 @@ async function loadRows(forms, columns, base) {
   if (!columns.length) return [];
   const files = [`against-${base.index}`, ...columns.map((column) => `column-${column.index}`)];
   const [against, ...cellsOf] = await Promise.all(files.map(load));
-  const row = (form) => {
-    const differences = columns.map((column) => against[column.index]?.[form.index] ?? {});
-    const sizes = differences.flatMap((one) => Object.values(one).map(([, size]) => Math.abs(size)));
-    return {
-      form,
-      cells: cellsOf.map((cells) => cells[form.index]),
-      differences,
-      largest: Math.max(-1, ...sizes),
-    };
-  };
+  const row = (form) => ({
+    form,
+    cells: cellsOf.map((cells) => cells[form.index]),
+    baseCell: cellsOf[columns.indexOf(base)][form.index],
+    differences: columns.map((column) => against[column.index]?.[form.index] ?? []),
+  });
   return forms.map(row).filter(({ cells }) => cells.some(Boolean));
+}
+
+/** Of some [figure, size, before, after], the largest that goes the way that the view asks for. */
+function largestOf(differences) {
+  const sign = { slower: 1, faster: -1 }[view.get("way")];
+  let largest = null;
+  for (const one of differences)
+    if ((!sign || Math.sign(one[1]) === sign) && !(Math.abs(largest?.[1]) >= Math.abs(one[1]))) largest = one;
+  return largest;
 }
 
 /**
@@ -80,15 +85,14 @@ function filterRows(rows) {
     view.get("q"),
     rows.map((row) => row.form),
   );
-  const [extension, having, lacking, differing] = ["ext", "with", "without", "differ"].map((name) =>
-    view.get(name),
-  );
+  const [extension, having, lacking] = ["ext", "with", "without"].map((name) => view.get(name));
+  const differing = view.get("differ") || view.get("way");
   return rows.filter(
-    ({ form, largest }) =>
+    ({ form, differences }) =>
       (!extension || form.extension === extension) &&
       (!having || form.operands.includes(having)) &&
       (!lacking || !form.operands.includes(lacking)) &&
-      (!differing || largest >= 0) &&
+      (!differing || largestOf(differences.flat())) &&
       found(form),
   );
 }
@@ -112,7 +116,7 @@ function sortRows(rows, columns) {
 function sortKey(name, columns) {
   if (name === "form") return (row) => row.form.index;
   if (name === "extension") return (row) => row.form.extension;
-  if (name === "difference") return (row) => row.largest;
+  if (name === "difference") return (row) => Math.abs(largestOf(row.differences.flat())?.[1]) || null;
   const [key, measure] = name.split(".");
   const at = columns.findIndex((column) => column.key === key);
   if (at >= 0 && MEASURES.includes(measure)) {

@@ -3,6 +3,11 @@
 
 const COLUMNS_AT_FIRST = 6;
 const ROWS_AT_A_TIME = 20;
+const WAYS = [
+  ["", "any"],
+  ["slower", "slower only"],
+  ["faster", "faster only"],
+];
 
 start(async (site) => {
   const [allForms] = await Promise.all([load("forms"), loadScript("assets/table-rows.js")]);
@@ -20,7 +25,7 @@ start(async (site) => {
 
   const grid = h("div.grid", { tabindex: 0, role: "region", "aria-label": "Forms" });
   const status = h("span", { role: "status" });
-  const baseField = h("span");
+  const baseField = h("span.against");
   const legend = h("div");
   let columns, rows, kept;
   let turns = 0;
@@ -32,14 +37,16 @@ start(async (site) => {
     const loaded = await loadRows(forms, chosen, base);
     if (turn !== turns) return; // The reader has chosen again since.
     [columns, rows] = [chosen, loaded];
-    const hadFocus = baseField.contains(document.activeElement);
+    const focused = [...baseField.querySelectorAll("select")].indexOf(document.activeElement);
     const options = columns.map((column) => [column.key, column.name]);
     fill(
       baseField,
-      columns.length > 1 &&
+      columns.length > 1 && [
         select("Compare with", options, base.key, (key) => change({ base: key }, chooseColumns)),
+        select("Keep", WAYS, view.get("way"), (way) => change({ way, ...worstFirst(way) })),
+      ],
     );
-    if (hadFocus) baseField.querySelector("select").focus();
+    baseField.querySelectorAll("select")[focused]?.focus();
     const colours =
       columns.length > 1 && !base.emulated
         ? [true, false].map((slower) => [
@@ -58,7 +65,7 @@ start(async (site) => {
         ? count(rows.length, "form")
         : `${count(kept.length)} of ${count(rows.length, "form")}`;
     // Otherwise a column of unstable figures would seem to differ from no other.
-    for (const { name, counts } of view.get("differ") ? columns : [])
+    for (const { name, counts } of view.get("differ") || view.get("way") ? columns : [])
       if (counts.unstable)
         status.textContent += `; ${count(counts.unstable)} of ${name}'s ${count(counts.figures, "figure")} are unstable and not compared`;
     const sortedBy = grid.contains(document.activeElement) && document.activeElement.dataset.sort;
@@ -161,6 +168,11 @@ function filters(forms, change) {
   ];
 }
 
+/** Asking for differences sorts by them, unless the reader has chosen another order. */
+function worstFirst(on) {
+  return on && !view.get("sort") ? { sort: "-difference" } : {};
+}
+
 function toggles(available, change) {
   const toggle = (label, name, more = () => ({})) => {
     const onchange = ({ target }) => change({ [name]: target.checked && "1", ...more(target.checked) });
@@ -171,8 +183,6 @@ function toggles(available, change) {
       label,
     );
   };
-  const worstFirst = (on) =>
-    ["", "-difference"].includes(view.get("sort")) ? { sort: on && "-difference" } : {};
   return h(
     "div.toggles",
     {},
@@ -224,7 +234,8 @@ function showsPorts(column) {
 function gridHead(columns, onsort) {
   const sortable = (selector, attributes, sort, text) => {
     const order = { [sort]: "ascending", [`-${sort}`]: "descending" }[view.get("sort")];
-    const onclick = () => onsort(order === "ascending" ? `-${sort}` : sort);
+    const descends = order ? order === "ascending" : sort === "difference";
+    const onclick = () => onsort(descends ? `-${sort}` : sort);
     const button = h("button", { type: "button", "data-sort": sort, onclick }, text);
     return h(selector, { scope: "col", "aria-sort": order, ...attributes }, button);
   };
@@ -253,13 +264,15 @@ function gridHead(columns, onsort) {
       {},
       sortable("th.name", { rowspan: 2 }, "form", "Form"),
       sortable("th.wide", { rowspan: 2 }, "extension", "Extension"),
+      columns.length > 1 &&
+        sortable("th.largest", { rowspan: 2, title: "The row's largest difference" }, "difference", "Worst"),
       columns.map(title),
     ),
     h("tr", {}, columns.map(measures)),
   );
 }
 
-function gridRow({ form, cells, differences }, columns) {
+function gridRow({ form, cells, baseCell, differences }, columns) {
   const group = (column, at) => {
     const cell = cells[at];
     const span = { colspan: showsPorts(column) ? 3 : 2 };
@@ -267,7 +280,10 @@ function gridRow({ form, cells, differences }, columns) {
     if (cell.status) return h("td.first.absent", { ...span, title: cell.reason }, cell.status);
     const ports = cell.ports ?? (cell.uops != null && count(cell.uops, "µop"));
     return [
-      MEASURES.map((measure) => gridCell(cell[measure], differences[at][measure], measure, column)),
+      MEASURES.map((measure) => {
+        const difference = largestOf(differences[at].filter(([name]) => name.startsWith(measure)));
+        return gridCell(cell[measure], baseCell?.[measure], difference, measure, column);
+      }),
       showsPorts(column) && h("td.ports", {}, ports),
     ];
   };
@@ -285,22 +301,34 @@ function gridRow({ form, cells, differences }, columns) {
     {},
     h("th.name", { scope: "row" }, link),
     h("td.muted.wide", {}, form.extension),
+    columns.length > 1 && h("td.largest", {}, largestChange(largestOf(differences.flat()))),
     columns.map(group),
   );
 }
 
-function gridCell(figures, difference, measure, column) {
+function largestChange(difference) {
+  if (!difference) return null;
+  const [, size, before, after] = difference;
+  return direction(size > 0, changeText(before.cycles ?? 0, after.cycles ?? 0));
+}
+
+function gridCell(figures, baseFigures, difference, measure, column) {
   const selector = `td.number${measure === "latency" ? ".first" : ""}${column.emulated ? ".emulated" : ""}`;
   if (!difference) return h(selector, { title: datesOf(figures, column) || null }, figureRange(figures));
   const [name, size, before, after] = difference;
   const slower = size > 0;
   const title = `${arrows(name)}: ${oneFigure(after).textContent} against ${oneFigure(before).textContent}`;
-  // A special case that differs must be in sight, or the colour would have no cause.
-  const range = figureRange([...figures, after]);
   const mark = h(
     "span.mark",
     { role: "img", "aria-label": slower ? "slower" : "faster" },
     slower ? "▲" : "▼",
   );
-  return h(`${selector}.${slower ? "slower" : "faster"}`, { title: `${title}\n${datesOf(figures, column)}` }, mark, range);
+  // The mark is of one figure. If a cell shows a range or another figure, that one gets a line of its own.
+  const shows = (some, one) => h("span", {}, figureRange(some)).textContent === oneFigure(one).textContent;
+  const content =
+    shows(figures, after) && shows(baseFigures, before)
+      ? [mark, oneFigure(after)]
+      : [figureRange(figures), h("div.small", {}, mark, oneFigure(after), " vs ", oneFigure(before))];
+  const tooltip = `${title}\n${datesOf(figures, column)}`;
+  return h(`${selector}.${slower ? "slower" : "faster"}`, { title: tooltip }, content);
 }

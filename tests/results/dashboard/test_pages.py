@@ -163,13 +163,37 @@ def test_filters_narrow_the_table(page, site):
 def test_differences_have_arrows_and_doubtful_figures_have_none(page, site):
     visit(page, site, "table.html")
     choose_only(page, "icelake", "zen3", "qemu")
-    expect(cells(page, IMUL)).to_have_text(["3.00", "1.00", "▲4.0 – 5.0", "1.00"])
+    expect(cells(page, IMUL)).to_have_text(["3.00", "1.00", "4.00 – 5.00▲4.00 vs 3.00", "1.00"])
     expect(cells(page, LOCK)).to_have_text(["6.00", "18.0", "≤8.00", "▼8.00"])
     expect(cells(page, POR)).to_have_text(["1.00", "0.25", "7.00?", "0.25"])
     expect(cells(page, VADD)).to_have_text(["4.00", "1.00", "skipped"])
     expect(cells(page, ADD).and_(page.locator(".emulated"))).to_have_text(["40.0", "9.00"])
     page.get_by_label("Only those that differ").check()
     expect_forms(page, LOCK, IMUL)
+
+
+def test_worst_first_can_be_chosen_again_and_for_one_direction(page, site):
+    visit(page, site, "table.html")
+    choose_only(page, "icelake", "zen3")
+    page.get_by_role("button", name="Form").click()
+    page.get_by_role("button", name="Worst").click()
+    expect(page.locator("td.largest .pill")).to_have_text(["▼ −56%", "▲ +33%"])
+    expect_forms(page, LOCK, IMUL, ADD, OR, POR, VADD)
+    page.get_by_label("Keep").select_option("slower")
+    expect_forms(page, IMUL)
+    page.get_by_label("Keep").select_option("faster")
+    expect_forms(page, LOCK)
+
+
+def test_a_figure_is_written_the_same_way_on_every_page(page, build):
+    def night(day):
+        result = replace(form(ADD, 1, 1), throughput=(Throughput(cycles=1 + day // 2, breaker=True),))
+        return Run(host=host(), forms=(result,), created=date(day))
+
+    built = build(map(night, range(4)))
+    for path in ("table.html", "regressions.html", f"form.html#form={ADD}"):
+        visit(page, built, path)
+        assert set(page.locator(".figure", has_text="2.0").all_text_contents()) == {"≤2.00"}
 
 
 def test_the_url_holds_the_whole_view(page, site):
@@ -355,7 +379,7 @@ def test_an_imported_range_is_compared_with_the_matching_pairs(page, build):
     ]
     table = Run(host=host(), origin=Origin.REFERENCE, forms=(replace(form(IMUL, 0, 1), latency=tuple(ends)),))
     visit(page, build([zen3(0), table]), "table.html")
-    expect(cells(page, IMUL)).to_have_text(["3.0 – 5.0", "1.00", "▲3.0 – 7.0", "1.00"])
+    expect(cells(page, IMUL)).to_have_text(["3.00 – 5.00", "1.00", "3.00 – 7.00▲7.00 vs 5.00", "1.00"])
 
 
 def test_text_from_runs_stays_text_on_every_page(page, build):

@@ -116,6 +116,7 @@ async function start(render) {
       for (const one of column.histories) Object.assign(one, { column, runs: one.runs ?? column.runs });
     });
     fill(main, site.columns.length ? await render(site) : howToAddARun());
+    keepPlace();
   } catch (error) {
     fill(main, h("p.notice", { role: "alert" }, error.message));
     console.error(error);
@@ -183,8 +184,9 @@ function dataTable(headings, rows) {
 
 /** A `dataTable` of the first items, with a button that shows more. */
 function growingTable(headings, items, toRow, first) {
-  const holder = h("div");
+  const holder = h("div.growing");
   function show(shown) {
+    holder.place = { save: () => shown, restore: show };
     const left = items.length - shown;
     const more = () => {
       show(shown + 200);

@@ -16,7 +16,7 @@ start(async (site) => {
     .filter((result) => result.form === name && result.column.target === form.target);
   const wanted = results.find((result) => result.column.key === view.get("cpu"));
   const detail = h("div.stack");
-  const show = (result) => fill(detail, details(result, shard.snippets));
+  const show = (result) => fill(detail, details(result, shard.snippets), siblings(form, forms, result.column));
   const choose = (result) => {
     view.set({ cpu: result.column.key });
     show(result);
@@ -27,7 +27,6 @@ start(async (site) => {
     formHeading(form, results),
     h("section.card", {}, comparison(results, first, choose), figureLegend()),
     detail,
-    siblings(form, forms),
   ];
 });
 
@@ -321,11 +320,11 @@ function snippetSection(result, snippets) {
   );
 }
 
-function siblings(form, forms) {
+function siblings(form, forms, column) {
   const others = forms.filter(
     (other) => other !== form && other.target === form.target && other.mnemonic === form.mnemonic,
   );
-  const link = (other) => h("li", {}, formLink(other.name, { target: form.target, key: view.get("cpu") }));
+  const link = (other) => h("li", {}, formLink(other.name, { ...column, key: view.get("cpu") || column.key }));
   return (
     others.length > 0 && section(`Other forms of ${form.mnemonic}`, h("ul.columns", {}, others.map(link)))
   );

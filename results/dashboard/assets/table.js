@@ -205,6 +205,7 @@ function columnChooser(available, chosen, onchange) {
 /** Draws the first rows, and more as the reader nears the end. Drawing them all would make typing lag. */
 function drawGrid(grid, rows, columns, onsort) {
   grid.observer?.disconnect();
+  grid.place = { save: () => null, restore() {} };
   if (!rows.length) {
     fill(grid, h("p.nothing", {}, columns.length ? "No form matches." : "Choose a CPU or a model above."));
     return;
@@ -225,6 +226,13 @@ function drawGrid(grid, rows, columns, onsort) {
   drawMore();
   fill(grid, h("table", {}, gridHead(columns, onsort), body), more);
   grid.scrollTop = 0;
+  grid.place = {
+    save: () => [body.rows.length, grid.scrollLeft, grid.scrollTop],
+    restore([drawn, left, top]) {
+      while (body.rows.length < Math.min(drawn, rows.length)) drawMore();
+      grid.scrollTo(left, top);
+    },
+  };
 }
 
 function showsPorts(column) {

@@ -247,6 +247,22 @@ def test_a_link_leads_to_the_forms_page_and_back(page, site):
     expect_forms(page, IMUL)
 
 
+def test_the_chosen_cpu_and_an_opened_snippet_are_kept(page, site):
+    visit(page, site, f"form.html#form={ADD}")
+    page.get_by_role("radio", name=re.compile("^zen3")).check()
+    page.get_by_role("link", name=LOCK).click()
+    expect(page.locator("h1")).to_have_text(LOCK)
+    expect(page.get_by_role("radio", name=re.compile("^zen3"))).to_be_checked()
+    visit(page, site, "index.html")
+    page.get_by_role("link", name=IMUL).click()
+    page.locator("summary", has_text="latency op2 → op1").click()
+    page.wait_for_selector(".plot .point")
+    top = page.evaluate("scrollTo(0, 400), scrollY")
+    page.reload()
+    expect(page.get_by_text("imul rbx, rax")).to_be_visible()
+    assert page.evaluate("scrollY") == top == 400
+
+
 def test_a_form_with_braces_in_its_name_has_a_page_that_says_why_it_was_skipped(page, site):
     visit(page, site, "table.html")
     page.get_by_role("link", name=VADD).click()
@@ -353,6 +369,8 @@ def test_one_run_alone_gives_a_table_that_scrolls_to_its_last_form(page, build):
     page.wait_for_function(scroll_on)
     page.get_by_role("link", name="xor reg64, reg64").click()
     expect(page.locator(".matrix tbody td")).to_have_count(4)
+    page.go_back()
+    expect(page.get_by_role("link", name="xor reg64, reg64")).to_be_in_viewport()
 
 
 def test_a_narrowed_sweep_leaves_the_other_forms_in_the_table(page, build):

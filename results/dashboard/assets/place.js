@@ -1,0 +1,30 @@
+// Keeps the reader's place through Back and reload. Browsers cannot, as the pages are drawn by scripts.
+"use strict";
+
+/** What a reader can open or scroll, in the page's order. Lists that grow have a `place` of their own. */
+function placeHolders() {
+  const ofDetails = (details) => ({ save: () => details.open, restore: (open) => (details.open = open) });
+  const elements = document.querySelectorAll("main :is(details, .growing, .grid)");
+  return [...elements].map((element) => element.place ?? ofDetails(element));
+}
+
+/** Call once the page is drawn. */
+function keepPlace() {
+  // The address has changed already when a link within the page unloads it.
+  const key = () => `place ${document.body.dataset.stamp} ${location.pathname} ${view.parameters}`;
+  const [{ type }] = performance.getEntriesByType("navigation");
+  let storage;
+  try {
+    storage = sessionStorage;
+  } catch {
+    return; // The reader has blocked it.
+  }
+  const saved = type !== "navigate" && JSON.parse(storage.getItem(key()));
+  if (saved) placeHolders().forEach((holder, at) => at in saved.parts && holder.restore(saved.parts[at]));
+  history.scrollRestoration = "manual";
+  scrollTo(0, saved?.top ?? 0);
+  addEventListener("pagehide", () => {
+    const parts = placeHolders().map((holder) => holder.save());
+    storage.setItem(key(), JSON.stringify({ top: scrollY, parts }));
+  });
+}

@@ -25,7 +25,7 @@ start(async (site) => {
   show(first);
   return [
     formHeading(form, results),
-    h("section.card", {}, comparison(results, first, choose), figureLegend()),
+    h("section.card.comparison", {}, comparison(results, first, choose), figureLegend()),
     detail,
   ];
 });

@@ -75,6 +75,24 @@ function plot(label, describe, onclick) {
   return element;
 }
 
+/** Lines that would hide each other, as those of a form's operand pairs often do, in one group each. */
+function overlapping(lines) {
+  const stable = (line, at) => (line.unstable.includes(at) ? null : line.cycles[at]);
+  const near = (a, b) => a === null || b === null || Math.abs(a - b) <= Math.max(0.03, 0.02 * a);
+  const kind = (line) => `${line.name.split(" ")[0]} ${line.bounds.length > 0}`;
+  const alike = (one, other) =>
+    kind(one) === kind(other) &&
+    one.cycles.some((_, at) => stable(one, at) !== null && stable(other, at) !== null) &&
+    one.cycles.every((_, at) => near(stable(one, at), stable(other, at)));
+  const groups = [];
+  for (const line of lines) {
+    const group = groups.find(([first]) => alike(first, line));
+    if (group) group.push(line);
+    else groups.push([line]);
+  }
+  return groups;
+}
+
 /** Each line has `name`, `cycles` by run (null where there is none), and the runs that are `unstable` or `bounds`. */
 function historyPlot({ column, runs }, lines, shifts) {
   const hover = (line, at) => {
@@ -87,15 +105,19 @@ function historyPlot({ column, runs }, lines, shifts) {
       .map(plain)
       .join("<br>");
   };
-  const traces = (line, index) => {
+  const groups = overlapping(lines);
+  const traces = (group, index) => (line, member) => {
     const timed = runs.map((_, at) => at).filter((at) => line.cycles[at] !== null);
     const bound = line.bounds.length === timed.length;
+    const more = group.length > 1 ? ` and ${group.length - 1} more` : "";
+    // Once the colours repeat, they do so with other symbols.
+    const symbol = SYMBOLS[(index + Math.floor(index / SYMBOLS.length)) % SYMBOLS.length];
     const trace = (x) => ({
       x,
       y: x.map((at) => line.cycles[at]),
       text: x.map((at) => hover(line, at)),
       hoverinfo: "text",
-      name: plain(arrows(line.name)) + (bound ? " (at most)" : ""),
+      name: `${plain(arrows(line.name))}${bound ? " (at most)" : ""}${more}`,
       legendgroup: String(index),
       cliponaxis: false,
     });
@@ -105,19 +127,18 @@ function historyPlot({ column, runs }, lines, shifts) {
       {
         ...trace(stable),
         mode: "lines+markers",
+        showlegend: !member,
         line: { color, width: 1.75, dash: bound || column.emulated ? "dot" : "solid" },
         marker: {
           color,
-          size: 6,
-          symbol: stable.map(
-            (at) => SYMBOLS[index % SYMBOLS.length] + (line.bounds.includes(at) ? "-open" : ""),
-          ),
+          size: index % 2 ? 6 : 9, // So that one shows within another.
+          symbol: stable.map((at) => symbol + (line.bounds.includes(at) ? "-open" : "")),
         },
       },
       {
         ...trace(line.unstable),
         mode: "markers",
-        showlegend: !stable.length,
+        showlegend: !stable.length && !member,
         marker: { color, size: 8, symbol: "x-thin-open" },
       },
     ];
@@ -139,11 +160,13 @@ function historyPlot({ column, runs }, lines, shifts) {
   const tickText = (at) => runs[at].created?.slice(...(oneDay ? [11, 16] : [0, 10])) ?? `run ${at + 1}`;
   const bands = new Map(shifts.map((shift) => [`${shift.left} ${shift.arrived}`, shift]));
   const element = plot(`Cycles in each of ${count(runs.length, "run")}`, () => ({
-    traces: lines.flatMap(traces),
+    traces: groups.flatMap((group, index) => group.flatMap(traces(group, index))),
     x: { tickvals: ticks, ticktext: ticks.map(tickText), showgrid: false, range: [-0.5, runs.length - 0.5] },
     y: { title: { text: column.emulated ? "emulated cycles" : "cycles" }, rangemode: "tozero" },
     shapes: [...bands.values()].map(band),
   }));
-  element.style.setProperty("--lines", lines.length); // The legend needs room.
-  return element;
+  element.style.setProperty("--lines", groups.length); // The legend needs room.
+  const shared = groups.filter((group) => group.length > 1);
+  const names = (group) => h("li", {}, `One line: ${group.map((line) => arrows(line.name)).join(", ")}`);
+  return h("div", {}, element, h("ul.muted.small", {}, shared.map(names)));
 }

@@ -24,6 +24,10 @@ start(async (site) => {
   }
 
   const grid = h("div.grid", { tabindex: 0, role: "region", "aria-label": "Forms" });
+  const fadeEdge = () =>
+    grid.classList.toggle("cut", grid.scrollWidth - grid.scrollLeft > grid.clientWidth + 1);
+  const widths = new ResizeObserver(fadeEdge);
+  grid.addEventListener("scroll", fadeEdge, { passive: true });
   const status = h("span", { role: "status" });
   const baseField = h("span.against");
   const legend = h("div");
@@ -70,6 +74,8 @@ start(async (site) => {
         status.textContent += `; ${count(counts.unstable)} of ${name}'s ${count(counts.figures, "figure")} are unstable and not compared`;
     const sortedBy = grid.contains(document.activeElement) && document.activeElement.dataset.sort;
     drawGrid(grid, kept, columns, (sort) => change({ sort }));
+    widths.disconnect();
+    for (const element of [grid, grid.firstChild]) widths.observe(element);
     if (sortedBy)
       [...grid.querySelectorAll("button")].find((button) => button.dataset.sort === sortedBy).focus();
   }

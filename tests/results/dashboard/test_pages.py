@@ -313,6 +313,21 @@ def test_no_page_is_wider_than_a_phone(page, site, path):
     assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
+def test_a_phone_shows_long_ports_whole_and_one_line_for_figures_that_overlap(page, build):
+    pairs = [Latency(source=f"op{n}", destination="op1", cycles=3 + n // 3) for n in range(4)]
+    ports = tuple(PortUse(1, (f"p{n}", f"p{n + 1}")) for n in range(6))
+    result = replace(
+        form(ADD, 1, 1), latency=tuple(pairs), ports=ports, traits=("dependency-breaking idiom",)
+    )
+    built = build(Run(host=host(), forms=(result,), created=date(day)) for day in range(2))
+    page.set_viewport_size({"width": 360, "height": 740})
+    visit(page, built, f"form.html#form={ADD}")
+    legend = ["latency op0 → op1 and 2 more", "latency op3 → op1", "throughput"]
+    expect(page.locator(".legendtext")).to_have_text(legend)
+    hidden = page.eval_on_selector_all(".scroll, pre", "all => all.map(x => x.scrollWidth - x.clientWidth)")
+    assert set(hidden) == {0}
+
+
 def test_the_site_works_from_a_subfolder_of_a_static_host(page, site):
     with ThreadingHTTPServer(
         ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=site.parent)

@@ -1,5 +1,6 @@
 """What the table page loads: the list of forms, each column's cells, and how the columns differ."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 
@@ -108,13 +109,18 @@ def differences(base: Column, columns: Sequence[Column], index: FormIndex, thres
         for pair, verdict in judged(base.side, other.side, threshold, only_apart=True):
             if verdict in (Verdict.SLOWER, Verdict.FASTER):
                 of_form = largest.setdefault(index[target, pair.form], {})
-                kind, size = (pair.figure.partition(" ")[0], pair.slower), change_size(*pair.cycles)
+                kind, size = (pair.figure.partition(" ")[0], pair.slower), _size(*pair.cycles)
                 if kind not in of_form or size > of_form[kind][0]:
                     of_form[kind] = size, pair
         found[str(other.index)] = {
             form: [_difference(*one) for one in kinds.values()] for form, kinds in largest.items()
         }
     return found
+
+
+def _size(before: float, after: float) -> float:
+    """By the ratio that the page shows, where there is one."""
+    return abs(math.log(after / before)) if before and after else change_size(before, after)
 
 
 def _difference(size: float, pair: Difference) -> list[object]:

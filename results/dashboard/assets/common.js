@@ -44,10 +44,17 @@ function countLoading(more) {
 }
 
 async function load(name) {
-  await loadScript(`data/${name}.js`);
-  const data = await received.get(name)?.catch(() => null);
-  if (!data) throw new Error(`data/${name}.js is cut off or damaged. Copy or build the site again.`);
-  return data;
+  try {
+    await loadScript(`data/${name}.js`);
+    const data = await received.get(name)?.catch(() => null);
+    if (!data) throw new Error(`data/${name}.js is cut off or damaged. Copy or build the site again.`);
+    return data;
+  } catch (error) {
+    // `start` reports what fails at first. Later, a page from the disk is told of no unhandled error.
+    const notice = fill(document.querySelector(".failure"), error.message, " Your choice is not shown.");
+    notice.hidden = document.querySelector("main").hasAttribute("aria-busy");
+    throw error;
+  }
 }
 
 /** Make an element from "tag.class.class". Children that are strings stay text, whatever they hold. */
@@ -104,11 +111,6 @@ async function start(render) {
     if (page(link.pathname) === page(location.pathname)) link.setAttribute("aria-current", "page");
   }
   addEventListener("hashchange", () => location.reload());
-  // A choice that needs more data may fail long after the page was drawn.
-  addEventListener("unhandledrejection", ({ reason }) => {
-    const text = `${reason.message} The page still shows the choice before.`;
-    fill(document.querySelector(".failure"), text).hidden = false;
-  });
   try {
     const site = await load("site");
     site.columns.forEach((column, index) => {

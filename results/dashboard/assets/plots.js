@@ -93,7 +93,7 @@ function overlapping(lines) {
   return groups;
 }
 
-/** Each line has `name`, `cycles` by run (null where there is none), and the runs that are `unstable` or `bounds`. */
+/** Each line has `name`, `cycles` by run (or null), and the runs that are `unstable` or `bounds`. */
 function historyPlot({ column, runs }, lines, shifts) {
   const hover = (line, at) => {
     const value = `${line.bounds.includes(at) ? "at most " : ""}${cyclesText(line.cycles[at])} cycles`;

@@ -69,9 +69,9 @@ start(async (site) => {
         ? count(rows.length, "form")
         : `${count(kept.length)} of ${count(rows.length, "form")}`;
     // Otherwise a column of unstable figures would seem to differ from no other.
-    for (const { name, counts } of view.get("differ") || view.get("way") ? columns : [])
-      if (counts.unstable)
-        status.textContent += `; ${count(counts.unstable)} of ${name}'s ${count(counts.figures, "figure")} are unstable and not compared`;
+    const compared = view.get("differ") || view.get("way") ? columns : [];
+    for (const { name, counts } of compared.filter((column) => column.counts.unstable))
+      status.append(`; not compared in ${name}: ${count(counts.unstable, "unstable figure")}`);
     const sortedBy = grid.contains(document.activeElement) && document.activeElement.dataset.sort;
     drawGrid(grid, kept, columns, (sort) => change({ sort }));
     widths.disconnect();

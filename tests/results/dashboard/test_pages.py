@@ -1,6 +1,8 @@
 """Drives built sites in a browser."""
 
+import os
 import re
+import shutil
 import threading
 from dataclasses import replace
 from functools import partial
@@ -342,22 +344,19 @@ def test_the_site_works_from_a_subfolder_of_a_static_host(page, site):
             server.shutdown()
 
 
-def test_data_that_is_loading_or_fails_to_load_says_so(browser, site):
+def test_data_that_is_loading_or_fails_to_load_says_so(browser, site, tmp_path):
+    broken = shutil.copytree(site, tmp_path / "site")
+    (broken / "data/column-0.js").unlink()
     with browser.new_context() as context:
-        page, held = context.new_page(), []
-        visit(page, site, "table.html#cpus=none")
-        page.route("**/column-0.js*", lambda route: held.append(route))
-        with page.expect_request("**/column-0.js*"):
-            page.locator(".chip input").first.check()
-        expect(page.locator(".loading")).to_be_visible()
-        while not held:
-            page.wait_for_timeout(20)
-        held[0].abort()
+        page = context.new_page()
+        visit(page, broken, "table.html#cpus=none")
+        says_loading = "box => (box.click(), !document.querySelector('.loading').hidden)"
+        assert page.locator(".chip input").first.evaluate(says_loading)
         expect(page.get_by_role("alert")).to_contain_text("data/column-0.js could not be loaded")
         expect(page.locator(".loading")).to_be_hidden()
-        page.route("**/forms.js*", lambda route: route.fulfill(body='receive("forms", "eJy'))
-        page.reload()
-        expect(page.locator("main")).to_contain_text("data/forms.js is cut off or damaged")
+        os.truncate(broken / "data/regressions.js", 120)
+        visit(page, broken, "regressions.html")
+        expect(page.locator("main")).to_contain_text("data/regressions.js is cut off or damaged")
 
 
 def test_an_empty_store_says_how_to_add_a_run(page, build):

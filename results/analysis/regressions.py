@@ -1,7 +1,7 @@
 """Judges the histories of a CPU and of its hosts: what has regressed, and how much could be judged."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from opbench.results.analysis.defaults import DEFAULT_MIN_COVERAGE, DEFAULT_THRESHOLD
@@ -117,7 +117,9 @@ def judge_history(history: History, rules: Rules, hosts: Sequence[Findings] = ()
                 accepted_forms.add(form)
     failures = list(_failures(history))
     accepted_forms |= {failure.form for failure in failures if failure.arrived < accepted}
-    is_ours = _HostsFindings(timeline, hosts).leave_open
+    # What a host has not yet confirmed may be confirmed by the others, and is then the model's.
+    is_ours = _left_open(timeline, {one.timeline.host: _confirmed(one) for one in hosts})
+    is_our_suspect = _left_open(timeline, {x.timeline.host: [*_confirmed(x), *x.unconfirmed] for x in hosts})
     events = events_of(
         history,
         [one for one in changes if is_ours(one)],
@@ -127,7 +129,7 @@ def judge_history(history: History, rules: Rules, hosts: Sequence[Findings] = ()
     return Findings(
         timeline,
         events,
-        largest_first(one for one in unconfirmed if is_ours(one)),
+        largest_first(filter(is_our_suspect, unconfirmed)),
         frozenset(accepted_forms),
         Gate(any(event.slower for event in events), coverage, doubts),
         timeline.is_replaced or (since is not None and began(timeline.newest) < since),
@@ -176,25 +178,23 @@ def _failures(history: History) -> Iterator[Failure]:
     yield from failures.values()
 
 
-class _HostsFindings:
-    """Keeps a model's history from reporting again what its hosts' histories report."""
+def _confirmed(findings: Findings) -> list[Change | Failure]:
+    return [one for event in findings.events for one in event.changes or event.failures]
 
-    def __init__(self, model: Timeline, hosts: Sequence[Findings]) -> None:
-        self._names = [run.header.host.name for run in model.runs]
-        self._found = {host.timeline.host: set(map(self._key, self._all_of(host))) for host in hosts}
 
-    def leave_open(self, one: Change | Failure) -> bool:
-        """Whether the host that first showed it does not report it, or a host with no history ran since."""
-        first, *later = self._names[one.arrived :]
-        return self._key(one) not in self._found.get(first, ()) or not self._found.keys() >= set(later)
+def _left_open(
+    model: Timeline, by_host: Mapping[str | None, Iterable[Change | Failure]]
+) -> Callable[[Change | Failure], bool]:
+    """A test that keeps a model's history from reporting again what its hosts' histories report."""
 
-    @staticmethod
-    def _all_of(host: Findings) -> Iterator[Change | Failure]:
-        yield from host.unconfirmed
-        for event in host.events:
-            yield from event.changes
-            yield from event.failures
-
-    @staticmethod
-    def _key(one: Change | Failure) -> object:
+    def key(one: Change | Failure) -> object:
         return (one.form, one.figure, one.slower) if isinstance(one, Change) else one.form
+
+    names = [run.header.host.name for run in model.runs]
+    found = {host: set(map(key, some)) for host, some in by_host.items()}
+
+    def is_open(one: Change | Failure) -> bool:
+        first, *later = names[one.arrived :]
+        return key(one) not in found.get(first, ()) or not found.keys() >= set(later)
+
+    return is_open

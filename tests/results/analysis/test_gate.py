@@ -142,6 +142,11 @@ def test_a_regression_on_every_host_is_reported_once_for_each():
     assert [len(one.events) for one in findings(runs)[0].with_hosts] == [0, 1, 1]
 
 
+def test_hosts_that_all_got_slower_in_one_night_confirm_each_other():
+    runs = [night(day, timed(AES, 1 + (day == 5)), name=name) for day in range(6) for name in "abc"]
+    assert verdict(runs) is REGRESSION
+
+
 def test_one_noisy_host_is_not_covered_by_the_others():
     runs = [*(night(day, name=name) for day in range(5) for name in "ab"), *named([noisy(5), night(6)], "ab")]
     assert verdict(runs) is INCONCLUSIVE

@@ -1,5 +1,6 @@
 """The verdict that CI acts on, which passes only if enough figures were judged."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -8,7 +9,7 @@ from typing import NamedTuple
 
 from opbench.results.analysis.defaults import DEFAULT_MIN_COVERAGE
 
-_OCCASIONAL_VARIANTS = ("(same register)", "(false dependency)", "(immediate 0)")
+_OCCASIONAL_VARIANTS = re.compile(r"\b(same register|false dependency|immediate -?\w+)\)$")
 """A sweep records these only where they are stable and stand out from the plain figure."""
 # Keeps 57 of 100 on the right side of a limit of 57%, which binary fractions would not.
 _ROUNDING = 1e-9
@@ -82,7 +83,7 @@ class Gate:
 
 def is_occasional(figure: str) -> bool:
     """Whether a good run may lack this figure."""
-    return figure.endswith(_OCCASIONAL_VARIANTS)
+    return _OCCASIONAL_VARIANTS.search(figure) is not None
 
 
 def worst(verdicts: Iterable[GateVerdict]) -> GateVerdict:

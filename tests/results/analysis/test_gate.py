@@ -64,7 +64,9 @@ def test_a_tables_one_figure_is_not_missing_from_a_sweep_that_has_only_its_cases
     assert gate(replace(table, origin=Origin.REFERENCE), ours).verdict is PASS
 
 
-@pytest.mark.parametrize("variant", ["same register", "immediate 0", "false dependency"])
+@pytest.mark.parametrize(
+    "variant", ["same register", "immediate 0", "taken, immediate -1", "false dependency"]
+)
 def test_a_variant_that_only_some_sweeps_record_is_not_missed(variant):
     special = replace(timed(AES), latency=(*timed(AES).latency, latency(1.0, variant=variant)))
     assert (gate(night(0, special), night(1)).verdict, gate(night(0), night(1, special)).verdict) == (

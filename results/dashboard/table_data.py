@@ -1,16 +1,19 @@
 """What the table page loads: the list of forms, each column's cells, and how the columns differ."""
 
+import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from opbench.results.analysis.comparison import Difference, Verdict, judged
-from opbench.results.analysis.regressions import change_size
+from opbench.results.analysis.figure_history import change_size
 from opbench.results.dashboard.columns import Column
 from opbench.results.dashboard.form_data import shard_of
+from opbench.results.dashboard.newest import Dates
 from opbench.results.records.readings import reading_of
-from opbench.results.records.run import Figure, FormResult, LatencyKind, Status, Throughput
+from opbench.results.records.run import Figure, FormResult, LatencyKind, Status, figure_name
 from opbench.results.records.run_json import Json
 from opbench.results.reports.text import ports_text
+from opbench.targets.form_names import has_memory, split_name
 
 FormIndex = Mapping[tuple[str, str], int]
 """Where each form, by target and name, stands in the site's list."""
@@ -23,17 +26,14 @@ def list_forms(columns: Sequence[Column]) -> list[Json]:
     for column in columns:
         for form in column.forms.values():
             results.setdefault((column.run.host.target, form.form), []).append(form)
-    mnemonics = {(target, name.partition(" ")[0]) for target, name in results}
     return [
         {
             "name": name,
             "target": target,
-            "mnemonic": name.partition(" ")[0],
+            "mnemonic": split_name(name)[0],
             "extension": next((form.extension for form in forms if form.extension), None),
             "opcode": next((form.llvm_opcode for form in forms if form.llvm_opcode), None),
-            "operands": _operand_kinds(
-                word for word in _WORD.findall(name.partition(" ")[2]) if (target, word) not in mnemonics
-            ),
+            "operands": _operand_kinds(split_name(name)[1]),
             "shard": shard_of(name),
         }
         for (target, name), forms in sorted(results.items(), key=lambda item: _natural(*item[0]))
@@ -45,20 +45,25 @@ def _natural(target: str, name: str) -> tuple[str, str, str]:
     return target, re.sub("[0-9]+", lambda digits: digits[0].zfill(6), name), name
 
 
-def _operand_kinds(words: Iterable[str]) -> list[str]:
-    """Each word, and its kind of any size: `mem32` is also `mem`."""
-    return sorted({kind for word in words for kind in (word, word.rstrip("0123456789"))})
+def _operand_kinds(operands: str) -> list[str]:
+    """Each word, and its kind of any size: `reg32` is also `reg`. Any address is a `mem`."""
+    kinds = {kind for word in _WORD.findall(operands) for kind in (word, word.rstrip("0123456789"))}
+    return sorted(kinds | {"mem"} if has_memory(operands) else kinds)
 
 
 def cells(column: Column, index: FormIndex) -> dict[int, object]:
     target = column.run.host.target
-    return {index[target, name]: _cell(form) for name, form in column.forms.items()}
+    last = len(column.timeline.runs) - 1
+    return {index[target, x]: _cell(form, column.dates[x], last) for x, form in column.forms.items()}
 
 
-def _cell(form: FormResult) -> Json:
+def _cell(form: FormResult, dates: Dates, last: int) -> Json:
     if form.status is not Status.MEASURED:
         return {"status": form.status.value, "reason": form.reason}
-    cell: Json = {"latency": _ordinary(form.latency), "throughput": _ordinary(form.throughput)}
+    cell: Json = {
+        "latency": _ordinary(form.latency, dates, last),
+        "throughput": _ordinary(form.throughput, dates, last),
+    }
     if form.ports is not None:
         cell["ports"] = ports_text(form.ports)
     if form.uops is not None:
@@ -66,15 +71,15 @@ def _cell(form: FormResult) -> Json:
     return cell
 
 
-def _ordinary(figures: Sequence[Figure]) -> list[Json]:
-    """The figures that are no special case, unless all are."""
+def _ordinary(figures: Sequence[Figure], dates: Dates, last: int) -> list[Json]:
+    """The figures that are no special case, unless all are. One that is not of the last run names its own."""
     plain = [figure for figure in figures if figure.variant is None] or figures
     briefs = []
     for figure in plain:
         reading = reading_of(figure)
         briefs.append(_brief(reading.cycles, reading.kind, reading.stable))
-        if isinstance(figure, Throughput) and figure.breaker:
-            briefs[-1]["breaker"] = True
+        if (run := dates.of(figure_name(figure))) != last:
+            briefs[-1]["run"] = run
     return briefs
 
 
@@ -89,7 +94,7 @@ def _brief(cycles: float | None, kind: str, stable: bool = True) -> Json:
 
 
 def differences(base: Column, columns: Sequence[Column], index: FormIndex, threshold: float) -> Json:
-    """For each other column and form, the latency and the throughput that differ most from the base's."""
+    """For each other column and form, the latency and the throughput that differ most, each way."""
     target = base.run.host.target
     found: Json = {}
     for other in columns:
@@ -100,18 +105,22 @@ def differences(base: Column, columns: Sequence[Column], index: FormIndex, thres
             or other.run.host.emulated
         ):
             continue
-        largest: dict[int, dict[str, tuple[float, Difference]]] = {}
+        largest: dict[int, dict[tuple[str, bool], tuple[float, Difference]]] = {}
         for pair, verdict in judged(base.side, other.side, threshold, only_apart=True):
             if verdict in (Verdict.SLOWER, Verdict.FASTER):
                 of_form = largest.setdefault(index[target, pair.form], {})
-                measure, size = pair.figure.partition(" ")[0], change_size(*pair.cycles)
-                if measure not in of_form or size > of_form[measure][0]:
-                    of_form[measure] = size, pair
+                kind, size = (pair.figure.partition(" ")[0], pair.slower), _size(*pair.cycles)
+                if kind not in of_form or size > of_form[kind][0]:
+                    of_form[kind] = size, pair
         found[str(other.index)] = {
-            form: {measure: _difference(*one) for measure, one in measures.items()}
-            for form, measures in largest.items()
+            form: [_difference(*one) for one in kinds.values()] for form, kinds in largest.items()
         }
     return found
+
+
+def _size(before: float, after: float) -> float:
+    """By the ratio that the page shows, where there is one."""
+    return abs(math.log(after / before)) if before and after else change_size(before, after)
 
 
 def _difference(size: float, pair: Difference) -> list[object]:

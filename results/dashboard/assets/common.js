@@ -3,10 +3,18 @@
 
 const received = new Map();
 const scripts = new Map();
+let scriptsLoading = 0;
 
-/** Each file in data/ calls this. */
-function receive(name, json) {
-  received.set(name, JSON.parse(json));
+/** Each file in data/ calls this, with its JSON deflated and in base 64. */
+function receive(name, packed) {
+  received.set(name, unpack(packed));
+}
+
+async function unpack(packed) {
+  const text = atob(packed);
+  const bytes = new Uint8Array(text.length);
+  for (let at = 0; at < text.length; at++) bytes[at] = text.charCodeAt(at);
+  return new Response(new Response(bytes).body.pipeThrough(new DecompressionStream("deflate"))).json();
 }
 
 function loadScript(path) {
@@ -14,17 +22,39 @@ function loadScript(path) {
     const script = h("script", { src: `${path}?${document.body.dataset.stamp}` });
     const loaded = new Promise((resolve, reject) => {
       script.onload = resolve;
-      script.onerror = () => reject(new Error(`${path} could not be loaded. Was the whole folder copied?`));
+      script.onerror = () => {
+        scripts.delete(path); // The next choice tries again.
+        reject(new Error(`${path} could not be loaded. Was the whole folder copied?`));
+      };
     });
-    scripts.set(path, loaded);
+    countLoading(+1);
+    scripts.set(
+      path,
+      loaded.finally(() => countLoading(-1)),
+    );
     document.head.append(script);
   }
   return scripts.get(path);
 }
 
+function countLoading(more) {
+  scriptsLoading += more;
+  document.querySelector(".loading").hidden = !scriptsLoading;
+  if (more > 0) document.querySelector(".failure").hidden = true;
+}
+
 async function load(name) {
-  await loadScript(`data/${name}.js`);
-  return received.get(name);
+  try {
+    await loadScript(`data/${name}.js`);
+    const data = await received.get(name)?.catch(() => null);
+    if (!data) throw new Error(`data/${name}.js is cut off or damaged. Copy or build the site again.`);
+    return data;
+  } catch (error) {
+    // `start` reports what fails at first. Later, a page from the disk is told of no unhandled error.
+    const notice = fill(document.querySelector(".failure"), error.message, " Your choice is not shown.");
+    notice.hidden = document.querySelector("main").hasAttribute("aria-busy");
+    throw error;
+  }
 }
 
 /** Make an element from "tag.class.class". Children that are strings stay text, whatever they hold. */
@@ -83,11 +113,15 @@ async function start(render) {
   addEventListener("hashchange", () => location.reload());
   try {
     const site = await load("site");
-    site.columns.forEach((column, index) => (column.index = index));
+    site.columns.forEach((column, index) => {
+      column.index = index;
+      for (const one of column.histories) Object.assign(one, { column, runs: one.runs ?? column.runs });
+    });
     fill(main, site.columns.length ? await render(site) : howToAddARun());
+    keepPlace();
   } catch (error) {
     fill(main, h("p.notice", { role: "alert" }, error.message));
-    throw error;
+    console.error(error);
   } finally {
     main.removeAttribute("aria-busy");
   }
@@ -152,8 +186,9 @@ function dataTable(headings, rows) {
 
 /** A `dataTable` of the first items, with a button that shows more. */
 function growingTable(headings, items, toRow, first) {
-  const holder = h("div");
+  const holder = h("div.growing");
   function show(shown) {
+    holder.place = { save: () => shown, restore: show };
     const left = items.length - shown;
     const more = () => {
       show(shown + 200);

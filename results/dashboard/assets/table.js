@@ -3,6 +3,11 @@
 
 const COLUMNS_AT_FIRST = 6;
 const ROWS_AT_A_TIME = 20;
+const WAYS = [
+  ["", "any"],
+  ["slower", "slower only"],
+  ["faster", "faster only"],
+];
 
 start(async (site) => {
   const [allForms] = await Promise.all([load("forms"), loadScript("assets/table-rows.js")]);
@@ -10,13 +15,23 @@ start(async (site) => {
   const named = site.columns.find((column) => view.get("cpus").split(",").includes(column.key));
   const target = named?.target ?? (targets.includes(view.get("isa")) ? view.get("isa") : targets[0]);
   const available = site.columns.filter((column) => column.target === target);
-  const forms = allForms.map(searchable).filter((form) => form.target === target);
+  const everyForm = allForms.map(searchable);
+  const forms = everyForm.filter((form) => form.target === target);
+  if (view.get("open")) {
+    view.set({ open: "" });
+    const form = [...forms, ...everyForm].find(namedBy(view.get("q")));
+    if (form) location.replace(linkTo("form", { form: form.name, isa: form.target }));
+  }
 
   const grid = h("div.grid", { tabindex: 0, role: "region", "aria-label": "Forms" });
+  const fadeEdge = () =>
+    grid.classList.toggle("cut", grid.scrollWidth - grid.scrollLeft > grid.clientWidth + 1);
+  const widths = new ResizeObserver(fadeEdge);
+  grid.addEventListener("scroll", fadeEdge, { passive: true });
   const status = h("span", { role: "status" });
-  const baseField = h("span");
+  const baseField = h("span.against");
   const legend = h("div");
-  let columns, rows;
+  let columns, rows, kept;
   let turns = 0;
 
   async function chooseColumns() {
@@ -26,14 +41,16 @@ start(async (site) => {
     const loaded = await loadRows(forms, chosen, base);
     if (turn !== turns) return; // The reader has chosen again since.
     [columns, rows] = [chosen, loaded];
-    const hadFocus = baseField.contains(document.activeElement);
+    const focused = [...baseField.querySelectorAll("select")].indexOf(document.activeElement);
     const options = columns.map((column) => [column.key, column.name]);
     fill(
       baseField,
-      columns.length > 1 &&
+      columns.length > 1 && [
         select("Compare with", options, base.key, (key) => change({ base: key }, chooseColumns)),
+        select("Keep", WAYS, view.get("way"), (way) => change({ way, ...worstFirst(way) })),
+      ],
     );
-    if (hadFocus) baseField.querySelector("select").focus();
+    baseField.querySelectorAll("select")[focused]?.focus();
     const colours =
       columns.length > 1 && !base.emulated
         ? [true, false].map((slower) => [
@@ -46,15 +63,26 @@ start(async (site) => {
   }
 
   function showRows() {
-    const kept = sortRows(filterRows(rows), columns);
+    kept = sortRows(filterRows(rows), columns);
     status.textContent =
       kept.length === rows.length
         ? count(rows.length, "form")
         : `${count(kept.length)} of ${count(rows.length, "form")}`;
+    // Otherwise a column of unstable figures would seem to differ from no other.
+    const compared = view.get("differ") || view.get("way") ? columns : [];
+    for (const { name, counts } of compared.filter((column) => column.counts.unstable))
+      status.append(`; not compared in ${name}: ${count(counts.unstable, "unstable figure")}`);
     const sortedBy = grid.contains(document.activeElement) && document.activeElement.dataset.sort;
     drawGrid(grid, kept, columns, (sort) => change({ sort }));
+    widths.disconnect();
+    for (const element of [grid, grid.firstChild]) widths.observe(element);
     if (sortedBy)
       [...grid.querySelectorAll("button")].find((button) => button.dataset.sort === sortedBy).focus();
+  }
+
+  function openNamed() {
+    if (kept.length === 1 || (kept.length && namedBy(view.get("q"))(kept[0].form)))
+      grid.querySelector("tbody a").click();
   }
 
   // The columns go into the URL too, so that a link shows the same once the site has more CPUs.
@@ -84,7 +112,7 @@ start(async (site) => {
     h(
       "div.controls",
       {},
-      searchField(change),
+      searchField(change, openNamed),
       isa,
       filters(forms, change),
       baseField,
@@ -98,11 +126,6 @@ start(async (site) => {
   ];
 });
 
-function searchable(form, index) {
-  const text = [form.name, form.opcode, form.extension].filter(Boolean).join(" ").toLowerCase();
-  return { ...form, index, text, words: words(text) };
-}
-
 function chosenColumns(available) {
   const keys = view.get("cpus").split(",");
   const chosen = available.filter((column) => keys.includes(column.key));
@@ -112,7 +135,7 @@ function chosenColumns(available) {
     : (real.length ? real : available).slice(0, COLUMNS_AT_FIRST);
 }
 
-function searchField(change) {
+function searchField(change, onenter) {
   const input = h("input", {
     type: "search",
     value: view.get("q"),
@@ -121,6 +144,7 @@ function searchField(change) {
     spellcheck: "false",
     "aria-keyshortcuts": "/",
     oninput: () => change({ q: input.value }),
+    onkeydown: (event) => event.key === "Enter" && onenter(),
   });
   addEventListener("keydown", (event) => {
     if (event.key !== "/" || event.target === input || event.ctrlKey || event.metaKey) return;
@@ -150,6 +174,11 @@ function filters(forms, change) {
   ];
 }
 
+/** Asking for differences sorts by them, unless the reader has chosen another order. */
+function worstFirst(on) {
+  return on && !view.get("sort") ? { sort: "-difference" } : {};
+}
+
 function toggles(available, change) {
   const toggle = (label, name, more = () => ({})) => {
     const onchange = ({ target }) => change({ [name]: target.checked && "1", ...more(target.checked) });
@@ -160,8 +189,6 @@ function toggles(available, change) {
       label,
     );
   };
-  const worstFirst = (on) =>
-    ["", "-difference"].includes(view.get("sort")) ? { sort: on && "-difference" } : {};
   return h(
     "div.toggles",
     {},
@@ -184,6 +211,7 @@ function columnChooser(available, chosen, onchange) {
 /** Draws the first rows, and more as the reader nears the end. Drawing them all would make typing lag. */
 function drawGrid(grid, rows, columns, onsort) {
   grid.observer?.disconnect();
+  grid.place = { save: () => null, restore() {} };
   if (!rows.length) {
     fill(grid, h("p.nothing", {}, columns.length ? "No form matches." : "Choose a CPU or a model above."));
     return;
@@ -204,6 +232,13 @@ function drawGrid(grid, rows, columns, onsort) {
   drawMore();
   fill(grid, h("table", {}, gridHead(columns, onsort), body), more);
   grid.scrollTop = 0;
+  grid.place = {
+    save: () => [body.rows.length, grid.scrollLeft, grid.scrollTop],
+    restore([drawn, left, top]) {
+      while (body.rows.length < Math.min(drawn, rows.length)) drawMore();
+      grid.scrollTo(left, top);
+    },
+  };
 }
 
 function showsPorts(column) {
@@ -213,7 +248,8 @@ function showsPorts(column) {
 function gridHead(columns, onsort) {
   const sortable = (selector, attributes, sort, text) => {
     const order = { [sort]: "ascending", [`-${sort}`]: "descending" }[view.get("sort")];
-    const onclick = () => onsort(order === "ascending" ? `-${sort}` : sort);
+    const descends = order ? order === "ascending" : sort === "difference";
+    const onclick = () => onsort(descends ? `-${sort}` : sort);
     const button = h("button", { type: "button", "data-sort": sort, onclick }, text);
     return h(selector, { scope: "col", "aria-sort": order, ...attributes }, button);
   };
@@ -242,13 +278,15 @@ function gridHead(columns, onsort) {
       {},
       sortable("th.name", { rowspan: 2 }, "form", "Form"),
       sortable("th.wide", { rowspan: 2 }, "extension", "Extension"),
+      columns.length > 1 &&
+        sortable("th.largest", { rowspan: 2, title: "The row's largest difference" }, "difference", "Worst"),
       columns.map(title),
     ),
     h("tr", {}, columns.map(measures)),
   );
 }
 
-function gridRow({ form, cells, differences }, columns) {
+function gridRow({ form, cells, baseCell, differences }, columns) {
   const group = (column, at) => {
     const cell = cells[at];
     const span = { colspan: showsPorts(column) ? 3 : 2 };
@@ -256,7 +294,10 @@ function gridRow({ form, cells, differences }, columns) {
     if (cell.status) return h("td.first.absent", { ...span, title: cell.reason }, cell.status);
     const ports = cell.ports ?? (cell.uops != null && count(cell.uops, "µop"));
     return [
-      MEASURES.map((measure) => gridCell(cell[measure], differences[at][measure], measure, column)),
+      MEASURES.map((measure) => {
+        const difference = largestOf(differences[at].filter(([name]) => name.startsWith(measure)));
+        return gridCell(cell[measure], baseCell?.[measure], difference, measure, column);
+      }),
       showsPorts(column) && h("td.ports", {}, ports),
     ];
   };
@@ -274,22 +315,34 @@ function gridRow({ form, cells, differences }, columns) {
     {},
     h("th.name", { scope: "row" }, link),
     h("td.muted.wide", {}, form.extension),
+    columns.length > 1 && h("td.largest", {}, largestChange(largestOf(differences.flat()))),
     columns.map(group),
   );
 }
 
-function gridCell(figures, difference, measure, column) {
+function largestChange(difference) {
+  if (!difference) return null;
+  const [, size, before, after] = difference;
+  return direction(size > 0, changeText(before.cycles ?? 0, after.cycles ?? 0));
+}
+
+function gridCell(figures, baseFigures, difference, measure, column) {
   const selector = `td.number${measure === "latency" ? ".first" : ""}${column.emulated ? ".emulated" : ""}`;
-  if (!difference) return h(selector, {}, figureRange(figures));
+  if (!difference) return h(selector, { title: datesOf(figures, column) || null }, figureRange(figures));
   const [name, size, before, after] = difference;
   const slower = size > 0;
   const title = `${arrows(name)}: ${oneFigure(after).textContent} against ${oneFigure(before).textContent}`;
-  // A special case that differs must be in sight, or the colour would have no cause.
-  const range = figureRange([...figures, after]);
   const mark = h(
     "span.mark",
     { role: "img", "aria-label": slower ? "slower" : "faster" },
     slower ? "▲" : "▼",
   );
-  return h(`${selector}.${slower ? "slower" : "faster"}`, { title }, mark, range);
+  // The mark is of one figure. If a cell shows a range or another figure, that one gets a line of its own.
+  const shows = (some, one) => h("span", {}, figureRange(some)).textContent === oneFigure(one).textContent;
+  const content =
+    shows(figures, after) && shows(baseFigures, before)
+      ? [mark, oneFigure(after)]
+      : [figureRange(figures), h("div.small", {}, mark, oneFigure(after), " vs ", oneFigure(before))];
+  const tooltip = `${title}\n${datesOf(figures, column)}`;
+  return h(`${selector}.${slower ? "slower" : "faster"}`, { title: tooltip }, content);
 }

@@ -1,6 +1,8 @@
 """Drives built sites in a browser."""
 
+import os
 import re
+import shutil
 import threading
 from dataclasses import replace
 from functools import partial
@@ -22,9 +24,8 @@ from opbench.results.records.run import (
     Status,
     Throughput,
 )
+from support.browser import visit
 from support.histories import date, host, sweep
-
-expect.set_options(timeout=30_000)
 
 ADD, IMUL, LOCK, POR, OR = (
     "add reg64, reg64",
@@ -92,11 +93,6 @@ def site(build):
     )
 
 
-def visit(page, site, path):
-    page.goto(f"{site.as_uri()}/{path}")
-    page.wait_for_selector("main:not([aria-busy])")
-
-
 def expect_forms(page, *names):
     expect(page.locator(".grid tbody th")).to_have_text(list(names))
 
@@ -134,6 +130,9 @@ def test_the_overview_says_what_regressed_and_when_each_cpu_was_swept(page, site
         ("v*ps", [VADD]),
         ("zmm{k}", [VADD]),
         ("add reg64,reg64", [ADD]),
+        ("imul add", [IMUL, ADD, LOCK]),
+        ("or, v*ps imul reg", [OR, IMUL]),
+        ("lock add", [LOCK]),
         ("([", []),
     ],
 )
@@ -142,6 +141,15 @@ def test_typing_searches_the_table(page, site, query, found):
     page.keyboard.press("/")
     page.keyboard.type(query)
     expect_forms(page, *found)
+
+
+@pytest.mark.parametrize("path", ["index.html", "table.html#sort=-form"])
+def test_enter_opens_the_form_that_is_named_exactly(page, site, path):
+    visit(page, site, path)
+    page.get_by_role("searchbox").fill("LOCK add mem32,imm8")
+    page.keyboard.press("Enter")
+    expect(page.locator("h1.form")).to_have_text(LOCK)
+    expect(page.locator("section", has_text="Other forms of add").locator("a")).to_have_text([ADD])
 
 
 def test_filters_narrow_the_table(page, site):
@@ -157,13 +165,37 @@ def test_filters_narrow_the_table(page, site):
 def test_differences_have_arrows_and_doubtful_figures_have_none(page, site):
     visit(page, site, "table.html")
     choose_only(page, "icelake", "zen3", "qemu")
-    expect(cells(page, IMUL)).to_have_text(["3.00", "1.00", "▲4.0 – 5.0", "1.00"])
+    expect(cells(page, IMUL)).to_have_text(["3.00", "1.00", "4.00 – 5.00▲4.00 vs 3.00", "1.00"])
     expect(cells(page, LOCK)).to_have_text(["6.00", "18.0", "≤8.00", "▼8.00"])
     expect(cells(page, POR)).to_have_text(["1.00", "0.25", "7.00?", "0.25"])
     expect(cells(page, VADD)).to_have_text(["4.00", "1.00", "skipped"])
     expect(cells(page, ADD).and_(page.locator(".emulated"))).to_have_text(["40.0", "9.00"])
     page.get_by_label("Only those that differ").check()
     expect_forms(page, LOCK, IMUL)
+
+
+def test_worst_first_can_be_chosen_again_and_for_one_direction(page, site):
+    visit(page, site, "table.html")
+    choose_only(page, "icelake", "zen3")
+    page.get_by_role("button", name="Form").click()
+    page.get_by_role("button", name="Worst").click()
+    expect(page.locator("td.largest .pill")).to_have_text(["▼ −56%", "▲ +33%"])
+    expect_forms(page, LOCK, IMUL, ADD, OR, POR, VADD)
+    page.get_by_label("Keep").select_option("slower")
+    expect_forms(page, IMUL)
+    page.get_by_label("Keep").select_option("faster")
+    expect_forms(page, LOCK)
+
+
+def test_a_figure_is_written_the_same_way_on_every_page(page, build):
+    def night(day):
+        result = replace(form(ADD, 1, 1), throughput=(Throughput(cycles=1 + day // 2, breaker=True),))
+        return Run(host=host(), forms=(result,), created=date(day))
+
+    built = build(map(night, range(4)))
+    for path in ("table.html", "regressions.html", f"form.html#form={ADD}"):
+        visit(page, built, path)
+        assert set(page.locator(".figure", has_text="2.0").all_text_contents()) == {"≤2.00"}
 
 
 def test_the_url_holds_the_whole_view(page, site):
@@ -217,6 +249,22 @@ def test_a_link_leads_to_the_forms_page_and_back(page, site):
     expect_forms(page, IMUL)
 
 
+def test_the_chosen_cpu_and_an_opened_snippet_are_kept(page, site):
+    visit(page, site, f"form.html#form={ADD}")
+    page.get_by_role("radio", name=re.compile("^zen3")).check()
+    page.get_by_role("link", name=LOCK).click()
+    expect(page.locator("h1")).to_have_text(LOCK)
+    expect(page.get_by_role("radio", name=re.compile("^zen3"))).to_be_checked()
+    visit(page, site, "index.html")
+    page.get_by_role("link", name=IMUL).click()
+    page.locator("summary", has_text="latency op2 → op1").click()
+    page.wait_for_selector(".plot .point")
+    top = page.evaluate("scrollTo(0, 400), scrollY")
+    page.reload()
+    expect(page.get_by_text("imul rbx, rax")).to_be_visible()
+    assert page.evaluate("scrollY") == top == 400
+
+
 def test_a_form_with_braces_in_its_name_has_a_page_that_says_why_it_was_skipped(page, site):
     visit(page, site, "table.html")
     page.get_by_role("link", name=VADD).click()
@@ -228,7 +276,7 @@ def test_a_link_to_what_the_site_lacks_says_so(page, site):
     visit(page, site, "form.html#form=nope")
     expect(page.locator("h1")).to_have_text("No such form")
     visit(page, site, "table.html#cpus=gone")
-    expect(page.locator(".notice")).to_contain_text("The link names gone")
+    expect(page.locator("main .notice")).to_contain_text("The link names gone")
 
 
 def test_the_regressions_page_names_the_change_and_plots_it(page, site):
@@ -267,6 +315,21 @@ def test_no_page_is_wider_than_a_phone(page, site, path):
     assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
+def test_a_phone_shows_long_ports_whole_and_one_line_for_figures_that_overlap(page, build):
+    pairs = [Latency(source=f"op{n}", destination="op1", cycles=3 + n // 3) for n in range(4)]
+    ports = tuple(PortUse(1, (f"p{n}", f"p{n + 1}")) for n in range(6))
+    result = replace(
+        form(ADD, 1, 1), latency=tuple(pairs), ports=ports, traits=("dependency-breaking idiom",)
+    )
+    built = build(Run(host=host(), forms=(result,), created=date(day)) for day in range(2))
+    page.set_viewport_size({"width": 360, "height": 740})
+    visit(page, built, f"form.html#form={ADD}")
+    legend = ["latency op0 → op1 and 2 more", "latency op3 → op1", "throughput"]
+    expect(page.locator(".legendtext")).to_have_text(legend)
+    hidden = page.eval_on_selector_all(".scroll, pre", "all => all.map(x => x.scrollWidth - x.clientWidth)")
+    assert set(hidden) == {0}
+
+
 def test_the_site_works_from_a_subfolder_of_a_static_host(page, site):
     with ThreadingHTTPServer(
         ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=site.parent)
@@ -281,6 +344,21 @@ def test_the_site_works_from_a_subfolder_of_a_static_host(page, site):
             server.shutdown()
 
 
+def test_data_that_is_loading_or_fails_to_load_says_so(browser, site, tmp_path):
+    broken = shutil.copytree(site, tmp_path / "site")
+    (broken / "data/column-0.js").unlink()
+    with browser.new_context() as context:
+        page = context.new_page()
+        visit(page, broken, "table.html#cpus=none")
+        says_loading = "box => (box.click(), !document.querySelector('.loading').hidden)"
+        assert page.locator(".chip input").first.evaluate(says_loading)
+        expect(page.get_by_role("alert")).to_contain_text("data/column-0.js could not be loaded")
+        expect(page.locator(".loading")).to_be_hidden()
+        os.truncate(broken / "data/regressions.js", 120)
+        visit(page, broken, "regressions.html")
+        expect(page.locator("main")).to_contain_text("data/regressions.js is cut off or damaged")
+
+
 def test_an_empty_store_says_how_to_add_a_run(page, build):
     empty = build([])
     for path in PAGES:
@@ -292,7 +370,7 @@ def test_one_run_alone_gives_a_table_that_scrolls_to_its_last_form(page, build):
     alone = build([sweep(0, forms=140)])
     for path, text in [
         ("index.html", "140"),
-        ("regressions.html", "Too little history"),
+        ("regressions.html", "No figure has a history"),
         ("models.html", "opbench check"),
     ]:
         visit(page, alone, path)
@@ -305,6 +383,8 @@ def test_one_run_alone_gives_a_table_that_scrolls_to_its_last_form(page, build):
     page.wait_for_function(scroll_on)
     page.get_by_role("link", name="xor reg64, reg64").click()
     expect(page.locator(".matrix tbody td")).to_have_count(4)
+    page.go_back()
+    expect(page.get_by_role("link", name="xor reg64, reg64")).to_be_in_viewport()
 
 
 def test_a_narrowed_sweep_leaves_the_other_forms_in_the_table(page, build):
@@ -331,7 +411,7 @@ def test_an_imported_range_is_compared_with_the_matching_pairs(page, build):
     ]
     table = Run(host=host(), origin=Origin.REFERENCE, forms=(replace(form(IMUL, 0, 1), latency=tuple(ends)),))
     visit(page, build([zen3(0), table]), "table.html")
-    expect(cells(page, IMUL)).to_have_text(["3.0 – 5.0", "1.00", "▲3.0 – 7.0", "1.00"])
+    expect(cells(page, IMUL)).to_have_text(["3.00 – 5.00", "1.00", "3.00 – 7.00▲7.00 vs 5.00", "1.00"])
 
 
 def test_text_from_runs_stays_text_on_every_page(page, build):

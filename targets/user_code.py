@@ -1,9 +1,10 @@
-"""What `opbench run` asks of a target: how its source is written, how its code branches, how it is confined.
+"""What a user's code asks of a target: how its source is written, how it branches, how it is confined.
 
 A target that can run a user's code has a module `user_code` in its package, with `create(target)`.
 """
 
 import importlib
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from enum import Enum, auto
@@ -11,7 +12,7 @@ from functools import cache
 from typing import NamedTuple
 
 from opbench.targets.errors import OpbenchError
-from opbench.targets.model import Instruction
+from opbench.targets.model import Form, Instruction, Operand, Role
 from opbench.targets.registers import Register
 from opbench.targets.target import Target
 
@@ -34,6 +35,16 @@ class SourceRules(ABC):
     """Where llvm-exegesis passes its block of memory."""
     control_registers: frozenset[str]
     """Names that llvm-exegesis accepts, and whose values it and we leave at their defaults."""
+    segments: tuple[str, ...] = ()
+    """The registers whose value, in an annotation, is a base that is added to addresses."""
+    separating_syntaxes: frozenset[str] = frozenset()
+    """Those in which no assembler or manual starts a comment with `;`."""
+    other_modes = re.compile("(?!)")
+    """A directive that selects a narrower instruction set, or an instruction that belongs to one."""
+    prefix = re.compile("(?!)")
+    """A statement that belongs to the one after it."""
+    branch: re.Pattern[str]
+    """A disassembler's text of a direct branch or call, up to its destination."""
 
     @abstractmethod
     def likely_syntaxes(self, statements: Sequence[str]) -> Sequence[str]:
@@ -42,6 +53,14 @@ class SourceRules(ABC):
     @abstractmethod
     def adapt(self, statements: Sequence[str], syntax: str) -> Iterator[Statement]:
         """One statement for each that is given. A label is one by itself, and none has a comment."""
+
+    def from_disassembly(self, text: str, size: int | None, data: str) -> str:
+        """A disassembler's text as the assembler wants it. `data` is a symbol for what it may address."""
+        return text
+
+    def from_other_assembler(self, text: str) -> str | None:
+        """A listing for an assembler with other directives, line for line in ours. None if it is not one."""
+        return None
 
     def misfit(self, code: bytes, value: int | None) -> str | None:
         """What is wrong with one of a statement's `immediates`. None stands for an undefined symbol."""
@@ -69,11 +88,19 @@ class Reach(NamedTuple):
     data: int | None = None
 
 
+class Sum(NamedTuple):
+    """A constant, and multiples of registers and of what a memory operand, given by its name, holds."""
+
+    constant: int = 0
+    terms: tuple[tuple[Register | str, int], ...] = ()
+
+    def times(self, factor: int) -> "Sum":
+        return Sum(self.constant * factor, tuple((term, count * factor) for term, count in self.terms))
+
+
 class CodeRules(ABC):
     """Machine code. `code` is one instruction, and `address` is where it lies."""
 
-    elf_machine: str
-    """pyelftools's name for `e_machine`."""
     region_markers: tuple[bytes, bytes]
     """The bytes with which IACA or OSACA mark a region's start and its end."""
     trap: bytes
@@ -81,6 +108,10 @@ class CodeRules(ABC):
     stack_pointer: Register
     entry_skew: int
     """The stack pointer modulo 16 at a function's first instruction."""
+    preserved_units: int
+    """The registers that a call leaves as they were."""
+    longest: int
+    """The most bytes that an instruction has."""
 
     @abstractmethod
     def text(self, code: bytes, address: int) -> str: ...
@@ -108,9 +139,39 @@ class CodeRules(ABC):
     def relocate(self, section: bytearray, offset: int, kind: int, address: int, value: int) -> None:
         """Applies an ELF relocation whose symbol and addend come to `value`. Leaves an unknown kind alone."""
 
-    def stride(self, code: bytes, register: Register) -> int | None:
-        """What an instruction that writes the register adds to it, if that is plainly a constant."""
+    @abstractmethod
+    def sums(self, instruction: Instruction) -> Mapping[str, Sum]:
+        """By name, what each output is a sum of, if it is one. A 32-bit index is taken never to overflow."""
+
+    def address(self, instruction: Instruction, memory: Operand) -> Sum | None:
+        """Where a memory operand lies, by the registers as they were before. None if that is no sum."""
+        base, index, scale, displacement = address_parts(instruction, memory)
+        terms = ((base, 1), (index, scale))
+        return Sum(displacement, tuple((register, factor) for register, factor in terms if register))
+
+    @abstractmethod
+    def is_copy(self, form: Form) -> bool:
+        """Whether it only moves a value: a load, a store, or a move between registers."""
+
+    @abstractmethod
+    def may_fuse(self, first: Instruction, branch: Instruction) -> bool:
+        """Whether a core that fuses compares with branches makes one of these two."""
+
+    def segment(self, code: bytes) -> Register | None:
+        """The register whose base is added to the instruction's address."""
         return None
+
+    def repeat_count(self, instruction: Instruction) -> Register | None:
+        """The register that says how often the instruction repeats itself, and that it counts down."""
+        return None
+
+    def is_unlinked(self, code: bytes) -> bool:
+        """Whether its destination or data is the blank that an assembler leaves for the linker."""
+        return False
+
+    def keeps_registers(self, instruction: Instruction) -> bool:
+        """The model has it read and write registers, but it neither waits for them nor delays them."""
+        return False
 
     def constant(self, register: Register, value: int) -> bytes | None:
         """Code that gives a general register a value and keeps the flags."""
@@ -127,6 +188,21 @@ class CodeRules(ABC):
     def unset_units(self, code: Sequence[Instruction]) -> int:
         """The registers that are best left without a value, and whose names tell nothing of chains."""
         return 0
+
+
+def address_parts(
+    instruction: Instruction, memory: Operand
+) -> tuple[Register | None, Register | None, int, int]:
+    """A memory operand's base, index, scale and displacement, as the model has them."""
+    pairs = zip(instruction.form.operands, instruction.values, strict=True)
+    parts = {operand.role: value for operand, value in pairs if operand.parent == memory.name}
+    base, index, scale, displacement = map(parts.get, Role)
+    return (
+        base if isinstance(base, Register) else None,
+        index if isinstance(index, Register) else None,
+        scale if isinstance(scale, int) else 1,
+        displacement if isinstance(displacement, int) else 0,
+    )
 
 
 class GuardSlots(NamedTuple):
@@ -175,7 +251,7 @@ def user_code(target: Target) -> UserCode:
         module = importlib.import_module(name)
     except ModuleNotFoundError as error:
         if error.name and name.startswith(error.name):
-            raise OpbenchError(f"opbench cannot run a user's code on {target.name}") from None
+            raise OpbenchError(f"opbench cannot read a user's code for {target.name}") from None
         raise
     made: UserCode = module.create(target)
     return made

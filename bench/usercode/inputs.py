@@ -1,20 +1,45 @@
 """Gathers the snippets that a command line names."""
 
+import shlex
 import sys
-from collections.abc import Iterable, Sequence
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from enum import Enum, auto
+from functools import partial
 from itertools import islice
+from pathlib import Path
 from typing import NamedTuple
 
+from opbench.bench.llvm.tools import find_tool
 from opbench.results.store.files import place_of, read_text
-from opbench.snippets.sources.hex_text import parse_hex, read_blocks
+from opbench.snippets.blocks.loops import loops_of
+from opbench.snippets.sources import compiler
+from opbench.snippets.sources.block_files import read_blocks
+from opbench.snippets.sources.hex_text import parse_hex
 from opbench.snippets.sources.reader import Reader, is_elf
-from opbench.snippets.sources.source import MAX_SNIPPETS, MAX_TEXT_BYTES, Source, Unreadable, shortened
+from opbench.snippets.sources.source import (
+    MAX_DATA_BYTES,
+    MAX_SNIPPETS,
+    MAX_TEXT_BYTES,
+    Source,
+    Unreadable,
+    shortened,
+    size_text,
+)
+from opbench.targets import registry
 from opbench.targets.errors import InputError
 from opbench.targets.target import Target
 
 _NAME_LENGTH = 60
+_CONTAINERS = {
+    b"\x7fELF": "an ELF file, which needs no --raw",
+    b"\xcf\xfa\xed\xfe": "a Mach-O file",
+    b"!<arch>": "an archive",
+}
+
+_Found = Source | Unreadable
 
 
 class InputKind(Enum):
@@ -29,49 +54,126 @@ class Input(NamedTuple):
     text: str
 
 
+class Reading(NamedTuple):
+    """How the inputs are to be read."""
+
+    syntax: str | None = None
+    symbols: Sequence[str] = ()
+    is_whole: bool = False
+    """A function stays one snippet, whatever loops it has."""
+    is_raw: bool = False
+    """The files hold machine code and nothing else."""
+    compiler: str | None = None
+    flags: str | None = None
+
+
 class Gathered(NamedTuple):
     source: Source | Unreadable
     is_named: bool
     """It was asked for by itself, and is not one line of a file of blocks."""
 
 
-def gather(
-    target: Target, inputs: Sequence[Input], syntax: str | None, symbols: Sequence[str]
-) -> list[Gathered]:
-    if not inputs and (sys.stdin is None or sys.stdin.isatty()):
-        raise InputError("name a file, or give --asm, --hex or --blocks")
-    inputs = inputs or [Input(InputKind.FILE, "-")]
-    if symbols and all(kind in (InputKind.HEX, InputKind.BLOCKS) for kind, _ in inputs):
-        raise InputError("--symbol needs an ELF file or assembly")
+def gather(target: Target, inputs: Sequence[Input], reading: Reading) -> list[Gathered]:
+    inputs = or_standard_input(inputs)
+    if reading.symbols and all(kind is InputKind.BLOCKS for kind, _ in inputs):
+        raise InputError("--symbol does not apply to a file of blocks")
+    if (reading.compiler or reading.flags) and not any(_is_compiled(x, reading) for x in inputs):
+        raise InputError("--cc and --cflags need a C or C++ file, with a name that ends in .c or .cpp")
     found: list[Gathered] = []
-    with closing(Reader(target, syntax, symbols)) as reader:
+    with closing(Reader(target, reading.syntax, reading.symbols, partial(_assembler, target))) as reader:
         for given in inputs:
-            name = (
-                shortened(given.text, _NAME_LENGTH)
-                if given.kind in (InputKind.ASM, InputKind.HEX)
-                else place_of(given.text)
-            )
+            is_inline = given.kind in (InputKind.ASM, InputKind.HEX)
+            name = shortened(given.text, _NAME_LENGTH) if is_inline else place_of(given.text)
             try:
-                sources = islice(_read(reader, given, name), MAX_SNIPPETS + 1)
-                found += [Gathered(source, given.kind is not InputKind.BLOCKS) for source in sources]
+                sources = _read(target, reader, given, name, reading)
+                sources = sources if reading.is_whole else _loops(target, sources)
+                found += [
+                    Gathered(x, given.kind is not InputKind.BLOCKS) for x in islice(sources, MAX_SNIPPETS + 1)
+                ]
             except InputError as error:
-                found.append(Gathered(Unreadable(name, str(error)), True))
+                message = str(error) if is_inline or name in str(error) else f"{name}: {error}"
+                found.append(Gathered(Unreadable(name, message), True))
             if len(found) > MAX_SNIPPETS:
                 raise InputError(f"{name}: more snippets than the limit of {MAX_SNIPPETS:,}")
     return found
 
 
-def _read(reader: Reader, given: Input, name: str) -> Iterable[Source | Unreadable]:
+def or_standard_input(inputs: Sequence[Input]) -> Sequence[Input]:
+    if not inputs and (sys.stdin is None or sys.stdin.isatty()):
+        raise InputError("name a file, or give --asm, --hex or --blocks")
+    return inputs or [Input(InputKind.FILE, "-")]
+
+
+def read_bytes(path: str, limit: int) -> bytes:
+    try:
+        with open(0 if path == "-" else path, "rb", closefd=path != "-") as file:
+            content = file.read(limit + 1)
+    except OSError as error:
+        raise InputError(f"{place_of(path)}: {error.strerror}") from error
+    if len(content) > limit:
+        raise InputError(f"{place_of(path)}: past the limit of {size_text(limit)}")
+    return content
+
+
+def _assembler(target: Target) -> str | None:
+    if target.name == registry.native_name():
+        return None
+    if program := find_tool("llvm-mc"):
+        return program
+    raise InputError(
+        f"assembling {target.name} on this host needs llvm-mc (`apt install llvm` or `dnf install llvm`). "
+        "An object file, raw bytes and a listing with bytes need nothing"
+    )
+
+
+def _loops(target: Target, sources: Iterable[_Found]) -> Iterator[_Found]:
+    for source in sources:
+        yield from loops_of(target, source) if isinstance(source, Source) else [source]
+
+
+def _is_compiled(given: Input, reading: Reading) -> bool:
+    return given.kind is InputKind.FILE and not reading.is_raw and compiler.is_program_text(given.text)
+
+
+def _read(target: Target, reader: Reader, given: Input, name: str, reading: Reading) -> Iterable[_Found]:
     kind, text = given
     if kind is InputKind.HEX:
         try:
-            return [Source(name, parse_hex(text))]
+            return reader.raw(parse_hex(text), name)
         except InputError as error:
             raise InputError(f"--hex: {error}") from None
     if kind is InputKind.ASM:
         # Bytes that are no UTF-8 reach us as surrogates.
         text = text.encode(errors="replace").decode().replace("\r\n", "\n").replace("\r", "\n")
-        return reader.assembly(text, "--asm", shortened(text.strip().replace("\n", "; "), _NAME_LENGTH))
+        name = shortened(text.strip().replace("\n", "; "), _NAME_LENGTH)
+        return reader.text(text, "--asm", name, is_argument=True)
     if kind is InputKind.BLOCKS:
         return read_blocks(read_text(text, MAX_TEXT_BYTES), name)
-    return reader.elf(text) if is_elf(text) else reader.assembly(read_text(text, MAX_TEXT_BYTES), name, name)
+    if reading.is_raw:
+        code = read_bytes(text, MAX_DATA_BYTES)
+        if container := next((what for magic, what in _CONTAINERS.items() if code.startswith(magic)), None):
+            raise InputError(f"{name}: this is not bare machine code, but {container}")
+        return reader.raw(code, name)
+    if _is_compiled(given, reading):
+        return _compiled(target, reader, text, reading)
+    return reader.elf(text) if is_elf(text) else reader.text(_text_of(text), name, name)
+
+
+def _text_of(path: str) -> str:
+    try:
+        return read_text(path, MAX_TEXT_BYTES)
+    except InputError as error:
+        raise InputError(f"{error}{'; for bare machine code, give --raw' * ('text' in str(error))}") from None
+
+
+def _compiled(target: Target, reader: Reader, path: str, reading: Reading) -> Iterator[_Found]:
+    compiler.check_markers(read_text(path, MAX_TEXT_BYTES), path)
+    command = compiler.command_for(
+        path, reading.compiler, reading.flags, target.name == registry.native_name()
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        compiler.compile_to(output := Path(folder, "out.s"), path, command)
+        text = read_text(output, MAX_TEXT_BYTES)
+    note = f"compiled with `{shlex.join(command)}`"
+    for found in reader.assembly(text, f"the assembly of {path}", path):
+        yield replace(found, notes=(note, *found.notes)) if isinstance(found, Source) else found

@@ -2,23 +2,17 @@
 
 from dataclasses import replace
 
+from opbench.bench.usercode.dataflow import dataflow_of, instructions_of
 from opbench.bench.usercode.meter import Measurement
 from opbench.results.records.run import Status
 from opbench.results.records.snippet_records import (
     CarriedChain,
     ChainLink,
-    Dataflow,
-    InstructionRun,
     LiveRegister,
     SnippetResult,
-    Wait,
 )
 from opbench.snippets.blocks.block import Block
-from opbench.snippets.blocks.dependencies import feeds
-from opbench.snippets.blocks.steps import Course
 from opbench.targets import registry
-from opbench.targets.idioms import Case
-from opbench.targets.model import Form, Instruction, Role
 from opbench.targets.registers import Register
 
 _DIGITS = 4
@@ -44,49 +38,17 @@ def measured(measurement: Measurement) -> SnippetResult:
         ipc=round(count / timing.cycles, _DIGITS) if count and timing.cycles > 10**-_DIGITS else None,
         cycles_per_instance=round(timing.cycles / instances, _DIGITS) if instances else None,
         changes=measurement.notes,
-        dataflow=_dataflow(block) if count else None,
+        dataflow=dataflow_of(registry.host(), block),
     )
-
-
-def _dataflow(block: Block) -> Dataflow:
-    forms = [step.instruction.form for step in block.steps]
-    waits = []
-    for edge in block.dependencies:
-        form, carrier = forms[edge.consumer], edge.location if edge.is_carried else None
-        produced = _variable(forms[edge.producer], edge.output)
-        for output, _ in block.accesses[edge.consumer].writes:
-            if feeds(form.operand(edge.input), output):
-                link = ChainLink(edge.consumer, _variable(form, edge.input), _variable(form, output.name))
-                waits.append(Wait(edge.producer, produced, link, carrier))
-    cancelling = (at for at, step in enumerate(block.steps) if block.rules.idle_operands(step.instruction))
-    variants = {
-        at: case.variant for at, x in enumerate(block.steps) if (case := _address_case(x.instruction))
-    }
-    return Dataflow(tuple(waits), frozenset(cancelling), variants)
-
-
-def _address_case(instruction: Instruction) -> Case | None:
-    pairs = zip(instruction.form.operands, instruction.values, strict=True)
-    shape = frozenset(x.role for x, value in pairs if x.role and value and (x.role, value) != (Role.SCALE, 1))
-    idioms = registry.host().idioms
-    cases = idioms.special(instruction.form).cases if idioms and shape else ()
-    return next((case for case in cases if case.address == shape), None)
-
-
-def _variable(form: Form, operand: str) -> str:
-    """Latencies go by the first of tied operands."""
-    return form.operand(operand).tied_to or operand
 
 
 def _described(block: Block) -> SnippetResult:
-    instructions = tuple(
-        InstructionRun(x.offset, x.code.hex(), x.text, x.instruction.form.name, x.course is Course.SKIPPED)
-        for x in block.steps
-    )
+    instructions = instructions_of(block)
     return SnippetResult(
         name=block.source.name,
         status=Status.FAILED,
         instances=block.source.annotations.instances,
+        bytes_per_pass=block.bytes_per_pass,
         changes=block.notes,
         disassembly="\n".join(x.text for x in instructions if not x.skipped),
         instructions=instructions,

@@ -1,13 +1,16 @@
-"""What `opbench run` finds. Field names are the JSON's keys."""
+"""What `opbench run` and `opbench predict` find. Field names are the JSON's keys."""
 
 import json
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
-from enum import StrEnum
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 
-from opbench.results.records.run import FORMAT, Host, Status
+import msgspec
+
+from opbench.results.records.run import FORMAT, Host, Run, Status
 from opbench.results.records.run_json import host_to_json
+from opbench.targets.plain_forms import Work
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,23 +47,58 @@ class CarriedChain:
     links: tuple[ChainLink, ...]
 
 
+class Route(Enum):
+    """What an instruction does with an input."""
+
+    VALUE = auto()
+    ADDRESS = auto()
+    POINTER = auto()
+    """It is part of an address, and the output is the base that moves."""
+    MEMORY = auto()
+    """It is loaded from where a store has put it."""
+    CANCELLED = auto()
+    """Its value cannot matter, as in a register less itself."""
+    OVERWRITTEN = auto()
+
+
 class Wait(NamedTuple):
     """A way through an instruction, and the output of another that it starts from."""
 
     producer: int
     output: str
     link: ChainLink
-    carrier: str | None
-    """The register or memory that brings the value, if that is from the pass before."""
+    carrier: str
+    """The register or memory that brings the value."""
+    passes: int
+    """How many passes earlier the producer ran."""
+    route: Route = Route.VALUE
+
+
+class Use(NamedTuple):
+    """What decides which of a form's figures hold for one instruction."""
+
+    form: str
+    variants: tuple[str, ...]
+    """Those that it is, if the run has them."""
+    shared: tuple[str, ...]
+    """Its inputs, if they are all one register."""
+    cancels: bool
+    count: int | None
+    """How often it repeats itself."""
+    work: tuple[Work, ...]
+    memory: tuple[str, ...]
+    """The operands that it loads or stores."""
+    is_copy: bool
+    """From a register to a register."""
 
 
 class Dataflow(NamedTuple):
     waits: tuple[Wait, ...]
     """In the order of the instructions that wait."""
-    cancelling: frozenset[int]
-    """The instructions whose sources cancel, as in a register less itself."""
-    variants: Mapping[int, str | None]
-    """For each instruction whose figures go by the shape of its address, the variant that it is."""
+    uses: Mapping[int, Use]
+    """By index, the instructions that run."""
+    fusing: tuple[int, ...]
+    """The branches that follow a compare which a core may fuse with them."""
 
 
 class LimitKind(StrEnum):
@@ -68,7 +106,7 @@ class LimitKind(StrEnum):
     PORTS = "ports"
     WIDTH = "width"
     THROUGHPUT = "throughput"
-    """That of a form whose ports are not known."""
+    """That of a form whose ports are not known, or of all the loads, say."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,7 +130,13 @@ class Bound:
     """Why none is named."""
     limits: tuple[Limit, ...] = ()
     without_ports: tuple[str, ...] = ()
-    """Forms that count as one issue slot and no µop."""
+    """Forms that count as no µop."""
+    missing: tuple[str, ...] = ()
+    """Forms with no figure, or none for a pair of operands that is on a chain. They count as no time."""
+    cycles: float | None = None
+    """The highest limit, which is the prediction."""
+    limit: Limit | None = None
+    """The one that `by` names."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -109,6 +153,8 @@ class SnippetResult:
     """Why it is unstable."""
     samples: int = 0
     ipc: float | None = None
+    bytes_per_pass: int | None = None
+    """The farthest that a pass moves one of its addresses, if by a constant."""
     instances: int | None = None
     """How often a generated snippet runs its form."""
     cycles_per_instance: float | None = None
@@ -124,15 +170,47 @@ class SnippetResult:
     """What `bound` is worked out from, if the path through the code is known. Not in JSON."""
 
 
+class Prediction(NamedTuple):
+    run: str
+    """As it was named."""
+    bound: Bound
+
+
+class PredictedSnippet(NamedTuple):
+    name: str
+    reason: str | None
+    """Why it could not be read."""
+    bytes_per_pass: int | None = None
+    changes: tuple[str, ...] = ()
+    instructions: tuple[InstructionRun, ...] = ()
+    predictions: tuple[Prediction, ...] = ()
+
+
 def _to_json(result: SnippetResult) -> dict[str, object]:
-    data = asdict(replace(result, dataflow=None))
-    del data["dataflow"]
-    return data
+    return {x.name: getattr(result, x.name) for x in fields(result) if x.name != "dataflow"}
 
 
 def dumps(host: Host, is_sandboxed: bool, results: Sequence[SnippetResult]) -> str:
-    """With a line for each snippet, so that grep works on it."""
     header = {"format": FORMAT, "host": host_to_json(host), "sandboxed": is_sandboxed}
+    return _by_lines(header, map(_to_json, results))
+
+
+def dump_predictions(runs: Mapping[str, Run], snippets: Sequence[PredictedSnippet]) -> str:
+    about = [
+        {"run": name, "id": x.id, "label": x.label, "host": host_to_json(x.host)} for name, x in runs.items()
+    ]
+    rows = (
+        {
+            **x._asdict(),
+            "predictions": [{"run": run, **msgspec.to_builtins(bound)} for run, bound in x.predictions],
+        }
+        for x in snippets
+    )
+    return _by_lines({"format": FORMAT, "runs": about}, rows)
+
+
+def _by_lines(header: Mapping[str, object], snippets: Iterable[object]) -> str:
+    """With a line for each snippet, so that grep works on it."""
     lines = [f"  {json.dumps(key)}: {json.dumps(value)}," for key, value in header.items()]
-    snippets = ",\n".join(f"    {json.dumps(_to_json(result))}" for result in results)
-    return "\n".join(["{", *lines, f'  "snippets": [\n{snippets}\n  ]', "}"])
+    rows = ",\n".join(f"    {json.dumps(msgspec.to_builtins(snippet))}" for snippet in snippets)
+    return "\n".join(["{", *lines, f'  "snippets": [\n{rows}\n  ]', "}"])

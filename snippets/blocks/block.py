@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
+from opbench.snippets.blocks.addresses import Addresses
 from opbench.snippets.blocks.dependencies import (
     Accesses,
     Dependency,
@@ -14,8 +15,9 @@ from opbench.snippets.blocks.dependencies import (
 )
 from opbench.snippets.blocks.steps import Course, Step
 from opbench.snippets.sources.source import Source
-from opbench.targets.registers import Register
+from opbench.targets.registers import GENERAL, Register, units_of
 from opbench.targets.user_code import CodeRules, Flow
+from opbench.targets.values import filled
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,9 @@ class Block:
     """How it differs from the source."""
     is_followed: bool = True
     """If not, it has branches that nobody has watched."""
+    setup: tuple[Step, ...] = ()
+    """The code from before the loop that gives the `preset` registers their values."""
+    preset: tuple[Register, ...] = ()
 
     @cached_property
     def code(self) -> bytes:
@@ -47,14 +52,56 @@ class Block:
         return self.rules.unset_units([step.instruction for step in self.steps])
 
     @cached_property
+    def setup_values(self) -> Addresses:
+        return Addresses(self.rules, self.setup, {})
+
+    @cached_property
+    def addresses(self) -> Addresses:
+        """Where it loads and stores, given the constants in the registers that it does not change."""
+        given = {x.root: self.setup_values.constant(x) for x in self.preset}
+        for register, content in self.source.annotations.registers.items():
+            if register.file == GENERAL and register.bits >= 32:
+                number = filled(content, register.bits // 8)
+                given[register.root] = int.from_bytes(number, "little", signed=register.bits == 64)
+        changed = {x.root for x in self.live_out} - {x.root for x in self.repeat_counts} if given else set()
+        constants = {root: x for root, x in given.items() if x is not None and root not in changed}
+        return Addresses(self.rules, self.steps, constants)
+
+    @cached_property
+    def repeat_counts(self) -> list[Register]:
+        """The counts of instructions that repeat themselves, if the pass has not written them before."""
+        found, written = [], 0
+        for step, accesses in zip(self.steps, self.accesses, strict=True):
+            if (count := self.rules.repeat_count(step.instruction)) and not count.units & written:
+                found.append(count)
+            written |= units_of(x for _, x in accesses.writes if isinstance(x, Register))
+        return found
+
+    @cached_property
+    def bytes_per_pass(self) -> int | None:
+        """The farthest that a pass moves one of its addresses by a constant. The stack does not count."""
+        stack = self.rules.stack_pointer
+        moving = {x.root for step in self.accesses for _, x in step.writes if isinstance(x, Register)}
+        used = (x for step in self.accesses for x in step.reads if x.operand.parent)
+        if not any(isinstance(x, Register) and x.root in moving and x is not stack for _, x in used):
+            return None
+        addresses = self.addresses
+        transfers = (*addresses.loads, *addresses.stores)
+        strides = (addresses.stride(x.address) for x in transfers if not addresses.uses(x.address, stack))
+        return max(map(abs, filter(None, strides)), default=None)
+
+    @cached_property
     def dependencies(self) -> list[Dependency]:
-        """Every operand that waits for another, within a pass or from the one before."""
-        return dependencies(self.accesses, self.unset_units)
+        """Every operand that waits for another, within a pass or from an earlier one."""
+        has_loads = any(isinstance(x, str) for step in self.accesses for _, x in step.reads)
+        has_stores = any(isinstance(x, str) for step in self.accesses for _, x in step.writes)
+        forwardings = self.addresses.forwardings() if has_loads and has_stores else ()
+        return dependencies(self.accesses, forwardings, self.unset_units)
 
     @cached_property
     def chains(self) -> list[LoopChain]:
         """The loop-carried chains, those with the most steps for each pass first."""
-        return loop_chains(self.accesses, self.dependencies)
+        return loop_chains(self.accesses, [edge for edge in self.dependencies if not edge.is_idle])
 
     @cached_property
     def chained_roots(self) -> set[str]:
@@ -67,7 +114,7 @@ class Block:
     def live_in(self) -> list[Register]:
         """What is read before it is written, under the names that it is read by."""
         found, written = [], self.unset_units
-        for reads, writes in self.accesses:
+        for reads, writes, _ in self.accesses:
             found += [x for _, x in reads if isinstance(x, Register) and x.units & ~written]
             for _, location in writes:
                 written |= location.units if isinstance(location, Register) else 0
@@ -76,7 +123,7 @@ class Block:
     @cached_property
     def live_out(self) -> list[Register]:
         """What is written, since any of it may be wanted afterwards."""
-        return _widest(x for _, writes in self.accesses for _, x in writes if isinstance(x, Register))
+        return _widest(x for step in self.accesses for _, x in step.writes if isinstance(x, Register))
 
     @cached_property
     def has_computed_flow(self) -> bool:

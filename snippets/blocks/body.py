@@ -36,12 +36,7 @@ def evident_stride(block: Block, register: Register) -> int | None:
     """How far a pass moves the register. None if only a run can tell."""
     if any(step.flow is not Flow.NEXT and step.destination != step.end for step in block.steps):
         return None
-    strides = [
-        block.rules.stride(step.code, register)
-        for step, (_, writes) in zip(block.steps, block.accesses, strict=True)
-        if any(isinstance(x, Register) and x.aliases(register) for _, x in writes)
-    ]
-    return None if None in strides else sum(filter(None, strides))
+    return block.addresses.advance(register)
 
 
 def rewinding(block: Block, strides: Mapping[Register, int], copies: int) -> bytes:

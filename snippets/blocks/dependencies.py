@@ -1,12 +1,14 @@
 """What each step of a loop body waits for, and the chains that run from one pass into the next."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import NamedTuple
 
-from opbench.targets.model import Instruction, Kind, Operand, Role
-from opbench.targets.registers import SPECIAL, Register, units_of
-from opbench.targets.user_code import CodeRules
+from opbench.snippets.blocks.addresses import Forwarding
+from opbench.targets.model import Instruction, Kind, Operand
+from opbench.targets.registers import SPECIAL, Register
+from opbench.targets.user_code import CodeRules, address_parts
 
 Location = Register | str
 """A register, or memory by the text of its address."""
@@ -22,6 +24,8 @@ class Access(NamedTuple):
 class Accesses(NamedTuple):
     reads: tuple[Access, ...]
     writes: tuple[Access, ...]
+    idle: tuple[Access, ...] = ()
+    """The registers that it names, but whose values cannot matter."""
 
 
 class Dependency(NamedTuple):
@@ -32,8 +36,10 @@ class Dependency(NamedTuple):
     consumer: int
     input: str
     location: str
-    is_carried: bool
-    """The producer is in the pass before."""
+    passes: int
+    """How many passes earlier the producer ran."""
+    is_idle: bool = False
+    """The value cannot matter, as in a zero idiom or a register that is only written. Some CPUs wait for it."""
 
 
 class Link(NamedTuple):
@@ -52,6 +58,8 @@ class LoopChain(NamedTuple):
 
 def accesses_of(rules: CodeRules, instruction: Instruction, data: int | None) -> Accesses:
     """`data` is the address that the instruction forms from its own."""
+    if rules.keeps_registers(instruction):
+        return Accesses((), ())
     idle = rules.idle_operands(instruction)
     found: list[Access] = []
     for operand, value in zip(instruction.form.operands, instruction.values, strict=True):
@@ -62,14 +70,17 @@ def accesses_of(rules: CodeRules, instruction: Instruction, data: int | None) ->
     return Accesses(
         tuple(x for x in found if x.operand.reads and x.operand.name not in idle),
         tuple(x for x in found if x.operand.writes),
+        tuple(x for x in found if x.operand.name in idle or _is_overwritten(x.operand)),
     )
 
 
+def _is_overwritten(operand: Operand) -> bool:
+    return operand.explicit and operand.kind is Kind.REGISTER and operand.writes and not operand.reads
+
+
 def _address_text(instruction: Instruction, memory: Operand) -> str:
-    pairs = zip(instruction.form.operands, instruction.values, strict=True)
-    parts = {operand.role: value for operand, value in pairs if operand.parent == memory.name}
-    base, index, scale, displacement = (parts.get(role) for role in Role)
-    terms = [base, index and f"{index}*{scale or 1}", displacement and f"{displacement:#x}"]
+    base, index, scale, displacement = address_parts(instruction, memory)
+    terms = [base, index and f"{index}*{scale}", displacement and f"{displacement:#x}"]
     return "[" + "+".join(str(term) for term in terms if term).replace("+-", "-") + "]"
 
 
@@ -80,42 +91,42 @@ def feeds(source: Operand, output: Operand) -> bool:
     return not output.inert
 
 
-def dependencies(steps: Sequence[Accesses], ignored_units: int = 0) -> list[Dependency]:
-    """Memory counts where a load's address is written like a store's, and its registers are unchanged."""
-    writers: dict[int | str, tuple[int, str]] = {}
-    stored: dict[str, int] = {}
-    """The registers of each address that has a writer, as units."""
-    found: list[Dependency] = []
-    for is_second in (False, True):
-        earlier = dict(writers)
-        for index, (reads, writes) in enumerate(steps):
-            for operand, location in reads if is_second else ():
-                keys = (key for key in _keys(location, ignored_units) if key in writers)
-                sources = {(writers[key], writers[key] is earlier.get(key)) for key in keys}
-                found += (
-                    Dependency(*x, index, operand.name, str(location), old) for x, old in sorted(sources)
-                )
-            for operand, location in writes:
-                writers.update(dict.fromkeys(_keys(location, ignored_units), (index, operand.name)))
-                if isinstance(location, str):
-                    parts = (x.location for x in reads if x.operand.parent == operand.name)
-                    stored[location] = units_of(x for x in parts if isinstance(x, Register))
-                    if len(stored) > _MOST_CARRIED:
-                        del writers[oldest := next(iter(stored))], stored[oldest]
-            changed = units_of(x.location for x in writes if isinstance(x.location, Register))
-            for address in [address for address, units in stored.items() if units & changed]:
-                del writers[address], stored[address]
-    return found
+def dependencies(
+    steps: Sequence[Accesses], forwardings: Iterable[Forwarding], ignored_units: int = 0
+) -> list[Dependency]:
+    """In the order of the steps that wait."""
+    writers: dict[int, tuple[int, str, int]] = {}
+    """For each unit of the registers, its last writer, and how many passes ago that ran."""
+
+    def write(index: int, passes: int) -> None:
+        for operand, location in steps[index].writes:
+            for unit in _units(location, ignored_units):
+                writers[unit] = index, operand.name, passes
+
+    for index in range(len(steps)):
+        write(index, 1)
+    found = []
+    for index, (reads, _, idle) in enumerate(steps):
+        for is_idle, accesses in (False, reads), (True, idle):
+            for operand, location in accesses:
+                sources = {writers[unit] for unit in _units(location, ignored_units) if unit in writers}
+                for producer, output, passes in sorted(sources):
+                    name = str(location)
+                    found.append(Dependency(producer, output, index, operand.name, name, passes, is_idle))
+        write(index, 0)
+    for store, load, passes in forwardings:
+        name = next(str(x.location) for x in steps[load.step].reads if x.operand.name == load.operand)
+        found.append(Dependency(store.step, store.operand, load.step, load.operand, name, passes))
+    return sorted(found, key=lambda edge: edge.consumer)
 
 
-def _keys(location: Location, ignored_units: int) -> Iterator[int | str]:
-    if isinstance(location, str):
-        yield location
-        return
-    units = location.units & ~ignored_units
-    while units:
-        yield (lowest := units & -units)
-        units ^= lowest
+@cache
+def _bits(units: int) -> tuple[int, ...]:
+    return tuple(bit for bit in range(units.bit_length()) if units >> bit & 1)
+
+
+def _units(location: Location, ignored_units: int) -> tuple[int, ...]:
+    return () if isinstance(location, str) else _bits(location.units & ~ignored_units)
 
 
 _Output = tuple[int, str]
@@ -125,8 +136,8 @@ class _Path(NamedTuple):
     length: int
     link: Link
     before: "_Path | None"
-    start: str
-    """The location that it starts from."""
+    start: tuple[str, ...]
+    """The location that it starts from, once for each pass that the value lay there."""
 
     def links(self) -> list[Link]:
         found, path = [self.link], self.before
@@ -138,7 +149,7 @@ class _Path(NamedTuple):
 
 def loop_chains(steps: Sequence[Accesses], edges: Sequence[Dependency]) -> list[LoopChain]:
     """For each value that is carried, the cycle through it of the fewest passes, and then the most steps."""
-    carried = list(dict.fromkeys((x.producer, x.output) for x in edges if x.is_carried))[:_MOST_CARRIED]
+    carried = list(dict.fromkeys((x.producer, x.output) for x in edges if x.passes))[:_MOST_CARRIED]
     onward = {}
     for start in carried:
         paths = _longest_paths(steps, edges, start)
@@ -147,7 +158,9 @@ def loop_chains(steps: Sequence[Accesses], edges: Sequence[Dependency]) -> list[
     for start in carried:
         if cycle := _shortest_cycle(onward, start):
             links = tuple(link for path in cycle for link in path.links())
-            found.setdefault(frozenset(links), LoopChain(links, tuple(path.start for path in cycle)))
+            found.setdefault(
+                frozenset(links), LoopChain(links, tuple(x for path in cycle for x in path.start))
+            )
     return sorted(found.values(), key=lambda chain: -len(chain.links) / len(chain.through))
 
 
@@ -158,18 +171,18 @@ def _longest_paths(
     paths: dict[_Output, _Path] = {}
     for edge in edges:
         produced = edge.producer, edge.output
-        if not (produced == start if edge.is_carried else produced in paths):
+        if not (produced == start if edge.passes else produced in paths):
             continue
-        before = None if edge.is_carried else paths[produced]
+        before = None if edge.passes else paths[produced]
         length = before.length + 1 if before else 1
-        reads, writes = steps[edge.consumer]
+        reads, writes, _ = steps[edge.consumer]
         source = next(x.operand for x in reads if x.operand.name == edge.input)
         for output, _ in writes:
             known = paths.get((edge.consumer, output.name))
             if feeds(source, output) and (not known or known.length < length):
                 link = Link(edge.consumer, edge.input, output.name)
                 paths[link.step, link.output] = _Path(
-                    length, link, before, before.start if before else edge.location
+                    length, link, before, before.start if before else (edge.location,) * edge.passes
                 )
     return paths
 

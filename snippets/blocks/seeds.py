@@ -10,9 +10,11 @@ from opbench.snippets.blocks.dependencies import Location, feeds
 from opbench.targets.idioms import Case, Idioms
 from opbench.targets.model import Form, Kind, Role
 from opbench.targets.registers import GENERAL, VECTOR, Register
-from opbench.targets.values import ZERO, Content, floating, word
+from opbench.targets.values import ZERO, Content, filled, floating, word
 
 THREAD_POINTER = 0x6700_0800
+REPEAT_COUNT = 128
+"""For an instruction that repeats itself, where nothing says how often. A sweep times this count."""
 _STACK = 0x6600_0F00
 _FIRST_POINTER = 0x6800_0000
 _POINTER_SPACING = 0x41_0000
@@ -52,16 +54,32 @@ class Seeds:
     note: str | None = None
 
 
-def seeds_to_try(block: Block, idioms: Idioms) -> Iterator[Seeds]:
-    annotations, tried = block.source.annotations, []
-    for seeding in _SEEDINGS:
-        seeds = _seeds(block, idioms, seeding, annotations.registers)
-        if seeds not in tried:
-            tried.append(seeds)
-            yield seeds
-        if seeding is _SEEDINGS[0] and annotations.unsigned_registers != annotations.registers:
-            seeds = _seeds(block, idioms, seeding, annotations.unsigned_registers)
-            yield replace(seeds, note="DEFREG's values were zero-extended, since it faults with their signs")
+def seeds_to_try(block: Block, idioms: Idioms, preset: Mapping[Register, Content] = {}) -> Iterator[Seeds]:
+    """`preset` is what the code before the loop leaves in registers. An annotation overrules it."""
+    annotated, tried = block.source.annotations.registers, []
+    preset = {x: content for x, content in preset.items() if not any(map(x.aliases, annotated))}
+    ways: list[tuple[Mapping[Register, Content], str | None]] = [(annotated, None)]
+    if preset:
+        values = ", ".join(f"{x.name} = {_content_text(content)}" for x, content in preset.items())
+        ways = [
+            ({**preset, **annotated}, f"from the code before the loop: {values}"),
+            (annotated, f"it faults with what the code before the loop sets ({values}), so has other values"),
+        ]
+    for given, note in ways:
+        for seeding in _SEEDINGS:
+            seeds = replace(_seeds(block, idioms, seeding, given), note=note)
+            if seeds not in tried:
+                tried.append(seeds)
+                yield seeds
+
+
+def _content_text(content: Content) -> str:
+    """A vector whose elements are alike is given by one of them."""
+    size = next(
+        (n for n in (4, 8) if content == filled(content[:n], len(content)) and len(content) > 8), None
+    )
+    number = int.from_bytes(content[:size], "little")
+    return f"{number:#x}" + f" in every {size} bytes" * bool(size and number)
 
 
 def address_sources(block: Block, pointers_only: bool = False) -> set[str]:
@@ -72,7 +90,7 @@ def address_sources(block: Block, pointers_only: bool = False) -> set[str]:
     wanted: set[str] = set()
     found: set[str] = set()
     for _ in range(2):
-        for reads, writes in reversed(block.accesses):
+        for reads, writes, _ in reversed(block.accesses):
             outputs = [x.operand for x in writes if _key(x.location) in wanted]
             wanted.difference_update(_key(x.location) for x in writes)
             used = {x.operand.name for x in (*reads, *writes) if x.operand.kind is Kind.MEMORY}
@@ -104,7 +122,7 @@ def _seeds(block: Block, idioms: Idioms, seeding: Seeding, given: Mapping[Regist
     live_roots = {register.root for register in block.live_in}
     registers: dict[Register, Content] = {}
     count = 0
-    for step, (reads, _) in zip(block.steps, block.accesses, strict=True):
+    for step, (reads, *_) in zip(block.steps, block.accesses, strict=True):
         for operand, location in reads:
             if not isinstance(location, Register) or location.root not in live_roots:
                 continue
@@ -114,6 +132,8 @@ def _seeds(block: Block, idioms: Idioms, seeding: Seeding, given: Mapping[Regist
             if register is block.rules.stack_pointer:
                 skew = block.rules.entry_skew * (block.is_function != seeding.other_stack_skew)
                 registers[register] = word(_STACK + skew)
+            elif register in block.repeat_counts:
+                registers[register] = word(REPEAT_COUNT)
             elif location.file == GENERAL and root in demanded and root not in pointers:
                 registers[register] = demanded[root]
             elif location.file == GENERAL and (root in pointers or seeding.all_pointers):
@@ -146,7 +166,7 @@ def _demands(block: Block, idioms: Idioms) -> tuple[dict[str, Content], dict[str
     """By root: what a special case needs, such as a small dividend; and the size of floating numbers."""
     demanded: dict[str, Content] = {}
     widths: dict[str, int] = {}
-    for step, (reads, _) in zip(block.steps, block.accesses, strict=True):
+    for step, (reads, *_) in zip(block.steps, block.accesses, strict=True):
         form = step.instruction.form
         case = _usual_case(idioms, form)
         for operand, location in reads:
@@ -160,7 +180,7 @@ def _demands(block: Block, idioms: Idioms) -> tuple[dict[str, Content], dict[str
 def _floating_loads(block: Block, usual_width: int) -> dict[int, Content]:
     """A pointer would be a denormal number, so what a vector is loaded from holds ones."""
     found = {}
-    for step, (reads, writes) in zip(block.steps, block.accesses, strict=True):
+    for step, (reads, writes, _) in zip(block.steps, block.accesses, strict=True):
         files = {x.file for _, x in (*reads, *writes) if isinstance(x, Register)}
         bits = step.instruction.form.element_bits
         if any(x.operand.kind is Kind.MEMORY for x in reads):

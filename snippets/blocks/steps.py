@@ -1,6 +1,6 @@
 """Decodes a user's bytes into steps."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -60,5 +60,27 @@ def decode_steps(target: Target, code: bytes, origin: int) -> Iterator[Step]:
     rules, offset = user_code(target).code, 0
     while offset < len(code):
         step = step_at(target, rules, code[offset : offset + _LONGEST_INSTRUCTION], offset, origin)
+        yield step
+        offset = step.end
+
+
+def decodable_steps(target: Target, code: bytes, origin: int) -> Iterator[Step]:
+    """Passes over what is no instruction, such as a function's constants."""
+    rules, offset = user_code(target).code, 0
+    while offset < len(code):
+        try:
+            step = step_at(target, rules, code[offset : offset + _LONGEST_INSTRUCTION], offset, origin)
+        except InputError:
+            offset += len(rules.nop(1))
+        else:
+            yield step
+            offset = step.end
+
+
+def steps_in_a_row(target: Target, pieces: Iterable[tuple[int, bytes]]) -> Iterator[Step]:
+    """Takes an instruction from each address and its code, and gives them offsets one after another."""
+    rules, offset = user_code(target).code, 0
+    for address, code in pieces:
+        step = step_at(target, rules, code[:_LONGEST_INSTRUCTION], offset, address - offset)
         yield step
         offset = step.end

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from opbench.snippets.blocks.block import Block
-from opbench.snippets.blocks.steps import Course, Step, decode_steps, step_at
+from opbench.snippets.blocks.steps import Course, Step, decode_steps, step_at, steps_in_a_row
 from opbench.snippets.sources.source import IMAGE, MAX_CODE_BYTES, Source, size_text
 from opbench.targets.errors import InputError, OpbenchError
 from opbench.targets.model import Kind
@@ -24,43 +24,68 @@ def read_block(target: Target, source: Source) -> Block:
             f"{len(source.code):,} bytes of code are past the limit of {size_text(MAX_CODE_BYTES)}"
         )
     rules, origin = user_code(target).code, source.origin or IMAGE
-    decoded = decode_steps(target, source.code, origin)
     is_generated = source.annotations.instances is not None
-    steps, last = (list(decoded), None) if is_generated else _until_return(decoded, len(source.code))
+    if source.path:
+        pieces = ((origin + at, source.code[at : at + rules.longest]) for at in source.path)
+        steps, last = list(steps_in_a_row(target, pieces)), None
+    else:
+        decoded = decode_steps(target, source.code, origin)
+        steps, last = (list(decoded), None) if is_generated else _until_return(decoded, len(source.code))
     if not steps:
         raise InputError(f"there are no instructions{f' before `{last.text}`' if last else ''}")
     if source.origin is None:
         steps = _with_aligned_data(steps)
-    notes = list(source.annotations.notes)
+    notes = [*source.notes, *source.annotations.notes]
     if last:
         rest = ", and so is all that follows it" * (last.end < len(source.code))
         notes.append(f"`{last.text}` at offset {last.offset:#x} is left out{rest}")
     notes += _undefined_data(steps, source)
-    loops = _Loops(steps)
-    for index, step in [] if is_generated else enumerate(list(steps)):
-        if (
-            step.flow is Flow.CALL
-            and step.destination is not None
-            and not 0 <= step.destination <= steps[-1].end
-        ):
-            callee = source.undefined.get(origin + step.destination, "code")
+    if not is_generated and any(step.flow is not Flow.NEXT for step in steps):
+        _refuse_calls(steps, source)
+        steps, changes = _falling_through(target, steps, is_path=bool(source.path))
+        notes += changes
+    return Block(
+        source,
+        rules,
+        tuple(steps),
+        last is not None,
+        tuple(notes),
+        setup=tuple(steps_in_a_row(target, source.setup)),
+        preset=tuple(target.registers[name] for name in source.preset),
+    )
+
+
+def _refuse_calls(steps: Sequence[Step], source: Source) -> None:
+    for index, step in enumerate(steps):
+        destination = step.destination
+        if step.flow is Flow.CALL and (source.path or not 0 <= (destination or 0) <= steps[-1].end):
+            moved = source.path[index] - step.offset if source.path else 0
+            address = (source.origin or IMAGE) + moved + (destination or 0)
+            callee = source.undefined.get(address, "code")
             raise OpbenchError(f"offset {step.offset:#x} calls {callee}, which is not part of the snippet")
-        if kind := loops.straying(step):
+
+
+def _falling_through(target: Target, steps: Sequence[Step], is_path: bool) -> tuple[list[Step], list[str]]:
+    """The steps with no branch that strays, and a note of each change. On a path, every branch strays."""
+    rules, loops = user_code(target).code, _Loops(steps)
+    changed, notes = list(steps), []
+    for index, step in enumerate(steps):
+        if kind := "the branch" if is_path and step.flow is not Flow.NEXT else loops.straying(step):
             is_jump = step.flow is Flow.JUMP
             code = rules.nop(len(step.code)) if is_jump else rules.aim(step.code, step.offset, step.end)
             assert code
-            steps[index] = replace(
-                step_at(target, rules, code, step.offset, origin), course=Course.FALLS_THROUGH
+            changed[index] = replace(
+                step_at(target, rules, code, step.offset, 0), course=Course.FALLS_THROUGH
             )
             notes.append(
                 f"{kind} `{step.text.split()[0]}` at offset {step.offset:#x} was made to fall through"
             )
-    if loops.has_code_around and not is_generated:
+    if loops.has_code_around and not is_path:
         notes.append(
             "every pass also runs the code around the loop; "
             "to time the loop alone, put it between the comments LLVM-MCA-BEGIN and LLVM-MCA-END"
         )
-    return Block(source, rules, tuple(steps), last is not None, tuple(notes))
+    return changed, notes
 
 
 def _until_return(decoded: Iterable[Step], size: int) -> tuple[list[Step], Step | None]:
@@ -135,7 +160,12 @@ def _undefined_data(steps: Sequence[Step], source: Source) -> list[str]:
     return [f"memory stands in for what is not defined: {', '.join(names)}"] if names else []
 
 
-def with_reloads(target: Target, block: Block, values: Mapping[Register, int]) -> Block | None:
+def with_reloads(
+    target: Target,
+    block: Block,
+    values: Mapping[Register, int],
+    cause: str = "it overwrites what it needs for an address",
+) -> Block | None:
     """The block, and then instructions that give these registers their values again."""
     codes = [block.rules.constant(register, value) for register, value in values.items()]
     if not codes or not all(codes):
@@ -143,8 +173,22 @@ def with_reloads(target: Target, block: Block, values: Mapping[Register, int]) -
     added = decode_steps(target, b"".join(filter(None, codes)), 0)
     steps = (*block.steps, *(replace(step, offset=step.offset + len(block.code)) for step in added))
     names = ", ".join(register.name for register in values)
-    note = f"it overwrites what it needs for an address, so each pass ends by setting {names} again"
+    note = f"{cause}, so each pass ends by setting {names} again"
     return replace(block, steps=steps, notes=(*block.notes, note))
+
+
+def with_no_branch_taken(block: Block) -> Block:
+    """The way through a block that nobody runs: only a jump that has no condition skips anything."""
+    steps, notes, resume = [], list(block.notes), 0
+    for step in block.steps:
+        steps.append(replace(step, course=Course.SKIPPED) if step.offset < resume else step)
+        if step.offset >= resume and step.destination not in (None, step.end):
+            if step.flow is Flow.JUMP:
+                resume = step.destination or 0
+            elif step.flow is Flow.CONDITIONAL:
+                notes.append(f"`{step.text.split()[0]}` at offset {step.offset:#x} counts as not taken")
+    is_endless = any(x.flow is Flow.JUMP and (x.destination or 0) <= x.offset for x in steps)
+    return replace(block, steps=tuple(steps), notes=tuple(notes), is_followed=not is_endless)
 
 
 def follow_branches(target: Target, block: Block, is_taken: Callable[[Block, int], bool]) -> Block:

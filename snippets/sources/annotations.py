@@ -8,7 +8,7 @@ from itertools import pairwise
 from opbench.snippets.sources.lines import Line
 from opbench.snippets.sources.source import MAX_DECLARED_BYTES, Annotations, Region, shortened, size_text
 from opbench.targets.errors import InputError
-from opbench.targets.registers import Register
+from opbench.targets.registers import FLAGS, GENERAL, PREDICATE, Register
 from opbench.targets.user_code import SourceRules
 from opbench.targets.values import ZERO, Content, word
 
@@ -37,8 +37,8 @@ def read_annotations(lines: Iterable[Line], rules: SourceRules) -> Annotations:
 class _Reader:
     def __init__(self, rules: SourceRules) -> None:
         self._rules = rules
-        self._signed: dict[Register, Content] = {}
-        self._unsigned: dict[Register, Content] = {}
+        self._registers: dict[Register, Content] = {}
+        self._segments: dict[str, int] = {}
         self._regions: dict[str, Region] = {}
         self._memory: Content | None = None
         self._address: int | None = None
@@ -71,8 +71,8 @@ class _Reader:
 
     def finish(self) -> Annotations:
         return Annotations(
-            registers=self._signed,
-            unsigned_registers=self._unsigned,
+            registers=self._registers,
+            segments=self._segments,
             regions=tuple(region for region in self._regions.values() if region.addresses),
             memory=self._memory,
             address=self._address,
@@ -91,20 +91,25 @@ class _Reader:
         if name.lower() in self._rules.control_registers:
             self._notes += [f"{name.lower()} keeps its default value"] if digits else []
             return
+        if (segment := name.lower().removeprefix("%")) in self._rules.segments:
+            if digits and int(digits, 16) >= _ADDRESS_LIMIT - mmap.PAGESIZE:
+                raise InputError("no process can have a segment at that address")
+            self._segments |= {segment: int(digits, 16)} if digits else {}
+            return
         register = self._register(name)
         if digits:
             number, bits = int(digits, 16), -(-register.bits // 8) * 8
             if number >> bits:
                 raise InputError(f"the value does not fit in {register.name}")
-            sign = 1 << 4 * len(digits) - 1
-            self._signed[register] = word((number ^ sign) - sign, bits)
-            self._unsigned[register] = word(number, bits)
+            # As llvm-exegesis does, although its manual says that every value is sign-extended.
+            sign = 0 if register.file in (GENERAL, FLAGS, PREDICATE) else 1 << 4 * len(digits) - 1
+            self._registers[register] = word((number ^ sign) - sign, bits)
 
     def _live_in(self, name: str) -> None:
-        if name.lower() not in self._rules.control_registers:
+        if name.lower() not in (*self._rules.control_registers, *self._rules.segments):
             register = self._register(name)
             if register in self._rules.scratch_registers:
-                self._signed[register] = self._unsigned[register] = word(SCRATCH.addresses[0])
+                self._registers[register] = word(SCRATCH.addresses[0])
                 self._add("the scratch block", SCRATCH)
 
     def _define_memory(self, name: str, size: str, value: str) -> None:
@@ -145,7 +150,7 @@ class _Reader:
     def _set(self, value: str, *names: str) -> None:
         content = _pattern(value)
         for register in map(self._register, names):
-            self._signed[register] = self._unsigned[register] = content
+            self._registers[register] = content
 
     def _fill(self, value: str) -> None:
         self._memory = _pattern(value)

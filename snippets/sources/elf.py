@@ -8,36 +8,23 @@ from typing import IO, Any, NamedTuple
 from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
 
+from opbench.snippets.sources.image import UNDEFINED_SPACING, Image, Section, Symbol, SymbolKind
+from opbench.snippets.sources.preparation import UNDEFINED_PREFIX
 from opbench.snippets.sources.source import CODE_ROOM, IMAGE, MAX_DATA_BYTES, Patch
 from opbench.targets.errors import InputError
-from opbench.targets.user_code import CodeRules
+from opbench.targets.recognition import isa_of_elf, other_isa
+from opbench.targets.target import Target
+from opbench.targets.user_code import user_code
 
 # pyelftools takes some 50 µs over each entry, and a large library has a million.
 _SYMBOL = struct.Struct("<IBBHQQ")
 _RELOCATION = struct.Struct("<QIIq")
-_FUNCTION_TYPES = (2, 10)  # STT_FUNC and STT_GNU_IFUNC
-_ABSOLUTE, _UNDEFINED = 0xFFF1, 0
-_UNDEFINED_SPACING = 0x1_0240
-"""Puts symbols on different pages, and in different lines of a page."""
+_KINDS = {2: SymbolKind.FUNCTION, 10: SymbolKind.RESOLVER}  # STT_FUNC and STT_GNU_IFUNC
+_ABSOLUTE = 0xFFF1
+# Version 1, and a sorted table whose entries count four bytes from its own section's start.
+_UNWINDING_INDEX = bytes.fromhex("011b033b")
 _SECTION_ALIGNMENT = 0x1000
 _LARGEST_SECTION = 1 << 26
-
-
-class Symbol(NamedTuple):
-    name: str
-    section: int
-    offset: int
-    """From the start of its section."""
-    size: int
-    kind: int
-
-    @property
-    def is_function(self) -> bool:
-        return self.kind in _FUNCTION_TYPES
-
-    @property
-    def is_defined(self) -> bool:
-        return self.section != _UNDEFINED
 
 
 class Relocation(NamedTuple):
@@ -48,12 +35,14 @@ class Relocation(NamedTuple):
 
 
 class ObjectFile:
-    def __init__(self, stream: IO[bytes], rules: CodeRules, base: int = IMAGE) -> None:
+    def __init__(self, stream: IO[bytes], target: Target, base: int = IMAGE) -> None:
         self._elf: Any = ELFFile(stream)
-        self._stream, self._rules = stream, rules
+        self._stream, self._rules = stream, user_code(target).code
         machine = self._elf["e_machine"]
-        if machine != rules.elf_machine or self._elf.elfclass != 64 or not self._elf.little_endian:
-            raise InputError(f"it holds {self._elf.elfclass}-bit code for {machine}, not for this machine")
+        if (found := isa_of_elf(machine)) and found != target.name:
+            raise InputError(other_isa(found, target.name))
+        if not found or self._elf.elfclass != 64 or not self._elf.little_endian:
+            raise InputError(f"it holds {self._elf.elfclass}-bit code for {machine}, not for {target.name}")
         self.is_linked = self._elf["e_type"] != "ET_REL"
         self.sections: list[Any] = list(self._elf.iter_sections())
         self.undefined: dict[str, int] = {}
@@ -73,11 +62,22 @@ class ObjectFile:
         wanted = SH_FLAGS.SHF_ALLOC | SH_FLAGS.SHF_EXECINSTR
         return is_known and self.sections[index]["sh_flags"] & wanted == wanted
 
-    def code_sections(self) -> list[int]:
-        return [index for index in self._addresses if self.is_code(index) and self.sections[index]["sh_size"]]
+    def image(self) -> Image:
+        sections = {
+            index: Section(address if self.is_linked else 0, self.contents(index), address)
+            for index, address in self._addresses.items()
+            if self.is_code(index) and self.sections[index]["sh_size"]
+        }
+        patches = self._patches()  # Linking them finds the last of the undefined symbols.
+        undefined = {address: name.removeprefix(UNDEFINED_PREFIX) for name, address in self.undefined.items()}
+        return Image(sections, self.symbols, undefined, patches, self.is_linked, self._function_starts())
 
-    def address_of(self, index: int) -> int:
-        return self._addresses[index]
+    def _function_starts(self) -> list[int]:
+        """A stripped program still has them, in the index of its tables for unwinding."""
+        for index, section in enumerate(self.sections):
+            if section.name == ".eh_frame_hdr" and (data := self.stored(index)).startswith(_UNWINDING_INDEX):
+                return [section["sh_addr"] + start for start, _ in struct.iter_unpack("<ii", data[12:])]
+        return []
 
     def stored(self, index: int) -> bytes:
         """As it lies in the file, so that a compressed section is never unpacked."""
@@ -100,7 +100,7 @@ class ObjectFile:
         for name, info, _, section, value, size in _SYMBOL.iter_unpack(self.stored(table)):
             start = self._addresses.get(section, 0) if self.is_linked else 0
             text = names[name : names.index(0, name)].decode(errors="replace")
-            found.append(Symbol(text, section, value - start, size, info & 15))
+            found.append(Symbol(text, section, value - start, size, _KINDS.get(info & 15, SymbolKind.LABEL)))
         return found
 
     @cached_property
@@ -131,11 +131,10 @@ class ObjectFile:
             return self._addresses[symbol.section] + symbol.offset
         if symbol.section == _ABSOLUTE:
             return symbol.offset
-        address = self._next_address + _UNDEFINED_SPACING * (len(self.undefined) + 1)
+        address = self._next_address + UNDEFINED_SPACING * (len(self.undefined) + 1)
         return self.undefined.setdefault(symbol.name, address + -address % 64)
 
-    @cached_property
-    def patches(self) -> tuple[Patch, ...]:
+    def _patches(self) -> tuple[Patch, ...]:
         """As many sections as the limit allows. A program's variables are left out: they hold nulls."""
         found, room = [], MAX_DATA_BYTES
         for index in sorted(self._addresses, key=self.is_code):

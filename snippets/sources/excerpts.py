@@ -1,83 +1,80 @@
-"""Picks the snippets out of an ELF file: functions, or regions between labels or markers."""
+"""Picks the snippets out of an image: functions, or regions between labels or markers."""
 
-import difflib
+import re
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
-from opbench.snippets.sources.elf import ObjectFile, Symbol
-from opbench.snippets.sources.preparation import UNDEFINED_PREFIX, MarkedRegion
-from opbench.snippets.sources.source import IMAGE, Patch, Source, Unreadable, shortened
+from opbench.snippets.sources.image import Image, Symbol, SymbolKind, shift_to_image
+from opbench.snippets.sources.markers import MarkedRegion, line_label
+from opbench.snippets.sources.places import Places, Span
+from opbench.snippets.sources.source import Function, Patch, Source, Unreadable
 from opbench.targets.errors import InputError
-from opbench.targets.user_code import CodeRules
+from opbench.targets.target import Target
+from opbench.targets.user_code import Flow, user_code
 
-_BETWEEN = ".."
-_LARGEST_PAGE = 0x1_0000
-
-
-class Span(NamedTuple):
-    title: str
-    section: int
-    start: int
-    end: int
+_GOING_ON = (Flow.NEXT, Flow.CONDITIONAL)
+_LOCAL = re.compile(r"opbench\.|[.$]|LBB\d")
 
 
 def excerpts(
-    file: ObjectFile, rules: CodeRules, name: str, symbols: Sequence[str], regions: Sequence[MarkedRegion]
+    image: Image, target: Target, name: str, symbols: Sequence[str], regions: Sequence[MarkedRegion] = ()
 ) -> Iterator[Source | Unreadable]:
     """The symbols asked for; or else the marked regions; or else each function; or else all the code."""
-    code_symbols = [symbol for symbol in file.symbols if file.is_code(symbol.section) and symbol.name]
-    by_name = {symbol.name: symbol for symbol in code_symbols}
+    wholes = [Span("", number, 0, len(section.code)) for number, section in image.sections.items()]
+    places = Places(image, target)
+    if not places.functions and not image.is_linked:
+        implied = [symbol for whole in wholes for symbol in _implied_functions(places, whole)]
+        places = Places(image._replace(symbols=[*image.symbols, *implied]), target)
     if symbols:
         for wanted in symbols:
             try:
-                span = _named(file, by_name, wanted)
-                yield from (_source(file, name, x) for x in list(_marked(file, rules, span)) or [span])
+                span = places.named(wanted)
+                marked = list(_marked(image, target, span)) if span.wanted is None else []
+                yield from (_source(image, places, name, x) for x in marked or [span])
             except InputError as error:
                 yield Unreadable(f"{name}:{wanted}", f"{name}: {error}")
         return
-    wholes = [Span("", index, 0, len(file.contents(index))) for index in file.code_sections()]
-    spans = [_between(file, x.name, by_name.get(x.start), by_name.get(x.end)) for x in regions]
-    spans = spans or [span for whole in wholes for span in _marked(file, rules, whole)]
-    if not spans and file.is_linked:
-        raise InputError("it has no marked region; name a function with --symbol")
-    functions = sorted({(x.section, x.offset): x for x in code_symbols if x.is_function}.items())
-    spans = spans or [_extent(file, code_symbols, symbol) for _, symbol in functions] or wholes
-    if not spans:
+    if not wholes:
         raise InputError("there are no instructions")
-    yield from (_source(file, name, span) for span in spans)
+    spans = [_region(places, region, wholes[0].section) for region in regions]
+    spans = spans or [span for whole in wholes for span in _marked(image, target, whole)]
+    if not spans and image.is_linked:
+        raise InputError("it has no marked region; name a function with --symbol")
+    functions = (at for at, symbol in places.functions.items() if symbol.kind is SymbolKind.FUNCTION)
+    if spans := spans or [places.function_at(*at) for at in functions]:
+        yield from (_source(image, places, name, span) for span in spans)
+    else:
+        yield from (_source(image, places, name, span, may_be_function=True) for span in wholes)
 
 
-def _named(file: ObjectFile, by_name: dict[str, Symbol], wanted: str) -> Span:
-    names = [wanted] if wanted in by_name else wanted.split(_BETWEEN, 1)
-    for name in names:
-        if name not in by_name:
-            hints = difflib.get_close_matches(name, list(by_name)[:5000]) or [x for x in by_name if name in x]
-            hint = f"; did you mean {', '.join(hints[:3])}?" if hints else ""
-            raise InputError(f"its code has no symbol {shortened(name)!r}{hint}")
-    if len(names) == 1:
-        return _extent(file, list(by_name.values()), by_name[wanted])
-    return _between(file, wanted, by_name[names[0]], by_name[names[1]])
+def _implied_functions(places: Places, whole: Span) -> list[Symbol]:
+    """Compiler Explorer hides the directives that say which labels are functions."""
+    named = (x for x in places.by_name.values() if x.section == whole.section and not _LOCAL.match(x.name))
+    labels = {symbol.offset: symbol for symbol in named}
+    if 0 not in labels:
+        return []
+    steps = [x for x in places.steps(whole) if x.instruction.form.mnemonic != "nop"]
+    if not any(x.flow is Flow.RETURN for x in steps) or steps[-1].flow in _GOING_ON:
+        return []
+    branched_to = {x.destination for x in steps if x.flow is not Flow.CALL}
+    starts = [0]
+    for offset in sorted(labels.keys() - branched_to - {0}):
+        before = steps[bisect_left(steps, offset, key=lambda step: step.offset) - 1]
+        starts += [offset] * (before.flow not in _GOING_ON and offset < steps[-1].end)
+    return [labels[offset]._replace(kind=SymbolKind.FUNCTION) for offset in starts]
 
 
-def _extent(file: ObjectFile, others: Sequence[Symbol], symbol: Symbol) -> Span:
-    """A symbol with no size runs to the next function."""
-    later = (
-        x.offset for x in others if x.is_function and x.section == symbol.section and x.offset > symbol.offset
+def _region(places: Places, region: MarkedRegion, first_section: int) -> Span:
+    start, end = (
+        None if x is None else places.by_name.get(line_label(x)) for x in (region.first, region.last)
     )
-    end = (
-        symbol.offset + symbol.size if symbol.size else min(later, default=len(file.contents(symbol.section)))
-    )
-    return Span(symbol.name, symbol.section, symbol.offset, end)
+    if region.first is None:
+        start = Symbol("", end.section if end else first_section, 0)
+    return places.between(region.name, start, end)
 
 
-def _between(file: ObjectFile, title: str, start: Symbol | None, end: Symbol | None) -> Span:
-    if not start or (end and (end.section != start.section or end.offset < start.offset)):
-        raise InputError(f"{shortened(title)} does not run forwards through one section of code")
-    return Span(title, start.section, start.offset, end.offset if end else len(file.contents(start.section)))
-
-
-def _marked(file: ObjectFile, rules: CodeRules, span: Span) -> Iterator[Span]:
-    code, (opening, closing) = file.contents(span.section), rules.region_markers
+def _marked(image: Image, target: Target, span: Span) -> Iterator[Span]:
+    code, (opening, closing) = image.sections[span.section].code, user_code(target).code.region_markers
     end, count = span.start, 0
     while (start := code.find(opening, end, span.end)) >= 0:
         if (end := code.find(closing, start, span.end)) < 0:
@@ -86,11 +83,21 @@ def _marked(file: ObjectFile, rules: CodeRules, span: Span) -> Iterator[Span]:
         yield Span(f"{span.title} region {count}".strip(), span.section, start + len(opening), end)
 
 
-def _source(file: ObjectFile, name: str, span: Span) -> Source:
-    code = file.contents(span.section)[max(span.start, 0) : span.end]
-    origin, patches = file.address_of(span.section) + span.start, file.patches
-    if file.is_linked:
-        shift = IMAGE - origin + origin % _LARGEST_PAGE
+def _source(image: Image, places: Places, name: str, span: Span, may_be_function: bool = False) -> Source:
+    section, patches = image.sections[span.section], image.patches
+    origin = None if section.origin is None else section.origin + span.start
+    if image.is_linked and origin is not None:
+        shift = shift_to_image(origin)
         origin, patches = origin + shift, tuple(Patch(address + shift, data) for address, data in patches)
-    undefined = {address: text.removeprefix(UNDEFINED_PREFIX) for text, address in file.undefined.items()}
-    return Source(f"{name}:{span.title}" if span.title else name, code, origin, patches, undefined)
+    function = None
+    if span.is_function or may_be_function:
+        function = Function(places.labels_within(span), span.wanted, span.is_function)
+    code = section.code[max(span.start, 0) : span.end]
+    return Source(
+        f"{name}:{span.title}" if span.title else name,
+        code,
+        origin,
+        patches,
+        image.undefined,
+        function=function,
+    )

@@ -1,12 +1,13 @@
 """Splits assembly text into lines of labels, statements and comments."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from opbench.snippets.sources.source import shortened
 from opbench.targets.errors import InputError
 
+_LOOK_AHEAD = 200
 _LABEL = re.compile(r'\s*((?:[\w.$@\\]+|"[^"]*"):)(?!:)')
 # Compiler Explorer shows `sum(int const*, int):` in place of the mangled name.
 _DEMANGLED_LABEL = re.compile(r"[A-Za-z_][^\"()]*\(.*\)[\w .\[\]]*:")
@@ -24,7 +25,18 @@ class Line(NamedTuple):
         return InputError(f"{self.place}:{self.number}: {message}: {shortened(self.text)}")
 
 
-def split_lines(text: str, place: str, line_comment: str) -> Iterator[Line]:
+class Semicolon(NamedTuple):
+    line: Line
+    """Without its statements and comments."""
+    before: str
+    """Back to the start of the line or to the last semicolon, with its spaces."""
+    after: str
+    is_first: bool
+
+
+def split_lines(
+    text: str, place: str, line_comment: str, starts_comment: Callable[[Semicolon], bool] = lambda _: False
+) -> Iterator[Line]:
     token = re.compile(rf"""(?P<comment>{line_comment})|/\*|;|"(?:[^"\\]|\\.)*"?|'(?:[^\\']|\\.)'""")
     opened: Line | None = None
     for number, written in enumerate(text.split("\n"), start=1):
@@ -46,6 +58,10 @@ def split_lines(text: str, place: str, line_comment: str) -> Iterator[Line]:
                 break
             position = found.end()
             if found[0] == ";":
+                bare, after = Line(place, number, written, (), ()), line[position : position + _LOOK_AHEAD]
+                if starts_comment(Semicolon(bare, "".join(pieces[-1]), after, len(pieces) == 1)):
+                    comments.append(line[position:])
+                    break
                 pieces.append([])
             elif found[0] == "/*":
                 opened = Line(place, number, written, (), ())
@@ -54,7 +70,7 @@ def split_lines(text: str, place: str, line_comment: str) -> Iterator[Line]:
                 pieces[-1].append(found[0])
         statements = tuple(x for piece in pieces for x in _statements("".join(piece).strip()))
         if statements or comments:
-            yield Line(place, number, written, statements, tuple(x.strip(" \t#/*") for x in comments))
+            yield Line(place, number, written, statements, tuple(x.strip(" \t#/*;") for x in comments))
     if opened:
         raise opened.error("this comment is never closed")
 

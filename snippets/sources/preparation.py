@@ -6,6 +6,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from opbench.snippets.sources.lines import Line
+from opbench.snippets.sources.markers import MarkedRegion, line_label, marked_lines, marked_regions
+from opbench.snippets.sources.places import LABEL_PREFIX
 from opbench.snippets.sources.source import MAX_CODE_BYTES, MAX_DATA_BYTES, size_text
 from opbench.targets.user_code import SourceRules
 
@@ -30,14 +32,7 @@ _REPEATING = re.compile(r"\.(rept?|irpc?)\b")
 _DATA = re.compile(r"\.(byte|short|value|[hx]?word|long|quad|float|double|zero|string|asci[iz])\b")
 _MAY_BE_CODE = re.compile(r"\.(byte|word)\b")
 _TEMPORARY = re.compile(r'"(?:[^"\\]|\\.)*"?|(?<![\w.])\.L[\w.]*(?![\w.\\])')
-_MARKER = re.compile(r"(?:LLVM-MCA|OSACA)-(BEGIN|END)\b(.*)", re.I)
-
-
-class MarkedRegion(NamedTuple):
-    name: str
-    start: str
-    end: str
-    """Labels. The end's is left undefined if the region runs to the end of the code."""
+_LOCAL_LABEL = re.compile(r"\.L[\w.\\@]*:")
 
 
 class Prepared(NamedTuple):
@@ -47,7 +42,7 @@ class Prepared(NamedTuple):
 
 
 def prepare(lines: Sequence[Line], rules: SourceRules, syntax: str) -> Prepared:
-    kept = list(_kept_statements(lines))
+    kept = list(_kept_statements(lines, rules))
     _check_expansion(lines, kept)
     if not any(_SECTION.fullmatch(text.split()[0]) for _, text in kept):
         kept = list(_with_data_apart(kept))
@@ -64,12 +59,16 @@ def prepare(lines: Sequence[Line], rules: SourceRules, syntax: str) -> Prepared:
         if immediates and text.split()[0].lower() not in macros:
             records = ", ".join(f"8086b, {index}, {immediate}" for immediate in immediates)
             text = f'8086: {text}; .pushsection {CHECKS_SECTION}, ""; .quad {records}; .popsection'
+        if _LOCAL_LABEL.fullmatch(text):
+            written[index].append(LABEL_PREFIX + text)
         written[index].append(text)
-    regions = _mark_regions(lines, written)
+    regions = tuple(marked_regions(lines))
+    for index in marked_lines(regions):
+        written[index].append(f"{line_label(index)}:")
     return Prepared("\n".join([rules.syntaxes[syntax], *("; ".join(line) for line in written), ""]), regions)
 
 
-def _kept_statements(lines: Sequence[Line]) -> Iterator[tuple[int, str]]:
+def _kept_statements(lines: Sequence[Line], rules: SourceRules) -> Iterator[tuple[int, str]]:
     is_dropping = False
     for index, line in enumerate(lines):
         for text in line.statements:
@@ -77,6 +76,8 @@ def _kept_statements(lines: Sequence[Line]) -> Iterator[tuple[int, str]]:
             text = directive + text[len(directive) :]
             if directive in (".include", ".incbin"):
                 raise line.error(f"{directive} is refused, since a snippet may not read other files")
+            if rules.other_modes.fullmatch(directive):
+                raise line.error(f"{directive} is refused, since only 64-bit code can be read")
             if _SECTION.fullmatch(directive):
                 is_dropping = bool(_DROPPED_SECTION.match(text))
             if is_dropping or _DROPPED.fullmatch(directive):
@@ -118,28 +119,3 @@ def _with_data_apart(kept: Sequence[tuple[int, str]]) -> Iterator[tuple[int, str
 
 def too_large() -> str:
     return f"past the limit of {size_text(MAX_CODE_BYTES)} of code and {size_text(MAX_DATA_BYTES)} of data"
-
-
-def _mark_regions(lines: Sequence[Line], written: list[list[str]]) -> tuple[MarkedRegion, ...]:
-    """Regions may nest and overlap if they have names, as in llvm-mca."""
-    regions: list[MarkedRegion] = []
-    unfinished: dict[str, MarkedRegion] = {}
-    for index, line in enumerate(lines):
-        for marker in filter(None, map(_MARKER.match, line.comments)):
-            name = marker[2].strip()
-            if marker[1].upper() == "BEGIN":
-                if name in unfinished:
-                    raise line.error("a region of this name is already open")
-                number = len(regions) + 1
-                unfinished[name] = MarkedRegion(
-                    name or f"region {number}", f"opbench.start.{number}", f"opbench.end.{number}"
-                )
-                regions.append(unfinished[name])
-                written[index].append(f"{unfinished[name].start}:")
-                continue
-            if not name and len(unfinished) == 1:
-                (name,) = unfinished
-            if name not in unfinished:
-                raise line.error("no such region is open")
-            written[index].append(f"{unfinished.pop(name).end}:")
-    return tuple(regions)

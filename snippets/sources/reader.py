@@ -2,20 +2,36 @@
 
 import os
 import pickle
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 
 from opbench.snippets.child import Child, ChildError
+from opbench.snippets.sources import bulk, listed_code
 from opbench.snippets.sources.annotations import TITLE, read_annotations
+from opbench.snippets.sources.dumps import is_dump
+from opbench.snippets.sources.excerpts import excerpts
+from opbench.snippets.sources.hex_text import parse_hex
+from opbench.snippets.sources.image import Image, Section
 from opbench.snippets.sources.lines import Line, split_lines
+from opbench.snippets.sources.listings import Listed, has_instructions, is_listing, read_listing
+from opbench.snippets.sources.markers import marked_regions
+from opbench.snippets.sources.places import is_decorated
 from opbench.snippets.sources.preparation import prepare
 from opbench.snippets.sources.requests import Answer, AssembleRequest, ElfRequest, Rejection
-from opbench.snippets.sources.source import IMAGE, MAX_OBJECT_BYTES, Source, Unreadable, size_text
+from opbench.snippets.sources.semicolons import split_text
+from opbench.snippets.sources.source import IMAGE, MAX_OBJECT_BYTES, Source, Unreadable, shortened, size_text
 from opbench.targets.errors import InputError
+from opbench.targets.recognition import isa_of_text, other_isa
 from opbench.targets.target import Target
 from opbench.targets.user_code import user_code
 
 _SECONDS = 30
+_RECOGNISED = 2000
+_ABOUT_SEMICOLONS = " (a `;` with no space before it separates instructions; start a comment with `//`)"
+
+_Found = Source | Unreadable
 
 
 def is_elf(path: str) -> bool:
@@ -27,7 +43,15 @@ def is_elf(path: str) -> bool:
 
 
 class Reader:
-    def __init__(self, target: Target, syntax: str | None = None, symbols: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        target: Target,
+        syntax: str | None = None,
+        symbols: Sequence[str] = (),
+        assembler: Callable[[], str | None] = lambda: None,
+    ) -> None:
+        """`assembler` finds an llvm-mc when there is text to assemble, if the target is not the host's."""
+        self._target, self._assembler = target, assembler
         self._rules, self._syntax, self._symbols = user_code(target).source, syntax, tuple(symbols)
         if syntax and syntax not in self._rules.syntaxes:
             raise InputError(
@@ -53,31 +77,104 @@ class Reader:
             raise InputError(f"{path}: {answer.message}")
         return answer
 
-    def assembly(self, text: str, place: str, name: str) -> Iterator[Source | Unreadable]:
-        """`place` is for messages, and `name` for a snippet that has no title."""
-        for title, lines in _parts(list(split_lines(text, place, self._rules.line_comment))):
+    def text(self, text: str, place: str, name: str, is_argument: bool = False) -> Iterator[_Found]:
+        """Assembly, a disassembler's listing, or a dump. `place` is for messages, and `name` for snippets."""
+        bulk.check_lines(text, place)
+        if is_dump(text) and not has_instructions(text):
             try:
-                yield from self._assemble(lines, place, title or name)
+                code = parse_hex(text)
+            except InputError as error:
+                raise InputError(f"{place}: {error}") from None
+            return self.raw(code, name)
+        if is_listing(text):
+            return self._listing(read_listing(text, place), name)
+        return self.assembly(text, place, name, is_argument)
+
+    def raw(self, code: bytes, name: str) -> Iterator[_Found]:
+        return excerpts(Image({1: Section(0, code, None)}), self._target, name, self._symbols)
+
+    def assembly(self, text: str, place: str, name: str, is_argument: bool = False) -> Iterator[_Found]:
+        bulk.check_assembly(text, place)
+        if translated := self._rules.from_other_assembler(text):
+            lines, notes = list(split_lines(translated, place, self._rules.line_comment)), {}
+            written = text.split("\n")
+            lines = [line._replace(text=written[line.number - 1]) for line in lines]
+        else:
+            is_one_line = is_argument and "\n" not in text.strip()
+            lines, notes = split_text(text, place, self._target, self._syntax, is_one_line)
+        for title, part in _parts(lines):
+            told = tuple(notes[line.number] for line in part if line.number in notes)
+            try:
+                found = self._assemble(part, place, title or name, self._symbols)
+                yield from (replace(x, notes=told) if isinstance(x, Source) else x for x in found)
             except InputError as error:
                 yield Unreadable(title or name, str(error))
 
-    def _assemble(self, lines: Sequence[Line], place: str, name: str) -> list[Source | Unreadable]:
+    def _listing(self, functions: Sequence[Listed], name: str) -> Iterator[_Found]:
+        """Each function is read by itself, so that one that cannot be read costs no other."""
+        comments = {id(x): [row.line for row in x.rows if row.line.comments] for x in functions}
+        annotations = read_annotations(chain.from_iterable(comments.values()), self._rules)
+        chosen = [(x, ()) for x in functions if marked_regions(comments[id(x)])] or [
+            (x, ()) for x in functions
+        ]
+        asked = [(_holder(functions, symbol), (symbol,)) for symbol in self._symbols]
+        for listed, symbols in asked or chosen:
+            if not listed:
+                yield Unreadable(
+                    f"{name}:{symbols[0]}", f"{name}: the listing has no {shortened(symbols[0])!r}"
+                )
+                continue
+            try:
+                for found in self._listed(listed, name, symbols):
+                    if isinstance(found, Source):
+                        # An excerpt of a listing was cut from a function, whether or not it shows the end.
+                        function = found.function and found.function._replace(is_certain=True)
+                        found = replace(found, annotations=annotations, function=function)
+                    yield found
+            except InputError as error:
+                yield Unreadable(f"{name}:{listed.name}".removesuffix(":"), str(error))
+
+    def _listed(self, listed: Listed, name: str, symbols: Sequence[str]) -> Iterable[_Found]:
+        listed_code.check(listed, self._target)
+        if not listed.instructions[0].code:
+            lines = list(listed_code.lines_of(listed, self._target))
+            return self._assemble(lines, lines[0].place, name, symbols)
+        regions = marked_regions([row.line for row in listed.rows])
+        return excerpts(listed_code.image_of(listed, self._target), self._target, name, symbols, regions)
+
+    def _assemble(self, lines: Sequence[Line], place: str, name: str, symbols: Sequence[str]) -> list[_Found]:
         annotations = read_annotations(lines, self._rules)
         statements = [text for line in lines for text in line.statements]
         rejections: list[Rejection] = []
         for syntax in [self._syntax] if self._syntax else self._rules.likely_syntaxes(statements):
             prepared = prepare(lines, self._rules, syntax)
-            answer = self._ask(AssembleRequest(name, self._symbols, prepared, annotations.address or IMAGE))
+            base = annotations.address or IMAGE
+            answer = self._ask(AssembleRequest(name, symbols, prepared, base, self._assembler()))
             if not isinstance(answer, Rejection):
                 return [replace(x, annotations=annotations) if isinstance(x, Source) else x for x in answer]
             rejections.append(answer)
             if "mnemonic" not in answer.message:
                 break  # Another syntax would only read the same mistake as something else.
+        found = isa_of_text(f" {text}" for text in statements[:_RECOGNISED] if text[0] != ".")
+        if found and found != self._target.name:
+            raise InputError(f"{place}: {other_isa(found, self._target.name)}")
         message, index = rejections[0]
         if index is None or not 0 <= index < len(lines):
             raise InputError(f"{place}: {message}")
-        is_split = ";" in lines[index].text and "mnemonic" in message
-        raise lines[index].error(message + " (`;` separates instructions, and starts no comment)" * is_split)
+        is_split = ";" in lines[index].text and len(lines[index].statements) > 1 and "mnemonic" in message
+        raise lines[index].error(message + _ABOUT_SEMICOLONS * is_split)
+
+
+def _holder(functions: Sequence[Listed], wanted: str) -> Listed | None:
+    """The function in which a name or an address lies."""
+    first = re.split(r"\.\.|\+", wanted)[0]
+    exact = [x for x in functions if x.name in (wanted, first)]
+    named = exact or [x for x in functions if is_decorated(x.name, first)]
+    if not named and re.fullmatch(r"(0x)?[\da-f]+", first, re.I):
+        named = [x for x in functions if any(row.address == int(first, 16) for row in x.rows)]
+    if len(named) > 1:
+        raise InputError(f"{shortened(wanted)} could be in any of {', '.join(x.name for x in named[:8])}")
+    return named[0] if named else None
 
 
 def _parts(lines: Sequence[Line]) -> list[tuple[str, list[Line]]]:

@@ -6,7 +6,10 @@ import pickle
 import re
 import resource
 import struct
+import subprocess
 import sys
+import tempfile
+from contextlib import suppress
 
 from opbench.snippets.assembler_process import assemble_object
 from opbench.snippets.child import serve
@@ -18,11 +21,19 @@ from opbench.snippets.sources.requests import Answer, AssembleRequest, ElfReques
 from opbench.snippets.sources.source import MAX_DATA_BYTES, shortened, size_text
 from opbench.targets import registry
 from opbench.targets.errors import InputError
+from opbench.targets.target import Dialect
 from opbench.targets.user_code import user_code
 
 _READER_BYTES = 1 << 30
 _ASSEMBLER_BYTES = 256 << 20
 _ASSEMBLER_SECONDS = 3
+_LLVM_MC_LIMITS = {
+    resource.RLIMIT_DATA: _ASSEMBLER_BYTES,
+    resource.RLIMIT_CPU: _ASSEMBLER_SECONDS,
+    resource.RLIMIT_FSIZE: 4 * MAX_DATA_BYTES,
+    resource.RLIMIT_NOFILE: 0,
+}
+_MORE_THAN_A_PIPE = 2 << 20
 _CHECK = struct.Struct("<qqq")
 _MESSAGE = re.compile(
     r"^(error|warning|note): (?:(<[\w ]+>):(\d+):(?:\d+:)? )?(.*)(?:\n(?!error|warning|note)(.*))?", re.M
@@ -31,26 +42,52 @@ _MESSAGE = re.compile(
 _SERIOUS_WARNING = re.compile("shortened|truncated|out of range")
 
 
+def _limit_memory(headroom: int) -> None:
+    if sys.platform == "linux":  # Code is read for `predict` and `decode` on other systems too.
+        limit_memory(headroom)
+
+
 def _confine_assembler() -> None:
     os.dup2(2, 1)  # For `.print`.
-    limit_memory(_ASSEMBLER_BYTES)
+    _limit_memory(_ASSEMBLER_BYTES)
     lower_limit(resource.RLIMIT_CPU, _ASSEMBLER_SECONDS)
     lower_limit(resource.RLIMIT_FSIZE, 4 * MAX_DATA_BYTES)
     # A macro can spell `.include` in ways that no reader of the text would see.
     lower_limit(resource.RLIMIT_NOFILE, 0)
 
 
+def _with_llvm_mc(program: str, dialect: Dialect, text: str) -> tuple[bytes | None, str]:
+    """llvmlite parses only the host's ISA. The messages are put in the shape that its own have."""
+    command = [program, f"-triple={dialect.triple}", f"-mattr={dialect.features}", "-filetype=obj"]
+    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as messages:
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=output, stderr=messages) as process:
+            assert process.stdin
+            with suppress(BrokenPipeError, ProcessLookupError):
+                # Once it has taken more than a pipe holds, it has loaded its libraries and needs no file.
+                process.stdin.write(b" " * _MORE_THAN_A_PIPE)
+                process.stdin.flush()
+                for kind, limit in _LLVM_MC_LIMITS.items() if sys.platform == "linux" else ():
+                    resource.prlimit(process.pid, kind, (limit, limit))
+            process.communicate(text.encode())
+        output.seek(0)
+        messages.seek(0)
+        said = messages.read(1 << 20).decode(errors="replace").replace("<stdin>", "<inline asm>")
+        data = output.read() if process.returncode == 0 else None
+    return data, re.sub(r"^(<[\w ]+>:\d+:\d+:) (error|warning|note):", r"\2: \1", said, flags=re.M)
+
+
 def _assemble(request: AssembleRequest) -> Answer:
     target = registry.load(sys.argv[2])
-    rules, dialect = user_code(target), target.dialect
-    data, messages = assemble_object(
-        dialect.triple, dialect.features, request.prepared.text, _confine_assembler
-    )
+    rules, dialect, text = user_code(target), target.dialect, request.prepared.text
+    if request.assembler:
+        data, messages = _with_llvm_mc(request.assembler, dialect, text)
+    else:
+        data, messages = assemble_object(dialect.triple, dialect.features, text, _confine_assembler)
     if rejection := _rejection(messages):
         return rejection
     if data is None or len(data) >= 4 * MAX_DATA_BYTES:
         return Rejection(f"it expands {too_large()}")
-    file = ObjectFile(io.BytesIO(data), rules.code, request.base)
+    file = ObjectFile(io.BytesIO(data), target, request.base)
     if (
         sum(x["sh_size"] for x in file.sections if x["sh_type"] == "SHT_PROGBITS" and x["sh_flags"])
         > MAX_DATA_BYTES
@@ -58,7 +95,7 @@ def _assemble(request: AssembleRequest) -> Answer:
         return Rejection(f"it expands {too_large()}")
     if rejection := _misfit(file):
         return rejection
-    found = list(excerpts(file, rules.code, request.name, request.symbols, request.prepared.regions))
+    found = list(excerpts(file.image(), target, request.name, request.symbols, request.prepared.regions))
     if register := next(filter(rules.source.register, map(str.lower, file.undefined)), None):
         return Rejection(f"the register {register} is written in a way that makes it a symbol")
     return found
@@ -96,9 +133,9 @@ def _misfit(file: ObjectFile) -> Rejection | None:
 
 
 def _read_elf(request: ElfRequest) -> Answer:
-    rules = user_code(registry.load(sys.argv[2])).code
+    target = registry.load(sys.argv[2])
     with open(request.path, "rb") as stream:
-        return list(excerpts(ObjectFile(stream, rules), rules, request.name, request.symbols, ()))
+        return list(excerpts(ObjectFile(stream, target).image(), target, request.name, request.symbols))
 
 
 def _answer(request: bytes) -> bytes:
@@ -115,5 +152,5 @@ def _answer(request: bytes) -> bytes:
 
 if __name__ == "__main__":
     lower_limit(resource.RLIMIT_CORE, 0)
-    limit_memory(_READER_BYTES)
+    _limit_memory(_READER_BYTES)
     serve(_answer)

@@ -12,6 +12,8 @@ class AssembleRequest(NamedTuple):
     symbols: Sequence[str]
     prepared: Prepared
     base: int
+    assembler: str | None
+    """The llvm-mc to run, for an ISA that is not the host's."""
 
 
 class ElfRequest(NamedTuple):

@@ -8,6 +8,7 @@ from opbench.targets.registers import Register
 from opbench.targets.values import Content
 
 MAX_TEXT_BYTES = 16 << 20
+MAX_LINES = 1_000_000
 MAX_OBJECT_BYTES = 1 << 30
 MAX_CODE_BYTES = 64 << 10
 MAX_DATA_BYTES = 4 << 20
@@ -40,8 +41,8 @@ class Region(NamedTuple):
 @dataclass(frozen=True)
 class Annotations:
     registers: Mapping[Register, Content] = field(default_factory=dict)
-    unsigned_registers: Mapping[Register, Content] = field(default_factory=dict)
-    """The same, but with DEFREG's values zero-extended, as llvm-exegesis does in spite of its manual."""
+    segments: Mapping[str, int] = field(default_factory=dict)
+    """The bases of segments, by their registers' names."""
     regions: tuple[Region, ...] = ()
     memory: Content | None = None
     """What fills `layout.DATA`."""
@@ -50,6 +51,17 @@ class Annotations:
     instances: int | None = None
     """Given by generated snippets, which run just as they are written."""
     notes: tuple[str, ...] = ()
+
+
+class Function(NamedTuple):
+    """Says that a source is a function, whose loops are what its author wants timed."""
+
+    labels: Mapping[int, str] = {}
+    """By offset, what the input calls its places."""
+    wanted: int | None = None
+    """An offset within the one loop that was asked for."""
+    is_certain: bool = True
+    """If not, it is a function only if it returns."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +74,15 @@ class Source:
     undefined: Mapping[int, str] = field(default_factory=dict)
     """The symbols that nothing defines, by the addresses that they were given."""
     annotations: Annotations = Annotations()
+    function: Function | None = None
+    path: tuple[int, ...] = ()
+    """The offsets of the instructions that make a pass, if that is not all of the code in its order."""
+    setup: tuple[Patch, ...] = ()
+    """Instructions from before a loop, each at its address."""
+    preset: tuple[str, ...] = ()
+    """The registers that `setup` gives their values."""
+    notes: tuple[str, ...] = ()
+    """What a reader must know of how it was read."""
 
 
 class Unreadable(NamedTuple):

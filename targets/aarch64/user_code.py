@@ -1,17 +1,19 @@
 """A user's AArch64 machine code: its text, its branches and its relocations."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 
 import capstone
 
+from opbench.targets.aarch64 import user_sums
 from opbench.targets.aarch64.build import INSTRUCTION_BYTES, SP, XZR, X, changed, encode, make, reaches
 from opbench.targets.aarch64.user_source import Aarch64Source
 from opbench.targets.aarch64.user_system import Aarch64System
 from opbench.targets.llvm import forms
-from opbench.targets.model import Instruction, Kind, Operand
-from opbench.targets.registers import Register
+from opbench.targets.model import Form, Instruction, Kind, Operand
+from opbench.targets.registers import Register, units_of
 from opbench.targets.target import Target
-from opbench.targets.user_code import CodeRules, Flow, Reach, UserCode
+from opbench.targets.user_code import CodeRules, Flow, Reach, Sum, UserCode
 
 _FLOWS = {
     forms.Flow.BRANCH: Flow.JUMP,
@@ -49,7 +51,6 @@ def _anchored(instruction: Instruction, address: int) -> int:
 
 
 class Aarch64Code(CodeRules):
-    elf_machine = "EM_AARCH64"
     region_markers = (
         encode(make("mov reg64, imm", X.registers[1], 111)) + _MARKER,
         encode(make("mov reg64, imm", X.registers[1], 222)) + _MARKER,
@@ -57,9 +58,12 @@ class Aarch64Code(CodeRules):
     trap = encode(make("udf imm", 1))
     stack_pointer = SP
     entry_skew = 0
+    longest = INSTRUCTION_BYTES
 
     def __init__(self, target: Target) -> None:
         self._target = target
+        kept = ("sp", *(f"x{n}" for n in range(19, 30)), *(f"d{n}" for n in range(8, 16)))
+        self.preserved_units = units_of(target.registers[name] for name in kept)
         self._disassembler = capstone.Cs(capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM)
 
     def _decode(self, code: bytes) -> Instruction | None:
@@ -136,6 +140,22 @@ class Aarch64Code(CodeRules):
         if not instruction or not (operand := _distance(instruction)) or not operand.immediate:
             return code
         return encode(changed(instruction, {operand.name: operand.immediate.allowed[0]}))
+
+    def sums(self, instruction: Instruction) -> Mapping[str, Sum]:
+        return user_sums.sums(instruction)
+
+    def address(self, instruction: Instruction, memory: Operand) -> Sum | None:
+        return user_sums.address(instruction, memory)
+
+    def is_copy(self, form: Form) -> bool:
+        return bool(re.fullmatch(r"mov|(ld|st)(u?r|n?p|1)s?[bhwd]?", form.mnemonic))
+
+    def may_fuse(self, first: Instruction, branch: Instruction) -> bool:
+        is_compare = re.fullmatch(r"(cmp|cmn|tst) reg\d\d, (reg\d\d|imm)", first.form.name)
+        return bool(is_compare) and branch.form.mnemonic.startswith("b.")
+
+    def is_unlinked(self, code: bytes) -> bool:
+        return self.reach(code, 0).destination == 0
 
     def idle_operands(self, instruction: Instruction) -> frozenset[str]:
         # LLVM has a call read the stack pointer, for the sake of the function that it calls.

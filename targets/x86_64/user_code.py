@@ -1,15 +1,16 @@
 """A user's x86-64 machine code: its text, its branches and its relocations."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import iced_x86 as iced
 
 from opbench.targets.idioms import Address
-from opbench.targets.model import Instruction
+from opbench.targets.model import Form, Instruction, Operand
 from opbench.targets.registers import PREDICATE, VECTOR, Register, units_of
 from opbench.targets.target import Target
-from opbench.targets.user_code import CodeRules, Flow, Reach, UserCode
+from opbench.targets.user_code import CodeRules, Flow, Reach, Sum, UserCode
+from opbench.targets.x86_64 import user_sums
 from opbench.targets.x86_64.build import make
 from opbench.targets.x86_64.encoding import MASK, encode
 from opbench.targets.x86_64.registers import REGISTERS, STACK, X87
@@ -26,11 +27,15 @@ _FLOWS = {
     _Control.RETURN: Flow.RETURN,
 }
 _SAME_SOURCES_CANCEL = re.compile(r"xor|sub|sbb|v?(p?xor\w*|psub\w+|pcmp(gt|eq)\w|p?andn\w*)")
+_COPY = re.compile(r"push|pop|mov([sz]xd?)?|v?mov([au]p[sd]|dq[au]\d*|s[sd]|[dq])|v?lddqu|vbroadcast\w+")
+# The pairs that every such core fuses. Intel's, and AMD's since Zen 3, also fuse some arithmetic.
+_FUSING = re.compile(r"(cmp|test) (?!mem\d+, imm).*")
 _NOPS = ("90", "6690", "0f1f00", "0f1f4000", "0f1f440000")
 # Relocation types of the psABI. A slot in the GOT is taken to lie at its symbol, where any pointer will do.
 _ABSOLUTE_BYTES = {1: 8, 10: 4, 11: 4}
 _RELATIVE_BYTES = {2: 4, 4: 4, 9: 4, 24: 8, 26: 4, 41: 4, 42: 4}
 _THREAD_OFFSET_SLOT = 22
+_SEGMENTS = {iced.Register.FS: REGISTERS["fs"], iced.Register.GS: REGISTERS["gs"]}
 
 
 def _decode(code: bytes, address: int) -> iced.Instruction:
@@ -38,11 +43,12 @@ def _decode(code: bytes, address: int) -> iced.Instruction:
 
 
 class X86Code(CodeRules):
-    elf_machine = "EM_X86_64"
     region_markers = (bytes.fromhex("bb6f000000646790"), bytes.fromhex("bbde000000646790"))
     trap = bytes.fromhex("0f0b")
     stack_pointer = REGISTERS["rsp"]
     entry_skew = 8
+    preserved_units = units_of(REGISTERS[x] for x in ("rbx", "rbp", "rsp", "r12", "r13", "r14", "r15"))
+    longest = 15
 
     def __init__(self) -> None:
         self._formatter = formatter = iced.Formatter(iced.FormatterSyntax.INTEL)
@@ -95,16 +101,33 @@ class X86Code(CodeRules):
             return None
         return encode(make("lea reg64, mem", register, Address(register, distance)))
 
-    def stride(self, code: bytes, register: Register) -> int | None:
-        decoded = _decode(code, 0)
-        is_operand = decoded.op_count and decoded.op0_kind == iced.OpKind.REGISTER
-        if register is self.stack_pointer and decoded.mnemonic in (_Mnemonic.PUSH, _Mnemonic.POP):
-            is_own = is_operand and iced.RegisterExt.full_register(decoded.op0_register) == iced.Register.RSP
-            return None if is_own else int(decoded.stack_pointer_increment)
-        sign = {_Mnemonic.ADD: 1, _Mnemonic.SUB: -1}.get(decoded.mnemonic)
-        if sign and decoded.op1_kind in (iced.OpKind.IMMEDIATE8TO64, iced.OpKind.IMMEDIATE32TO64):
-            return sign * ((int(decoded.immediate(1)) + 2**63) % 2**64 - 2**63)
-        return None
+    def sums(self, instruction: Instruction) -> Mapping[str, Sum]:
+        return user_sums.sums(instruction, self.address)
+
+    def address(self, instruction: Instruction, memory: Operand) -> Sum | None:
+        found = super().address(instruction, memory)
+        if found and memory.name == "[rsp]" and memory.writes:
+            return found._replace(constant=-memory.bits // 8)
+        return found
+
+    def is_copy(self, form: Form) -> bool:
+        return bool(_COPY.fullmatch(form.mnemonic))
+
+    def may_fuse(self, first: Instruction, branch: Instruction) -> bool:
+        return bool(_FUSING.fullmatch(first.form.name) and re.match("j(?!.cxz)", branch.form.mnemonic))
+
+    def segment(self, code: bytes) -> Register | None:
+        return _SEGMENTS.get(_decode(code, 0).segment_prefix)
+
+    def repeat_count(self, instruction: Instruction) -> Register | None:
+        return REGISTERS["rcx"] if instruction.form.name.startswith("rep") else None
+
+    def is_unlinked(self, code: bytes) -> bool:
+        _, destination, data = self.reach(code, 0)
+        return data == len(code) or (destination == len(code) and code.endswith(bytes(4)))
+
+    def keeps_registers(self, instruction: Instruction) -> bool:
+        return instruction.form.mnemonic == "vzeroupper"
 
     def constant(self, register: Register, value: int) -> bytes | None:
         if value < 2**31:

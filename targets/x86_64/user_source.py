@@ -7,6 +7,7 @@ import iced_x86 as iced
 
 from opbench.targets.registers import FLAGS, GENERAL, PREDICATE, VECTOR, Register
 from opbench.targets.user_code import SourceRules, Statement
+from opbench.targets.x86_64 import user_msvc
 from opbench.targets.x86_64.registers import MMX, REGISTERS, X87
 
 _SYNTAXES = {"intel": ".intel_syntax noprefix", "att": ".att_syntax"}
@@ -28,6 +29,16 @@ _INTEL_SPELLINGS = [
         (r"(?<![\w.$])(\d[\da-f]*)h\b", r"0x\1"),
     )
 ]
+_PADDING = re.compile(r"((data16|cs) +)*nop[wl]?\b|xchg +%?ax, ?%?ax$")
+_DISASSEMBLY_SPELLINGS = [
+    (re.compile(pattern), replacement)
+    for pattern, replacement in (
+        (r"^((bnd|addr32|[cd]s|rex\.W|data16) +)+|^repz +(?=ret)", ""),
+        (r"^(j\w+),p[nt]", r"\1"),
+        (r"\bds:(0x[\da-f]+)", r"[\1]"),
+    )
+]
+_RELATIVE = re.compile(r"(-?\w+)?\(%rip\)|\[rip( ?[-+] ?\w+)?\]")
 _SIZE = re.compile(r"\b\w+\s+ptr\b", re.I)
 _HEAD = re.compile(r"(?:(?:lock|rep\w*|notrack|bnd|data16|addr32|rex64|\{\w+\})\s+)*(\S*)(.*)", re.I)
 _BRANCH = re.compile(r"j|l?call|loop|xbegin", re.I)
@@ -47,7 +58,12 @@ class X86Source(SourceRules):
     line_comment = r"#|//"
     syntaxes = _SYNTAXES
     scratch_registers = (REGISTERS["rdi"],)
-    control_registers = frozenset({"mxcsr", "fpcw", "fpsw", "rip", "ssp", "cs", "ds", "es", "fs", "gs", "ss"})
+    control_registers = frozenset({"mxcsr", "fpcw", "fpsw", "rip", "ssp", "cs", "ds", "es", "ss"})
+    segments = ("fs", "gs")
+    separating_syntaxes = frozenset({"att"})
+    other_modes = re.compile(r"\.code(16\w*|32)|^(pushl?|popl?) +%?e[a-z]{2}$|\(%esp|\[esp")
+    prefix = re.compile(r"lock|rep(n?[ez])?|notrack|bnd|data16|addr32|rex64|xacquire|xrelease|[c-gs]s", re.I)
+    branch = re.compile(r"(?:(?:bnd|addr32|[cd]s) +)*(?:j\w+(?:,p[nt])?|callq?|loop\w*|xbeginq?)\s+")
 
     def likely_syntaxes(self, statements: Sequence[str]) -> Sequence[str]:
         instructions = [text for text in statements if not text.startswith(".")]
@@ -68,6 +84,17 @@ class X86Source(SourceRules):
                     text = pattern.sub(replacement, text)
                 text = _SIZE.sub(lambda size: size[0].lower(), text)
                 yield _checked(text, filter(_is_intel_immediate, _operands(text)))
+
+    def from_disassembly(self, text: str, size: int | None, data: str) -> str:
+        if _PADDING.match(text):
+            return f".nops {size}, 15" if size else "nop"
+        for pattern, replacement in _DISASSEMBLY_SPELLINGS:
+            text = pattern.sub(replacement, text)
+        # The distance held where the instruction lay before.
+        return _RELATIVE.sub(lambda x: f"{data}(%rip)" if "%" in x[0] else f"[rip+{data}]", text)
+
+    def from_other_assembler(self, text: str) -> str | None:
+        return user_msvc.translated(text) if user_msvc.is_listing(text) else None
 
     def misfit(self, code: bytes, value: int | None) -> str | None:
         decoded = iced.Decoder(64, code[:15]).decode()

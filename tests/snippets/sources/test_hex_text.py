@@ -2,7 +2,8 @@ from collections import Counter
 
 import pytest
 
-from opbench.snippets.sources.hex_text import parse_hex, read_blocks
+from opbench.snippets.sources.block_files import read_blocks
+from opbench.snippets.sources.hex_text import parse_hex
 from opbench.targets.errors import InputError
 from support.mutations import mutations
 

@@ -1,0 +1,202 @@
+"""Works out a pass's addresses as sums of the values that it starts with, without running it."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from opbench.snippets.blocks.steps import Course, Step
+from opbench.targets.model import Kind
+from opbench.targets.registers import GENERAL, SPECIAL, Register
+from opbench.targets.user_code import CodeRules, Sum
+
+_MOST_PASSES = 4
+"""A store that a load reads after more passes than this is not looked for."""
+_MOST_STORES = 64
+_MOST_TERMS = 8
+_DEEPEST = 32
+
+_Terms = frozenset[tuple[int, int]]
+
+
+class Value(NamedTuple):
+    """A constant, and multiples of unknowns, which are numbered."""
+
+    constant: int
+    terms: _Terms = frozenset()
+
+
+class Transfer(NamedTuple):
+    """A load or a store."""
+
+    step: int
+    operand: str
+    address: Value
+    size: int
+
+
+class Forwarding(NamedTuple):
+    store: Transfer
+    load: Transfer
+    passes: int
+    """How many passes before the load's the store was made."""
+
+
+class _Content(NamedTuple):
+    """What memory held when the pass began."""
+
+    address: Value
+    size: int
+
+
+class _Result(NamedTuple):
+    """An output that is no sum. The same inputs give the same one."""
+
+    name: str
+    inputs: tuple[Value, ...]
+
+
+_Unknown = str | _Content | _Result
+"""A string is the root of a register, for the value that it starts with."""
+
+
+class Addresses:
+    def __init__(self, rules: CodeRules, steps: Iterable[Step], given: Mapping[str, int]) -> None:
+        """`given` has the values that registers are known to start with, by their roots."""
+        self._rules = rules
+        self._numbers: dict[_Unknown, int] = {}
+        self._unknowns: list[_Unknown] = []
+        self._registers = {root: Value(value) for root, value in given.items()}
+        self._memory: dict[_Content, Value] = {}
+        self._strides: dict[int, int | None] = {}
+        self.loads: list[Transfer] = []
+        self.stores: list[Transfer] = []
+        self.counts: dict[int, int] = {}
+        """For each step that repeats itself, how often, if that is known."""
+        for index, step in enumerate(steps):
+            if step.course is not Course.SKIPPED:
+                self._execute(index, step)
+
+    def _unknown(self, unknown: _Unknown) -> Value:
+        if (number := self._numbers.setdefault(unknown, len(self._unknowns))) == len(self._unknowns):
+            self._unknowns.append(unknown)
+        return Value(0, frozenset({(number, 1)}))
+
+    def _held(self, root: str) -> Value:
+        return self._registers.get(root) or self._registers.setdefault(root, self._unknown(root))
+
+    def _total(self, total: Sum, loaded: Mapping[str, Value]) -> Value:
+        values = [(loaded[x] if isinstance(x, str) else self._held(x.root), n) for x, n in total.terms]
+        if len(values) == 1 and values[0][1] == 1:
+            return Value(total.constant + values[0][0].constant, values[0][0].terms)
+        constant, terms = total.constant, dict[int, int]()
+        for value, factor in values:
+            constant += value.constant * factor
+            for number, count in value.terms:
+                terms[number] = _wrapped(terms.get(number, 0) + count * factor)
+        value = Value(_wrapped(constant), frozenset(term for term in terms.items() if term[1]))
+        return value if len(terms) <= _MOST_TERMS else self._unknown(_Result("sum", (value,)))
+
+    def _execute(self, index: int, step: Step) -> None:
+        instruction = step.instruction
+        form = instruction.form
+        if (count := self._rules.repeat_count(instruction)) and not self._held(count.root).terms:
+            self.counts[index] = self._held(count.root).constant
+        places: dict[str, _Content] = {}
+        loaded: dict[str, Value] = {}
+        for operand in form.operands:
+            if operand.kind is Kind.MEMORY and (operand.reads or operand.writes):
+                total = self._rules.address(instruction, operand) if step.data is None else Sum(step.data)
+                address = self._total(total, {}) if total else self._unknown(_Result(f"at {index}", ()))
+                places[operand.name] = place = _Content(address, operand.bits // 8 or 1)
+                if operand.reads:
+                    loaded[operand.name] = self._memory.get(place) or self._unknown(place)
+                    self.loads.append(Transfer(index, operand.name, *place))
+        sums = self._rules.sums(instruction)
+        results: list[tuple[str | _Content, Value]] = []
+        for operand, value in zip(form.operands, instruction.values, strict=True):
+            if not operand.writes:
+                continue
+            if step.data is not None and not places:
+                result = Value(step.data) if operand.name in sums or not form.read_positions else None
+            else:
+                result = self._total(sums[operand.name], loaded) if operand.name in sums else None
+            result = result or self._result(step, operand.name, loaded)
+            if isinstance(value, Register):
+                results.append((value.root, result))
+            elif operand.name in places:
+                results.append((places[operand.name], result))
+                self.stores.append(Transfer(index, operand.name, *places[operand.name]))
+        for destination, result in results:
+            if isinstance(destination, str):
+                self._registers[destination] = result
+            else:
+                self._memory[destination] = result
+
+    def _result(self, step: Step, output: str, loaded: Mapping[str, Value]) -> Value:
+        inputs = [self._held(x.root) for x in step.instruction.reads() if x.file != SPECIAL]
+        inputs += [Value(x) for x in step.instruction.values if isinstance(x, int)]
+        name = f"{output} of {step.instruction.form.name}"
+        return self._unknown(_Result(name, (*inputs, *loaded.values())))
+
+    def constant(self, register: Register) -> int | None:
+        """What a general register holds at the end, if that is always the same number."""
+        value = self._held(register.root)
+        return None if value.terms or register.file != GENERAL else value.constant
+
+    def uses(self, value: Value, register: Register) -> bool:
+        """Whether the value is a sum with what the register started with, and that moves."""
+        return self._unknown(register.root).terms <= value.terms and self.advance(register) != 0
+
+    def advance(self, register: Register) -> int | None:
+        """What a pass adds to a register, if that is a constant."""
+        start, end = self._unknown(register.root), self._held(register.root)
+        return end.constant if end.terms == start.terms else None
+
+    def stride(self, value: Value, depth: int = 0) -> int | None:
+        """By how much it differs from one pass to the next, if that is a constant."""
+        total = 0
+        for number, count in value.terms:
+            if number not in self._strides:
+                self._strides[number] = None  # What depends on itself in any other way has no stride.
+                self._strides[number] = self._stride_of(number, depth + 1) if depth < _DEEPEST else None
+            if (stride := self._strides[number]) is None:
+                return None
+            total += count * stride
+        return total
+
+    def _stride_of(self, number: int, depth: int) -> int | None:
+        unknown = self._unknowns[number]
+        if isinstance(unknown, _Result):
+            return 0 if unknown.inputs and all(self.stride(x, depth) == 0 for x in unknown.inputs) else None
+        start = self._unknown(unknown)
+        if isinstance(unknown, str):
+            end = self._held(unknown)
+        elif self.stride(unknown.address, depth) == 0:
+            end = self._memory.get(unknown, start)
+        else:
+            return None
+        return end.constant if end.terms == start.terms else self.stride(end, depth)
+
+    def forwardings(self) -> Iterator[Forwarding]:
+        """For each load, the last store to the same bytes."""
+        stores: dict[_Terms, list[Transfer]] = {}
+        for store in reversed(self.stores):
+            stores.setdefault(store.address.terms, []).append(store)
+        for load in self.loads:
+            if alike := stores.get(load.address.terms):
+                yield from _last_store(load, alike, self.stride(load.address))
+
+
+def _last_store(load: Transfer, stores: Sequence[Transfer], stride: int | None) -> Iterator[Forwarding]:
+    """The stores are the latest first."""
+    most = 0 if stride is None else _MOST_PASSES if stride else 1
+    for passes in range(most + 1):
+        start = load.address.constant + passes * (stride or 0)
+        earlier = stores if passes else [store for store in stores if store.step < load.step]
+        for store in earlier[:_MOST_STORES]:
+            if -load.size < start - store.address.constant < store.size:
+                yield Forwarding(store, load, passes)
+                return
+
+
+def _wrapped(number: int) -> int:
+    return (number + 2**63) % 2**64 - 2**63

@@ -1,4 +1,4 @@
-"""The plainest forms of each kind. Their throughputs show what a core can do where its ports are not known."""
+"""The plainest forms of each kind. Their throughputs show what a core can do, if its ports do not."""
 
 from collections.abc import Mapping
 from enum import StrEnum

@@ -110,8 +110,14 @@ class CodeRules(ABC):
     """The stack pointer modulo 16 at a function's first instruction."""
     preserved_units: int
     """The registers that a call leaves as they were."""
+    store_line: int | None = None
+    """Stores reach the cache in order, and one line of this size a cycle. None if cores differ in that."""
     longest: int
     """The most bytes that an instruction has."""
+
+    def size(self, code: bytes) -> int:
+        """Of the instruction with which these bytes start."""
+        return self.longest
 
     @abstractmethod
     def text(self, code: bytes, address: int) -> str: ...

@@ -1,17 +1,27 @@
 """Says how a block uses its forms, in the terms in which a run has its figures."""
 
-from functools import cache
+from collections.abc import Mapping
+from functools import cache, lru_cache
 from typing import NamedTuple
 
-from opbench.results.records.snippet_records import ChainLink, Dataflow, InstructionRun, Route, Use, Wait
+from opbench.results.records.snippet_records import (
+    ChainLink,
+    Dataflow,
+    InstructionRun,
+    LiveRegister,
+    Route,
+    Use,
+    Wait,
+)
+from opbench.snippets.blocks.addresses import Value
 from opbench.snippets.blocks.block import Block
-from opbench.snippets.blocks.dependencies import Accesses, feeds
+from opbench.snippets.blocks.dependencies import accesses_of, feeds
 from opbench.snippets.blocks.seeds import REPEAT_COUNT
-from opbench.snippets.blocks.steps import Course, Step
+from opbench.snippets.blocks.steps import Course
 from opbench.targets.idioms import Idioms
 from opbench.targets.model import Form, Instruction, Kind, Operand, Role
 from opbench.targets.plain_forms import Work
-from opbench.targets.registers import FLAGS, GENERAL, SPECIAL, VECTOR
+from opbench.targets.registers import FLAGS, GENERAL, SPECIAL, VECTOR, Register
 from opbench.targets.target import Target
 from opbench.targets.user_code import CodeRules, Flow
 
@@ -23,23 +33,29 @@ def instructions_of(block: Block) -> tuple[InstructionRun, ...]:
     )
 
 
+def live_register(register: Register) -> LiveRegister:
+    return LiveRegister(register.name, register.dwarf, register.bits, register.offset)
+
+
 def dataflow_of(target: Target, block: Block) -> Dataflow | None:
     """None if its path is not known."""
     if block.instructions_run is None:
         return None
     rules, steps = block.rules, block.steps
     uses = {
-        at: _use(rules, target.idioms, x, block.accesses[at])
+        at: _use(rules, target.idioms, x.instruction, x.flow)
         for at, x in enumerate(steps)
         if x.course is not Course.SKIPPED
     }
     for at, use in uses.items():
-        if use.count is not None:
-            uses[at] = use._replace(count=block.addresses.counts.get(at, use.count))
+        if use.repeats is not None:
+            uses[at] = use._replace(repeats=block.addresses.counts.get(at, use.repeats))
     waits = []
     for producer, output, consumer, source, location, passes, is_idle in block.dependencies:
         produced = _variable(steps[producer].instruction.form, output)
         for start, end, route in _ways(steps[consumer].instruction.form, source, is_idle):
+            is_stepped = route is Route.POINTER and produced == start and "." not in start
+            route = Route.STEPPED if is_stepped else route
             waits.append(Wait(producer, produced, ChainLink(consumer, start, end), location, passes, route))
     fusing = (
         at
@@ -49,7 +65,29 @@ def dataflow_of(target: Target, block: Block) -> Dataflow | None:
         and at in uses
         and rules.may_fuse(steps[at - 1].instruction, step.instruction)
     )
-    return Dataflow(tuple(waits), uses, tuple(fusing))
+    return Dataflow(tuple(waits), uses, tuple(fusing), _store_runs(block, uses))
+
+
+def _store_runs(block: Block, uses: Mapping[int, Use]) -> tuple[int, ...]:
+    """Addresses less than a line apart are taken to share one."""
+    line = block.rules.store_line
+    if not line or sum(Work.STORE in use.work for use in uses.values()) < 2:
+        return ()
+    starts: list[Value] = []
+    runs: list[int] = []
+    for store in block.addresses.stores:
+        if starts and _is_near(starts[-1], store.address, line):
+            runs[-1] += 1
+        else:
+            starts.append(store.address)
+            runs.append(1)
+    if len(runs) > 1 and _is_near(starts[0], starts[-1], line):
+        runs[0] += runs.pop()
+    return tuple(runs) if len(runs) > 1 else ()
+
+
+def _is_near(first: Value, second: Value, line: int) -> bool:
+    return first.terms == second.terms and abs(first.constant - second.constant) < line
 
 
 def _variable(form: Form, operand: str) -> str:
@@ -124,16 +162,14 @@ def _address_cases(idioms: Idioms | None, form: Form) -> dict[frozenset[Role], s
     )
 
 
-def _use(rules: CodeRules, idioms: Idioms | None, step: Step, accesses: Accesses) -> Use:
-    form, values = instruction = step.instruction
-    variants = [_address_variant(idioms, instruction), "not taken" if step.flow is Flow.CONDITIONAL else None]
+@lru_cache(maxsize=1 << 14)
+def _use(rules: CodeRules, idioms: Idioms | None, instruction: Instruction, flow: Flow) -> Use:
+    (form, values), accesses = instruction, accesses_of(rules, instruction, None)
+    variants = [_address_variant(idioms, instruction), "not taken" if flow is Flow.CONDITIONAL else None]
     variants += (
         f"immediate {value}"
         for operand, value in zip(form.operands, values, strict=True)
-        if operand.kind is Kind.IMMEDIATE
-        and not operand.parent
-        and value in (0, 1)
-        and step.flow is Flow.NEXT
+        if operand.kind is Kind.IMMEDIATE and not operand.parent and value in (0, 1) and flow is Flow.NEXT
     )
     inputs = [
         x

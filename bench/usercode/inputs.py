@@ -1,5 +1,7 @@
 """Gathers the snippets that a command line names."""
 
+import os
+import re
 import shlex
 import sys
 import tempfile
@@ -33,10 +35,15 @@ from opbench.targets.errors import InputError
 from opbench.targets.target import Target
 
 _NAME_LENGTH = 60
+_LOOKED_AT = 4096
+_CONTROL = re.compile("[\x00-\x08\x0e-\x1a\x1c-\x1f\x7f]")
+_DISASSEMBLE = "which cannot be read; give what `objdump -d` prints of it"
 _CONTAINERS = {
-    b"\x7fELF": "an ELF file, which needs no --raw",
-    b"\xcf\xfa\xed\xfe": "a Mach-O file",
-    b"!<arch>": "an archive",
+    b"\x7fELF": "an ELF file, not bare machine code; name it without --raw",
+    b"\xcf\xfa\xed\xfe": f"a Mach-O file, {_DISASSEMBLE}",
+    b"MZ\x90\x00": f"a Windows program, {_DISASSEMBLE}",
+    b"!<arch>": f"an archive, {_DISASSEMBLE}",
+    b"\x03\x02\x23\x07": "a SPIR-V module, which only `opbench decode --target spirv` reads",
 }
 
 _Found = Source | Unreadable
@@ -61,8 +68,8 @@ class Reading(NamedTuple):
     symbols: Sequence[str] = ()
     is_whole: bool = False
     """A function stays one snippet, whatever loops it has."""
-    is_raw: bool = False
-    """The files hold machine code and nothing else."""
+    is_raw: bool | None = False
+    """The files hold machine code and nothing else. With None, those do that are neither text nor ELF."""
     compiler: str | None = None
     flags: str | None = None
 
@@ -150,20 +157,43 @@ def _read(target: Target, reader: Reader, given: Input, name: str, reading: Read
     if kind is InputKind.BLOCKS:
         return read_blocks(read_text(text, MAX_TEXT_BYTES), name)
     if reading.is_raw:
-        code = read_bytes(text, MAX_DATA_BYTES)
-        if container := next((what for magic, what in _CONTAINERS.items() if code.startswith(magic)), None):
-            raise InputError(f"{name}: this is not bare machine code, but {container}")
-        return reader.raw(code, name)
+        return reader.raw(_machine_code(text), name)
     if _is_compiled(given, reading):
         return _compiled(target, reader, text, reading)
-    return reader.elf(text) if is_elf(text) else reader.text(_text_of(text), name, name)
+    if is_elf(text):
+        return reader.elf(text)
+    try:
+        return reader.text(_text_of(text), name, name)
+    except _NotTextError as error:
+        if not os.path.isfile(text):
+            raise
+        code = _machine_code(text)
+        if reading.is_raw is None:
+            return reader.raw(code, name)
+        raise InputError(f"{error}; if it is bare machine code, give --raw") from None
+
+
+class _NotTextError(InputError):
+    pass
 
 
 def _text_of(path: str) -> str:
     try:
-        return read_text(path, MAX_TEXT_BYTES)
+        text = read_text(path, MAX_TEXT_BYTES)
     except InputError as error:
-        raise InputError(f"{error}{'; for bare machine code, give --raw' * ('text' in str(error))}") from None
+        is_readable = os.access(path, os.R_OK) and os.path.getsize(path) <= MAX_DATA_BYTES
+        raise (_NotTextError(error) if is_readable else error) from None
+    start = text[:_LOOKED_AT]
+    if path.endswith(".bin") or len(_CONTROL.findall(start)) * 50 > len(start):
+        raise _NotTextError(f"{place_of(path)}: not a text file")
+    return text
+
+
+def _machine_code(path: str) -> bytes:
+    code = read_bytes(path, MAX_DATA_BYTES)
+    if container := next((what for magic, what in _CONTAINERS.items() if code.startswith(magic)), None):
+        raise InputError(f"{place_of(path)}: this is {container}")
+    return code
 
 
 def _compiled(target: Target, reader: Reader, path: str, reading: Reading) -> Iterator[_Found]:
@@ -175,5 +205,5 @@ def _compiled(target: Target, reader: Reader, path: str, reading: Reading) -> It
         compiler.compile_to(output := Path(folder, "out.s"), path, command)
         text = read_text(output, MAX_TEXT_BYTES)
     note = f"compiled with `{shlex.join(command)}`"
-    for found in reader.assembly(text, f"the assembly of {path}", path):
+    for found in reader.text(text, f"the assembly of {path}", path):
         yield replace(found, notes=(note, *found.notes)) if isinstance(found, Source) else found

@@ -2,18 +2,16 @@
 
 from dataclasses import replace
 
-from opbench.bench.usercode.dataflow import dataflow_of, instructions_of
+from opbench.bench.usercode.dataflow import dataflow_of, instructions_of, live_register
 from opbench.bench.usercode.meter import Measurement
 from opbench.results.records.run import Status
 from opbench.results.records.snippet_records import (
     CarriedChain,
     ChainLink,
-    LiveRegister,
     SnippetResult,
 )
 from opbench.snippets.blocks.block import Block
 from opbench.targets import registry
-from opbench.targets.registers import Register
 
 _DIGITS = 4
 
@@ -52,13 +50,9 @@ def _described(block: Block) -> SnippetResult:
         changes=block.notes,
         disassembly="\n".join(x.text for x in instructions if not x.skipped),
         instructions=instructions,
-        live_in=tuple(map(_live, block.live_in)),
-        live_out=tuple(map(_live, block.live_out)),
+        live_in=tuple(map(live_register, block.live_in)),
+        live_out=tuple(map(live_register, block.live_out)),
         chains=tuple(
             CarriedChain(x.through, tuple(ChainLink(*link) for link in x.links)) for x in block.chains
         ),
     )
-
-
-def _live(register: Register) -> LiveRegister:
-    return LiveRegister(register.name, register.dwarf, register.bits, register.offset)

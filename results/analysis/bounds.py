@@ -1,5 +1,6 @@
-"""Predicts the time of a snippet's pass as the highest of its limits, and holds that against a measured time."""
+"""Predicts a pass's time as the highest of its limits, and holds that against a measured time."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -23,6 +24,7 @@ _LEAST_SHARE, _MOST_SHARE = 0.87, 1.08
 """A limit explains a time if it is this share of it."""
 _TIE = 0.03
 """Limits this close are equal, and the first is named."""
+_SCATTERED = "stores to different cache lines"
 _DIGITS = 3
 _UNKNOWN_COST = Cost(1, None, 0, ())
 
@@ -33,7 +35,7 @@ def predicted(dataflow: Dataflow | None, core: CoreModel) -> Bound:
     found = {at: core.cost(use) for at, use in dataflow.uses.items()}
     costs = [(dataflow.uses[at], cost or _UNKNOWN_COST) for at, cost in found.items()]
     chains, unknown = _chain_limits(dataflow, core)
-    limits = (*chains, *_shared_limits(costs, core, len(dataflow.fusing) * core.fuses))
+    limits = (*chains, *_shared_limits(costs, core, dataflow))
     missing = (dataflow.uses[at].form for at, cost in found.items() if cost is None or at in unknown)
     bound = Bound(
         limits=limits,
@@ -101,7 +103,7 @@ def _unknown_links(is_unknown: Mapping[Wait, bool]) -> set[int]:
     return {wait.link.instruction for wait in found.waits if is_unknown[wait]} if found else set()
 
 
-def _shared_limits(costs: Sequence[tuple[Use, Cost]], core: CoreModel, fused: int) -> Iterator[Limit]:
+def _shared_limits(costs: Sequence[tuple[Use, Cost]], core: CoreModel, dataflow: Dataflow) -> Iterator[Limit]:
     uops: dict[frozenset[str], int] = {}
     work: Counter[Work] = Counter()
     own: dict[str, float] = {}
@@ -116,8 +118,10 @@ def _shared_limits(costs: Sequence[tuple[Use, Cost]], core: CoreModel, fused: in
     if ports:
         yield Limit(LimitKind.PORTS, round(cycles, _DIGITS), ports=tuple(sorted(ports)))
     if core.width:
-        slots = sum(cost.slots for _, cost in costs) - fused
+        slots = sum(cost.slots for _, cost in costs) - len(dataflow.fusing) * core.fuses
         yield Limit(LimitKind.WIDTH, round(slots / core.width, _DIGITS), width=core.width)
+    if dataflow.store_runs and (pace := core.paces.get(Work.STORE)):
+        own[_SCATTERED] = sum(math.ceil(round(count * pace, 1)) for count in dataflow.store_runs)
     if own:
         paces = {kind.value: count * core.paces.get(kind, 0) for kind, count in work.items()} | own
         slowest = max(reversed(paces), key=lambda name: round(paces[name], 2))

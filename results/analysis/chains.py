@@ -75,7 +75,8 @@ def _last_waits(latencies: Mapping[Wait, float]) -> dict[_Output, Wait]:
         return last_waits
     passes: list[dict[_Output, float]] = [{}] * max(wait.passes for wait in latencies)
     for _ in range(_PASSES):
-        passes.append(ready := {})
+        ready: dict[_Output, float] = {}
+        passes.append(ready)
         for wait, source, output, back, latency in edges:
             time = passes[back].get(source, 0) + latency
             if time > ready.get(output, -1):

@@ -101,7 +101,7 @@ class CoreModel:
             return Cost(1, {}, 0, ())
         figures = _of_variant(form.throughput, use.variants)
         pace = min(map(_own_pace, figures), default=0)
-        if use.count is not None and (pace := _for_count(form.throughput, use.count)) == 0:
+        if use.repeats is not None and (pace := _for_count(form.throughput, use.repeats)) == 0:
             return None
         # Ports are found for the first variant, and another has them only if it is as fast.
         paces = [x.cycles or 0 for x in (*form.throughput[:1], *figures[:1])]
@@ -133,19 +133,16 @@ class CoreModel:
         pair = _of_variant(
             [x for x in pair if x.variant not in (SAME_REGISTER, FALSE_DEPENDENCY)], use.variants
         )
-        if use.count is not None:
+        if use.repeats is not None:
             return NO_WAIT
         if not pair or (delay := _delay_of(pair[0])) is NO_WAIT:
             return NO_WAIT if pair else None
-        if source == destination and not source.startswith("op") and route is not Route.MEMORY:
-            # Copies that run faster than such a chain allows show that there is none, as with a stack pointer.
-            pace = self._plain_pace(use.form)
-            if pace and pace * _ALIKE < delay.cycles:
-                return Delay(0, True)
+        if route is Route.STEPPED and (self._plain_pace(use.form) or delay.cycles) * _ALIKE < delay.cycles:
+            return Delay(0, True)  # Its copies outrun such a chain, so the core tracks the pointer apart.
         return self._through_memory(delay, use, destination, route)
 
     def _through_memory(self, delay: Delay, use: Use, destination: str, route: Route) -> Delay:
-        """A load's figure and a store's each hold the whole way through memory. It counts once, at the load."""
+        """A load's figure and a store's each hold the whole way through memory, which must count once."""
         is_stored = destination in use.memory
         if route is Route.MEMORY:
             return delay if is_stored else Delay(delay.cycles + _HELPER_CYCLES, False)
@@ -164,8 +161,9 @@ class CoreModel:
             return NO_WAIT
         if destination in use.memory and route is not Route.MEMORY:
             return Delay(0, False)
-        if route is Route.POINTER:
-            return Delay(min(lowest.cycles, 1), False)
+        if route in (Route.POINTER, Route.STEPPED):
+            is_free = route is Route.STEPPED and (self._plain_pace(use.form) or 1) <= 1
+            return Delay(0 if is_free else min(lowest.cycles, 1), False)
         is_low = use.is_copy or (use.memory and route not in (Route.ADDRESS, Route.MEMORY))
         return lowest if is_low else highest
 

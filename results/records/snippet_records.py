@@ -54,6 +54,8 @@ class Route(Enum):
     ADDRESS = auto()
     POINTER = auto()
     """It is part of an address, and the output is the base that moves."""
+    STEPPED = auto()
+    """The same, for a pointer that is not named, and that the instruction before moved in the same way."""
     MEMORY = auto()
     """It is loaded from where a store has put it."""
     CANCELLED = auto()
@@ -83,7 +85,7 @@ class Use(NamedTuple):
     shared: tuple[str, ...]
     """Its inputs, if they are all one register."""
     cancels: bool
-    count: int | None
+    repeats: int | None
     """How often it repeats itself."""
     work: tuple[Work, ...]
     memory: tuple[str, ...]
@@ -99,6 +101,8 @@ class Dataflow(NamedTuple):
     """By index, the instructions that run."""
     fusing: tuple[int, ...]
     """The branches that follow a compare which a core may fuse with them."""
+    store_runs: tuple[int, ...] = ()
+    """If its stores take turns between cache lines, how many in a row go to one."""
 
 
 class LimitKind(StrEnum):

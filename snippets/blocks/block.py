@@ -118,12 +118,12 @@ class Block:
             found += [x for _, x in reads if isinstance(x, Register) and x.units & ~written]
             for _, location in writes:
                 written |= location.units if isinstance(location, Register) else 0
-        return _widest(found)
+        return widest(found)
 
     @cached_property
     def live_out(self) -> list[Register]:
         """What is written, since any of it may be wanted afterwards."""
-        return _widest(x for step in self.accesses for _, x in step.writes if isinstance(x, Register))
+        return widest(x for step in self.accesses for _, x in step.writes if isinstance(x, Register))
 
     @cached_property
     def has_computed_flow(self) -> bool:
@@ -139,7 +139,7 @@ class Block:
         return sum(step.course is not Course.SKIPPED for step in self.steps) if is_known else None
 
 
-def _widest(registers: Iterable[Register]) -> list[Register]:
+def widest(registers: Iterable[Register]) -> list[Register]:
     """Leaves out each register that is part of another in the list."""
     distinct = list(dict.fromkeys(registers))
     return [

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from opbench.snippets.blocks.addresses import Forwarding
@@ -39,7 +39,7 @@ class Dependency(NamedTuple):
     passes: int
     """How many passes earlier the producer ran."""
     is_idle: bool = False
-    """The value cannot matter, as in a zero idiom or a register that is only written. Some CPUs wait for it."""
+    """The value cannot matter, as in a zero idiom or a register that is only written. A CPU may wait."""
 
 
 class Link(NamedTuple):
@@ -56,6 +56,7 @@ class LoopChain(NamedTuple):
     """What carries it into the next pass; one location for each pass that it takes to close."""
 
 
+@lru_cache(maxsize=1 << 14)
 def accesses_of(rules: CodeRules, instruction: Instruction, data: int | None) -> Accesses:
     """`data` is the address that the instruction forms from its own."""
     if rules.keeps_registers(instruction):

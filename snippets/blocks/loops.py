@@ -1,6 +1,6 @@
 """Turns a function into a snippet for each of its innermost loops."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -41,23 +41,29 @@ def loops_of(target: Target, source: Source) -> Sequence[Source | Unreadable]:
 def _snippet(source: Source, flow: ControlFlow, loop: Loop) -> Source:
     assert source.function
     body = [flow.steps[index] for index in sorted(loop.body)]
-    start, path, notes = body[0].offset, (), source.notes
+    start, notes = body[0].offset, source.notes
+    path: tuple[int, ...] = ()
     if not _is_plain(body):
         path = tuple(flow.steps[index].offset - start for index in flow.way_round(loop))
         if others := len(body) - len(path):
-            notes += (
-                f"the loop has several paths, and this is one: {others} of its {len(body)} instructions are left out",
-            )
-    label = source.function.labels.get(start)
+            notes += (f"this is one path through the loop, without {others} of its {len(body)} instructions",)
     return replace(
         source,
-        name=f"{source.name}+{start:#x}" + f" ({label})" * bool(label),
+        name=source.name + _place(source.function.labels, start),
         code=source.code[start : body[-1].end],
         origin=source.origin and source.origin + start,
         function=None,
         path=path,
         notes=notes,
     )
+
+
+def _place(labels: Mapping[int, str], offset: int) -> str:
+    """A listing's text may assemble to other lengths than it had, so its own addresses give the offset."""
+    first, label = labels.get(0, ""), labels.get(offset, "")
+    if first.startswith("0x") and label.startswith("0x"):
+        offset = int(label, 16) - int(first, 16)
+    return f"+{offset:#x}" + f" ({label})" * (label not in ("", f"{offset:#x}"))
 
 
 def _is_plain(body: Sequence[Step]) -> bool:

@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import lru_cache
 
+from opbench.snippets.sources.source import MAX_CODE_BYTES, size_text
 from opbench.targets.errors import InputError
 from opbench.targets.model import Instruction
 from opbench.targets.target import Target
@@ -42,18 +44,29 @@ class Step:
         return self.offset + len(self.code)
 
 
+def check_size(code: bytes) -> None:
+    if len(code) > MAX_CODE_BYTES:
+        raise InputError(f"{len(code):,} bytes of code are past the limit of {size_text(MAX_CODE_BYTES)}")
+
+
+@lru_cache(maxsize=1 << 14)
+def _decoded(target: Target, code: bytes) -> Instruction | None:
+    """The blocks of a program have most of their instructions in common."""
+    decoded = target.decode(code)
+    return decoded.instruction if decoded else None
+
+
 def step_at(target: Target, rules: CodeRules, code: bytes, offset: int, origin: int) -> Step:
     """`code` starts with the instruction."""
-    decoded = target.decode(code)
-    if decoded is None:
+    own = code[: rules.size(code)]
+    if (instruction := _decoded(target, own)) is None:
         longer = target.decode(code.ljust(_LONGEST_INSTRUCTION, b"\0"))
         is_short = longer is not None or len(code) < len(rules.nop(1))
         problem = "are an instruction that is cut short" if is_short else "do not decode"
         raise InputError(f"offset {offset}: the bytes {code[:8].hex(' ')} {problem}")
-    code = code[: decoded.size]
-    flow, destination, data = rules.reach(code, origin + offset)
+    flow, destination, data = rules.reach(own, origin + offset)
     destination = None if destination is None else destination - origin
-    return Step(offset, code, decoded.instruction, rules.text(code, offset), flow, destination, data)
+    return Step(offset, own, instruction, rules.text(own, offset), flow, destination, data)
 
 
 def decode_steps(target: Target, code: bytes, origin: int) -> Iterator[Step]:

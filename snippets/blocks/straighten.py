@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from opbench.snippets.blocks.block import Block
-from opbench.snippets.blocks.steps import Course, Step, decode_steps, step_at, steps_in_a_row
-from opbench.snippets.sources.source import IMAGE, MAX_CODE_BYTES, Source, size_text
+from opbench.snippets.blocks.steps import Course, Step, check_size, decode_steps, step_at, steps_in_a_row
+from opbench.snippets.sources.source import IMAGE, Source
 from opbench.targets.errors import InputError, OpbenchError
 from opbench.targets.model import Kind
 from opbench.targets.registers import Register
@@ -19,10 +19,7 @@ _WIDEST_ACCESS = 64
 
 def read_block(target: Target, source: Source) -> Block:
     """Raises InputError for bytes that are no code, and OpbenchError for code that cannot run alone."""
-    if len(source.code) > MAX_CODE_BYTES:
-        raise InputError(
-            f"{len(source.code):,} bytes of code are past the limit of {size_text(MAX_CODE_BYTES)}"
-        )
+    check_size(source.code)
     rules, origin = user_code(target).code, source.origin or IMAGE
     is_generated = source.annotations.instances is not None
     if source.path:

@@ -1,6 +1,6 @@
 """Code with its symbols, wherever it came from: an ELF file, a listing of bytes, or a raw file."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -47,7 +47,7 @@ class Image(NamedTuple):
     sections: dict[int, Section]
     """Those with code, by the numbers that the symbols have."""
     symbols: Sequence[Symbol] = ()
-    undefined: dict[int, str] = {}
+    undefined: Mapping[int, str] = {}
     patches: tuple[Patch, ...] = ()
     is_linked: bool = False
     """Its addresses and patches are a program's own, so a snippet is moved to `IMAGE` together with them."""

@@ -11,15 +11,18 @@ from opbench.targets.errors import InputError
 _HEX = "[0-9a-fA-F]"
 _ROW = re.compile(
     r"\s*(?:(?:[\d.]+\s+)+:\s*|=>\s*)?"  # perf's shares of the samples, or gdb's mark.
-    rf"(?:(?:0x)?(?P<address>{_HEX}{{1,16}})(?: <(?P<place>.*?)>)?:|(?P<wide>{_HEX}{{8,16}}) <.*?>)"
+    rf"(?:(?:0x)?(?P<address>{_HEX}{{1,16}})(?: <(?P<place>.*?)>)?:|(?P<wide>{_HEX}{{8,16}}) <(?P<at>.*?)>)"
     r"\s[-\s|/\\>+X,'`]*"  # objdump's drawing of the jumps.
     rf"(?P<bytes>{_HEX}{{8}}(?=\s|$)|(?:{_HEX}{{2}}(?: |$|(?=\t)))*)\s*(?P<text>.*)"
 )
 _FUNCTION = re.compile(
-    rf"(?:\s*:\s*(?:\d+\s+)?|\s*){_HEX}{{8,16}} <(.*)>:\s*|Dump of assembler code (?:for function (.*)|from .*):\s*"
+    rf"(?:\s*:\s*(?:\d+\s+)?|\s*){_HEX}{{8,16}} <(.*)>:\s*"
+    r"|Dump of assembler code (?:for function (.*)|from .*):\s*"
 )
 _HEADING = re.compile(
-    r"^(?:\S.*\sfile format (\S+)|Disassembly of section |Dump of assembler code |\s*Percent\b)", re.M
+    r"^(?:\S.*\sfile format (\S+)|Disassembly of section |Dump of assembler code |\s*Percent\b"
+    r"|.*Source code & Disassembly of |Sorted summary for file )",
+    re.M,
 )
 _INSTRUCTION = re.compile(r"(?![\da-f]{2}\s|[\da-f]{4,}(?:\s|$))[a-z][a-z\d.]+(?:\s|$)")
 _PERF_FUNCTION = re.compile(r"(\S.*)\(\) +\S+\s*")
@@ -98,10 +101,10 @@ def read_listing(text: str, place: str) -> list[Listed]:
     # What comes before the first heading, such as annotations, goes with the first function.
     if len(listed) > 1 and not listed[0].instructions:
         listed[1].rows[:0] = listed[0].rows
-    found = [x for x in listed if x.instructions and not x.name.endswith(("@plt", "@plt-0x10"))]
-    if not found:
+    functions = [x for x in listed if x.instructions and not x.name.endswith(("@plt", "@plt-0x10"))]
+    if not functions:
         raise InputError(f"{place}: the listing has no instructions")
-    return found
+    return functions
 
 
 def _comment(line: Line) -> list[Row]:
@@ -131,11 +134,11 @@ def _with_addresses(lines: Sequence[Line]) -> Iterator[Listed]:
             if last and not row.text and last.text and (last.address or 0) + len(last.code) == row.address:
                 last.code += row.code
                 continue
-            if last and is_sorted and (row.address or 0) <= (last.address or 0):
+            name = found["place"] or found["at"] or "+"
+            if last and ("+" not in name or (is_sorted and (row.address or 0) <= (last.address or 0))):
                 yield current
                 current, last = Listed(""), None
-            if not last and not current.name and "+" not in (found["place"] or "+"):
-                current.name = found["place"]
+            current.name = current.name or name * ("+" not in name)
             current.rows.append(last := row)
         elif comment := _comment(line):
             current.rows += comment

@@ -126,7 +126,8 @@ class Places:
         for address in dict.fromkeys(step.data for step in self.steps(span) if step.data is not None):
             for number, section in self._image.sections.items():
                 if (number, offset := address - (section.origin or 0)) in self._starts:
-                    choices.append(self.function_at(number, offset).title)
+                    title = self.function_at(number, offset).title
+                    choices.append(f"{address:#x}" if title == wanted else title)
         named = f": {', '.join(choices)}" * any(choices)
         return (
             f"{shortened(wanted)} is an IFUNC, whose code only chooses an implementation for the CPU. "

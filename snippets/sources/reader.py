@@ -28,6 +28,8 @@ from opbench.targets.target import Target
 from opbench.targets.user_code import user_code
 
 _SECONDS = 30
+# Some mnemonics are made of the digits of hex, but none has a decimal one.
+_ONLY_HEX = re.compile(r"(?=\W*[a-f\\x]*\d)[\s\da-fx\\,]+", re.I)
 _RECOGNISED = 2000
 _ABOUT_SEMICOLONS = " (a `;` with no space before it separates instructions; start a comment with `//`)"
 
@@ -79,8 +81,8 @@ class Reader:
 
     def text(self, text: str, place: str, name: str, is_argument: bool = False) -> Iterator[_Found]:
         """Assembly, a disassembler's listing, or a dump. `place` is for messages, and `name` for snippets."""
-        bulk.check_lines(text, place)
-        if is_dump(text) and not has_instructions(text):
+        bulk.check_size(text, place)
+        if _ONLY_HEX.fullmatch(text) or (is_dump(text) and not has_instructions(text)):
             try:
                 code = parse_hex(text)
             except InputError as error:
@@ -94,9 +96,8 @@ class Reader:
         return excerpts(Image({1: Section(0, code, None)}), self._target, name, self._symbols)
 
     def assembly(self, text: str, place: str, name: str, is_argument: bool = False) -> Iterator[_Found]:
-        bulk.check_assembly(text, place)
         if translated := self._rules.from_other_assembler(text):
-            lines, notes = list(split_lines(translated, place, self._rules.line_comment)), {}
+            lines, notes = list(split_lines(translated, place, self._rules.line_comment)), dict[int, str]()
             written = text.split("\n")
             lines = [line._replace(text=written[line.number - 1]) for line in lines]
         else:
@@ -121,7 +122,8 @@ class Reader:
         for listed, symbols in asked or chosen:
             if not listed:
                 yield Unreadable(
-                    f"{name}:{symbols[0]}", f"{name}: the listing has no {shortened(symbols[0])!r}"
+                    f"{name}:{''.join(symbols)}",
+                    f"{name}: the listing has no {shortened(''.join(symbols))!r}",
                 )
                 continue
             try:

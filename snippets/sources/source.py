@@ -9,6 +9,8 @@ from opbench.targets.values import Content
 
 MAX_TEXT_BYTES = 16 << 20
 MAX_LINES = 1_000_000
+MAX_INSTRUCTIONS = 250_000
+"""In one text, or in one of its titled snippets."""
 MAX_OBJECT_BYTES = 1 << 30
 MAX_CODE_BYTES = 64 << 10
 MAX_DATA_BYTES = 4 << 20

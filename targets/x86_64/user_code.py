@@ -49,6 +49,7 @@ class X86Code(CodeRules):
     entry_skew = 8
     preserved_units = units_of(REGISTERS[x] for x in ("rbx", "rbp", "rsp", "r12", "r13", "r14", "r15"))
     longest = 15
+    store_line = 64
 
     def __init__(self) -> None:
         self._formatter = formatter = iced.Formatter(iced.FormatterSyntax.INTEL)
@@ -56,6 +57,9 @@ class X86Code(CodeRules):
         formatter.space_after_operand_separator = formatter.rip_relative_addresses = True
         formatter.branch_leading_zeros = formatter.show_branch_size = False
         formatter.memory_size_options = iced.MemorySizeOptions.ALWAYS
+
+    def size(self, code: bytes) -> int:
+        return int(_decode(code, 0).len)
 
     def text(self, code: bytes, address: int) -> str:
         return str(self._formatter.format(_decode(code, address)))

@@ -17,7 +17,8 @@ MOST_DETAILED = 24
 """More snippets than this get only a table, and more failures only a count."""
 
 
-def add_inputs(parser: argparse.ArgumentParser, has_loops: bool = True) -> None:
+def add_inputs(parser: argparse.ArgumentParser, is_timed: bool = True) -> None:
+    """Code that is not timed is taken whole, and a file of it that is not text is taken for machine code."""
     parser.add_argument(
         "inputs",
         nargs="*",
@@ -35,7 +36,12 @@ def add_inputs(parser: argparse.ArgumentParser, has_loops: bool = True) -> None:
         parser.add_argument(
             flag, dest="inputs", action="append", type=partial(Input, kind), metavar=metavar, help=text
         )
-    parser.add_argument("--raw", action="store_true", help="each FILE is bare machine code")
+    parser.add_argument(
+        "--raw",
+        action="store_true",
+        default=False if is_timed else None,
+        help="each FILE is bare machine code",
+    )
     parser.add_argument(
         "--symbol",
         action="append",
@@ -43,11 +49,11 @@ def add_inputs(parser: argparse.ArgumentParser, has_loops: bool = True) -> None:
         metavar="NAME",
         help="a function; a label, offset or address in a loop; or START..END; may be repeated",
     )
-    if has_loops:
+    if is_timed:
         parser.add_argument(
             "--whole", action="store_true", help="take a function from its top, not its loops"
         )
-    parser.set_defaults(whole=not has_loops)
+    parser.set_defaults(whole=not is_timed)
     parser.add_argument("--syntax", type=_syntax, metavar="NAME", help="intel or att (default: detected)")
     parser.add_argument("--cc", metavar="PROGRAM", help="the compiler (default: $CC or cc; $CXX or c++)")
     parser.add_argument("--cflags", metavar="TEXT", help="its flags (default: -O2 -march=native)")

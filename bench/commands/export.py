@@ -18,13 +18,14 @@ from opbench.results.store.lookup import RUN_HELP, resolve
 from opbench.results.store.store import default_path
 from opbench.targets.errors import InputError
 
-# The module of results/formats that writes each format from nothing but a run.
+# The module of results/formats, and its function, that write each format from nothing but a run.
 _WRITERS = {
-    "csv": "csv_table",
-    "markdown": "markdown",
-    "pyperf": "pyperf_suite",
-    "osaca": "osaca",
-    "bencher": "bencher",
+    "csv": ("csv_table", "write"),
+    "markdown": ("markdown", "write"),
+    "pyperf": ("pyperf_suite", "write"),
+    "osaca": ("osaca", "write"),
+    "bencher": ("bencher", "write"),
+    "bencher-v1": ("bencher", "write_v1"),
 }
 
 
@@ -35,7 +36,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--format", choices=("json", *_WRITERS, "exegesis"), type=str.lower, help="default: json"
     )
     choice.add_argument("--json", action="store_true", help="the same as --format json")
-    parser.add_argument("-o", "--output", metavar="FILE", default="-", help="default: standard output")
+    parser.add_argument(
+        "-o",
+        "--output",
+        metavar="FILE",
+        default="-",
+        help="gzip if it ends in .gz (default: standard output)",
+    )
+    parser.add_argument("--no-snippets", action="store_true", help="leave out the code behind each figure")
     run_filter.configure(parser)
     parser.add_argument(
         "--llvm-mc",
@@ -46,16 +54,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
+    if args.format == "osaca" and args.figure:
+        raise InputError("OSACA needs both a latency and a throughput for each form, so leave out --figure")
     if args.output != "-":
         check_writable(args.output)
         if default_path().exists() and os.path.exists(args.output) and default_path().samefile(args.output):
             raise InputError(f"{args.output}: is the store, which an export would overwrite")
-    run = run_filter.apply(resolve(args.run), args)
+    run = run_filter.apply(resolve(args.run, snippets=not args.no_snippets), args)
     warn_if_emulated(run, args.run)
     if args.format == "exegesis":
         text = _exegesis(run, args)
     elif args.format in _WRITERS:
-        text = importlib.import_module(f"opbench.results.formats.{_WRITERS[args.format]}").write(run)
+        module, function = _WRITERS[args.format]
+        text = getattr(importlib.import_module(f"opbench.results.formats.{module}"), function)(run)
     else:
         text = run_json.dumps(run) + "\n"
     if args.output == "-":

@@ -1,23 +1,18 @@
 """Reading a user's text file however it was saved, and writing files atomically."""
 
-import codecs
+import gzip
 import os
 import stat
 import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import BufferedReader
 from pathlib import Path
 
 from opbench.targets.errors import InputError, OpbenchError
 
 MAX_BYTES = 256 << 20
-
-# UTF-32's little-endian mark starts with UTF-16's, so it is tried first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
 
 
 def place_of(path: str | Path) -> str:
@@ -25,45 +20,45 @@ def place_of(path: str | Path) -> str:
     return "standard input" if path == "-" else str(path)
 
 
+@contextmanager
+def opened(path: str | Path) -> Iterator[BufferedReader]:
+    """The bytes of a file, or of standard input for "-", unpacked as they are read if they are gzip."""
+    try:
+        with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:
+            # No text starts with this byte, and one byte is all that a pipe is sure to show.
+            is_packed = file.peek(1).startswith(b"\x1f")
+            yield BufferedReader(gzip.GzipFile(fileobj=file)) if is_packed else file
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise InputError(f"{place_of(path)}: the gzip file is damaged or cut off") from error
+    except OSError as error:
+        raise InputError(f"{place_of(path)}: {error.strerror}") from error
+
+
 def read_text(path: str | Path, limit: int = MAX_BYTES) -> str:
     """The text of a file, or of standard input for "-", with "\\n" for every kind of line end."""
-    place = place_of(path)
-    try:
-        if path == "-":
-            content = sys.stdin.buffer.read(limit + 1)
-        else:
-            with open(path, "rb") as file:
-                content = file.read(limit + 1)
-    except OSError as error:
-        raise InputError(f"{place}: {error.strerror}") from error
+    with opened(path) as file:
+        return text_of(file, place_of(path), limit)
+
+
+def text_of(file: BufferedReader, place: str, limit: int = MAX_BYTES) -> str:
+    content = file.read(limit + 1)
     if len(content) > limit:
         size = f"{limit >> 20} MiB" if limit >> 20 else f"{limit} bytes"
         raise InputError(f"{place}: larger than the limit of {size}")
-    text = _decode(content, place).replace("# \0\n", "#\n")  # clang -g puts raw bytes in its comments.
+    text = _decode(content).replace("# \0\n", "#\n")  # clang -g puts raw bytes in its comments.
     if "\0" in text:
-        raise InputError(f"{place}: not a text file")
+        raise InputError(f"{place}: not a text file in UTF-8, Windows-1252, or UTF-16 with a byte order mark")
     # Ctrl-Z is how DOS tools end a file.
     return text.lstrip("\ufeff").removesuffix("\x1a").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _decode(content: bytes, place: str) -> str:
-    encoding = next((name for mark, name in _MARKS if content.startswith(mark)), None)
-    start = content[:16]
-    if encoding is None and len(start) >= 2:
-        even, odd = start[0::2], start[1::2]
-        if all(even) and not any(odd):
-            encoding = "utf-16-le"
-        elif all(odd) and not any(even):
-            encoding = "utf-16-be"
-    try:
-        return content.decode(encoding or "utf-8")
-    except UnicodeDecodeError as error:
-        if encoding or error.reason == "unexpected end of data":
-            raise InputError(f"{place}: byte {error.start}: the text is damaged or cut off") from error
-    try:
-        return content.decode("cp1252")  # What Windows programs write unless told otherwise.
-    except UnicodeDecodeError as error:
-        raise InputError(f"{place}: not a text file") from error
+def _decode(content: bytes) -> str:
+    import logging
+
+    from bs4.dammit import UnicodeDammit
+
+    logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # It would warn of each file that is no text.
+    return UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
 
 
 def check_writable(path: str | Path) -> None:
@@ -81,9 +76,14 @@ def check_writable(path: str | Path) -> None:
 
 
 def write_atomically(path: str | Path, content: str | bytes) -> None:
-    """Replace a file in one step, so that a reader or a crash sees the old one or the new one."""
+    """Replace a file in one step, so that a reader or a crash sees the old one or the new one.
+
+    A name that ends in .gz gets gzip.
+    """
     check_writable(path)
     data = content.encode() if isinstance(content, str) else content
+    if Path(path).suffix.lower() == ".gz":
+        data = gzip.compress(data, compresslevel=6, mtime=0)
     if _is_stream(Path(path)):
         Path(path).write_bytes(data)
         return

@@ -2,7 +2,7 @@ from contextlib import closing
 
 import pytest
 
-from opbench.bench.sweep.lane import Options
+from opbench.bench.sweep.options import Options
 from opbench.bench.usercode.batch import Batch
 from opbench.snippets.sources.reader import Reader
 from opbench.targets import registry
@@ -10,7 +10,7 @@ from opbench.targets import registry
 
 @pytest.fixture(scope="module")
 def batch():
-    with Batch(registry.host(), Options(precision="quick"), timeout=20, allow_unsandboxed=False) as made:
+    with Batch(Options(precision="quick"), timeout=20, allow_unsandboxed=False) as made:
         yield made
 
 

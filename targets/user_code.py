@@ -221,6 +221,8 @@ class GuardSlots(NamedTuple):
     info: int
     context: int
     """These two get the handler's second and third arguments."""
+    shift: int
+    """What is added to the base of `thread_segment`, where there is one, while a kernel runs."""
 
 
 class SystemRules(ABC):
@@ -234,6 +236,12 @@ class SystemRules(ABC):
     """The calls that the guard makes, each with the values that its first argument takes."""
     pc_offset: int
     """Where a `ucontext_t` holds the program counter."""
+    thread_segment: str | None = None
+    """The segment whose base is the thread pointer."""
+
+    def segment_call(self, segment: str, base: int) -> tuple[int, ...]:
+        """The number and arguments of the system call that sets the base of any other segment."""
+        raise NotImplementedError
 
     @abstractmethod
     def guard(self, slots: GuardSlots, thread_pointer: int) -> tuple[bytes, int]:

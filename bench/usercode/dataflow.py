@@ -169,13 +169,11 @@ def _use(rules: CodeRules, idioms: Idioms | None, instruction: Instruction, flow
     variants += (
         f"immediate {value}"
         for operand, value in zip(form.operands, values, strict=True)
-        if operand.kind is Kind.IMMEDIATE and not operand.parent and value in (0, 1) and flow is Flow.NEXT
+        if operand.kind is Kind.IMMEDIATE and not operand.parent and flow is Flow.NEXT
     )
-    inputs = [
-        x
-        for x in (*accesses.reads, *accesses.idle)
-        if x.operand.explicit and x.operand.reads and not x.operand.parent
-    ]
+    shape = _shape(rules, form)
+    named = (x for x in (*accesses.reads, *accesses.idle) if x.operand.explicit and not x.operand.parent)
+    inputs = [x for x in named if x.operand.reads or shape.is_copy]
     is_same = len(inputs) > 1 and all(x.location is inputs[0].location for x in inputs)
     return Use(
         form.name,
@@ -183,5 +181,5 @@ def _use(rules: CodeRules, idioms: Idioms | None, instruction: Instruction, flow
         tuple(_variable(form, x.operand.name) for x in inputs if is_same),
         any(x.operand.reads for x in accesses.idle),
         REPEAT_COUNT if rules.repeat_count(instruction) else None,
-        *_shape(rules, form),
+        *shape,
     )

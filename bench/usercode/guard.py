@@ -6,7 +6,7 @@ import signal
 import struct
 
 from opbench.bench.engine import arena
-from opbench.bench.usercode.job import GUARD_DATA, GUARD_SLOTS, Confinement, Trap
+from opbench.bench.usercode.job import GUARD_DATA, GUARD_SLOTS, Confinement, Stage, Trap
 from opbench.bench.usercode.memory import PAGE
 
 _CAUGHT = (
@@ -40,6 +40,12 @@ class Guard:
         self._stack = arena.map_memory(_STACK_BYTES)
         self.address = arena.sealed(rules.guard)
         """Of a function that takes the passes and a kernel's address, and gives -1 after a fault."""
+
+    def set_segments(self, stage: Stage) -> None:
+        ctypes.c_int64.from_address(GUARD_SLOTS.shift).value = stage.thread_shift
+        for call in stage.segment_calls:
+            if _libc.syscall(*map(ctypes.c_long, call)):
+                raise OSError(f"cannot set a segment's base: {os.strerror(ctypes.get_errno())}")
 
     def arm(self) -> None:
         action = _ACTION.pack(self.address + self._rules.handler_offset, _SIGINFO_ONSTACK_NODEFER, 0)

@@ -9,7 +9,7 @@ from opbench.targets.user_code import GuardSlots
 from opbench.targets.values import Content
 
 GUARD_DATA = STATE_IN + 0x10_0000
-GUARD_SLOTS = GuardSlots(*range(GUARD_DATA, GUARD_DATA + 32, 8))
+GUARD_SLOTS = GuardSlots(*range(GUARD_DATA, GUARD_DATA + 8 * len(GuardSlots._fields), 8))
 
 
 class Confinement(NamedTuple):
@@ -60,6 +60,10 @@ class Stage(NamedTuple):
     most_pages: int
     restarts: int = 1
     """A run is this many runs, each from the starting values."""
+    thread_shift: int = 0
+    """From the usual thread pointer to the one that it wants."""
+    segment_calls: tuple[tuple[int, ...], ...] = ()
+    """The system calls that set its other segments' bases, made before the filter is installed."""
 
 
 class Trap(NamedTuple):

@@ -1,7 +1,7 @@
 """Finds starting values with which a block runs, keeps its pointers near home, and times it."""
 
 import signal
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from opbench.bench.usercode.job import Framed, Stage, Trap, TrapError
 from opbench.bench.usercode.sampler import Allowance, Attempt, SandboxSampler
 from opbench.snippets.blocks import body
 from opbench.snippets.blocks.block import Block
-from opbench.snippets.blocks.seeds import Seeds, address_sources, seeds_to_try
+from opbench.snippets.blocks.seeds import THREAD_POINTER, Seeds, address_sources, seeds_to_try, segment_bases
 from opbench.snippets.blocks.straighten import follow_branches, with_reloads
 from opbench.snippets.dataflow import Usage, usage
 from opbench.snippets.sources.source import CODE_ROOM, IMAGE
@@ -23,7 +23,8 @@ from opbench.targets.errors import InputError, OpbenchError
 from opbench.targets.model import Kind
 from opbench.targets.registers import GENERAL, Register, units_of
 from opbench.targets.target import Target
-from opbench.targets.values import ZERO, filled
+from opbench.targets.user_code import user_code
+from opbench.targets.values import ZERO, Content, filled
 
 _PLACES = 4
 _MARK = bytes.fromhex("5ac396e17b2dd487")
@@ -103,15 +104,37 @@ class BlockMeter:
 
         Meanwhile, the caller puts the guesses that ran out of pages in `spreading`.
         """
-        guesses = partial(seeds_to_try, block, self._idioms)
-        yield from ((block, seeds, _REACHES[:2]) for seeds in guesses())
-        yield from [(block, seeds, _REACHES[2:3]) for seeds in spreading]
+        guesses = partial(seeds_to_try, block, self._idioms, self._preset(block))
+        counted = partial(self._with_counts, block)
+        yield from ((counted(seeds), seeds, _REACHES[:2]) for seeds in guesses())
+        yield from [(counted(seeds), seeds, _REACHES[2:3]) for seeds in spreading]
         moving = self._moving_addresses(block)
         for seeds in guesses():
-            values = {x: int.from_bytes(filled(seeds.registers.get(x, ZERO), 8), "little") for x in moving}
-            if reloading := with_reloads(self._target, block, values):
+            if reloading := with_reloads(self._target, counted(seeds), _values(seeds, moving)):
                 yield reloading, seeds, _REACHES[:2]
-        yield from ((block, seeds, _REACHES[3:]) for seeds in guesses())
+        yield from ((counted(seeds), seeds, _REACHES[3:]) for seeds in guesses())
+
+    def _preset(self, block: Block) -> dict[Register, Content]:
+        """Runs the code from before the loop. If that faults, the loop gets the usual guesses."""
+        if not block.preset:
+            return {}
+        setup = Block(block.source, block.rules, block.setup)
+        try:
+            (state,) = self._sampler.trace(self._stage(setup, Seeds({}, ZERO, {}), _REACHES[0], 1), (1,))
+        except (TrapError, InputError):
+            return {}
+        return {register: self._harness.content_of(register, state) for register in block.preset}
+
+    def _with_counts(self, block: Block, seeds: Seeds) -> Block:
+        """An instruction that repeats itself leaves its count at zero, and its pointers further on."""
+        if not block.repeat_counts or block.source.annotations.instances is not None:
+            return block
+        repeating = (x.instruction for x in block.steps if block.rules.repeat_count(x.instruction))
+        moved = {x.root for instruction in repeating for x in instruction.writes()}
+        pointers = [x for x in self._moving_addresses(block) if x.root in moved]
+        values = _values(seeds, [*block.repeat_counts, *pointers])
+        cause = f"it counts {values[block.repeat_counts[0]]:,} repeats down"
+        return with_reloads(self._target, block, values, cause) or block
 
     def _moving_addresses(self, block: Block) -> list[Register]:
         """The registers behind an address that the block changes. A generated snippet sees to its own."""
@@ -157,6 +180,7 @@ class BlockMeter:
         code = body.repeated(block, copies, address + offset)
         if watched is not None:
             code = body.watching(block, watched, code)
+        system, bases = user_code(self._target).system, segment_bases(block)
         stage = Stage(
             address=address,
             places=1 if body.has_fixed_place(block) else _PLACES,
@@ -168,6 +192,8 @@ class BlockMeter:
             fill_by_offset=seeds.memory_by_offset,
             most_pages=reach.most_pages,
             restarts=reach.restarts,
+            thread_shift=bases.pop(system.thread_segment or "", THREAD_POINTER) - THREAD_POINTER,
+            segment_calls=tuple(system.segment_call(*pair) for pair in bases.items()),
         )
         # An instruction that needs a missing register is left to fault, which names it.
         features = self._harness.features
@@ -201,6 +227,12 @@ class BlockMeter:
                 raise
             return False
         return True
+
+
+def _values(seeds: Seeds, registers: Iterable[Register]) -> dict[Register, int]:
+    """What each starts with, even if only its low part was given."""
+    held = {x.root: filled(content, x.bits // 8) for x, content in seeds.registers.items() if not x.offset}
+    return {x: int.from_bytes(held.get(x.root, ZERO), "little") for x in registers}
 
 
 def _usage(target: Target, block: Block) -> Usage:

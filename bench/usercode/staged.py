@@ -36,6 +36,7 @@ class StagedCode:
         make_executable(stage.address, len(self.span))
         self._places = self.span[:: self._room]
         self._memory = Memory(stage)
+        guard.set_segments(stage)
 
     def run(self, passes: int) -> int:
         """The ticks."""

@@ -114,7 +114,9 @@ class CoreModel:
         return Cost(form.issue_slots or form.uops or 1, ports if has_ports else None, pace, work)
 
     def _is_zero_idiom(self, form: FormResult) -> bool:
-        return ZERO_IDIOM in form.traits or any(x.source == ANY and x.cycles == 0 for x in form.latency)
+        """An imported table has no traits, but a latency of 0."""
+        imported = (x for x in form.latency if x.source == ANY or x.variant == SAME_REGISTER)
+        return ZERO_IDIOM in form.traits or any(x.cycles == 0 for x in imported)
 
     def _delay(self, use: Use, source: str, destination: str, route: Route) -> Delay | None:
         """None if the run has no figure for it."""
@@ -123,6 +125,10 @@ class CoreModel:
         if any(figure.source == ANY for figure in form.latency):
             return self._unpaired_delay(form, use, destination, route)
         pair = [x for x in form.latency if (x.source, x.destination) == (source, destination)]
+        if not pair and source.endswith(".index"):
+            return self._delay(use, source.replace(".index", ".base"), destination, route)
+        if route is Route.CANCELLED and self._is_zero_idiom(form):
+            return NO_WAIT
         if route is Route.OVERWRITTEN:
             return next((_delay_of(x) for x in pair if x.variant == FALSE_DEPENDENCY), NO_WAIT)
         if source in use.shared:

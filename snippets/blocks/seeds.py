@@ -54,7 +54,7 @@ class Seeds:
     note: str | None = None
 
 
-def seeds_to_try(block: Block, idioms: Idioms, preset: Mapping[Register, Content] = {}) -> Iterator[Seeds]:
+def seeds_to_try(block: Block, idioms: Idioms, preset: Mapping[Register, Content]) -> Iterator[Seeds]:
     """`preset` is what the code before the loop leaves in registers. An annotation overrules it."""
     annotated, tried = block.source.annotations.registers, []
     preset = {x: content for x, content in preset.items() if not any(map(x.aliases, annotated))}
@@ -71,6 +71,12 @@ def seeds_to_try(block: Block, idioms: Idioms, preset: Mapping[Register, Content
             if seeds not in tried:
                 tried.append(seeds)
                 yield seeds
+
+
+def segment_bases(block: Block) -> dict[str, int]:
+    """Of the segments that it uses, and those that an annotation sets."""
+    used = (block.rules.segment(step.code) for step in block.steps)
+    return {**{x.name: THREAD_POINTER for x in used if x}, **block.source.annotations.segments}
 
 
 def _content_text(content: Content) -> str:

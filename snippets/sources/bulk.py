@@ -9,7 +9,8 @@ _PIECE = re.compile(
     r"\n[ \t]*\.(?P<section>(?:section|text|data|bss)\b.{0,20})"
     r"|(?P<title>OPBENCH-SNIPPET)"
     # Where another snippet may start: at a label that is not local, a listing's heading or a marker.
-    r"|(?P<label>\n[ \t]*(?:[A-Za-z_\"]|\.LC)[^\n:;#]{0,999}(?=:\s)|>:(?=\n)|-MCA-|-BEGIN| (?:PROC|function) )"
+    r"|(?P<label>\n[ \t]*(?:[A-Za-z_\"]|\.LC)[^\n:;#]{0,999}(?=:\s)"
+    r"|>:(?=\n)|-MCA-|-BEGIN| (?:PROC|function) )"
     r"|[\n;:][ \t]*\.(?:byte|short|[hx]?word|long|quad|inst)\b(?P<data>.*)"
     r"|[\n;:][ \t]*[A-Za-z]|\n[ \t\d.:]{0,40}?[\da-fx]{1,18}(?: <.{1,999}>)?:[ \t]"
 )

@@ -10,7 +10,7 @@ _CALLS = {
     "read": 0, "write": 1, "mmap": 9, "munmap": 11, "brk": 12, "mremap": 25, "arch_prctl": 158,
     "clock_gettime": 228, "exit_group": 231, "seccomp": 317,
 }  # fmt: skip
-_SET_FS, _GET_FS = 0x1002, 0x1003
+_SET_GS, _SET_FS, _GET_FS = 0x1001, 0x1002, 0x1003
 _GUARD_CALLS = {"arch_prctl": (_SET_FS, _GET_FS)}
 _RAX, _RBX, _RDX, _RSI, _RDI, _RBP, _RSP, _EAX, _EDI = map(
     REGISTERS.__getitem__, ("rax", "rbx", "rdx", "rsi", "rdi", "rbp", "rsp", "eax", "edi")
@@ -37,6 +37,10 @@ class X86System(SystemRules):
     calls = _CALLS
     guard_calls = _GUARD_CALLS
     pc_offset = 168  # uc_mcontext.gregs[REG_RIP]
+    thread_segment = "fs"
+
+    def segment_call(self, segment: str, base: int) -> tuple[int, ...]:
+        return _CALLS["arch_prctl"], _SET_GS, base
 
     def guard(self, slots: GuardSlots, thread_pointer: int) -> tuple[bytes, int]:
         stack = Absolute(slots.stack)
@@ -46,7 +50,8 @@ class X86System(SystemRules):
             make("mov reg64, reg64", _RBP, _RSI),
             *_arch_prctl(_GET_FS, make("mov reg64, imm64", _RSI, slots.thread)),
             make("mov mem64, reg64", stack, _RSP),
-            *_arch_prctl(_SET_FS, make("mov reg64, imm64", _RSI, thread_pointer)),
+            make("mov reg64, imm64", _RSI, thread_pointer),
+            *_arch_prctl(_SET_FS, make("add reg64, mem64", _RSI, Absolute(slots.shift))),
             make("mov reg64, reg64", _RDI, _RBX),
             make("call reg64", _RBP),
             make("mov reg64, reg64", _RBX, _RAX),

@@ -84,7 +84,7 @@ def gather(target: Target, args: argparse.Namespace) -> list[Gathered] | None:
 
 def tell_failures(gathered: Sequence[Gathered], outcomes: Sequence[tuple[str | None, int]], verb: str) -> int:
     """Takes each snippet's reason and exit status. Blocks that fail leave the status at 0, unless all do."""
-    failures = [(item, *outcome) for item, outcome in zip(gathered, outcomes, strict=False) if outcome[1]]
+    failures = [(item, *outcome) for item, outcome in zip(gathered, outcomes, strict=True) if outcome[1]]
     sys.stdout.flush()
     for item, reason, _ in failures[:MOST_DETAILED]:
         warn(f"{reason}" if isinstance(item.source, Unreadable) else f"{item.source.name}: {reason}")

@@ -35,6 +35,7 @@ from opbench.targets.errors import InputError
 from opbench.targets.target import Target
 
 _NAME_LENGTH = 60
+_TEXT_SUFFIXES = (".s", ".asm", ".txt", ".lst", ".cod")
 _LOOKED_AT = 4096
 _CONTROL = re.compile("[\x00-\x08\x0e-\x1a\x1c-\x1f\x7f]")
 _DISASSEMBLE = "which cannot be read; give what `objdump -d` prints of it"
@@ -165,7 +166,7 @@ def _read(target: Target, reader: Reader, given: Input, name: str, reading: Read
     try:
         return reader.text(_text_of(text), name, name)
     except _NotTextError as error:
-        if not os.path.isfile(text):
+        if not os.path.isfile(text) or text.lower().endswith(_TEXT_SUFFIXES):
             raise
         code = _machine_code(text)
         if reading.is_raw is None:

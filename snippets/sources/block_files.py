@@ -19,7 +19,7 @@ _STARTS_AS_HEX = re.compile(r"\d|\\x|[a-f]+\d|(?:[a-f]{2})+\b", re.I | re.A)
 _NUMBER = re.compile(r"[\d., ]+|\d\.?\d*e[-+]\d+", re.I)
 # The likeliest first: a column headed `block` may well hold the blocks' numbers.
 _HEADINGS = [
-    re.compile(x, re.I) for x in (r"(.*[ _])?hex([ _].*)?", r"bytes|(machine[ _]?)?code|encoding|block")
+    re.compile(x, re.I) for x in (r"(.*[\W_])?hex([\W_].*)?", r"bytes|(machine[ _]?)?code|encoding|block")
 ]
 _ASK = "put a line above the blocks that heads their column `hex`"
 _SAMPLE = 200

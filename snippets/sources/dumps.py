@@ -9,10 +9,10 @@ from opbench.targets.errors import InputError
 _OFFSET = re.compile(
     r"\s*(?:(?:0x)?([\da-f]{1,16})(?: <.*?>)?:\s+(?![\da-f]{2}:)|(0000[\da-f]{2,12})(?:\s+|$)"
     r"|([\da-f]{8})  (?=.*\|$))",
-    re.I,
+    re.I | re.A,
 )
-_GROUPS = re.compile(r"(?:(?:0x)?(?:[\da-f]{2})+(?:[ \t]|$))+", re.I)
-_BYTES_AND_TEXT = re.compile(r"((?:[\da-f]{2} {1,2})+)\s*[|>](.*)[|<]", re.I)
+_GROUPS = re.compile(r"(?:(?:0x)?(?:[\da-f]{2})+(?:[ \t]|$))+", re.I | re.A)
+_BYTES_AND_TEXT = re.compile(r"((?:[\da-f]{2} {1,2})+)\s*[|>](.*)[|<]", re.I | re.A)
 
 
 def is_dump(text: str) -> bool:

@@ -4,7 +4,9 @@ from pathlib import Path
 
 import pytest
 
-pytest.importorskip("support.x86")
+from opbench.snippets.blocks.loops import loops_of
+from support.user_code import assembled
+from support.x86 import X86
 
 
 def expecting(place, value):
@@ -19,7 +21,14 @@ def test_a_wrong_expectation_is_seen(run):
     "text",
     [
         "@DEFREG RAX 42\n" + expecting("rax", 0x42),
-        "@DEFREG RAX 80\n" + expecting("rax", 2**64 - 0x80),
+        "@DEFREG RAX 80\n" + expecting("rax", 0x80),
+        "@DEFREG XMM1 80\nmovq rax, xmm1\n" + expecting("rax", 2**64 - 0x80),
+        "@DEFREG GS 2000000\n@MEM-DEF a 4096 09\n@MEM-MAP a 0x2000000\n"
+        + expecting("gs:[16]", 0x0909090909090909),
+        "@DEFREG FS 3000000\n@MEM-DEF a 4096 05\n@MEM-MAP a 0x3000000\n"
+        + expecting("fs:[16]", 0x0505050505050505),
+        "@DEFREG ECX 200\n" + expecting("rcx", 0x200) + "rep stosb",
+        expecting("rcx", 128) + "rep movsb",
         "@DEFREG XMM1 42\nmovq rax, xmm1\n" + expecting("rax", 0x42),
         "@DEFREG EFLAGS 1\njc 1f; ud2; 1: nop",
         "@DEFREG ZMM20 1\n@DEFREG K1 1\nnop",
@@ -51,6 +60,7 @@ def test_the_loop_counts_in_the_loop_register(run):
         "pop rbx; pop rbp; leave",
         "add rdi, 4096; mov rax, [rdi]",
         "div rcx",
+        "mov rax, gs:[0x30]",
         "; ".join(f"inc {name}" for name in ["rax", "rbx", "rcx", "rdx", "rsi", "rdi", "rbp", "rsp"])
         + "".join(f"; inc r{number}" for number in range(8, 16)),
     ],
@@ -75,6 +85,20 @@ def test_a_pointer_that_is_overwritten_is_set_again(run):
 def test_a_loop_runs_although_its_guard_would_skip_it(run):
     result = run("@DEFREG RCX 0\ntest ecx, ecx; jz 2f; 1: imul rax, rbx; cmp ecx, 1; jne 1b; 2: nop")
     assert "imul rax, rbx" in result.disassembly
+
+
+def test_a_loop_gets_the_values_that_the_code_before_it_gives(batch):
+    text = (
+        ".section .rodata; .LC0: .long 77; .text; mov ebx, 5; shl rbx, 4\n"
+        "movd xmm1, [rip+.LC0]; pshufd xmm1, xmm1, 0\n"
+        f"3: pextrw eax, xmm1, 6; {expecting('rax', 77)}{expecting('rbx', 80)}dec rdi; jnz 3b; ret"
+    )
+    # A trap would be a way out of the loop, so a division by zero stands in for it.
+    (function,) = assembled(text.replace("ud2", "xor ecx, ecx; div ecx"))
+    (loop,) = loops_of(X86, function)
+    result = next(batch.measure([loop]))[1].result
+    assert result.reason is None
+    assert "from the code before the loop: xmm1 = 0x4d in every 4 bytes, rbx = 0x50" in result.changes
 
 
 def test_what_a_branch_skips_is_not_counted(run):

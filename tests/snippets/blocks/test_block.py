@@ -34,6 +34,22 @@ def test_live_registers(code, live_in, live_out):
         pytest.param("488b00", [(("rax",), [0])], id="mov rax, [rax]"),
         pytest.param("480107", [(("[rdi]",), [0])], id="add [rdi], rax"),
         pytest.param("480107 4883c708", [(("rdi",), [1])], id="add [rdi], rax; add rdi, 8"),
+        pytest.param("c5fdfec1 c5f877", [(("ymm0",), [0])], id="vpaddd ymm0, ymm0, ymm1; vzeroupper"),
+        pytest.param(
+            "488b07 48894708 4883c708",
+            [(("[rdi]",), [0, 1]), (("rdi",), [2])],
+            id="mov rax, [rdi]; mov [rdi+8], rax; add rdi, 8",
+        ),
+        pytest.param(
+            "488b07 48894710 4883c708",
+            [(("rdi",), [2]), (("[rdi]", "[rdi]"), [0, 1])],
+            id="mov rax, [rdi]; mov [rdi+16], rax; add rdi, 8",
+        ),
+        pytest.param(
+            "488d7704 8b06 894704",
+            [(("[rsi]",), [1, 2])],
+            id="lea rsi, [rdi+4]; mov eax, [rsi]; mov [rdi+4], eax",
+        ),
     ],
 )
 def test_loop_carried_chains(code, chains):
@@ -91,6 +107,25 @@ def test_bytes_that_are_no_code_are_refused(code, message):
 )
 def test_a_stride_is_evident_only_from_constants(code, register, stride):
     assert evident_stride(block_of(code), X86.registers[register]) == stride
+
+
+@pytest.mark.parametrize(
+    ("code", "size"),
+    [
+        pytest.param("8b0487 48ffc0", None, id="mov eax, [rdi+rax*4]; inc rax"),
+        pytest.param("8b0c87 48ffc0", 4, id="mov ecx, [rdi+rax*4]; inc rax"),
+        pytest.param(
+            "8a07 8906 48ffcf 488d76fc", 4, id="mov al, [rdi]; mov [rsi], eax; dec rdi; lea rsi, [rsi-4]"
+        ),
+        pytest.param(
+            "486345fc 8b04c7 8345fc02", 16, id="movsxd rax, [rbp-4]; mov eax, [rdi+rax*8]; add [rbp-4], 2"
+        ),
+        pytest.param("8b07 4801f7", None, id="mov eax, [rdi]; add rdi, rsi"),
+        pytest.param("50 48ffc0", None, id="push rax; inc rax"),
+    ],
+)
+def test_the_bytes_that_a_pass_advances(code, size):
+    assert block_of(code).bytes_per_pass == size
 
 
 def test_bare_bytes_lie_where_their_data_is_aligned():

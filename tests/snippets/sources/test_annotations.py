@@ -22,13 +22,15 @@ def read(text):
     ("arguments", "content"),
     [
         ("RAX 42", "4200000000000000"),
-        ("RAX ff", "ffffffffffffffff"),
+        ("RAX ff", "ff00000000000000"),
+        ("K1 80", "8000000000000000"),
+        ("XMM1 80", "80" + "ff" * 15),
         ("rax 0x00ff", "ff00000000000000"),
         ("CX 8001", "0180"),
         ("XMM1 42", "42" + "00" * 15),
     ],
 )
-def test_defreg_is_hex_and_sign_extended(arguments, content):
+def test_defreg_is_hex_and_only_a_vector_is_sign_extended(arguments, content):
     assert [value.hex() for value in read(f"@DEFREG {arguments}").registers.values()] == [content]
 
 
@@ -60,6 +62,7 @@ def test_sizes_and_mappings_are_decimal_and_the_snippet_address_is_hex():
         ("@LIVEIN RDI RSI", "expected LLVM-EXEGESIS-LIVEIN REGISTER"),
         ("@DEFREG RZX 1", "RZX is not a register"),
         ("@DEFREG RAX 1g", "'1g' is not a number in hex"),
+        ("@DEFREG GS ffffffffffff", "no process can have a segment at that address"),
         ("@DEFREG AL 100", "the value does not fit in al"),
         ("@MEM-DEF b 0 00", "the size must be at least 1"),
         ("@MEM-DEF b 16 123", "the value must be a whole number of bytes"),

@@ -4,6 +4,7 @@ from contextlib import closing
 
 import pytest
 
+from opbench.snippets.sources.bulk import check_size
 from opbench.snippets.sources.reader import Reader
 from opbench.targets.errors import InputError
 from support.user_code import assembled
@@ -32,6 +33,20 @@ def read():
         ("add rax, rbx; imul rax, rbx", ADD + IMUL),
         (".intel_syntax noprefix\nadd rax, rbx\n.att_syntax\nimulq %rbx, %rax", ADD + IMUL),
         ("cltq", "4898"),
+        ("add rax, rbx\n; sqrtsd xmm0, xmm1", ADD),
+        ("  ;; addq %rcx, %rdx\naddq %rbx, %rax", ADD),
+        ("add rax, rbx\t; lfence", ADD),
+        ("add rax, rbx ; it's /* the sum", ADD),
+        ("add rax, rbx ; add the two", ADD),
+        ("; the product\nimul rax, rbx; lfence\nadd rax, rbx ; dec rcx", IMUL + ADD),
+        ("add rax, rbx ;\nimul rax, rbx;", ADD + IMUL),
+        ("lock; incl (%rax)", "f0ff00"),
+        ("; copies\nrep ; movsb", "f3a4"),
+        ("; two\naddq %rbx, %rax ; imulq %rbx, %rax", ADD + IMUL),
+        ("addq %rbx, %rax   ; the sum", ADD),
+        ("# llvm-mca-19 and llvm-mca agree\n# loop-carried\nadd rax, rbx", ADD),
+        ("imul rax, rbx\n# LLVM-MCA-END\nadd rax, rbx", IMUL),
+        ("nop\n; LLVM-MCA-BEGIN\nadd rax, rbx\n; LLVM-MCA-END\nnop", ADD),
         ("add al, 10", "040a"),
         ("add al, 0FFh", "04ff"),
         ("and al, ~0x80", "247f"),
@@ -47,6 +62,42 @@ def read():
 )
 def test_text_assembles_as_it_is_meant(read, text, code):
     assert [source.code.hex() for source in read(text)] == [code]
+
+
+def test_a_comment_that_could_pass_for_code_is_told(read):
+    assert read("nop\nadd rax, rbx  ; lfence")[0].notes == ("line 2: `; lfence` is read as a comment",)
+
+
+def test_an_argument_of_one_line_has_no_comment_after_a_single_space():
+    with closing(Reader(X86)) as reader:
+        (source,) = reader.text("add rax, rbx ; imul rax, rbx", "--asm", "a", is_argument=True)
+    assert source.code.hex() == ADD + IMUL
+
+
+def test_code_of_another_isa_is_named(read):
+    assert re.search("looks like AArch64.*opbench predict", read("fmla v0.4s, v1.4s, v2.4s")[0].reason)
+
+
+@pytest.mark.parametrize(
+    ("piece", "count", "limit"),
+    [
+        ("nop\n", 70_000, "64 KiB"),
+        ("nop;", 70_000, "64 KiB"),
+        (".byte 1, 2, 3, 4\n", 20_000, "64 KiB"),
+        ("  1f:\tnop\n", 70_000, "64 KiB"),
+        ("again: nop\n", 260_000, "250,000 instructions"),
+        ("\n", 1_000_001, "1,000,000 lines"),
+    ],
+)
+def test_code_far_past_a_limit_is_refused_before_it_is_read(piece, count, limit):
+    with pytest.raises(InputError, match=f"past the limit of {limit}"):
+        check_size(piece * count, "a.s")
+
+
+def test_a_large_table_of_constants_is_no_code(read):
+    text = "table:\n" + (".quad " + "1, " * 999 + "1\n") * 70 + "f:\nadd rax, rbx"
+    check_size(text, "a.s")
+    assert read(text)[0].code.hex() == ADD
 
 
 def test_the_syntax_can_be_overruled():
@@ -66,13 +117,26 @@ def test_the_syntax_can_be_overruled():
         ("addb $-129, %al", "the immediate does not fit in 8 bits"),
         ("mov eax, 0x100000000", "the immediate does not fit in 32 bits"),
         ("add rax, rbz", "neither a register nor a defined symbol"),
-        ("add rax, rbx ; the sum", "`;` separates instructions"),
+        ("add rax, rbx; the sum", "a `;` with no space before it separates instructions"),
+        ("add rax, rbx ; dec rcx", "could start a comment or another instruction"),
+        ("add rax, rbx ; dek rcx", "could start a comment or another instruction"),
+        (
+            "addq %rbx, %rax    ; pause",
+            "Start a comment with `//`, or give the instruction a line of its own",
+        ),
+        (".code32", "only 64-bit code"),
+        (".code16gcc", "only 64-bit code"),
+        ("# LLVM-MCA-ENDS", "malformed marker"),
+        ("# LLVM_MCA_BEGIN sum", "malformed marker"),
+        ("# llvm-mca begin", "malformed marker"),
+        ("// LVM-MCA-END", "malformed marker"),
+        ("# OSACA-START", "malformed marker"),
         ('.include "a.s"', ".include is refused"),
         ('.INCBIN "a.s"', ".incbin is refused"),
         (".fill 1000000000, 1, 0x90", "past the limit"),
         (".fill 1<<30, 1, 0x90", "past the limit"),
         (".rept 1000; .rept 1000; nop; .endr; .endr", "past the limit"),
-        ("# LLVM-MCA-END", "no such region is open"),
+        ("# LLVM-MCA-END sum", "no such region is open"),
         ("/* never", "never closed"),
     ],
 )
@@ -81,7 +145,7 @@ def test_an_error_gives_the_file_line_and_text(read, line, message):
         (reason,) = (source.reason for source in read(f"nop\n\n{line}\nnop"))
     except InputError as error:
         reason = str(error)
-    assert re.fullmatch(f"a.s:3: .*{re.escape(message)}.*: {re.escape(line)}", reason)
+    assert re.fullmatch(f"a.s:3: .*{re.escape(message)}.*: {re.escape(' '.join(line.split()))}", reason)
 
 
 def test_a_macro_cannot_include_a_file(read, tmp_path):

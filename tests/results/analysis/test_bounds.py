@@ -1,24 +1,27 @@
 """What `opbench run` says of real code, given made-up figures and a made-up time."""
 
 import json
+from contextlib import closing
 from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 
 from opbench.bench.engine.program import Doubt, Timing
-from opbench.bench.ports import bounds
-from opbench.bench.ports.chains import slowest_chain
+from opbench.bench.ports.bounds import with_bound, with_bounds
 from opbench.bench.ports.layout import Layout
 from opbench.bench.ports.stored import with_layout
 from opbench.bench.usercode import summary
-from opbench.bench.usercode.inputs import Input, InputKind, gather
+from opbench.results.analysis import bounds
+from opbench.results.analysis.chains import slowest_chain
+from opbench.results.analysis.core_model import CoreModel
 from opbench.results.records import snippet_records
 from opbench.results.records.run import LatencyKind, PortUse, Throughput
 from opbench.results.records.snippet_records import ChainLink, LimitKind, Wait
 from opbench.results.reports import snippet_report
 from opbench.results.store.store import Store
 from opbench.snippets.blocks.straighten import read_block
+from opbench.snippets.sources.reader import Reader
 from opbench.targets import registry
 from support.runs import HOST, form, latency, run
 
@@ -57,17 +60,24 @@ FORMS = (
 )
 
 
+READER = Reader(registry.host())
+
+
+@pytest.fixture(scope="module", autouse=True)
+def close_the_reader():
+    with closing(READER):
+        yield
+
+
 def timed(text, cycles, doubt=None):
-    target = registry.host()
-    (item,) = gather(target, [Input(InputKind.ASM, text)], None, [])
+    (source,) = READER.assembly(text, "a.s", "a.s")
     timing = Timing(cycles, samples=5, doubt=doubt)
-    block = read_block(target, item.source)
+    block = read_block(registry.host(), source)
     return summary.measured(SimpleNamespace(block=block, timing=timing, notes=()))
 
 
 def judged(text, cycles, width=4, doubt=None):
-    result = timed(text, cycles, doubt)
-    return replace(result, bound=bounds.bound_of(result, {x.form: x for x in FORMS}, width))
+    return with_bound(timed(text, cycles, doubt), CoreModel("x86-64", FORMS, width))
 
 
 def verdict(result):
@@ -103,7 +113,8 @@ def verdict(result):
         ("imul rax, rbx", 5, f"not known: {bounds.SLOWER}"),
         ("imul rax, rbx", 2, f"not known: {bounds.FASTER}"),
         ("bswap rax; add rbx, rcx", 2, f"not known: {bounds.LACKING}"),
-        ("mov rax, [rdi]; mov [rdi], rax", 5, f"not known: {bounds.PERHAPS_A_CHAIN}"),
+        ("mov rax, [rdi]; mov [rdi], rax", 6, "the chain through [rdi]: mov (0) -> mov (3)"),
+        ("mov rax, [rdi]; mov [rdi], rax", 3, f"not known: {bounds.PERHAPS_A_CHAIN}"),
     ],
 )
 def test_a_limit_is_named_only_if_it_accounts_for_the_time(text, cycles, expected):
@@ -118,7 +129,7 @@ def test_an_unstable_time_has_no_bound():
 @on_x86
 def test_a_sweep_alone_is_enough_to_name_a_chain():
     assert judged("imul rax, rbx", 3, width=None).bound.by is LimitKind.CHAIN
-    assert judged("imul rax, rbx, 3", 1, width=None).bound.reason == bounds.NO_PORTS
+    assert judged("bswap rax", 1, width=None).bound.reason == bounds.NO_PORTS
 
 
 @on_x86
@@ -148,21 +159,21 @@ def test_figures_come_from_runs_of_the_same_cpu_with_the_usual_operands():
         store.save(with_layout(run(*FORMS, created="2026-01-01T00:00:00+00:00"), Layout(4, {2: ("imul",)})))
         store.save(run(slow, host=replace(HOST, cpu="Another CPU")))
         store.save(run(slow, settings={"set op2": "rbx"}))
-    (result,) = bounds.with_bounds(HOST, [timed("imul rax, rbx", 3)])
+    (result,) = with_bounds(HOST, [timed("imul rax, rbx", 3)])
     assert [limit.cycles for limit in result.bound.limits] == [3.0, 1.0, 0.25]
 
 
 @on_x86
 def test_a_damaged_store_costs_only_the_bound(tmp_path, capsys):
     (tmp_path / "store.sqlite").write_text("not a database" * 100)
-    (result,) = bounds.with_bounds(HOST, [timed("imul rax, rbx", 3)])
+    (result,) = with_bounds(HOST, [timed("imul rax, rbx", 3)])
     assert (result.cycles, result.bound) == (3, None)
     assert "no bounds are shown" in capsys.readouterr().err
 
 
 def test_a_long_way_into_a_chain_does_not_make_it_the_slowest():
-    def wait(producer, consumer, carrier=None):
-        return Wait(producer, "out", ChainLink(consumer, "in", "out"), carrier)
+    def wait(producer, consumer, carrier=""):
+        return Wait(producer, "out", ChainLink(consumer, "in", "out"), carrier, int(bool(carrier)))
 
     found = slowest_chain({wait(0, 0, "x"): 2.0, wait(0, 1): 500.0, wait(1, 2): 1.0, wait(2, 2, "y"): 2.5})
     assert (found.cycles, found.chain.through) == (2.5, ("y",))

@@ -44,3 +44,5 @@ PLAIN_FORMS: Mapping[str, Mapping[Work, tuple[str, ...]]] = {
 AFTER_COMPARE, APART_FROM_COMPARE = "not taken, after a compare", "not taken, apart from its compare"
 FUSION_FORMS: Mapping[str, tuple[str, ...]] = {"x86-64": ("jne rel8",), "aarch64": ("b.ne imm",)}
 """The branches that have those two variants."""
+FUSION_FILLERS = 5
+"""So many moves go with the pair, so that the issue width is the limit, and not the ports for branches."""

@@ -6,13 +6,14 @@ from opbench.snippets.sources.source import MAX_CODE_BYTES, MAX_INSTRUCTIONS, MA
 from opbench.targets.errors import InputError
 
 _PIECE = re.compile(
+    r"(?=[-\n;:>OPD])(?:"  # This only saves time.
     r"\n[ \t]*\.(?P<section>(?:section|text|data|bss)\b.{0,20})"
     r"|(?P<title>OPBENCH-SNIPPET)"
     # Where another snippet may start: at a label that is not local, a listing's heading or a marker.
     r"|(?P<label>\n[ \t]*(?:[A-Za-z_\"]|\.LC)[^\n:;#]{0,999}(?=:\s)"
-    r"|>:(?=\n)|-MCA-|-BEGIN| (?:PROC|function) )"
+    r"|>:(?=\n)|-MCA-|-BEGIN|PROC|Dump of)"
     r"|[\n;:][ \t]*\.(?:byte|short|[hx]?word|long|quad|inst)\b(?P<data>.*)"
-    r"|[\n;:][ \t]*[A-Za-z]|\n[ \t\d.:]{0,40}?[\da-fx]{1,18}(?: <.{1,999}>)?:[ \t]"
+    r"|[\n;:][ \t]*[A-Za-z]|\n[ \t\d.:]{0,40}?[\da-fx]{1,18}(?: <.{1,999}>)?:[ \t])"
 )
 
 

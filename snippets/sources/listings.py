@@ -20,7 +20,7 @@ _FUNCTION = re.compile(
     r"|Dump of assembler code (?:for function (.*)|from .*):\s*"
 )
 _HEADING = re.compile(
-    r"^(?:\S.*\sfile format (\S+)|Disassembly of section |Dump of assembler code |\s*Percent\b"
+    r"^(?:\S.*\sfile format (\S+)|Disassembly of section |Dump of assembler code |\s*Percent(?![\w:])"
     r"|.*Source code & Disassembly of |Sorted summary for file )",
     re.M,
 )
@@ -67,7 +67,7 @@ def is_listing(text: str) -> bool:
         return True
     rows = [row for row in map(_ROW.fullmatch, lines) if row]
     if any(
-        row["bytes"] or row["place"] or row["wide"] or " : " in row[0][: row.start("text")] for row in rows
+        _has_bytes(row) or row["place"] or row["wide"] or " : " in row[0][: row.start("text")] for row in rows
     ):
         return True
     if any(map(_ARROW.search, lines)) and not any(sign in text for sign in "\"'"):
@@ -75,6 +75,11 @@ def is_listing(text: str) -> bool:
     addresses = [row["address"] for row in rows]
     is_numbered = len(rows) == len(lines) > 1 and any(len(x) > 1 and x[0].isdigit() for x in addresses)
     return is_numbered and not any(re.search(r"\b\d+[bf]$", row["text"]) for row in rows)
+
+
+def _has_bytes(row: re.Match[str]) -> bool:
+    """In `1: db 0x90`, `db` is a mistaken directive."""
+    return bool(row["bytes"]) and not row["text"][:1].isdigit()
 
 
 def has_instructions(text: str) -> bool:

@@ -30,6 +30,7 @@ from opbench.targets.user_code import user_code
 _SECONDS = 30
 # Some mnemonics are made of the digits of hex, but none has a decimal one.
 _ONLY_HEX = re.compile(r"(?=\W*[a-f\\x]*\d)[\s\da-fx\\,]+", re.I)
+_LONG_OFFSET = re.compile(r"\s*\w{6}")
 _RECOGNISED = 2000
 _ABOUT_SEMICOLONS = " (a `;` with no space before it separates instructions; start a comment with `//`)"
 
@@ -82,7 +83,9 @@ class Reader:
     def text(self, text: str, place: str, name: str, is_argument: bool = False) -> Iterator[_Found]:
         """Assembly, a disassembler's listing, or a dump. `place` is for messages, and `name` for snippets."""
         bulk.check_size(text, place)
-        if _ONLY_HEX.fullmatch(text) or (is_dump(text) and not has_instructions(text)):
+        if _ONLY_HEX.fullmatch(text) or (
+            _LONG_OFFSET.match(text) and is_dump(text) and not has_instructions(text)
+        ):
             try:
                 code = parse_hex(text)
             except InputError as error:

@@ -2,7 +2,7 @@
 
 import re
 
-_SIGNS = re.compile(r"^[^\s;#][^;#\n]{0,2000}?[ \t](?:PROC|SEGMENT)\b|^\$L[LN]\d+@", re.M)
+_SIGNS = re.compile(r"^[^\s;#/.][^;#/\"\n]{0,2000}?[ \t](?:PROC|SEGMENT)\b|^\$L[LN]\d+@", re.M)
 _IGNORED = re.compile(
     r"(?:include(?:lib)?|public|exte?rn|title|end|option|org)\b|\S+\s+ends$|.*\sENDP$", re.I
 )
@@ -76,6 +76,8 @@ class _Listing:
             return ""
         if data := _DATA.fullmatch(text):
             return self._data(data[1], _DIRECTIVES[data[2]], data[3])
+        if label := re.fullmatch(r"(\$L[LN]\d+@[\w$?@]*):", text):  # So that `--symbol` knows it.
+            return f'.ifndef "{label[1]}"; "{label[1]}":; .endif; {_SYMBOL.sub(self._symbol, text)}'
         text = _SYMBOL.sub(self._symbol, text)
         for pattern, replacement in _SPELLINGS:
             text = pattern.sub(replacement, text)

@@ -162,7 +162,7 @@ def test_a_listing_that_would_be_misread_is_refused(read, text, message):
 
 
 @pytest.mark.parametrize(
-    "text", ["1: dec rcx\n2: jnz 1b", "10: dec rcx\n20: jnz 10b", "face: dec rcx # ← count"]
+    "text", ["1: db 0x90", "1: dec rcx\n2: jnz 1b", "10: dec rcx\n20: jnz 10b", "face: dec rcx # ← count"]
 )
 def test_assembly_with_labels_like_addresses_is_no_listing(text):
     assert not is_listing(text)
@@ -175,7 +175,7 @@ def test_a_file_of_hex_is_machine_code(read, text):
 
 def test_msvc_s_listing_keeps_its_constants(read):
     (source,) = read(MSVC)
-    assert loops_in([source]) == [("a.txt:total+0x10 (.LL4.1)", "mulsd addsd inc cmp jb")]
+    assert loops_in([source]) == [("a.txt:total+0x10 ($LL4@total)", "mulsd addsd inc cmp jb")]
     assert source.code[-8:-3].hex() == "483b442410"
     assert any(bytes.fromhex("0000000000000440") in patch.data for patch in source.patches)
 

@@ -11,6 +11,7 @@ from opbench.bench.commands.options.run_options import add_threshold, warn, warn
 from opbench.bench.llvm.mca import Answers, LlvmMca
 from opbench.bench.llvm.tools import require_tool
 from opbench.results.analysis import clusters
+from opbench.results.analysis.agreement import agreement
 from opbench.results.analysis.comparison import compare
 from opbench.results.analysis.predictions import model_run
 from opbench.results.records.run import Origin, Run, Status
@@ -44,6 +45,11 @@ def execute(args: argparse.Namespace) -> int:
     warn_if_emulated(run, args.run)
     if not args.llvm_cpu and (not run.host.core or is_generic(run.host.core)):
         warn(f"the run's core, {run.host.core!r}, is no particular CPU; name LLVM's model with --llvm-cpu")
+    elif not args.llvm_cpu and run.host.details.get("core_is_guess") == "yes":
+        warn(
+            f"the run's core, {run.host.core!r}, is a guess: the nearest known one to {run.host.cpu!r}. "
+            "The wrong model may be blamed, so name LLVM's with --llvm-cpu"
+        )
     target = registry.load(run.host.target)
     mca = LlvmMca(program, target.dialect, args.llvm_cpu or llvm_cpu_of(run.host.core or "generic"))
     version = mca.version()
@@ -51,8 +57,10 @@ def execute(args: argparse.Namespace) -> int:
     model = model_run(run, predictions, version, mca.cpu)
     with Store() as store:
         model = replace(model, id=store.save_once(model)[0])
+    comparison = compare(model, run, args.threshold)
     check = check_report.Check(
-        compare(model, run, args.threshold),
+        comparison,
+        agreement(comparison.verdicts, model.forms, run.forms, run.partial),
         {form.form: form for form in run.forms},
         predictions,
         mca.command_for,

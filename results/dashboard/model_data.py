@@ -1,14 +1,18 @@
 """What the models page loads: each model's predictions beside the hardware's figures."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from opbench.results.analysis.agreement import agreement
 from opbench.results.analysis.comparison import Difference, Verdict, judged
 from opbench.results.analysis.predictions import PLACEHOLDER_NOTE
 from opbench.results.analysis.regressions import change_size
 from opbench.results.dashboard.columns import Column
 from opbench.results.records.readings import figures_of
-from opbench.results.records.run import Origin
+from opbench.results.records.run import Origin, Status
 from opbench.results.records.run_json import Json
+from opbench.results.reports.agreement_report import coverage_text, why_no_share
+from opbench.results.reports.text import counted
 
 
 def checks(columns: Sequence[Column], threshold: float) -> Iterator[tuple[Json, list[Json]]]:
@@ -18,9 +22,10 @@ def checks(columns: Sequence[Column], threshold: float) -> Iterator[tuple[Json, 
         for model in columns:
             if not _is_model_of(model, hardware):
                 continue
+            verdicts = list(judged(model.side, hardware.side, threshold))
             pairs = [
                 _pair(pair, verdict, model, hardware)
-                for pair, verdict in judged(model.side, hardware.side, threshold)
+                for pair, verdict in verdicts
                 if verdict in (Verdict.SAME, Verdict.SLOWER, Verdict.FASTER)
             ]
             agrees = {(pair["form"], pair["figure"].partition(" ")[0]): pair["agrees"] for pair in pairs}
@@ -29,6 +34,7 @@ def checks(columns: Sequence[Column], threshold: float) -> Iterator[tuple[Json, 
                 "model": model.index,
                 "total": len(pairs),
                 "agreeing": sum(pair["agrees"] for pair in pairs),
+                **_coverage(Counter(verdict for _, verdict in verdicts), model, hardware),
             }
             llvm_cpu = model.run.host.details.get("llvm_cpu")
             yield summary | _progress(earlier.get(llvm_cpu), agrees), sorted(pairs, key=_worst_first)
@@ -43,6 +49,19 @@ def _is_model_of(model: Column, hardware: Column) -> bool:
         and not theirs.emulated
         and (ours.target, ours.cpu, ours.core) == (theirs.target, theirs.cpu, theirs.core)
     )
+
+
+def _coverage(verdicts: Counter[Verdict], model: Column, hardware: Column) -> Json:
+    measured = {name for name, form in hardware.forms.items() if form.status is Status.MEASURED}
+    unchecked = measured - model.forms.keys()
+    found = agreement(
+        verdicts,
+        model.forms.values(),
+        (form for name, form in hardware.forms.items() if name not in unchecked),
+        stopped=all(run.header.partial for run in hardware.timeline.runs),
+    )
+    note = f" The check left out {counted(len(unchecked), 'measured form')}." if unchecked else ""
+    return {"coverage": coverage_text(found) + note, "cannotTell": why_no_share(found)}
 
 
 def _pair(pair: Difference, verdict: Verdict, model: Column, hardware: Column) -> Json:

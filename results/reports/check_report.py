@@ -5,17 +5,18 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from opbench.results.analysis.agreement import Agreement
 from opbench.results.analysis.clusters import Cluster, SplitClass
-from opbench.results.analysis.comparison import Comparison, Group, Verdict
+from opbench.results.analysis.comparison import Comparison, Group
 from opbench.results.analysis.predictions import PLACEHOLDER_NOTE, Prediction
 from opbench.results.records.run import FORMAT, FormResult
 from opbench.results.records.run_json import Json, header_to_json
+from opbench.results.reports.agreement_report import agreement_text, coverage_text, coverage_to_json
 from opbench.results.reports.comparison_report import (
     GROUPS_SHOWN,
     MEMBERS_SHOWN,
     counts_to_json,
     difference_to_json,
-    extent,
 )
 from opbench.results.reports.text import counted, cycles_text, printable, printable_lines, run_title, table
 
@@ -26,6 +27,7 @@ _NAMES_SHOWN = 3
 class Check:
     comparison: Comparison
     """Of the model as `before` with the measured run as `after`."""
+    agreement: Agreement
     forms: Mapping[str, FormResult]
     predictions: Mapping[str, Prediction | str]
     command_for: Callable[[str], str]
@@ -54,6 +56,8 @@ def to_json(check: Check) -> Json:
     data: Json = {
         "format": FORMAT,
         "runs": [header_to_json(check.comparison.before), header_to_json(check.comparison.after)],
+        "coverage": coverage_to_json(check.agreement),
+        "agreement": check.agreement.share,
         "counts": counts_to_json(check.comparison),
         "differences": [
             {
@@ -91,17 +95,17 @@ def to_text(check: Check, everything: bool = False) -> str:
     comparison = check.comparison
     runs = [f"model:    {run_title(comparison.before)}", f"measured: {run_title(comparison.after)}"]
     body = _cluster_parts(*check.clusters, everything) if check.clusters else _ranking(check, everything)
-    parts = ["\n".join(map(printable, runs)), *body]
+    parts = [
+        f"{coverage_text(check.agreement)}\n{agreement_text(check.agreement)}",
+        "\n".join(map(printable, runs)),
+        *body,
+    ]
     if unpredicted := check.unpredicted:
         parts.append(
             f"llvm-mca has no prediction for {counted(len(unpredicted), 'form')}; "
             f"`opbench show {comparison.before.id} --status skipped` says why."
         )
-    agree = comparison.verdicts[Verdict.SAME]
-    share = f" ({agree / comparison.compared:.1%})" if comparison.compared else ""
-    return printable_lines(
-        "\n\n".join([*parts, f"The model agrees with {agree:,}{share} of {extent(comparison)}"])
-    )
+    return printable_lines("\n\n".join(parts))
 
 
 def _ranking(check: Check, everything: bool) -> Iterator[str]:

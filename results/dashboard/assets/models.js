@@ -55,8 +55,8 @@ start(async (site) => {
       h(
         "div.pair",
         {},
-        h("div.stack", {}, agreementSection(pairs, check), scatterSection(pairs, check)),
-        h("div.stack", {}, versionSection(versions, check), extensionSection(pairs, check)),
+        h("div.stack", {}, agreementSection(pairs, check), pairs.length > 0 && scatterSection(pairs, check)),
+        h("div.stack", {}, versionSection(versions, check), !check.cannotTell && extensionSection(pairs, check)),
       ),
       worstSection(pairs, check),
     );
@@ -91,10 +91,11 @@ function agreementSection(pairs, check) {
     );
   const of = (measure) => pairs.filter((pair) => pair.figure.startsWith(measure));
   return section(
-    `${check.model.name} agrees with ${check.hardware.name} on`,
-    pairs.length
-      ? h("div.tiles", {}, tile("latencies", of("latency")), tile("throughputs", of("throughput")))
-      : h("p", {}, "No figure could be compared."),
+    `How far ${check.model.name} agrees with ${check.hardware.name}`,
+    h("p.coverage", {}, check.coverage),
+    check.cannotTell
+      ? h("p.notice", {}, check.cannotTell)
+      : h("div.tiles", {}, tile("latencies", of("latency")), tile("throughputs", of("throughput"))),
   );
 }
 
@@ -107,7 +108,7 @@ function versionSection(versions, chosen) {
           { href: linkTo("models", { cpu: check.hardware.key, model: check.model.key }) },
           check.model.name,
         ),
-    check.total ? meter(check.agreeing / check.total) : "–",
+    check.cannotTell ? "cannot tell" : meter(check.agreeing / check.total),
     count(check.total),
     check.fixed === null ? "" : count(check.fixed),
     check.broken === null ? "" : count(check.broken),
@@ -173,10 +174,10 @@ function worstSection(pairs, check) {
       (pair) => pair.form,
     ).values(),
   ].map(([worst]) => worst);
-  return section(
-    "Worst forms",
-    wrong.length ? pairTable(wrong, check, 12) : h("p", {}, "Every figure agrees."),
-  );
+  const none = pairs.length
+    ? `No disagreement among the ${count(pairs.length, "figure")} that could be compared.`
+    : "No figure could be compared.";
+  return section("Worst forms", wrong.length ? pairTable(wrong, check, 12) : h("p", {}, none));
 }
 
 function scatterSection(pairs, check) {

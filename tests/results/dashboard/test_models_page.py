@@ -1,0 +1,36 @@
+"""The Models page, in Chromium."""
+
+from playwright.sync_api import expect
+
+from opbench.results.analysis.predictions import Prediction, model_run
+from opbench.results.records.run import Throughput
+from support.runs import form, latency, run
+
+RIGHT = Prediction(latency=1, throughput=0.25, uops=1)
+
+
+def with_model(stable, unstable):
+    forms = [
+        form(f"op{number}", latency(1.0, stable=is_stable), Throughput(cycles=0.25, stable=is_stable))
+        for number, is_stable in enumerate([True] * stable + [False] * unstable)
+    ]
+    measured = run(*forms)
+    return [measured, model_run(measured, {one.form: RIGHT for one in forms}, "19.1.7", "znver3")]
+
+
+def test_a_sliver_gives_no_share(page, build):
+    page.goto((build(with_model(stable=1, unstable=9)) / "models.html").as_uri())
+    expect(page.locator(".coverage")).to_have_text(
+        "Compared 2 of 20 figures (10.0%). Not compared: 18 unstable."
+    )
+    expect(page.locator(".notice")).to_contain_text("Cannot tell how well the model agrees")
+    expect(page.locator(".tile, .meter")).to_have_count(0)
+    expect(page.locator("main")).to_contain_text("No disagreement among the 2 figures that could be compared")
+
+
+def test_nothing_agrees_where_nothing_could_be_compared(page, build):
+    page.goto((build(with_model(stable=0, unstable=3)) / "models.html").as_uri())
+    expect(page.locator("section", has_text="Worst forms").locator("p")).to_have_text(
+        "No figure could be compared."
+    )
+    expect(page.locator(".tile, .meter")).to_have_count(0)

@@ -17,6 +17,7 @@ from opbench.targets.target import Target
 _LABEL = re.compile(r"^opbench_(\d+):", re.MULTILINE)
 _OPCODE = re.compile(r"<MCInst #\d+ (\w+)")
 _OPERAND = re.compile(r"<MCOperand (\w+):([^>]*)>")
+_NO_REGISTER = ("0", "")  # LLVM 22 prints nothing for it.
 
 
 def from_llvm_mc(program: str, target: Target, cpu: str, forms: Iterable[FormResult]) -> dict[str, str]:
@@ -70,7 +71,9 @@ def _examples(target: Target, forms: Iterable[FormResult]) -> Iterator[tuple[For
 
 def _operands(printed: list[tuple[str, str]], instruction: Instruction) -> list[str] | None:
     """None if the registers cannot be named: llvm-mc prints only their numbers before LLVM 20."""
-    numbers = list(dict.fromkeys(value for kind, value in printed if kind == "Reg" and value != "0"))
+    numbers = list(
+        dict.fromkeys(value for kind, value in printed if kind == "Reg" and value not in _NO_REGISTER)
+    )
     names = dict(zip(numbers, numbers, strict=True))
     if any(number.isdecimal() for number in numbers):
         registers = _registers(instruction, len(numbers))

@@ -1,14 +1,13 @@
 """Asks the user's llvm-mca what its model of a CPU says of each instruction."""
 
-import re
 import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 from opbench.bench.llvm import mca_output
-from opbench.bench.llvm.tools import is_one_instruction, run_tool
-from opbench.results.analysis.predictions import Prediction
+from opbench.bench.llvm.tools import is_one_instruction, run_tool, version_of
+from opbench.results.analysis.predictions import Answers
 from opbench.targets.errors import InputError, OpbenchError
 from opbench.targets.target import Dialect
 
@@ -16,7 +15,8 @@ _LARGEST_BATCH = 1024
 _SMALLEST_BATCH = 16
 _MOST_CRASHES = 20
 
-Answers = dict[str, Prediction | str]
+UNASSEMBLED = ("llvm-mca cannot assemble it", "llvm-mca takes it for")
+"""How the reasons start that another spelling may remove."""
 
 
 @dataclass(frozen=True)
@@ -26,10 +26,10 @@ class LlvmMca:
     cpu: str
 
     def version(self) -> str:
-        found = re.search(r"LLVM version (\S+)", run_tool(self.program, ["--version"]).stdout)
+        found = version_of(self.program)
         if not found:
             raise InputError(f"{self.program} is not llvm-mca: its --version names no LLVM version")
-        return found[1]
+        return found
 
     def command_for(self, instruction: str) -> str:
         lines = [*self.dialect.preamble.splitlines(), instruction]

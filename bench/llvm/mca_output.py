@@ -47,6 +47,7 @@ def _prediction(text: str) -> Prediction | str:
         uops=int(uops),
         loads="*" in rows[0].string[loads:stores],
         stores="*" in rows[0].string[stores:end],
+        side_effects=rows[0].string[end:].lstrip().startswith("U "),
         resources=_resources(text),
     )
 

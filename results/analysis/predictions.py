@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from opbench.results.analysis.unpaired import ANY, LOWEST
 from opbench.results.records.run import (
@@ -24,6 +24,32 @@ _PLACEHOLDER_LATENCY = 100
 PLACEHOLDER_NOTE = f"LLVM gives a latency of {_PLACEHOLDER_LATENCY} to what it does not model"
 
 
+SOURCE_EDITION = "source"
+PATCHED = ", patch "
+"""In the label of a patched model, between its original's label and the patch's digest."""
+CLASS_TRAIT = "scheduling class "
+"""Starts the trait with which a model's run names each form's class."""
+
+
+class Source(NamedTuple):
+    """Where an InstRW, or a SchedWrite of this name, is defined."""
+
+    name: str
+    file: str
+    line: int
+
+
+class SchedClass(NamedTuple):
+    name: str
+    """Its writes."""
+    sources: tuple[Source, ...]
+
+    def __str__(self) -> str:
+        return "".join(
+            [self.name, *(f" ({file.rpartition('/')[2]}:{line})" for _, file, line in self.sources[:1])]
+        )
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Prediction:
     """All that a model says of an instruction. The members of a scheduling class get equal ones."""
@@ -34,6 +60,9 @@ class Prediction:
     uops: int
     loads: bool = False
     stores: bool = False
+    side_effects: bool = False
+    sched_class: SchedClass | None = None
+    """Known where the model was read from its source."""
     resources: tuple[tuple[str, float], ...] = ()
     """The model's name for each unit that is used, and for how many cycles."""
 
@@ -42,10 +71,35 @@ class Prediction:
         return self.latency == _PLACEHOLDER_LATENCY
 
 
+Answers = dict[str, Prediction | str]
+"""For each form, its prediction or why it has none."""
+
+
+def with_executed_uops(measured: Run, predictions: Mapping[str, Prediction | str]) -> Run | None:
+    """The run with the µops on its ports for those retired, if that is what the model counts; else None.
+
+    A load and its operation retire as one. LLVM's models of Intel's cores count two, and those of AMD's one.
+    """
+    executed = {form.form: sum(use.count for use in form.ports) for form in measured.forms if form.ports}
+    votes = 0
+    for form in measured.forms:
+        prediction = predictions.get(form.form)
+        if isinstance(prediction, Prediction) and form.uops is not None and form.form in executed:
+            votes += (prediction.uops == executed[form.form]) - (prediction.uops == form.uops)
+    if votes <= 0:
+        return None
+    forms = (replace(form, uops=executed.get(form.form)) for form in measured.forms)
+    return replace(measured, forms=tuple(forms))
+
+
 def model_run(
-    measured: Run, predictions: Mapping[str, Prediction | str], llvm_version: str, llvm_cpu: str
+    measured: Run,
+    predictions: Mapping[str, Prediction | str],
+    llvm_version: str,
+    llvm_cpu: str,
+    edition: str = "",
 ) -> Run:
-    """`predictions` has a reason in place of each prediction that could not be had."""
+    """`edition` tells the model in a checkout, or a patch of that, from the one in a released llvm-mca."""
     host = Host(
         target=measured.host.target,
         cpu=measured.host.cpu,
@@ -58,7 +112,7 @@ def model_run(
         forms=tuple(
             _form(form, predictions[form.form]) for form in measured.forms if form.form in predictions
         ),
-        label=f"LLVM {llvm_version} {llvm_cpu}",
+        label=f"LLVM {llvm_version} {llvm_cpu} {edition}".rstrip(),
         origin=Origin.MODEL,
     )
 
@@ -73,6 +127,8 @@ def _form(measured: FormResult, prediction: Prediction | str) -> FormResult:
     )
     if isinstance(prediction, str):
         return replace(form, status=Status.SKIPPED, reason=prediction)
+    if prediction.sched_class:
+        form = replace(form, traits=(f"{CLASS_TRAIT}{prediction.sched_class}",))
     note = PLACEHOLDER_NOTE if prediction.is_placeholder else None
     if prediction.throughput is not None:
         rate = matching_throughput(measured, prediction)

@@ -1,16 +1,17 @@
 """A model's disagreements with a measured run, as JSON and for a terminal."""
 
 import shlex
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from opbench.results.analysis.agreement import Agreement
-from opbench.results.analysis.clusters import Cluster, SplitClass
-from opbench.results.analysis.comparison import Comparison, Group
-from opbench.results.analysis.predictions import PLACEHOLDER_NOTE, Prediction
-from opbench.results.records.run import FORMAT, FormResult
+from opbench.results.analysis.clusters import Cluster, SplitClass, analyse
+from opbench.results.analysis.faults import Fault, rank_faults
+from opbench.results.analysis.findings import Findings
+from opbench.results.analysis.predictions import PLACEHOLDER_NOTE, Prediction, SchedClass
+from opbench.results.records.run import FORMAT
 from opbench.results.records.run_json import Json, header_to_json
+from opbench.results.reports import patch_report
 from opbench.results.reports.agreement_report import agreement_text, coverage_text, coverage_to_json
 from opbench.results.reports.comparison_report import (
     GROUPS_SHOWN,
@@ -18,72 +19,102 @@ from opbench.results.reports.comparison_report import (
     counts_to_json,
     difference_to_json,
 )
-from opbench.results.reports.text import counted, cycles_text, printable, printable_lines, run_title, table
+from opbench.results.reports.text import (
+    counted,
+    cycles_text,
+    ports_text,
+    printable,
+    printable_lines,
+    run_title,
+    table,
+)
 
 _NAMES_SHOWN = 3
 
 
 @dataclass(frozen=True)
 class Check:
-    comparison: Comparison
-    """Of the model as `before` with the measured run as `after`."""
-    agreement: Agreement
-    forms: Mapping[str, FormResult]
-    predictions: Mapping[str, Prediction | str]
-    command_for: Callable[[str], str]
-    """The shell command that asks the model about a line of assembly."""
-    clusters: tuple[Sequence[Cluster], Sequence[SplitClass]] | None = None
+    findings: Findings
+    counts_executed: bool = False
+    """The µops compared are those on the run's ports."""
+    commands: Mapping[str, str] = field(default_factory=dict)
+    """For each form, the shell command that asks llvm-mca about it."""
+    usage: Mapping[str, int] | None = None
+    with_clusters: bool = False
+    patch: patch_report.PatchReport | None = None
 
     @cached_property
-    def ranked(self) -> list[Group]:
-        return sorted(self.comparison.groups, key=self.is_unmodelled)
+    def faults(self) -> list[Fault]:
+        found = self.findings
+        wrong_ports = {form: resources for form, resources in found.ports.items() if resources}
+        return rank_faults(found.comparison, found.forms, found.predictions, wrong_ports, self.usage)
 
-    @property
-    def unpredicted(self) -> dict[str, str]:
-        return {form: reason for form, reason in self.predictions.items() if isinstance(reason, str)}
+    @cached_property
+    def clusters(self) -> tuple[list[Cluster], list[SplitClass]]:
+        found = self.findings
+        run = replace(found.comparison.after, forms=tuple(found.forms.values()))
+        return analyse(run, found.predictions, found.comparison.threshold)
 
-    def is_unmodelled(self, group: Group) -> bool:
-        predictions = (self.predictions[member.form] for member in group.members)
-        return all(isinstance(one, Prediction) and one.is_placeholder for one in predictions)
 
-    def commands(self, name: str) -> tuple[str, str]:
-        """Those that reproduce the prediction and the measurement."""
-        example = self.forms[name].example
-        return self.command_for(example.text if example else ""), shlex.join(["opbench", "measure", name])
+def _measure_command(form: str) -> str:
+    return shlex.join(["opbench", "measure", form])
 
 
 def to_json(check: Check) -> Json:
+    found = check.findings
     data: Json = {
         "format": FORMAT,
-        "runs": [header_to_json(check.comparison.before), header_to_json(check.comparison.after)],
-        "coverage": coverage_to_json(check.agreement),
-        "agreement": check.agreement.share,
-        "counts": counts_to_json(check.comparison),
+        "runs": [header_to_json(found.comparison.before), header_to_json(found.comparison.after)],
+        "coverage": coverage_to_json(found.agreement),
+        "agreement": found.agreement.share,
+        "counts": counts_to_json(found.comparison),
         "differences": [
             {
                 **difference_to_json(difference, rank),
-                "llvm_opcode": check.forms[difference.form].llvm_opcode,
-                **dict(zip(("command", "measure_command"), check.commands(difference.form), strict=True)),
+                "llvm_opcode": found.forms[difference.form].llvm_opcode,
+                "command": check.commands.get(difference.form),
+                "measure_command": _measure_command(difference.form),
             }
-            for rank, group in enumerate(check.ranked, start=1)
-            for difference in group.members
+            for rank, fault in enumerate(check.faults, start=1)
+            for difference in fault.differences
         ],
-        "unpredicted": [{"form": form, "reason": reason} for form, reason in check.unpredicted.items()],
+        "groups": [_fault_to_json(fault, rank, found) for rank, fault in enumerate(check.faults, start=1)],
+        "unpredicted": [{"form": form, "reason": reason} for form, reason in found.unpredicted.items()],
     }
-    if check.clusters:
+    if check.with_clusters:
         clusters, classes = check.clusters
         data["clusters"] = [_cluster_to_json(cluster) for cluster in clusters]
         data["split_classes"] = [
             {
-                "latency": split.prediction.latency,
-                "throughput": split.prediction.throughput,
-                "uops": split.prediction.uops,
-                "resources": dict(split.prediction.resources),
+                **_prediction_to_json(split.prediction),
                 "clusters": [_cluster_to_json(cluster) for cluster in split.clusters],
             }
             for split in classes
         ]
+    if check.patch:
+        data["patch"] = patch_report.to_json(check.patch)
     return data
+
+
+def _fault_to_json(fault: Fault, rank: int, found: Findings) -> Json:
+    data: Json = {"group": rank, "forms": list(fault.errors), "oddity": fault.is_oddity, "uses": fault.uses}
+    if fault.sched_class:
+        data |= _prediction_to_json(found.predictions[next(iter(fault.errors))])
+        data["ports"] = [
+            {"form": form, "measured": ports_text(found.forms[form].ports), "lacking": resources}
+            for form, resources in fault.ports.items()
+        ]
+    return data
+
+
+def _prediction_to_json(model: Prediction) -> Json:
+    data: Json = {"latency": model.latency, "throughput": model.throughput, "uops": model.uops}
+    if model.sched_class:
+        data |= {
+            "class": model.sched_class.name,
+            "sources": [one._asdict() for one in model.sched_class.sources],
+        }
+    return data | {"resources": dict(model.resources)}
 
 
 def _cluster_to_json(cluster: Cluster) -> Json:
@@ -92,40 +123,80 @@ def _cluster_to_json(cluster: Cluster) -> Json:
 
 
 def to_text(check: Check, everything: bool = False) -> str:
-    comparison = check.comparison
-    runs = [f"model:    {run_title(comparison.before)}", f"measured: {run_title(comparison.after)}"]
-    body = _cluster_parts(*check.clusters, everything) if check.clusters else _ranking(check, everything)
-    parts = [
-        f"{coverage_text(check.agreement)}\n{agreement_text(check.agreement)}",
-        "\n".join(map(printable, runs)),
-        *body,
-    ]
-    if unpredicted := check.unpredicted:
-        parts.append(
-            f"llvm-mca has no prediction for {counted(len(unpredicted), 'form')}; "
-            f"`opbench show {comparison.before.id} --status skipped` says why."
+    found = check.findings
+    model, measured = found.comparison.before, found.comparison.after
+    lead = [coverage_text(found.agreement), agreement_text(found.agreement)]
+    if check.counts_executed:
+        lead.append(
+            "The model counts the µops that execute, so those on the run's ports are compared with it."
         )
+    if found.ports:
+        right = sum(not resources for resources in found.ports.values())
+        lead.append(
+            f"Its resources match the ports of {right:,} of the {counted(len(found.ports), 'form')} compared."
+        )
+    runs = [f"model:    {run_title(model)}", f"measured: {run_title(measured)}"]
+    body = _cluster_parts(*check.clusters, everything) if check.with_clusters else _ranking(check, everything)
+    parts = ["\n".join(lead), "\n".join(map(printable, runs)), *body]
+    if found.unpredicted:
+        parts.append(
+            f"There is no prediction for {counted(len(found.unpredicted), 'form')}; "
+            f"`opbench show {model.id} --status skipped` says why."
+        )
+    if check.patch:
+        parts.append(patch_report.to_text(check.patch, everything))
     return printable_lines("\n\n".join(parts))
 
 
 def _ranking(check: Check, everything: bool) -> Iterator[str]:
-    shown = check.ranked if everything else check.ranked[:GROUPS_SHOWN]
-    for rank, group in enumerate(shown, start=1):
-        kind = group.members[0].figure.partition(" ")[0]
-        title = f"{rank}. {kind}: LLVM says {cycles_text(group.before)}, measured {cycles_text(group.after)}"
-        members = group.members if everything else group.members[:MEMBERS_SHOWN]
-        rows = [
-            [one.form, check.forms[one.form].llvm_opcode or "-", one.figure, cycles_text(one.after)]
-            for one in members
-        ]
-        lines = table(rows, ("form", "LLVM opcode", "figure", "measured"), "lllr").split("\n")
-        if rest := len(group.members) - len(members):
-            lines.append(f"... and {rest:,} alike")
-        for member in members if everything else members[:1]:
-            lines += [f"$ {command}" for command in check.commands(member.form)]
-        note = f" ({PLACEHOLDER_NOTE})" if check.is_unmodelled(group) else ""
-        yield "\n    ".join([title + note, *lines])
-    yield from _left_out(len(check.ranked) - len(shown), "more group")
+    shown = check.faults if everything else check.faults[:GROUPS_SHOWN]
+    for rank, fault in enumerate(shown, start=1):
+        title, *lines = _fault_lines(fault, check, everything)
+        notes = [] if fault.uses is None else [f"{counted(fault.uses, 'use')} in the program"]
+        if all(check.findings.predictions[form].is_placeholder for form in fault.errors):
+            notes.append(PLACEHOLDER_NOTE)
+        elif fault.is_oddity:
+            notes.append("system or microcoded")
+        yield "\n    ".join([f"{rank}. {title}" + f" ({'; '.join(notes)})" * bool(notes), *lines])
+    yield from _left_out(len(check.faults) - len(shown), "more group")
+
+
+def _fault_lines(fault: Fault, check: Check, everything: bool) -> Iterator[str]:
+    forms, first = check.findings.forms, next(iter(fault.errors))
+    if fault.sched_class:
+        yield f"{fault.sched_class.name}: {counted(len(fault.errors), 'form')}"
+        yield from _source_lines(fault.sched_class)
+        yield _says(check.findings.predictions[first])
+    else:
+        typical = sorted(fault.differences, key=lambda one: one.cycles)[len(fault.differences) // 2]
+        kind = typical.figure.partition(" ")[0]
+        yield f"{kind}: LLVM says {cycles_text(typical.before)}, measured {cycles_text(typical.after)}"
+    rows = [[one.form, one.figure, cycles_text(one.after)] for one in fault.differences]
+    rows += [
+        [form, f"ports, on {', '.join(resources)}", ports_text(forms[form].ports)]
+        for form, resources in fault.ports.items()
+    ]
+    shown = rows if everything else rows[:MEMBERS_SHOWN]
+    cells = [[form, forms[form].llvm_opcode or "-", *rest] for form, *rest in shown]
+    yield from table(cells, ("form", "LLVM opcode", "figure", "measured"), "lllr").split("\n")
+    if len(rows) > len(shown):
+        yield f"... and {len(rows) - len(shown):,} more"
+    for form in dict.fromkeys(row[0] for row in (rows if everything else rows[:1])):
+        yield from (
+            f"$ {command}" for command in (check.commands.get(form), _measure_command(form)) if command
+        )
+
+
+def _source_lines(sched_class: SchedClass) -> list[str]:
+    return [f"{file}:{line}: {name}" for name, file, line in sched_class.sources]
+
+
+def _says(model: Prediction) -> str:
+    units = ", ".join(f"{name} {cycles:g}" for name, cycles in model.resources) or "no units"
+    return (
+        f"LLVM says latency {model.latency}, throughput {_number(model.throughput)}, "
+        f"{counted(model.uops, 'µop')} on {units}"
+    )
 
 
 def _cluster_parts(
@@ -138,12 +209,8 @@ def _cluster_parts(
     yield from _left_out(len(clusters) - len(clusters[:limit]), "more cluster")
     yield f"Scheduling classes whose members do not measure alike: {len(classes):,}"
     for rank, split in enumerate(classes[:limit], start=1):
-        model = split.prediction
-        units = ", ".join(f"{name} {cycles:g}" for name, cycles in model.resources) or "no units"
-        title = (
-            f"{rank}. LLVM says latency {model.latency}, throughput {_number(model.throughput)}, "
-            f"{counted(model.uops, 'µop')} on {units}"
-        )
+        named = split.prediction.sched_class
+        title = f"{rank}. {f'{named}: ' if named else ''}{_says(split.prediction)}"
         shown = split.clusters if everything else split.clusters[:MEMBERS_SHOWN]
         lines = _cluster_table(shown, everything).split("\n")
         yield "\n    ".join([title, *lines, *_left_out(len(split.clusters) - len(shown), "more cluster")])

@@ -1,0 +1,119 @@
+"""Finds the least change to a write's resources that gives a measured throughput."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from opbench.bench.llvm.patch.evidence import Axis, Evidence
+from opbench.bench.llvm.resources import Use
+from opbench.bench.llvm.source_model import SourceModel
+from opbench.results.analysis.port_names import PortNames
+
+Uses = tuple[Use, ...]
+
+_MEMORY_SHARE = 0.85
+"""A resource serves loads and stores if this many of the opcodes that use it are such."""
+
+
+def without(uses: Sequence[Use], taken: Sequence[Use]) -> Uses:
+    return tuple((Counter(uses) - Counter(taken)).elements())
+
+
+class Fitter:
+    def __init__(self, model: SourceModel, ports: PortNames) -> None:
+        schedule = model.schedule
+        self._resources, self._units, self._ports = schedule.resources, schedule.resources.units, ports
+        users: Counter[str] = Counter()
+        accessing: Counter[str] = Counter()
+        for name, opcode in model.tables.opcodes.items():
+            leaves = (leaf for slot in schedule.slots(name, lambda _: False) for leaf in slot.leaves)
+            costs = (schedule.definitions[leaf].cost for leaf in leaves if leaf in schedule.definitions)
+            for resource in {use.resource for cost in costs for use in cost.uses}:
+                users[resource] += 1
+                accessing[resource] += opcode.loads or opcode.stores
+        self._memory = {name for name, count in users.items() if accessing[name] >= _MEMORY_SHARE * count}
+        self._popularity: Counter[frozenset[str]] = Counter()
+        for name, count in users.items():
+            self._popularity[self._units[name]] += count
+
+    def fit(self, own: Uses, others: Uses, evidence: Evidence) -> Uses | None:
+        """What to put in place of `own`. The instruction's other writes add `others`."""
+        wanted = evidence.wanted[Axis.THROUGHPUT]
+        for uses in self._candidates(own, others, evidence, wanted):
+            if uses and evidence.supports(Axis.THROUGHPUT, self._resources.throughput(uses + others, 0)):
+                return uses
+        return None
+
+    def _candidates(self, own: Uses, others: Uses, evidence: Evidence, wanted: float) -> Iterator[Uses]:
+        if measured := self._from_ports(own, others, evidence):
+            yield measured
+        uses = tuple(self._relieved(use, evidence, wanted) for use in own)
+        yield uses
+        # The units that do the work come before those that load and store, and then the busiest first.
+        order = sorted(
+            range(len(uses)),
+            key=lambda at: (uses[at].resource in self._memory, -self._resources.pressure(uses[at])),
+        )
+        for widen in (False, True):
+            for at in order:
+                name = uses[at].resource
+                for resource in self._wider(name) if widen else [name]:
+                    rest = (*uses[:at], *uses[at + 1 :], *others)
+                    shared = sum(
+                        use.cycles for use in rest if self._units[use.resource] <= self._units[resource]
+                    )
+                    cycles = round(wanted * len(self._units[resource])) - shared
+                    if cycles > 0:
+                        yield (*uses[:at], Use(resource, cycles), *uses[at + 1 :])
+
+    def _relieved(self, use: Use, evidence: Evidence, wanted: float) -> Use:
+        """With fewer cycles, or else more units, if it alone makes the form slower than it is."""
+
+        def fits(one: Use) -> bool:
+            pressure = self._resources.pressure(one)
+            return pressure <= wanted or evidence.is_near(pressure, wanted)
+
+        cycles = max(round(wanted * len(self._units[use.resource])), 1)
+        options = [use, *(use._replace(cycles=fewer) for fewer in (cycles, cycles - 1) if fewer)]
+        options += [Use(resource, 1) for resource in self._wider(use.resource)]
+        return next(filter(fits, options), use)
+
+    def _wider(self, name: str) -> list[str]:
+        groups = [one for one, units in self._units.items() if units > self._units[name]]
+        return sorted(
+            (
+                one
+                for one in groups
+                if one not in self._resources.queues and self._popularity[self._units[one]]
+            ),
+            key=lambda one: (
+                len(self._units[one]),
+                -self._popularity[self._units[one]],
+                -_likeness(one, name),
+            ),
+        )
+
+    def _from_ports(self, own: Uses, others: Uses, evidence: Evidence) -> Uses | None:
+        """The resources that the measured ports stand for, and those of `own` that no port shows."""
+        measured = self._ports.units_of(evidence.form)
+        if not measured:
+            return None
+        for use in others:
+            measured[self._units[use.resource]] -= use.cycles
+        uses = []
+        for use in own:
+            units = self._units[use.resource]
+            if measured[units] > 0:
+                uses.append(use._replace(cycles=measured.pop(units)))
+            elif use.resource in self._memory or units.isdisjoint(self._ports.seen_units):
+                uses.append(use)
+        for units, cycles in (+measured).items():
+            names = [name for name, theirs in self._units.items() if theirs == units]
+            name = max(names, key=lambda one: max((_likeness(one, use.resource) for use in own), default=0))
+            uses.append(Use(name, cycles))
+        return tuple(uses)
+
+
+def _likeness(name: str, other: str) -> int:
+    """Groups of the same pipes are named for their work, as Zn3FPFMisc0123 and Zn3FPVAdd0123 are."""
+    return len(os.path.commonprefix([name, other]))

@@ -1,0 +1,237 @@
+"""Decides what to change: first the definitions that most of their users contradict, then single opcodes."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from opbench.bench.llvm.patch.draft import Draft, Split, part, with_part
+from opbench.bench.llvm.patch.evidence import Axis, Evidence, Obstacle
+from opbench.bench.llvm.patch.fitting import Fitter, without
+from opbench.bench.llvm.patch.layout import Layout
+from opbench.bench.llvm.patch.style import Style
+from opbench.bench.llvm.schedule import Cost, in_sequence, side_by_side
+from opbench.bench.llvm.source_model import Placed, SourceModel
+
+_LEAST_MEASURED_SHARE = 1 / 3
+"""Of a definition's opcodes. A narrow run must not change it for all those that it never saw."""
+_PROPOSALS_TRIED = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    placed: Placed
+    evidence: Evidence
+    is_chosen: bool
+    """Forms that --only or --extension leave out set no value, and still must not be made worse."""
+
+
+class Planner:
+    def __init__(
+        self, model: SourceModel, layout: Layout, style: Style, fitter: Fitter, cases: Sequence[Case]
+    ) -> None:
+        self._model, self._schedule = model, model.schedule
+        self._layout, self._style, self._fitter = layout, style, fitter
+        self._draft = Draft(self._schedule, layout)
+        self.obstacles: dict[tuple[str, Axis], Obstacle] = {}
+        """By form."""
+        self._cases = [case for case in cases if self._is_understood(case)]
+        self._by_opcode: dict[str, list[Case]] = defaultdict(list)
+        self._by_write: dict[str, list[Case]] = defaultdict(list)
+        for case in self._cases:
+            self._by_opcode[case.placed.opcode].append(case)
+            for write in self._writes(case.placed):
+                self._by_write[write].append(case)
+        # What a change would do to a form that is not understood cannot be known, so its definitions stay.
+        strangers = set(cases).difference(self._cases)
+        self._frozen = {
+            (write, axis) for case in strangers for write in self._writes(case.placed) for axis in Axis
+        }
+        self.obstacles |= {
+            (case.evidence.form.form, axis): Obstacle.SOURCE for case in strangers for axis in Axis
+        }
+        self._twins = _twins(model, self._by_opcode)
+        self._runnable = cache(self._runnable_opcodes)
+
+    def plan(self) -> Draft:
+        """Where a mended definition harms a form that cannot be split off, it starts again without that."""
+        while True:
+            self._draft = draft = Draft(self._schedule, self._layout)
+            places = {
+                write: self._schedule.records.place(self._schedule.definitions[write].record)
+                for write in self._by_write
+            }
+            for write in sorted(places, key=lambda write: (places[write], write)):
+                for axis in Axis:
+                    if (write, axis) not in self._frozen and self._layout.can_mend(write):
+                        self._mend(write, axis)
+            for opcode, cases in self._by_opcode.items():
+                if any(case.is_chosen for case in cases):
+                    self._split(opcode, cases)
+            harmful = {
+                (leader, cause)
+                for axis in Axis
+                for case in self._cases
+                if case.evidence.is_worse(axis, draft.figure(case.placed, axis))
+                for write in self._writes(case.placed)
+                # With no resources, the µops decide the throughput.
+                for cause in ({axis, Axis.UOPS} if not draft.cost(write).uses else {axis})
+                for leader in self._leaders(write, cause)
+                if (leader, cause) in draft.mended
+            }
+            if not harmful:
+                return draft
+            self._frozen |= harmful
+
+    def _is_understood(self, case: Case) -> bool:
+        """Whether the definitions, as they are read here, give what llvm-tblgen generated from them."""
+        leaves = [leaf for slot in case.placed.slots for leaf in slot.leaves]
+        return (
+            bool(leaves)
+            and all(leaf in self._schedule.definitions for leaf in leaves)
+            and all(self._draft.figure(case.placed, axis) == case.evidence.original(axis) for axis in Axis)
+        )
+
+    def _writes(self, placed: Placed) -> list[str]:
+        definitions = self._schedule.definitions
+        leaves = [leaf for slot in placed.slots for leaf in slot.leaves if leaf in definitions]
+        return list(dict.fromkeys([*leaves, *filter(None, (definitions[leaf].alias_of for leaf in leaves))]))
+
+    def _leaders(self, write: str, axis: Axis) -> Iterator[str]:
+        yield write
+        for leader in self._layout.follows.get((write, axis), ()):
+            yield from self._leaders(leader, axis)
+
+    def _mend(self, write: str, axis: Axis) -> None:
+        draft, users = self._draft, self._by_write[write]
+        cost = draft.cost(write)
+        proposals = Counter(
+            proposal
+            for case in users
+            if case.is_chosen and case.evidence.needs_mending(axis, draft.figure(case.placed, axis))
+            if (proposal := self._proposal(cost, case, axis)) is not None
+        )
+        candidates = [value for value, _ in proposals.most_common(_PROPOSALS_TRIED)]
+        if candidates and not self._is_well_measured(write):
+            candidates = []
+        # The load's half of a pair may need its own value back when the other half has changed.
+        current, original = part(cost, axis), part(draft.original(write), axis)
+        if not candidates and current == original:
+            return
+        witnesses = sum(axis in case.evidence.wanted for case in users)
+        scores = {}
+        for value in dict.fromkeys([current, original, *candidates]):
+            draft.mend(write, axis, value)
+            figures = [(case.evidence, draft.figure(case.placed, axis)) for case in users]
+            support = sum(evidence.supports(axis, figure) for evidence, figure in figures)
+            is_allowed = 2 * support > witnesses and self._style.suits(write, draft.cost(write))
+            if is_allowed or value in (current, original):
+                scores[value] = support - sum(evidence.is_worse(axis, figure) for evidence, figure in figures)
+        draft.mend(write, axis, max(scores, key=scores.__getitem__))
+
+    def _proposal(self, cost: Cost, case: Case, axis: Axis) -> Any:
+        """What a form would have in one of its writes, or None."""
+        if axis is Axis.THROUGHPUT:
+            total = side_by_side(self._draft.slot_costs(case.placed))
+            return self._fitter.fit(cost.uses, without(total.uses, cost.uses), case.evidence)
+        value = part(cost, axis) + int(case.evidence.wanted[axis] - self._draft.figure(case.placed, axis))
+        # A write with no resources, such as the high half of a product, only gives an output its latency.
+        return value if value >= 0 and (axis is Axis.LATENCY or cost.uses or cost.uops) else None
+
+    def _is_well_measured(self, write: str) -> bool:
+        measured = {case.placed.opcode for case in self._by_write[write]}
+        return len(measured) >= _LEAST_MEASURED_SHARE * len(self._runnable().get(write, ()))
+
+    def _runnable_opcodes(self) -> dict[str, list[str]]:
+        """For each write, the real instructions that have it and that the model's CPUs can run."""
+        records, features = self._schedule.records, self._model.processor.features
+        lacking = {name.removeprefix("Feature") for name in records.of("SubtargetFeature").keys() - features}
+        excluded = {verb + name for name in lacking for verb in ("Has", "Use")}
+        excluded.update(records[self._schedule.model]["UnsupportedFeatures"])
+        twins = {twin for some in self._twins.values() for twin in some}
+        users = defaultdict(list)
+        for opcode, record in records.of("Instruction").items():
+            is_real = not (record["isPseudo"] or record["isCodeGenOnly"] or opcode in twins)
+            if is_real and excluded.isdisjoint(record["Predicates"]):
+                for write in self._writes(Placed(opcode, self._schedule.slots(opcode, lambda _: False))):
+                    users[write].append(opcode)
+        return users
+
+    def _split(self, opcode: str, cases: Sequence[Case]) -> None:
+        splits = self._draft.splits
+        for axis in Axis:
+            best, best_score = splits.get(opcode, {}), self._score(cases, axis)
+            figures = [self._draft.figure(case.placed, axis) for case in cases]
+            for case, figure in zip(cases, figures, strict=True):
+                is_wrong = case.is_chosen and case.evidence.needs_mending(axis, figure)
+                options = [self._fitted(case, axis)] if is_wrong else []
+                if case.evidence.is_worse(axis, figure):
+                    options.append(self._restored(case, axis))
+                for costs in options:
+                    changes = self._changes(case.placed, costs) if costs else Obstacle.FRACTION
+                    obstacle = changes if isinstance(changes, Obstacle) else Obstacle.RIVALS
+                    self.obstacles.setdefault((case.evidence.form.form, axis), obstacle)
+                    if not isinstance(changes, Obstacle):
+                        splits[opcode] = best | changes
+                        if (score := self._score(cases, axis)) > best_score:
+                            best, best_score = splits[opcode], score
+                        splits[opcode] = best
+        if split := splits.pop(opcode, None):
+            splits |= dict.fromkeys([opcode, *self._twins.get(opcode, ())], split)
+
+    def _score(self, cases: Sequence[Case], axis: Axis) -> tuple[int, int]:
+        """The fewest made worse, and then the most that it suits."""
+        worse = sum(
+            x.evidence.is_worse(one, self._draft.figure(x.placed, one)) for x in cases for one in Axis
+        )
+        return -worse, sum(x.evidence.supports(axis, self._draft.figure(x.placed, axis)) for x in cases)
+
+    def _fitted(self, case: Case, axis: Axis) -> list[Cost] | None:
+        """The costs of a form's writes, changed to give its figure."""
+        costs = self._draft.slot_costs(case.placed)
+        if axis is Axis.LATENCY:
+            slowest = max(costs, key=lambda cost: cost.latency)
+            latency = self._proposal(slowest, case, axis)
+            if latency is None:
+                return None
+            return [x._replace(latency=latency if x is slowest else min(x.latency, latency)) for x in costs]
+        for at in sorted(range(len(costs)), key=lambda at: -self._weight(costs[at])):
+            if (value := self._proposal(costs[at], case, axis)) is not None:
+                return [*costs[:at], with_part(costs[at], axis, value), *costs[at + 1 :]]
+        return None
+
+    def _weight(self, cost: Cost) -> float:
+        return sum(map(self._schedule.resources.pressure, cost.uses))
+
+    def _restored(self, case: Case, axis: Axis) -> list[Cost]:
+        originals = (in_sequence(list(map(self._draft.original, slot.leaves))) for slot in case.placed.slots)
+        pairs = zip(self._draft.slot_costs(case.placed), originals, strict=True)
+        return [with_part(cost, axis, part(original, axis)) for cost, original in pairs]
+
+    def _changes(self, placed: Placed, costs: Sequence[Cost]) -> Split | Obstacle:
+        rows = enumerate(zip(placed.slots, costs, self._draft.slot_costs(placed), strict=True))
+        changes = {(at, slot): new for at, (slot, new, old) in rows if new != old}
+        obstacles = (self._layout.obstacle_to_split(placed.opcode, slot) for _, slot in changes)
+        return next(filter(None, obstacles), changes)
+
+
+def _twins(model: SourceModel, measured: Collection[str]) -> Mapping[str, list[str]]:
+    """Opcodes that are one instruction to the CPU: the assembler makes ADDSSrr_Int, and the compiler ADDSSrr."""
+    schedule = model.schedule
+    families = defaultdict(list)
+    for opcode, record in schedule.records.of("Instruction").items():
+        families[record["AsmString"], schedule.overrides.get(opcode), *schedule.list_of(opcode)].append(
+            opcode
+        )
+    twins = defaultdict(list)
+    for family in families.values():
+        for opcode in (one for one in family if one not in measured):
+            kin = (
+                x
+                for x in family
+                if x in measured and (x.startswith(f"{opcode}_") or opcode.startswith(f"{x}_"))
+            )
+            if first := next(kin, None):
+                twins[first].append(opcode)
+    return twins

@@ -1,0 +1,129 @@
+"""Makes the patch, applies it to a copy, and asks llvm-tblgen what it then says."""
+
+import difflib
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from opbench.bench.llvm import tblgen
+from opbench.bench.llvm.checkout import Checkout
+from opbench.bench.llvm.generated import Tables
+from opbench.bench.llvm.patch.evidence import Axis, Evidence, Load, Obstacle
+from opbench.bench.llvm.patch.fitting import Fitter
+from opbench.bench.llvm.patch.layout import Layout
+from opbench.bench.llvm.patch.plan import Case, Planner
+from opbench.bench.llvm.patch.style import Style
+from opbench.bench.llvm.patch.writer import Writer
+from opbench.bench.llvm.source_model import Placed, SourceModel
+from opbench.results.analysis.port_names import PortNames
+from opbench.results.analysis.predictions import Answers, Prediction
+from opbench.results.records.run import FormResult
+from opbench.results.reports.patch_report import Outcome
+from opbench.targets.errors import InputError, OpbenchError
+
+
+@dataclass(frozen=True)
+class Patch:
+    diff: bytes
+    """Empty if nothing can be mended."""
+    predictions: Answers
+    """Those of the patched model."""
+    outcome: Outcome
+
+
+def require_git() -> None:
+    if not shutil.which("git"):
+        raise InputError("--patch proves its diff with `git apply`, and git is not on PATH; install it")
+
+
+def make_patch(
+    model: SourceModel,
+    forms: Sequence[FormResult],
+    placed: Mapping[str, Placed],
+    predictions: Answers,
+    ports: PortNames,
+    chosen: Collection[str],
+    threshold: float,
+) -> Patch:
+    cases, loads = [], {}
+    for form in forms:
+        if isinstance(prediction := predictions.get(form.form), Prediction):
+            one = placed[form.form]
+            load = _load(model, one.opcode) if prediction.loads else Load(0, False)
+            loads[one.opcode] = load.cycles
+            cases.append(Case(one, Evidence(form, prediction, load, threshold), form.form in chosen))
+    layout = Layout(model.checkout, model.schedule)
+    style = Style(model.schedule, layout)
+    planner = Planner(model, layout, style, Fitter(model, ports), cases)
+    draft = planner.plan()
+    writer = Writer(model.schedule, layout, style, draft, loads)
+    diff = b"".join(_diff(model.checkout, name, text) for name, text in sorted(writer.texts().items()))
+    tables = _patched_tables(model, diff) if diff else model.tables
+
+    after = dict(predictions)
+    mended, worse, left = [], [], {}
+    for case in cases:
+        evidence, opcode, name = case.evidence, case.placed.opcode, case.evidence.form.form
+        selected = (writer.branches.get((opcode, slot)) for slot in case.placed.slots)
+        new = tables.predict(opcode, [*case.placed.chosen, *filter(None, selected)])
+        if new is None:
+            raise OpbenchError(f"the patch would leave {opcode} without a class, so it was not written")
+        after[name] = replace(new, sched_class=evidence.prediction.sched_class)
+        wrong = [axis for axis in Axis if evidence.miss(axis, getattr(new, axis))]
+        if any(evidence.is_worse(axis, getattr(new, axis)) for axis in Axis):
+            worse.append(name)
+        elif case.is_chosen and wrong:
+            axis = wrong[0]
+            is_planned = opcode in draft.splits and draft.figure(case.placed, axis) != getattr(new, axis)
+            obstacle = evidence.obstacles.get(axis) or planner.obstacles.get((name, axis), Obstacle.LOAD)
+            left[name] = str(Obstacle.PROOF if is_planned else obstacle)
+        elif any(evidence.miss(axis, evidence.original(axis)) for axis in Axis) and not wrong:
+            mended.append(name)
+    outcome = Outcome(
+        definitions=len(writer.mended), overrides=writer.added, mended=mended, worse=worse, left=left
+    )
+    return Patch(diff, after, outcome)
+
+
+def _load(model: SourceModel, opcode: str) -> Load:
+    """An InstRW may have dropped the ReadAdvance that the opcode's own list has."""
+    schedule = model.schedule
+    lists = schedule.list_of(opcode), schedule.records[opcode]["SchedRW"] or []
+    current, own = (max([0, *schedule.advances(entries)]) for entries in lists)
+    return Load(current or own, current > 0)
+
+
+def _diff(checkout: Checkout, name: str, text: str) -> bytes:
+    path, old = checkout.path_of(name).encode(), checkout.files[name].read_bytes()
+    new = text.replace("\n", "\r\n" if b"\r\n" in old else "\n").encode("utf-8", "surrogateescape")
+    sides = old.splitlines(keepends=True), new.splitlines(keepends=True)
+    lines = difflib.diff_bytes(difflib.unified_diff, *sides, b"a/" + path, b"b/" + path)
+    body = b"".join(
+        line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n" for line in lines
+    )
+    return body and b"diff --git a/%b b/%b\n%b" % (path, path, body)
+
+
+def _patched_tables(model: SourceModel, diff: bytes) -> Tables:
+    with tempfile.TemporaryDirectory() as folder:
+        copy = replace(model.checkout, root=Path(folder, "llvm-project"))
+        for name, original in model.checkout.files.items():
+            path = copy.root / model.checkout.path_of(name)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(original, path)
+        # git must find no repository, neither around the copy nor through its variables.
+        environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+        environment["GIT_CEILING_DIRECTORIES"] = os.path.realpath(folder)
+        command = ["git", "apply", "--whitespace=nowarn", "-"]
+        done = subprocess.run(command, input=diff, cwd=copy.root, env=environment, capture_output=True)
+        if done.returncode:
+            raise OpbenchError(f"the patch does not apply: {done.stderr.decode(errors='replace').strip()}")
+        try:
+            outputs = tblgen.generate(model.program, copy, (tblgen.INSTRUCTIONS, tblgen.SUBTARGET))
+        except OpbenchError as error:
+            raise OpbenchError(f"the patch failed its proof, and was not written: {error}") from error
+    return Tables(outputs[0], outputs[1], model.processor.model)

@@ -1,0 +1,146 @@
+"""One scheduling model as its source defines it: which writes each opcode has, and what each costs."""
+
+import bisect
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from opbench.bench.llvm.records import Record, Records
+from opbench.bench.llvm.resources import Resources, Use
+
+
+class Cost(NamedTuple):
+    latency: int
+    uses: tuple[Use, ...]
+    uops: int
+
+
+@dataclass(frozen=True, slots=True)
+class Definition:
+    """A SchedWriteRes, a WriteRes, or a SchedAlias of one of those."""
+
+    record: str
+    cost: Cost
+    alias_of: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Slot:
+    """One entry of an opcode's list of writes, followed down to its definitions for one instruction."""
+
+    write: str
+    leaves: tuple[str, ...]
+    """The writes whose costs add up to its own."""
+    variants: tuple[str, ...] = ()
+    """The SchedWriteVariants on the way."""
+    chosen: tuple[str, ...] = ()
+    """The writes that those selected."""
+
+
+def in_sequence(costs: Sequence[Cost]) -> Cost:
+    uses = tuple(use for cost in costs for use in cost.uses)
+    return Cost(sum(cost.latency for cost in costs), uses, sum(cost.uops for cost in costs))
+
+
+def side_by_side(costs: Sequence[Cost]) -> Cost:
+    """Each of an instruction's writes gives the latency of one output."""
+    return in_sequence(costs)._replace(latency=max((cost.latency for cost in costs), default=0))
+
+
+class Schedule:
+    def __init__(self, records: Records, model: str) -> None:
+        self.records, self.model = records, model
+        self.resources = Resources(records, model)
+        self.opcodes = sorted(records.of("Instruction"))
+        self.overrides = {
+            opcode: name for name, record in self.own("InstRW") for opcode in self.members(record["Instrs"])
+        }
+        """For each opcode that has one, its InstRW."""
+        self._aliases = {
+            record["MatchRW"]: (name, record["AliasRW"]) for name, record in self.own("SchedAlias")
+        }
+        self._advances = {record["ReadType"]: record for _, record in self.own("ReadAdvance")}
+        named = [(name, name, x) for name, x in records.of("SchedReadWrite").items() if "ProcResources" in x]
+        named += [(record["WriteType"], name, record) for name, record in self.own("WriteRes")]
+        self.definitions = {
+            write: Definition(name, _cost(record))
+            for write, name, record in named
+            if not record["Unsupported"]
+            and all(one in self.resources.units for one in record["ProcResources"])
+        }
+        for write, (name, other) in self._aliases.items():
+            self.definitions.pop(write, None)
+            if other in self.definitions:
+                self.definitions[write] = Definition(name, self.definitions[other].cost, other)
+        advances = [*self._advances.values(), *(record for _, record in self.own("SchedReadWrite"))]
+        self.forwarded = {write for record in advances for write in record.get("ValidWrites", ())}
+        """The writes that a ReadAdvance names."""
+
+    def own(self, kind: str) -> list[tuple[str, Record]]:
+        return [(name, x) for name, x in self.records.of(kind).items() if x.get("SchedModel") == self.model]
+
+    def members(self, dag: Any) -> list[str]:
+        """The opcodes of an InstRW's set."""
+        if isinstance(dag, str):
+            return [dag]
+        operator, *arguments = dag
+        sets = [self.matching(one) if operator == "instregex" else self.members(one) for one in arguments]
+        if operator == "sub":
+            return sorted(set(sets[0]).difference(*sets[1:]))
+        return list(dict.fromkeys(opcode for one in sets for opcode in one))
+
+    def matching(self, pattern: str) -> list[str]:
+        """An instregex matches the start of a name. Its plain prefix saves trying 20,000 of them."""
+        outside = pattern = pattern.removeprefix("^")
+        while (simpler := re.sub(r"\([^()]*\)", "()", outside).replace("()", "\0")) != outside:
+            outside = simpler
+        prefix = "" if "|" in outside else re.split(r"\w?[?*{]|\W", outside)[0]
+        start, end = (bisect.bisect_left(self.opcodes, prefix + last) for last in ("", "~"))
+        return list(filter(re.compile(pattern).match, self.opcodes[start:end]))
+
+    def list_of(self, opcode: str) -> list[str]:
+        """Its writes and reads."""
+        if opcode in self.overrides:
+            return list(self.records[self.overrides[opcode]]["OperandReadWrites"])
+        return list(self.records[opcode]["SchedRW"] or ())
+
+    def is_write(self, name: str) -> bool:
+        return "SchedWrite" in self.records[name]["!superclasses"]
+
+    def slots(self, opcode: str, holds: Callable[[str], bool]) -> tuple[Slot, ...]:
+        """`holds` decides a variant's predicate."""
+        return tuple(self._slot(write, holds) for write in self.list_of(opcode) if self.is_write(write))
+
+    def _slot(self, write: str, holds: Callable[[str], bool]) -> Slot:
+        variants: list[str] = []
+        chosen: list[str] = []
+
+        def leaves(name: str) -> Iterator[str]:
+            record = self.records[name]
+            if name in self._aliases and name not in self.definitions:
+                yield from leaves(self._aliases[name][1])
+            elif "Variants" in record:
+                options = [self.records[option] for option in record["Variants"]]
+                taken = next((option for option in options if holds(option["Predicate"])), options[-1])
+                variants.append(name)
+                chosen.extend(taken["Selected"])
+                yield from (leaf for part in taken["Selected"] for leaf in leaves(part))
+            elif "Writes" in record and name not in self._aliases:
+                yield from (leaf for part in record["Writes"] * record["Repeat"] for leaf in leaves(part))
+            else:
+                yield name
+
+        return Slot(write, tuple(leaves(write)), tuple(variants), tuple(chosen))
+
+    def advances(self, entries: Sequence[str]) -> list[int]:
+        """The cycles of each read in a list that holds whatever the write."""
+        reads = (self._aliases.get(name, ("", name))[1] for name in entries if not self.is_write(name))
+        found = (self._advances.get(read, self.records[read]) for read in reads)
+        return [record["Cycles"] for record in found if "Cycles" in record and not record["ValidWrites"]]
+
+
+def _cost(record: Record) -> Cost:
+    names = record["ProcResources"]
+    cycles = record["ReleaseAtCycles"] or [1] * len(names)
+    return Cost(record["Latency"], tuple(map(Use, names, cycles)), record["NumMicroOps"])

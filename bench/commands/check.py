@@ -149,15 +149,13 @@ def _read_source(run: Run, target: Target, cpu: str, args: argparse.Namespace) -
     processor = source.processor
     if processor.lender:
         _warn_or_refuse(
-            f"{cpu} has no model of its own, and borrows {processor.model} from {processor.lender}. Give it a "
-            f"copy of that model first; or, to patch the model of both, add --llvm-cpu {processor.lender}",
+            f"{cpu} has no model of its own, and borrows {processor.model} from {processor.lender}. Give "
+            f"it a copy of that model first; or, to patch it for both, add --llvm-cpu {processor.lender}",
             args,
         )
     mc = tool_beside(source.program, "llvm-mc")
     if not mc:
-        warn(
-            "llvm-mc is not on PATH, so renamed opcodes are left out, and each class with variants takes its default"
-        )
+        warn("llvm-mc is not on PATH, so renamed opcodes are left out, and variants take their defaults")
     placed, predictions = answers.from_source(source, mc, target, run)
     executed = with_executed_uops(run, predictions)
     run = executed or run

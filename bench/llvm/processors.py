@@ -1,10 +1,10 @@
 """Which model a CPU has in LLVM, and which other CPUs have it too."""
 
 import difflib
-import os
 import re
 from dataclasses import dataclass
 
+from opbench.bench.llvm.names import common_start
 from opbench.bench.llvm.records import Records
 from opbench.targets.errors import InputError
 
@@ -38,7 +38,7 @@ def find_processor(records: Records, cpu: str) -> Processor:
     users = [name for name, record in known.items() if records[record]["SchedModel"] == model]
     users.sort(key=lambda name: records.place(known[name]))
     # Nothing marks the CPU that a model is of, but the model is named after it, or else it comes first.
-    likeness = {name: len(os.path.commonprefix([_letters(name), _letters(model)])) for name in users}
+    likeness = {name: len(common_start([_letters(name), _letters(model)])) for name in users}
     best = max(likeness.values())
     owners = (
         [name for name in users if likeness[name] == best] if best >= _LEAST_SHARED_LETTERS else users[:1]

@@ -8,11 +8,9 @@ KEPT = {
     "Instruction": ("SchedRW", "Predicates", "AsmString", "isPseudo", "isCodeGenOnly"),
     "SubtargetFeature": ("Implies",),
     "Processor": ("Name", "SchedModel", "Features"),
-    **dict.fromkeys(
-        "ProcessorAlias SchedMachineModel ProcResourceKind SchedReadWrite WriteRes ReadAdvance SchedAlias "
-        "InstRW SchedVar SchedPredicateBase MCInstPredicate MCStatement MCOpcodeSwitchCase".split(),
-        (),
-    ),
+    **dict.fromkeys(("ProcessorAlias", "SchedMachineModel", "ProcResourceKind", "SchedReadWrite"), ()),
+    **dict.fromkeys(("WriteRes", "ReadAdvance", "SchedAlias", "InstRW", "SchedVar"), ()),
+    **dict.fromkeys(("SchedPredicateBase", "MCInstPredicate", "MCStatement", "MCOpcodeSwitchCase"), ()),
 }
 """The classes whose records are kept, each with the fields to keep if not all. The whole is 140 MB."""
 

@@ -13,6 +13,19 @@ class Use(NamedTuple):
     cycles: int
 
 
+Uses = tuple[Use, ...]
+
+
+def merged(uses: Iterable[Use], less: Iterable[Use] = ()) -> Uses:
+    """With each resource once, and without the cycles of `less`."""
+    cycles: Counter[str] = Counter()
+    for use in uses:
+        cycles[use.resource] += use.cycles
+    for use in less:
+        cycles[use.resource] -= use.cycles
+    return tuple(Use(*item) for item in cycles.items() if item[1] > 0)
+
+
 class Resources:
     def __init__(self, records: Records, model: str) -> None:
         found = {

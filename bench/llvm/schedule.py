@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from opbench.bench.llvm.records import Record, Records
-from opbench.bench.llvm.resources import Resources, Use
+from opbench.bench.llvm.resources import Resources, Use, Uses, merged
 
 
 class Cost(NamedTuple):
     latency: int
-    uses: tuple[Use, ...]
+    uses: Uses
     uops: int
 
 
@@ -36,10 +36,12 @@ class Slot:
     """The SchedWriteVariants on the way."""
     chosen: tuple[str, ...] = ()
     """The writes that those selected."""
+    is_guess: bool = False
+    """A predicate on the way could not be decided, and was taken to be false."""
 
 
 def in_sequence(costs: Sequence[Cost]) -> Cost:
-    uses = tuple(use for cost in costs for use in cost.uses)
+    uses = costs[0].uses if len(costs) == 1 else merged(use for cost in costs for use in cost.uses)
     return Cost(sum(cost.latency for cost in costs), uses, sum(cost.uops for cost in costs))
 
 
@@ -108,21 +110,24 @@ class Schedule:
     def is_write(self, name: str) -> bool:
         return "SchedWrite" in self.records[name]["!superclasses"]
 
-    def slots(self, opcode: str, holds: Callable[[str], bool]) -> tuple[Slot, ...]:
+    def slots(self, opcode: str, holds: Callable[[str], bool | None]) -> tuple[Slot, ...]:
         """`holds` decides a variant's predicate."""
         return tuple(self._slot(write, holds) for write in self.list_of(opcode) if self.is_write(write))
 
-    def _slot(self, write: str, holds: Callable[[str], bool]) -> Slot:
+    def _slot(self, write: str, holds: Callable[[str], bool | None]) -> Slot:
         variants: list[str] = []
         chosen: list[str] = []
+        answers: list[bool | None] = []
 
         def leaves(name: str) -> Iterator[str]:
             record = self.records[name]
             if name in self._aliases and name not in self.definitions:
                 yield from leaves(self._aliases[name][1])
             elif "Variants" in record:
-                options = [self.records[option] for option in record["Variants"]]
-                taken = next((option for option in options if holds(option["Predicate"])), options[-1])
+                for taken in map(self.records.__getitem__, record["Variants"]):
+                    answers.append(holds(taken["Predicate"]))
+                    if answers[-1]:
+                        break
                 variants.append(name)
                 chosen.extend(taken["Selected"])
                 yield from (leaf for part in taken["Selected"] for leaf in leaves(part))
@@ -131,7 +136,7 @@ class Schedule:
             else:
                 yield name
 
-        return Slot(write, tuple(leaves(write)), tuple(variants), tuple(chosen))
+        return Slot(write, tuple(leaves(write)), tuple(variants), tuple(chosen), None in answers)
 
     def advances(self, entries: Sequence[str]) -> list[int]:
         """The cycles of each read in a list that holds whatever the write."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from opbench.results.analysis.agreement import agreement
 from opbench.results.analysis.comparison import Difference, Verdict, judged
-from opbench.results.analysis.predictions import PLACEHOLDER_NOTE
+from opbench.results.analysis.predictions import CLASS_TRAIT, PATCHED, PLACEHOLDER_NOTE
 from opbench.results.analysis.regressions import change_size
 from opbench.results.dashboard.columns import Column
 from opbench.results.records.readings import figures_of
@@ -14,11 +14,15 @@ from opbench.results.records.run_json import Json
 from opbench.results.reports.agreement_report import coverage_text, why_no_share
 from opbench.results.reports.text import counted
 
+_Agrees = dict[tuple[str, str], bool]
+"""By form and kind of figure."""
+
 
 def checks(columns: Sequence[Column], threshold: float) -> Iterator[tuple[Json, list[Json]]]:
     """A summary and the figures, for each model of each CPU. Columns come with the oldest LLVM first."""
     for hardware in columns:
-        earlier: dict[str | None, dict[tuple[str, str], bool]] = {}
+        earlier: dict[str | None, tuple[int, _Agrees]] = {}
+        originals: dict[str, tuple[int, _Agrees]] = {}
         for model in columns:
             if not _is_model_of(model, hardware):
                 continue
@@ -36,9 +40,14 @@ def checks(columns: Sequence[Column], threshold: float) -> Iterator[tuple[Json, 
                 "agreeing": sum(pair["agrees"] for pair in pairs),
                 **_coverage(Counter(verdict for _, verdict in verdicts), model, hardware),
             }
+            # A patch is held against the model that it was made from, and a release against the one before.
+            original, is_patched, _ = (model.run.label or "").partition(PATCHED)
             llvm_cpu = model.run.host.details.get("llvm_cpu")
-            yield summary | _progress(earlier.get(llvm_cpu), agrees), sorted(pairs, key=_worst_first)
-            earlier[llvm_cpu] = agrees
+            base = originals.get(original) if is_patched else earlier.get(llvm_cpu)
+            summary["original"] = base[0] if base and is_patched else None
+            yield summary | _progress(base[1] if base else None, agrees), sorted(pairs, key=_worst_first)
+            if not is_patched:
+                earlier[llvm_cpu] = originals[original] = model.index, agrees
 
 
 def _is_model_of(model: Column, hardware: Column) -> bool:
@@ -67,11 +76,14 @@ def _coverage(verdicts: Counter[Verdict], model: Column, hardware: Column) -> Js
 def _pair(pair: Difference, verdict: Verdict, model: Column, hardware: Column) -> Json:
     form = hardware.forms[pair.form]
     prediction = figures_of(model.forms[pair.form]).get(pair.figure)
+    traits = model.forms[pair.form].traits
+    classes = (trait.removeprefix(CLASS_TRAIT) for trait in traits if trait.startswith(CLASS_TRAIT))
     return {
         "form": pair.form,
         "figure": pair.figure,
         "extension": form.extension,
-        "opcode": form.llvm_opcode,
+        "opcode": form.llvm_opcode or model.forms[pair.form].llvm_opcode,
+        "class": next(classes, None),
         "predicted": round(pair.cycles[0], 3),
         "measured": round(pair.cycles[1], 3),
         "kind": pair.after.kind,
@@ -85,7 +97,7 @@ def _worst_first(pair: Json) -> tuple[bool, float]:
     return pair["unmodelled"], -change_size(pair["predicted"], pair["measured"])
 
 
-def _progress(before: dict[tuple[str, str], bool] | None, after: dict[tuple[str, str], bool]) -> Json:
+def _progress(before: _Agrees | None, after: _Agrees) -> Json:
     if before is None:
         return {"fixed": None, "broken": None}
     moved = [agrees for figure, agrees in after.items() if before.get(figure, agrees) != agrees]

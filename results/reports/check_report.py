@@ -1,6 +1,7 @@
 """A model's disagreements with a measured run, as JSON and for a terminal."""
 
 import shlex
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -8,6 +9,7 @@ from functools import cached_property
 from opbench.results.analysis.clusters import Cluster, SplitClass, analyse
 from opbench.results.analysis.faults import Fault, rank_faults
 from opbench.results.analysis.findings import Findings
+from opbench.results.analysis.levels import levels
 from opbench.results.analysis.predictions import PLACEHOLDER_NOTE, Prediction, SchedClass
 from opbench.results.records.run import FORMAT
 from opbench.results.records.run_json import Json, header_to_json
@@ -172,19 +174,35 @@ def _fault_lines(fault: Fault, check: Check, everything: bool) -> Iterator[str]:
         kind = typical.figure.partition(" ")[0]
         yield f"{kind}: LLVM says {cycles_text(typical.before)}, measured {cycles_text(typical.after)}"
     rows = [[one.form, one.figure, cycles_text(one.after)] for one in fault.differences]
-    rows += [
-        [form, f"ports, on {', '.join(resources)}", ports_text(forms[form].ports)]
-        for form, resources in fault.ports.items()
-    ]
+    for form, resources in fault.ports.items():
+        rows.append([form, f"ports, on {', '.join(resources)}", ports_text(forms[form].ports)])
+    if fault.sched_class and not everything:
+        rows = _one_of_each(fault, rows)
     shown = rows if everything else rows[:MEMBERS_SHOWN]
     cells = [[form, forms[form].llvm_opcode or "-", *rest] for form, *rest in shown]
-    yield from table(cells, ("form", "LLVM opcode", "figure", "measured"), "lllr").split("\n")
+    headers = ("form", "LLVM opcode", "figure", "measured", "alike")[: len(cells[0])]
+    yield from table(cells, headers, "lllrr"[: len(headers)]).split("\n")
     if len(rows) > len(shown):
         yield f"... and {len(rows) - len(shown):,} more"
     for form in dict.fromkeys(row[0] for row in (rows if everything else rows[:1])):
         yield from (
             f"$ {command}" for command in (check.commands.get(form), _measure_command(form)) if command
         )
+
+
+def _one_of_each(fault: Fault, rows: Sequence[list[str]]) -> list[list[str]]:
+    """One row for those that measure alike, with their number."""
+    level = levels(one.cycles[1] for one in fault.differences)
+    keys: list[object] = [
+        (x.figure.partition(" ")[0], x.after.kind, level[x.cycles[1]]) for x in fault.differences
+    ]
+    keys += [tuple(row[1:]) for row in rows[len(keys) :]]
+    alike = defaultdict(list)
+    for key, row in zip(keys, rows, strict=True):
+        alike[key].append(row)
+    # With a program to weigh by, its commonest forms already come first.
+    groups = sorted(alike.values(), key=len, reverse=True) if fault.uses is None else alike.values()
+    return [[*group[0], f"{len(group):,}"] for group in groups]
 
 
 def _source_lines(sched_class: SchedClass) -> list[str]:

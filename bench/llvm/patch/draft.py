@@ -4,8 +4,8 @@ from functools import cache
 from typing import Any
 
 from opbench.bench.llvm.patch.evidence import Axis
-from opbench.bench.llvm.patch.fitting import without
 from opbench.bench.llvm.patch.layout import Layout
+from opbench.bench.llvm.resources import merged
 from opbench.bench.llvm.schedule import Cost, Schedule, Slot, in_sequence, side_by_side
 from opbench.bench.llvm.source_model import Placed
 
@@ -49,7 +49,7 @@ class Draft:
                 own, old, new = (part(one, axis) for one in (cost, self.original(leader), self.cost(leader)))
                 if old != new:
                     cost = with_part(
-                        cost, axis, without(own, old) + new if axis is Axis.THROUGHPUT else own + new - old
+                        cost, axis, merged(own, old) + new if axis is Axis.THROUGHPUT else own + new - old
                     )
         return cost
 

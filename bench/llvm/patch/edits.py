@@ -12,12 +12,17 @@ from opbench.bench.llvm.schedule import Cost, Schedule
 
 
 def _resources(statement: Statement, span: Span, old: Cost, new: Cost, style: Style) -> str:
-    """A resource that stays keeps its spelling, which may be another name such as Zn3Multiplier."""
     before, after = ([use.resource for use in cost.uses] for cost in (old, new))
     if before == after:
         return statement.file[span]
-    spelled = dict(zip(before, re.findall(r"\w+", statement.file.code[span.start : span.end]), strict=False))
+    spelled = spellings(statement, span, old)
     return style.listed(spelled.get(name, name) for name in after)
+
+
+def spellings(statement: Statement, span: Span, cost: Cost) -> dict[str, str]:
+    """A list may give a resource by another name, such as Zn3Multiplier."""
+    words = re.findall(r"\w+", statement.file.code[span.start : span.end])
+    return dict(zip((use.resource for use in cost.uses), words, strict=False))
 
 
 def edit_def(statement: Statement, old: Cost, new: Cost, style: Style) -> Iterator[Edit]:
@@ -50,14 +55,15 @@ def edit_def(statement: Statement, old: Cost, new: Cost, style: Style) -> Iterat
 
 
 def edit_defm(
-    statement: Statement, multiclass: Multiclass, old: Cost, new: Cost, load: dict[str, int], style: Style
+    statement: Statement, multiclass: Multiclass, old: Cost, new: Cost, load_uops: int, style: Style
 ) -> Iterator[Edit]:
-    """`load` has the changes to the parameters that only the load's half of a pair takes."""
+    """`load_uops` is the change in those that a pair adds for its load."""
     file, given, roles = statement.file, statement.arguments, multiclass.roles
     before = [*(file[span] for span in given), *multiclass.defaults[len(given) :]]
     after = before.copy()
-    for role, change in {"latency": new.latency - old.latency, "uops": new.uops - old.uops, **load}.items():
-        after[roles[role]] = bumped(before[roles[role]], change)
+    changes = {"latency": new.latency - old.latency, "uops": new.uops - old.uops, "load uops": load_uops}
+    for role in filter(changes.get, roles):
+        after[roles[role]] = bumped(before[roles[role]], changes[role])
     after[roles["ports"]] = _resources(statement, given[roles["ports"]], old, new, style)
     if [use.cycles for use in old.uses] != (cycles := [use.cycles for use in new.uses]):
         after[roles["cycles"]] = style.listed(cycles)
@@ -66,10 +72,12 @@ def edit_defm(
     yield Edit(given[-1].end, given[-1].end, "".join(f", {text}" for text in after[len(given) : needed]))
 
 
-def defm(multiclass: Multiclass, write: str, cost: Cost, load: int, style: Style) -> str:
+def defm(
+    multiclass: Multiclass, write: str, cost: Cost, load: int, spelled: dict[str, str], style: Style
+) -> str:
     arguments = [write, *multiclass.defaults[1:]]
     values = {
-        "ports": style.listed(use.resource for use in cost.uses),
+        "ports": style.listed(spelled.get(use.resource, use.resource) for use in cost.uses),
         "latency": style.latency(cost.latency, load),
         "cycles": style.listed(use.cycles for use in cost.uses),
         "uops": str(cost.uops),

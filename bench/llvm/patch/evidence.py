@@ -20,6 +20,7 @@ _IDIOMS = ("same register", "false dependency")
 # A bound includes a helper's share that is not known exactly, which is small. So a pair that is further
 # below a bound than this, as the merge into a conversion's output is, is not the form's slowest.
 _BOUND_SLACK, _LOAD_SLACK = 1, 2
+_ERROR_LEFT = 0.4
 _MOST_CYCLES = 4000
 """LLVM keeps cycles and µops in 13 to 16 bits."""
 
@@ -42,6 +43,7 @@ class Obstacle(StrEnum):
     RIVALS = "other forms of the same opcode measure otherwise"
     FORWARDED = "a ReadAdvance names its write, so its class cannot be split"
     SOURCE = "its definition is too indirect to edit"
+    VARIANT = "C++ code picks the variant of its class"
     PROOF = "llvm-tblgen made something else of the change"
 
 
@@ -53,7 +55,10 @@ class Load(NamedTuple):
 
 
 class Evidence:
-    def __init__(self, form: FormResult, prediction: Prediction, load: Load, threshold: float) -> None:
+    def __init__(
+        self, form: FormResult, prediction: Prediction, load: Load, threshold: float, is_guess: bool = False
+    ) -> None:
+        """`is_guess` says that the form may have another variant of its class."""
         self.form, self.prediction, self._threshold = form, prediction, threshold
         self._misses: dict[tuple[Axis, float], float] = {}
         found = {
@@ -61,8 +66,13 @@ class Evidence:
             Axis.LATENCY: _latency(form, prediction, load),
             Axis.THROUGHPUT: _throughput(form, prediction),
         }
-        if is_trapped(form) or _ELIMINATED_MOVE in form.traits:
-            found = dict.fromkeys(found, Obstacle.TRAPPED if is_trapped(form) else Obstacle.IDIOM)
+        bars = {
+            Obstacle.TRAPPED: is_trapped(form),
+            Obstacle.IDIOM: _ELIMINATED_MOVE in form.traits,
+            Obstacle.VARIANT: is_guess,
+        }
+        if bar := next(filter(bars.get, bars), None):
+            found = dict.fromkeys(found, bar)
         self.obstacles = {axis: one for axis, one in found.items() if isinstance(one, Obstacle)}
         self.wanted: dict[Axis, float] = {}
         for axis, value in found.items():
@@ -82,6 +92,13 @@ class Evidence:
 
     def supports(self, axis: Axis, value: float) -> bool:
         return axis in self.wanted and self.is_near(value, self.wanted[axis])
+
+    def is_approached(self, axis: Axis, value: float) -> bool:
+        """No resource takes 1.07 cycles, but 1 is far better than 0.5."""
+        wanted = self.wanted.get(axis)
+        if wanted is None or axis is not Axis.THROUGHPUT:
+            return False
+        return error_size(value, wanted) < error_size(self.original(axis), wanted) * _ERROR_LEFT
 
     def needs_mending(self, axis: Axis, value: float) -> bool:
         """A load's latency may be known from its registers where `check` has only a bound to compare."""
@@ -129,7 +146,7 @@ def _ordinary(figures: Sequence[F]) -> tuple[F, ...]:
 
 
 def _is_doubtful(figure: Figure) -> bool:
-    return not figure.stable or bool(figure.also) or (bool(figure.note) and not _is_bound(figure))
+    return not figure.stable or (bool(figure.note) and not _is_bound(figure))
 
 
 def _is_bound(figure: Figure) -> bool:

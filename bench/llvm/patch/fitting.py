@@ -1,22 +1,17 @@
 """Finds the least change to a write's resources that gives a measured throughput."""
 
-import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
+from opbench.bench.llvm.names import common_start
 from opbench.bench.llvm.patch.evidence import Axis, Evidence
-from opbench.bench.llvm.resources import Use
+from opbench.bench.llvm.resources import Use, Uses, merged
 from opbench.bench.llvm.source_model import SourceModel
 from opbench.results.analysis.port_names import PortNames
 
-Uses = tuple[Use, ...]
-
+_SLOW_CYCLES = 10
 _MEMORY_SHARE = 0.85
 """A resource serves loads and stores if this many of the opcodes that use it are such."""
-
-
-def without(uses: Sequence[Use], taken: Sequence[Use]) -> Uses:
-    return tuple((Counter(uses) - Counter(taken)).elements())
 
 
 class Fitter:
@@ -31,40 +26,42 @@ class Fitter:
             for resource in {use.resource for cost in costs for use in cost.uses}:
                 users[resource] += 1
                 accessing[resource] += opcode.loads or opcode.stores
+        self._users, self._width = users, schedule.records[schedule.model]["IssueWidth"]
         self._memory = {name for name, count in users.items() if accessing[name] >= _MEMORY_SHARE * count}
         self._popularity: Counter[frozenset[str]] = Counter()
         for name, count in users.items():
             self._popularity[self._units[name]] += count
 
-    def fit(self, own: Uses, others: Uses, evidence: Evidence) -> Uses | None:
+    def fit(self, own: Uses, others: Uses, uops: int, evidence: Evidence) -> Uses | None:
         """What to put in place of `own`. The instruction's other writes add `others`."""
-        wanted = evidence.wanted[Axis.THROUGHPUT]
-        for uses in self._candidates(own, others, evidence, wanted):
-            if uses and evidence.supports(Axis.THROUGHPUT, self._resources.throughput(uses + others, 0)):
-                return uses
-        return None
+        candidates = self._candidates(own, others, evidence)
+        figures = [(uses, self._resources.throughput(uses + others, uops)) for uses in candidates]
+        tests = evidence.supports, evidence.is_approached
+        return next(
+            (uses for test in tests for uses, figure in figures if test(Axis.THROUGHPUT, figure)), None
+        )
 
-    def _candidates(self, own: Uses, others: Uses, evidence: Evidence, wanted: float) -> Iterator[Uses]:
+    def _candidates(self, own: Uses, others: Uses, evidence: Evidence) -> Iterator[Uses]:
+        wanted = evidence.wanted[Axis.THROUGHPUT]
         if measured := self._from_ports(own, others, evidence):
             yield measured
-        uses = tuple(self._relieved(use, evidence, wanted) for use in own)
-        yield uses
-        # The units that do the work come before those that load and store, and then the busiest first.
-        order = sorted(
-            range(len(uses)),
-            key=lambda at: (uses[at].resource in self._memory, -self._resources.pressure(uses[at])),
-        )
-        for widen in (False, True):
-            for at in order:
-                name = uses[at].resource
-                for resource in self._wider(name) if widen else [name]:
-                    rest = (*uses[:at], *uses[at + 1 :], *others)
-                    shared = sum(
-                        use.cycles for use in rest if self._units[use.resource] <= self._units[resource]
-                    )
-                    cycles = round(wanted * len(self._units[resource])) - shared
-                    if cycles > 0:
-                        yield (*uses[:at], Use(resource, cycles), *uses[at + 1 :])
+        for start in (own, merged(own)):
+            uses = tuple(self._relieved(use, evidence, wanted) for use in start)
+            yield uses
+            # The units that do the work come before those that load and store, and the busiest first.
+            working = [use for use in uses if use.resource not in self._memory] or uses
+            for at in map(uses.index, sorted(working, key=self._resources.pressure, reverse=True)):
+                units, rest = self._units[uses[at].resource], (*uses[:at], *uses[at + 1 :], *others)
+                shared = sum(use.cycles for use in rest if self._units[use.resource] <= units)
+                # A whole throughput is likelier than the last digit of a slow one.
+                for total in (
+                    round(wanted) * len(units) * (wanted > _SLOW_CYCLES),
+                    round(wanted * len(units)),
+                ):
+                    if total > shared:
+                        yield (*uses[:at], uses[at]._replace(cycles=total - shared), *uses[at + 1 :])
+        if not others and self._memory.isdisjoint(dict(own)) and evidence.is_near(1 / self._width, wanted):
+            yield ()
 
     def _relieved(self, use: Use, evidence: Evidence, wanted: float) -> Use:
         """With fewer cycles, or else more units, if it alone makes the form slower than it is."""
@@ -89,7 +86,8 @@ class Fitter:
             key=lambda one: (
                 len(self._units[one]),
                 -self._popularity[self._units[one]],
-                -_likeness(one, name),
+                -len(common_start([one, name])),
+                -self._users[one],
             ),
         )
 
@@ -109,11 +107,9 @@ class Fitter:
                 uses.append(use)
         for units, cycles in (+measured).items():
             names = [name for name, theirs in self._units.items() if theirs == units]
-            name = max(names, key=lambda one: max((_likeness(one, use.resource) for use in own), default=0))
-            uses.append(Use(name, cycles))
+            # Groups of the same pipes are named for their work, as Zn3FPFMisc0123 and Zn3FPVAdd0123 are.
+            likeness = {
+                one: max([0, *(len(common_start([one, use.resource])) for use in own)]) for one in names
+            }
+            uses.append(Use(max(names, key=lambda one: (likeness[one], self._users[one])), cycles))
         return tuple(uses)
-
-
-def _likeness(name: str, other: str) -> int:
-    """Groups of the same pipes are named for their work, as Zn3FPFMisc0123 and Zn3FPVAdd0123 are."""
-    return len(os.path.commonprefix([name, other]))

@@ -17,7 +17,6 @@ _ROLES = {
     "cycles": r"list<int> \w+",
     "latency": r"int Lat(ency)?",
     "uops": r"int UOps",
-    "load latency": r"int LoadLat",
     "load uops": r"int LoadUOps",
 }
 

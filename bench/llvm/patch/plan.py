@@ -8,14 +8,15 @@ from typing import Any
 
 from opbench.bench.llvm.patch.draft import Draft, Split, part, with_part
 from opbench.bench.llvm.patch.evidence import Axis, Evidence, Obstacle
-from opbench.bench.llvm.patch.fitting import Fitter, without
+from opbench.bench.llvm.patch.fitting import Fitter
 from opbench.bench.llvm.patch.layout import Layout
 from opbench.bench.llvm.patch.style import Style
+from opbench.bench.llvm.resources import merged
 from opbench.bench.llvm.schedule import Cost, in_sequence, side_by_side
 from opbench.bench.llvm.source_model import Placed, SourceModel
 
-_LEAST_MEASURED_SHARE = 1 / 3
-"""Of a definition's opcodes. A narrow run must not change it for all those that it never saw."""
+_LEAST_MEASURED_SHARE, _LEAST_IF_CONTESTED = 2 / 3, 0.9
+"""Of a definition's opcodes, since those that the run never saw change with it."""
 _PROPOSALS_TRIED = 3
 
 
@@ -51,6 +52,8 @@ class Planner:
         self.obstacles |= {
             (case.evidence.form.form, axis): Obstacle.SOURCE for case in strangers for axis in Axis
         }
+        self._known: dict[tuple[object, Axis], dict[tuple[Any, ...], float]] = defaultdict(dict)
+        """The values that opcodes have been split off with and their figures, by the writes that they had."""
         self._twins = _twins(model, self._by_opcode)
         self._runnable = cache(self._runnable_opcodes)
 
@@ -113,7 +116,7 @@ class Planner:
             if (proposal := self._proposal(cost, case, axis)) is not None
         )
         candidates = [value for value, _ in proposals.most_common(_PROPOSALS_TRIED)]
-        if candidates and not self._is_well_measured(write):
+        if candidates and not self._is_well_measured(write, axis):
             candidates = []
         # The load's half of a pair may need its own value back when the other half has changed.
         current, original = part(cost, axis), part(draft.original(write), axis)
@@ -134,14 +137,18 @@ class Planner:
         """What a form would have in one of its writes, or None."""
         if axis is Axis.THROUGHPUT:
             total = side_by_side(self._draft.slot_costs(case.placed))
-            return self._fitter.fit(cost.uses, without(total.uses, cost.uses), case.evidence)
+            return self._fitter.fit(cost.uses, merged(total.uses, cost.uses), total.uops, case.evidence)
         value = part(cost, axis) + int(case.evidence.wanted[axis] - self._draft.figure(case.placed, axis))
         # A write with no resources, such as the high half of a product, only gives an output its latency.
         return value if value >= 0 and (axis is Axis.LATENCY or cost.uses or cost.uops) else None
 
-    def _is_well_measured(self, write: str) -> bool:
-        measured = {case.placed.opcode for case in self._by_write[write]}
-        return len(measured) >= _LEAST_MEASURED_SHARE * len(self._runnable().get(write, ()))
+    def _is_well_measured(self, write: str, axis: Axis) -> bool:
+        users = self._by_write[write]
+        is_contested = any(
+            case.evidence.supports(axis, self._draft.figure(case.placed, axis)) for case in users
+        )
+        least = _LEAST_IF_CONTESTED if is_contested else _LEAST_MEASURED_SHARE
+        return len({case.placed.opcode for case in users}) >= least * len(self._runnable().get(write, ()))
 
     def _runnable_opcodes(self) -> dict[str, list[str]]:
         """For each write, the real instructions that have it and that the model's CPUs can run."""
@@ -164,28 +171,42 @@ class Planner:
             best, best_score = splits.get(opcode, {}), self._score(cases, axis)
             figures = [self._draft.figure(case.placed, axis) for case in cases]
             for case, figure in zip(cases, figures, strict=True):
-                is_wrong = case.is_chosen and case.evidence.needs_mending(axis, figure)
-                options = [self._fitted(case, axis)] if is_wrong else []
+                options: list[list[Cost] | None] = []
+                if case.is_chosen and case.evidence.needs_mending(axis, figure):
+                    options = [*self._kin_costs(case, axis), self._fitted(case, axis)]
                 if case.evidence.is_worse(axis, figure):
-                    options.append(self._restored(case, axis))
+                    originals = (list(map(self._draft.original, slot.leaves)) for slot in case.placed.slots)
+                    options.append(
+                        self._with(case, axis, [part(in_sequence(one), axis) for one in originals])
+                    )
                 for costs in options:
                     changes = self._changes(case.placed, costs) if costs else Obstacle.FRACTION
                     obstacle = changes if isinstance(changes, Obstacle) else Obstacle.RIVALS
-                    self.obstacles.setdefault((case.evidence.form.form, axis), obstacle)
-                    if not isinstance(changes, Obstacle):
+                    self.obstacles[case.evidence.form.form, axis] = obstacle
+                    if costs and not isinstance(changes, Obstacle):
                         splits[opcode] = best | changes
                         if (score := self._score(cases, axis)) > best_score:
                             best, best_score = splits[opcode], score
+                            parts = tuple(part(cost, axis) for cost in costs)
+                            self._known[case.placed.slots, axis][parts] = self._draft.figure(
+                                case.placed, axis
+                            )
                         splits[opcode] = best
         if split := splits.pop(opcode, None):
             splits |= dict.fromkeys([opcode, *self._twins.get(opcode, ())], split)
 
-    def _score(self, cases: Sequence[Case], axis: Axis) -> tuple[int, int]:
-        """The fewest made worse, and then the most that it suits."""
+    def _score(self, cases: Sequence[Case], axis: Axis) -> tuple[int, int, int]:
+        """The fewest made worse, then the most that it suits, then the most that it comes near."""
         worse = sum(
             x.evidence.is_worse(one, self._draft.figure(x.placed, one)) for x in cases for one in Axis
         )
-        return -worse, sum(x.evidence.supports(axis, self._draft.figure(x.placed, axis)) for x in cases)
+        figures = [(case.evidence, self._draft.figure(case.placed, axis)) for case in cases]
+        suited = sum(evidence.supports(axis, figure) for evidence, figure in figures)
+        return (
+            -worse,
+            suited,
+            sum(x.is_approached(axis, figure) and not x.supports(axis, figure) for x, figure in figures),
+        )
 
     def _fitted(self, case: Case, axis: Axis) -> list[Cost] | None:
         """The costs of a form's writes, changed to give its figure."""
@@ -204,10 +225,16 @@ class Planner:
     def _weight(self, cost: Cost) -> float:
         return sum(map(self._schedule.resources.pressure, cost.uses))
 
-    def _restored(self, case: Case, axis: Axis) -> list[Cost]:
-        originals = (in_sequence(list(map(self._draft.original, slot.leaves))) for slot in case.placed.slots)
-        pairs = zip(self._draft.slot_costs(case.placed), originals, strict=True)
-        return [with_part(cost, axis, part(original, axis)) for cost, original in pairs]
+    def _kin_costs(self, case: Case, axis: Axis) -> list[list[Cost]]:
+        """Those of others from its class that suit it, so that noise in a last digit makes no new class."""
+        known = self._known[case.placed.slots, axis].items()
+        return [
+            self._with(case, axis, parts) for parts, figure in known if case.evidence.supports(axis, figure)
+        ]
+
+    def _with(self, case: Case, axis: Axis, parts: Sequence[Any]) -> list[Cost]:
+        pairs = zip(self._draft.slot_costs(case.placed), parts, strict=True)
+        return [with_part(cost, axis, value) for cost, value in pairs]
 
     def _changes(self, placed: Placed, costs: Sequence[Cost]) -> Split | Obstacle:
         rows = enumerate(zip(placed.slots, costs, self._draft.slot_costs(placed), strict=True))
@@ -217,7 +244,7 @@ class Planner:
 
 
 def _twins(model: SourceModel, measured: Collection[str]) -> Mapping[str, list[str]]:
-    """Opcodes that are one instruction to the CPU: the assembler makes ADDSSrr_Int, and the compiler ADDSSrr."""
+    """Opcodes that are one to the CPU: the assembler makes ADDSSrr_Int, and the compiler ADDSSrr."""
     schedule = model.schedule
     families = defaultdict(list)
     for opcode, record in schedule.records.of("Instruction").items():

@@ -55,7 +55,8 @@ def make_patch(
             one = placed[form.form]
             load = _load(model, one.opcode) if prediction.loads else Load(0, False)
             loads[one.opcode] = load.cycles
-            cases.append(Case(one, Evidence(form, prediction, load, threshold), form.form in chosen))
+            evidence = Evidence(form, prediction, load, threshold, any(slot.is_guess for slot in one.slots))
+            cases.append(Case(one, evidence, form.form in chosen))
     layout = Layout(model.checkout, model.schedule)
     style = Style(model.schedule, layout)
     planner = Planner(model, layout, style, Fitter(model, ports), cases)
@@ -79,7 +80,8 @@ def make_patch(
         elif case.is_chosen and wrong:
             axis = wrong[0]
             is_planned = opcode in draft.splits and draft.figure(case.placed, axis) != getattr(new, axis)
-            obstacle = evidence.obstacles.get(axis) or planner.obstacles.get((name, axis), Obstacle.LOAD)
+            obstacle = evidence.obstacles.get(axis) or planner.obstacles.get((name, axis))
+            obstacle = obstacle or (Obstacle.LOAD if new.loads else Obstacle.IDIOM)
             left[name] = str(Obstacle.PROOF if is_planned else obstacle)
         elif any(evidence.miss(axis, evidence.original(axis)) for axis in Axis) and not wrong:
             mended.append(name)

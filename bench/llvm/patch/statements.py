@@ -114,4 +114,6 @@ def bumped(expression: str, change: int) -> str:
         r"(!add\()(\d+)(,.*)", expression
     ):
         return f"{found[1]}{int(found[2]) + change}{found[3]}"
+    if expression.startswith("!add("):
+        return f"{expression[:-1]}, {change})"
     return f"!add({expression}, {change})"

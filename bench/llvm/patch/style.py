@@ -1,11 +1,11 @@
 """Spells new definitions as the model's file spells its own."""
 
-import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
+from opbench.bench.llvm.names import common_start
 from opbench.bench.llvm.patch.layout import FIELDS, Layout
 from opbench.bench.llvm.schedule import Cost, Schedule
 
@@ -35,7 +35,7 @@ class Style:
         self._prefix = _usual(
             (x[0] for one in named if (x := re.match(r"\w*?Write", one))), f"{self._model}Write"
         )
-        self._unit_prefix = os.path.commonprefix(list(schedule.resources.units))
+        self._unit_prefix = common_start(schedule.resources.units)
         writes = list(filter(None, map(layout.statement, named)))
         orders = [tuple(field for field in one.fields if field in FIELDS.values()) for one in writes]
         self._order = _usual((order for order in orders if len(order) == len(FIELDS)), tuple(FIELDS.values()))
@@ -135,6 +135,6 @@ class Style:
 def _choice(words: Iterable[str]) -> str:
     """llvm-tblgen refuses an empty alternative."""
     ordered = sorted(words)
-    start = os.path.commonprefix(ordered)
+    start = common_start(ordered)
     rest = [word.removeprefix(start) for word in ordered]
     return start + (f"({'|'.join(filter(None, rest))}){'?' * ('' in rest)}" if any(rest) else "")

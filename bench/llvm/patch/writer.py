@@ -15,8 +15,6 @@ from opbench.bench.llvm.patch.style import Style
 from opbench.bench.llvm.schedule import Cost, Schedule, Slot
 from opbench.targets.errors import OpbenchError
 
-_LOAD_ROLES = {Axis.LATENCY: "load latency", Axis.UOPS: "load uops"}
-
 
 class Writer:
     def __init__(
@@ -47,7 +45,8 @@ class Writer:
         edited = {
             name: TdFile(name, self._layout.file(name).edited(found)) for name, found in self._edits.items()
         }
-        return {name: _without_unused(file, self._maybe_unused) for name, file in edited.items()}
+        unused = {write for write in self._maybe_unused if not self._style.is_generic(write)}
+        return {name: _without_unused(file, unused) for name, file in edited.items()}
 
     def _statement(self, record: str) -> Statement:
         statement = self._layout.statement(record)
@@ -74,23 +73,21 @@ class Writer:
         draft, multiclass = self._draft, self._layout.multiclass(statement.parent)
         assert multiclass, "the plan changes only those that it knows"
         folded = self._layout.folded.get(write, "")
-        axes = [axis for axis in Axis if (folded, axis) in draft.mended]
-        if all(_LOAD_ROLES.get(axis) in multiclass.roles for axis in axes):
-            load = {
-                _LOAD_ROLES[x]: draft.mended[folded, x] - getattr(draft.inherited(folded), x) for x in axes
-            }
-            return list(
-                edits.edit_defm(
-                    statement, multiclass, draft.inherited(write), draft.cost(write), load, self._style
-                )
-            )
+        axes = {axis for axis in Axis if (folded, axis) in draft.mended}
+        if axes <= ({Axis.UOPS} if "load uops" in multiclass.roles else set()):
+            load_uops = draft.cost(folded).uops - draft.inherited(folded).uops if axes else 0
+            old, new = draft.inherited(write), draft.cost(write)
+            return list(edits.edit_defm(statement, multiclass, old, new, load_uops, self._style))
         # The two halves of a pair no longer differ by just a load, so each gets a line of its own.
         single = self._layout.single_multiclass(statement.parent)
         assert single, "the plan changes only those that it can part"
         cycles = draft.original(folded).latency - draft.original(write).latency
-        second = edits.defm(single, folded, draft.cost(folded), cycles, self._style)
+        spelled = edits.spellings(
+            statement, statement.arguments[multiclass.roles["ports"]], draft.original(write)
+        )
+        second = edits.defm(single, folded, draft.cost(folded), cycles, spelled, self._style)
         return [
-            Edit(*statement.span, edits.defm(single, write, draft.cost(write), 0, self._style)),
+            Edit(*statement.span, edits.defm(single, write, draft.cost(write), 0, spelled, self._style)),
             Edit(statement.next_line, statement.next_line, second + "\n"),
         ]
 

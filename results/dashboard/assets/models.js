@@ -47,23 +47,31 @@ start(async (site) => {
       select("Figures", measures, view.get("show"), choose("show", 2)),
     );
     controls.querySelectorAll("select")[focused]?.focus();
-    const pairs = (await load(`check-${check.index}`)).filter((pair) =>
-      pair.figure.startsWith(view.get("show")),
-    );
+    const pairsOf = async (one) =>
+      (await load(`check-${one.index}`)).filter((pair) => pair.figure.startsWith(view.get("show")));
+    const pairs = await pairsOf(check);
+    const original = versions.find((one) => one.model.index === check.original);
+    const before = original && (await pairsOf(original));
     fill(
       content,
       h(
         "div.pair",
         {},
-        h("div.stack", {}, agreementSection(pairs, check), pairs.length > 0 && scatterSection(pairs, check)),
+        h(
+          "div.stack",
+          {},
+          agreementSection(pairs, check, original && !original.cannotTell && before),
+          pairs.length > 0 && scatterSection(pairs, check),
+        ),
         h("div.stack", {}, versionSection(versions, check), !check.cannotTell && extensionSection(pairs, check)),
       ),
+      pairs.some((pair) => pair.class) && classSection(pairs, check, before),
       worstSection(pairs, check),
     );
   }
 
   await show();
-  const subtitle = "What llvm-mca predicts, beside what was measured. Unstable figures are left out.";
+  const subtitle = "What LLVM predicts, beside what was measured. Unstable figures are left out.";
   return [h("div.heading.split", {}, heading("Model against hardware", subtitle), controls), content];
 });
 
@@ -80,22 +88,24 @@ function grouped(items, key) {
   return groups;
 }
 
-function agreementSection(pairs, check) {
-  const tile = (title, among) =>
+/** `before` has the original's figures if the model is a patched one. */
+function agreementSection(pairs, check, before) {
+  const of = (measure, all) => all.filter((pair) => pair.figure.startsWith(measure));
+  const tile = (title, measure, among = of(measure, pairs), earlier = of(measure, before || [])) =>
     among.length > 0 &&
     h(
       "div.tile",
       {},
       h("div.big", {}, percent(share(among))),
       h("div.muted", {}, `of ${count(among.length)} ${title}`),
+      earlier.length > 0 && h("div.muted", {}, `${percent(share(earlier))} before the patch`),
     );
-  const of = (measure) => pairs.filter((pair) => pair.figure.startsWith(measure));
   return section(
     `How far ${check.model.name} agrees with ${check.hardware.name}`,
     h("p.coverage", {}, check.coverage),
     check.cannotTell
       ? h("p.notice", {}, check.cannotTell)
-      : h("div.tiles", {}, tile("latencies", of("latency")), tile("throughputs", of("throughput"))),
+      : h("div.tiles", {}, tile("latencies", "latency"), tile("throughputs", "throughput")),
   );
 }
 
@@ -121,7 +131,7 @@ function versionSection(versions, chosen) {
       "p.muted.small",
       {},
       versions.length > 1
-        ? "Fixed and broken count the figures that both a version and the one before it predict."
+        ? "Fixed and broken count the figures that both a version and the one before it predict. A patch is held against its original."
         : advice,
     ),
   );
@@ -142,6 +152,33 @@ function extensionSection(pairs, check) {
     count(among.length),
   ];
   return section("By extension", growingTable(["Extension", "Agrees", "Figures>"], groups, row, 10));
+}
+
+/** The real scheduling classes that have, or had before the patch, a figure that disagrees. */
+function classSection(pairs, check, before) {
+  const [now, then] = [pairs, before ?? []].map((all) => grouped(all, (pair) => pair.class));
+  const wrong = (among = []) => among.filter((pair) => !pair.agrees);
+  const worst = (name) => Math.max(wrong(now.get(name)).length, wrong(then.get(name)).length);
+  const isPlaceholder = (name) => (then.get(name) ?? now.get(name)).some((pair) => pair.unmodelled);
+  const names = [...now.keys()]
+    .filter((name) => name && worst(name))
+    .sort((a, b) => isPlaceholder(a) - isPlaceholder(b) || worst(b) - worst(a));
+  const picked = h("div");
+  const pick = (name) => () => {
+    const among = [...now.get(name)].sort((a, b) => a.agrees - b.agrees);
+    fill(picked, h("h3", {}, name), pairTable(among, check, 12));
+    picked.scrollIntoView({ block: "nearest" });
+  };
+  const row = (name) => [
+    h("code", {}, name),
+    count(now.get(name).length),
+    ...(before ? [count(wrong(then.get(name)).length)] : []),
+    count(wrong(now.get(name)).length),
+    h("button", { type: "button", "aria-label": `List ${name}`, onclick: pick(name) }, "List"),
+  ];
+  const counts = before ? ["Wrong before>", "Wrong after>"] : ["Wrong>"];
+  const table = growingTable(["Class", "Figures>", ...counts, "Forms"], names, row, 12);
+  return names.length > 0 && section("By scheduling class", h("div.classes", {}, table), picked);
 }
 
 function pairTable(pairs, check, first) {

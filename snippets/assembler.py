@@ -54,9 +54,9 @@ class Assembler:
         self._assemble([*firsts.values(), *(x for x, shape in new.items() if not shape)])
         for shape, first in firsts.items():
             like_ours[shape] = self._assembled[first] == (target.encode(first), target.spell(first))
-        for instruction, shape in new.items():
-            if shape and like_ours[shape] and instruction not in self._assembled:
-                self._assembled[instruction] = target.encode(instruction), target.spell(instruction)
+        for x, like in new.items():
+            if like and like_ours[like] and x not in self._assembled:
+                self._assembled[x] = target.encode(x), target.spell(x)
         self._assemble([x for x in new if x not in self._assembled])
 
     def _assemble(self, instructions: Sequence[Instruction]) -> None:

@@ -196,9 +196,9 @@ class Engine(Generic[_Staged]):
                 self._finish(staged, replace(last_estimate(evidence, self.precision), doubt=Doubt.EMULATED))
             elif is_changed and (timing := estimate(evidence, request.question, self.precision, is_scarce)):
                 self._finish(staged, timing)
-            elif is_hurried and evidence.visits - len(evidence.clean) >= _LEAST_VISITS:
-                self._finish(staged, last_estimate(evidence, self.precision))
-            elif staged.stretch > 1 and evidence.near_misses >= NEAR_MISSES * (1 + len(evidence.clean)):
+            elif (is_hurried and evidence.visits - len(evidence.clean) >= _LEAST_VISITS) or (
+                staged.stretch > 1 and evidence.near_misses >= NEAR_MISSES * (1 + len(evidence.clean))
+            ):
                 self._finish(staged, last_estimate(evidence, self.precision))
 
     def _note(self, share: float) -> None:

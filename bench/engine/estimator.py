@@ -106,7 +106,7 @@ def may_be_throttled(timing: Timing, instructions: float, question: Question) ->
 
 
 def better_of(short: Timing, long: Timing, tolerance: float) -> Timing:
-    """Of a program's times in runs of two lengths. Without quiet for the long ones, they show only a bound."""
+    """Of its times in runs of two lengths. Without quiet for the long ones, they show only a bound."""
     is_faster = long.cycles < short.cycles - _reach(short.cycles, tolerance)
     if long.doubt is Doubt.NEIGHBOUR:
         return replace(short, doubt=long.doubt) if is_faster else short

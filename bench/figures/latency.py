@@ -198,7 +198,7 @@ class PairMeter:
         return timed
 
     def _other_shapes(self, timed: Timed, below: int) -> Iterator[tuple[Shape, bool]]:
-        """Those that could show `below` cycles, each with whether it is worth a try for a whole number too."""
+        """Those that could show `below` cycles, each with whether a whole number is worth its try too."""
         if timed.chain.code.strategy is Strategy.ROTATION:
             yield from ((Shape(ring=size), False) for size in _RINGS if size != timed.chain.code.instances)
         if not self._pair.from_memory:  # Spaced out, a store may be renamed, and only NOPs be timed.

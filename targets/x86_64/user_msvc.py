@@ -76,8 +76,8 @@ class _Listing:
             return ""
         if data := _DATA.fullmatch(text):
             return self._data(data[1], _DIRECTIVES[data[2]], data[3])
-        if label := re.fullmatch(r"(\$L[LN]\d+@[\w$?@]*):", text):  # So that `--symbol` knows it.
-            return f'.ifndef "{label[1]}"; "{label[1]}":; .endif; {_SYMBOL.sub(self._symbol, text)}'
+        if local := re.fullmatch(r"(\$L[LN]\d+@[\w$?@]*):", text):  # So that `--symbol` knows it.
+            return f'.ifndef "{local[1]}"; "{local[1]}":; .endif; {_SYMBOL.sub(self._symbol, text)}'
         text = _SYMBOL.sub(self._symbol, text)
         for pattern, replacement in _SPELLINGS:
             text = pattern.sub(replacement, text)

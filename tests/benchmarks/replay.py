@@ -56,7 +56,7 @@ def codes(session):
 
 
 def record(path, share, seconds):
-    """Keeps the stretch that was nearest to that quiet. The truth is from the visits that were wholly clean."""
+    """Keeps the stretch that was nearest to that quiet. The truth is from the wholly clean visits."""
     with Session(Options(clock="calibrated")) as session, closing(session.core.compiler):
         sampler, canary = session.core.sampler, session.core.engine.canary
         names, blocks = zip(*codes(session), strict=True)

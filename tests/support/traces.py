@@ -68,7 +68,7 @@ def load(path):
 
 
 def _from_table(path):
-    """Its columns: ticks since the last round, kernel, instances, the reference kernels, and the kernel's run."""
+    """Its columns: ticks since the last round, kernel, instances, the references, and the kernel's run."""
     with open(path.with_name("kernels.csv"), encoding="utf-8") as file:
         kernels = list(map(_kernel, csv.DictReader(file)))
     table = np.loadtxt(path, delimiter=",", skiprows=1)

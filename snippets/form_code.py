@@ -134,6 +134,7 @@ class FormCode:
             immediates=tuple(values_to_try(immediate)) if immediate else (),
             no_latency=special.no_latency,
             traps=special.traps,
+            bypasses_caches=special.bypasses_caches,
             stalls=bool(special.pad or special.aligned_only),
             walkers=len(special.walks),
         )

@@ -99,6 +99,8 @@ class Special:
     """It is illegal with one register in every place."""
     traps: bool = False
     """A hypervisor or the kernel may take over and emulate it."""
+    bypasses_caches: bool = False
+    """Each copy goes to main memory, so its time is not the core's alone."""
     aligned_only: str | None = None
     """Why it must not be tried on a misaligned address."""
 

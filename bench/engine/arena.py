@@ -4,7 +4,7 @@ import ctypes
 import mmap
 import os
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import accumulate, cycle
 
 from opbench.targets import layout
 from opbench.targets.values import filled
@@ -12,7 +12,9 @@ from opbench.targets.values import filled
 SAMPLER = ctypes.CFUNCTYPE(ctypes.c_uint64, ctypes.c_uint64, ctypes.c_uint64, ctypes.c_uint64)
 CODE_BYTES = 1 << 22
 
-_MAP_FIXED_NOREPLACE = 0x10_0000
+_MAP_FIXED, _MAP_FIXED_NOREPLACE = 0x10, 0x10_0000
+_FIXED_BLOCKS = (layout.DATA, layout.DATA_BYTES), (layout.STATE_IN, layout.HARNESS_BYTES)
+_SETS, _SET_BYTES = 31, sum(size for _, size in _FIXED_BLOCKS)
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.mmap.restype = ctypes.c_void_p
 _libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long]
@@ -61,8 +63,30 @@ def call_once(code: bytes, data: bytes) -> bytes:
 
 
 def map_fixed_blocks() -> None:
-    map_memory(layout.DATA_BYTES, layout.DATA)
-    map_memory(layout.HARNESS_BYTES, layout.STATE_IN)
+    for address, size in _FIXED_BLOCKS:
+        map_memory(size, address)
+
+
+class SpareFrames:
+    """Other physical pages for the fixed blocks.
+
+    Predictors go by physical addresses too: on Zen 3, one set of pages in 15 makes locked updates faster.
+    """
+
+    def __init__(self) -> None:
+        self._file, self._offsets = os.memfd_create("frames"), cycle(range(0, _SETS * _SET_BYTES, _SET_BYTES))
+        os.ftruncate(self._file, _SETS * _SET_BYTES)
+
+    def swap(self) -> None:
+        """The blocks then hold what was last written to that set."""
+        offset, flags = next(self._offsets), mmap.MAP_SHARED | mmap.MAP_POPULATE | _MAP_FIXED
+        for address, size in _FIXED_BLOCKS:
+            if (
+                _libc.mmap(address, size, mmap.PROT_READ | mmap.PROT_WRITE, flags, self._file, offset)
+                != address
+            ):
+                raise OSError(f"cannot map memory at {address:#x}: {os.strerror(ctypes.get_errno())}")
+            offset += size
 
 
 def write_inputs(state: bytes, memory: bytes | None) -> None:

@@ -16,14 +16,14 @@ from opbench.bench.engine.estimator import (
     better_of,
     estimate,
     last_estimate,
-    may_be_throttled,
+    may_be_unsettled,
 )
 from opbench.bench.engine.program import Doubt, FaultError, OutOfTimeError, Timing
 from opbench.bench.engine.rounds import Batch, Rounds
 from opbench.bench.engine.scale import Scale
 from opbench.bench.engine.stopwatch import Phase, Stopwatch
 from opbench.bench.engine.tasks import Promise, Tasks
-from opbench.bench.engine.thresholds import NEAR_MISSES, THROTTLE_STRETCHES, Precision
+from opbench.bench.engine.thresholds import NEAR_MISSES, STRETCHES, Precision
 from opbench.targets.harness import Harness
 
 _QUIET_SHARE, _SCARCE_SHARE = 0.25, 0.1
@@ -127,8 +127,8 @@ class Engine(Generic[_Staged]):
     def time(self, staged: _Staged, instructions: float, has_stores: bool, question: Question) -> Timing:
         """`instructions` is for an instance. Raises whatever stopped the program."""
         timing, tolerance = self._time(staged, has_stores, question), self.precision.tolerance
-        for stretch in THROTTLE_STRETCHES:
-            if not may_be_throttled(timing, instructions, question) or (
+        for stretch in STRETCHES:
+            if not may_be_unsettled(timing, instructions, question) or (
                 staged.stretch > 1 and not timing.also
             ):
                 break

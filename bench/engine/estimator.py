@@ -94,15 +94,17 @@ def last_estimate(evidence: Evidence, precision: Precision) -> Timing:
     return _timing(speeds, Doubt.NEIGHBOUR)
 
 
-def may_be_throttled(timing: Timing, instructions: float, question: Question) -> bool:
+def may_be_unsettled(timing: Timing, instructions: float, question: Question) -> bool:
     """Whether longer runs are worth a try. `instructions` is for an instance.
 
-    A core that suddenly draws much current may hold back for some microseconds, at random.
+    A core that suddenly draws much current may hold back for some microseconds, at random, and the
+    predictors of loads and stores may take as long to settle.
     """
     if question.is_rough(timing.cycles) or timing.doubt not in (None, Doubt.SPEEDS):
         return False
     is_dense = timing.cycles < limit.DENSE_CYCLES * instructions
-    return timing.doubt is Doubt.SPEEDS or (is_dense and not _is_round(timing.cycles))
+    is_smeared = len(timing.also) > 1 and max(timing.also) > limit.SMEAR * min(timing.cycles, *timing.also)
+    return timing.doubt is Doubt.SPEEDS or is_smeared or (is_dense and not _is_round(timing.cycles))
 
 
 def better_of(short: Timing, long: Timing, tolerance: float) -> Timing:

@@ -23,6 +23,8 @@ _STUCK_SECONDS = 0.04
 """After this long without a clean round, a core's work moves to a CPU that is free."""
 _MOST_ITEMS = 24
 """In a turn."""
+_LEAST_BATCHES = 1.5
+"""With so many waiting, a program's visits lie further apart than most of a core's passing states last."""
 _MOST_BATCHES = 4
 """Beside a neighbour, so many batches of programs are made ready for the next quiet spell."""
 
@@ -129,7 +131,9 @@ class CoreWorker:
     @property
     def _has_room(self) -> bool:
         engine = self._engine
-        return engine.backlog < engine.sampler.most_visits * (0.5 if engine.is_quiet else _MOST_BATCHES)
+        return engine.backlog < engine.sampler.most_visits * (
+            _LEAST_BATCHES if engine.is_quiet else _MOST_BATCHES
+        )
 
 
 def usable_cpus(chosen: int | None) -> list[int]:

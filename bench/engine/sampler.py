@@ -21,10 +21,15 @@ from opbench.targets.values import filled
 
 BODY_INSTRUCTIONS = 300
 """About how long a loop body is: its counter costs little, and it fits the µop cache."""
-_CHAIN_INSTRUCTIONS = 64
-"""A chain hides the counter. Its body has one size whatever its speed, since a size can set a rhythm."""
+_CHAIN_INSTRUCTIONS, _CHAIN_INSTANCES = 64, 24
+"""A chain hides the counter, but for a cycle now and then, which so many instances share.
+
+Its body has one size whatever its speed, since a size can set a rhythm.
+"""
 _SLOW_CYCLES, _SLOW_INSTRUCTIONS = 13, 24
 """Instructions that take longer get a short body, or one pass would outlast a scrap of quiet."""
+_LENGTHS = 0.75, 1.25
+"""Of the usual run. Visits of one length could agree on a mere start-up, or on a rhythm of that length."""
 _PILOT = (1, 1, 4, 1, 4)
 _WIDEST = 6
 _RING_BYTES = 61 * layout.PAGE_BYTES
@@ -56,7 +61,7 @@ class Sampler:
         self.exchange = Exchange(target, cpu)
         self.runner = self.exchange.runner
         self.harness = self.runner.harness
-        self._random = random.Random(0)
+        self._random, self._chance = random.Random(0), np.random.default_rng(0)
         self._place = 0
 
     def close(self) -> None:
@@ -73,7 +78,10 @@ class Sampler:
 
     def stage(self, program: Program) -> Staged:
         heads = self.harness.heads(program.touched_units, program.live_units)
-        repeats = _repeats(program, _CHAIN_INSTRUCTIONS if program.is_chain else BODY_INSTRUCTIONS)
+        repeats = _repeats(program, BODY_INSTRUCTIONS)
+        if program.is_chain:
+            wanted = max(_repeats(program, _CHAIN_INSTRUCTIONS), _CHAIN_INSTANCES // program.instances)
+            repeats = min(repeats, wanted)
         return Staged(program, heads, repeats, self._loop(program, repeats))
 
     def _loop(self, program: Program, repeats: int) -> bytes:
@@ -121,7 +129,8 @@ class Sampler:
             -1, _WORDS
         )
         timed = np.tile(template, (len(batch), 1, 1))
-        extra = np.ceil([RUN_CYCLES * self.scale.stretch * x.stretch / x.pass_cycles for x in batch])
+        cycles = RUN_CYCLES * self.scale.stretch * self._chance.uniform(*_LENGTHS, len(batch))
+        extra = np.ceil(cycles * [x.stretch / x.pass_cycles for x in batch])
         short = np.ceil(extra / SHORT_SHARE)
         for length, passes in (_SHORT, short), (_LONG, short + extra):
             at = (template[:, 0] == 0) & (template[:, 1] == length)

@@ -46,7 +46,9 @@ LEAST_ROUNDS = 5
 """With fewer than this, no time is stable, however scarce the quiet."""
 DENSE_CYCLES = 1.4
 """Code that takes longer than this for an instruction leaves its units too idle to be throttled."""
-THROTTLE_STRETCHES = (12, 48)
+SMEAR = 1.25
+"""Speeds that spread by this factor are those of code that had not settled when its run ended."""
+STRETCHES = (12, 48)
 """Runs that are this many times as long as usual, about 15 and 60 µs, outlast most throttles and then all."""
 NEAR_MISSES = 32
 """After so many visits whose quiet was too short for such runs, the short runs must do."""

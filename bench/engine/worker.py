@@ -36,11 +36,13 @@ class Worker:
 
     def share(self, descriptor: int) -> int:
         """Maps the file that holds the scripts, what they copy, and their results."""
-        self._shared = mmap.mmap(descriptor, 0)
+        self._shared, self._frames = mmap.mmap(descriptor, 0), arena.SpareFrames()
         return ctypes.addressof(ctypes.c_char.from_buffer(self._shared))
 
-    def run(self, script: int, results: int, count: int) -> int:
-        return int(self._sampler(script, results, count))
+    def run(self, script: int, results: int, count: int) -> None:
+        """A script in that file."""
+        self._frames.swap()
+        self._sampler(script, results, count)
 
     def run_own(self, script: bytes) -> list[int]:
         """The results of a short script, which needs no file."""
@@ -48,7 +50,7 @@ class Worker:
 
     def _sample(self, script: bytes) -> tuple["array[int]", int]:
         results = array("q", bytes(len(script) // CALL_BYTES * RESULT_BYTES))
-        return results, self.run(arena.address_of(script), *results.buffer_info())
+        return results, int(self._sampler(arena.address_of(script), *results.buffer_info()))
 
     def open_counter(self, kind: int, config: int, call_number: int) -> int:
         return counter.open_counter(counter.Event(kind, config), call_number)

@@ -6,6 +6,7 @@ Every valid chain is an upper bound, so where one may have met with an accident,
 import math
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -43,6 +44,8 @@ _SUBTRACTED_CYCLES = 12
 """For each so many of them, a chain needs its visits once more."""
 _EXACT = 0.1
 """Cycles. A latency further than this from a whole number has something else in it."""
+_LATE = 0.5
+"""Cycles. A chain that is further above a whole number is no sign of that number."""
 _MOST_RESHAPED = 16
 _RINGS = (2, 3, 6)
 _SPACINGS = (0.58, 0.67, 0.5, 0.62, 0.54)
@@ -68,6 +71,25 @@ class Timed(NamedTuple):
     @property
     def is_whole(self) -> bool:
         return is_whole(self.cycles, self.timing.cycles)
+
+    def or_better(self, other: "Timed", margin: float = _BETTER) -> "Timed":
+        """The lower bound of the two, if it is lower by that many cycles and no less sound."""
+        is_as_good = other.cost.is_exact >= self.cost.is_exact and other.timing.doubt in (
+            None,
+            self.timing.doubt,
+        )
+        is_better = is_as_good and other.cycles < self.cycles - margin
+        return other._against(self) if is_better else self._against(other)
+
+    def _against(self, rival: "Timed") -> "Timed":
+        """With those of a losing chain's speeds that would have won while this one ran at its slowest."""
+        own, shift = self.timing, self.helper_cycles - rival.helper_cycles
+        slowest = max((own.cycles, *own.also)) - _BETTER
+        speeds = (cycles + shift for cycles in (rival.timing.cycles, *rival.timing.also))
+        winning = [x for x in speeds if x < slowest and abs(x - own.cycles) > _BETTER]
+        return (
+            self._replace(timing=replace(own, also=tuple(sorted((*own.also, *winning))))) if winning else self
+        )
 
 
 class PairMeter:
@@ -104,7 +126,9 @@ class PairMeter:
         best = self._reshaped(plain, is_suspect)
         # Its time may be only its throughput, unless the slowed chain agrees or no chain could be shorter.
         is_confirmed = round(best.cycles) in (1, round(slowed.cycles)) or best.cycles < plain.cycles - _BETTER
-        return self._figure(best, None if is_confirmed else LatencyKind.AT_MOST)
+        return self._figure(
+            best if best.is_whole else best.or_better(slowed), None if is_confirmed else LatencyKind.AT_MOST
+        )
 
     def timed(self, shape: Shape, above: float = math.inf, exactly: bool = False) -> Timed:
         """A latency above `above`, or too low to tell anything by itself, is timed only roughly."""
@@ -137,12 +161,7 @@ class PairMeter:
     def _better(self, known: Timed, shape: Shape) -> Timed:
         if self._context.code.chain(self._key, shape).code.block == known.chain.code.block:
             return known
-        other = self.timed(shape, above=known.cycles - _BETTER / 2)
-        is_as_good = other.cost.is_exact >= known.cost.is_exact and other.timing.doubt in (
-            None,
-            known.timing.doubt,
-        )
-        return other if is_as_good and other.cycles < known.cycles - _BETTER else known
+        return known.or_better(self.timed(shape, above=known.cycles - _BETTER / 2))
 
     def _best(self, shape: Shape, above: float = math.inf) -> Timed:
         """Helpers that do not suit a form can only add time, so where they may not, others are tried too."""
@@ -162,7 +181,7 @@ class PairMeter:
         if plain.timing.cycles > _MOST_DELAYED:
             raise NoSnippetError("too slow to be slowed")
         # A delay is two cycles or more. Together they must outlast the block even where they overlap.
-        delays = math.ceil(0.8 * max(plain.timing.cycles, plain.helper_cycles + _LEAST_CHAIN) + 0.53)
+        delays = math.ceil(0.8 * max(round(plain.timing.cycles), plain.helper_cycles + _LEAST_CHAIN) + 0.53)
         first = self._best(Shape(delays))
         if min(first.cycles, plain.cycles) < _RHYTHM_CYCLES:
             return first
@@ -172,11 +191,13 @@ class PairMeter:
 
     def _reshaped(self, timed: Timed, is_suspect: bool, may_slow: bool = False) -> Timed:
         """In a full scheduler, some instances start a cycle late. Another shape shows the whole number."""
-        if timed.timing.beside_neighbour and timed.cycles > _RHYTHM_CYCLES:
-            # A neighbour can make every link of a chain a whole cycle late. A delay between them undoes that.
+        cycles = round(timed.cycles)
+        if cycles > 1 and (timed.timing.beside_neighbour or (cycles == 2 and not timed.chain.helpers)):
+            # Every link can be a whole cycle late beside a neighbour, or where one-cycle copies follow
+            # each other on different ports. A delay between them undoes that.
             with suppress(NoSnippetError):
-                other = self._best(Shape(timed.shape.delays + 1))
-                timed = other if _shows(other, round(timed.cycles) - 1) else timed
+                other = self._best(Shape(timed.shape.delays + 1), above=cycles - 1 + _LATE)
+                timed = other if _shows(other, cycles - 1) else timed
         if timed.chain.is_bound or timed.timing.doubt is Doubt.NEIGHBOUR or timed.cycles > _MOST_RESHAPED:
             return timed
         is_odd = not timed.is_whole or bool(timed.timing.also) or is_suspect
@@ -184,18 +205,19 @@ class PairMeter:
         if not is_odd and min(self._throughput, timed.cycles) < _RHYTHM_CYCLES:
             return timed
         below = round(timed.cycles) - 1 if timed.is_whole else math.floor(timed.cycles)
+        best = timed
         for shape, is_usual in self._other_shapes(timed, below):
             with suppress(NoSnippetError):
                 if is_odd or is_usual:
                     other = self.timed(shape, above=timed.cycles - _BETTER)
-                    if _shows(other, below):
-                        return other
+                    best = _lower(best, other)
+                    if _shows(best, min(below, 1)):
+                        return best
                     is_odd |= other.cycles < timed.cycles - _BETTER
         if may_slow and is_odd:  # Slow helpers leave the form's ports idle.
             with suppress(NoSnippetError):
-                if _shows(slowed := self._slowed(timed), below):
-                    return slowed
-        return timed
+                best = _lower(best, self._slowed(timed))
+        return best
 
     def _other_shapes(self, timed: Timed, below: int) -> Iterator[tuple[Shape, bool]]:
         """Those that could show `below` cycles, each with whether a whole number is worth its try too."""
@@ -215,11 +237,17 @@ class PairMeter:
         is_exact = timed.cost.is_exact and not timed.chain.is_bound and (stays_in_memory or not is_fraction)
         kind = kind or (LatencyKind.EXACT if is_exact else LatencyKind.AT_MOST)
         doubt = Doubt.NEIGHBOUR if self._is_disturbed else timing.doubt or timed.cost.doubt
-        if timed.chain.transfers and timed.cycles > _MAIN_MEMORY_CYCLES:
+        if self._context.code.outline.bypasses_caches or (
+            timed.chain.transfers and timed.cycles > _MAIN_MEMORY_CYCLES
+        ):
             doubt = Doubt.MAIN_MEMORY
         is_independent, helpers = kind is LatencyKind.INDEPENDENT, timed.helper_cycles
         also = () if is_independent else tuple(round(max(cycles - helpers, 0), 2) for cycles in timing.also)
         least = "" if timed.cost.is_exact and not timed.chain.transfers else "at least "
+        # What is known to be a whole number is off by at least its distance from that.
+        error = abs(timed.cycles - round(timed.cycles)) * (
+            timed.is_whole and not (is_independent or stays_in_memory)
+        )
         remark = f"helpers take {least}{helpers:.3g} of an instance's cycles" if helpers else ""
         names = self._pair.source, self._pair.destination
         figure = Latency(
@@ -228,7 +256,9 @@ class PairMeter:
             variant=case.variant,
             kind=kind,
             cycles=None if is_independent else round(max(timed.cycles, 0), 2),
-            spread=0.0 if is_independent else round(max(timing.spread, _SUBTRACTION_ERROR * helpers), 3),
+            spread=0.0
+            if is_independent
+            else round(max(timing.spread, _SUBTRACTION_ERROR * helpers, error), 3),
             stable=not doubt,
             samples=timing.samples,
             also=also,
@@ -236,6 +266,13 @@ class PairMeter:
             snippet=self._context.listing(name_of(names, case.variant), timed.chain.code, remark),
         )
         return Measured(figure, doubt)
+
+
+def _lower(known: Timed, other: Timed) -> Timed:
+    """Of two shapes of a chain. A fraction must gain more than a whole number, and below a cycle is no chain."""
+    if other.cycles < _LEAST_CHAIN and not (known.cycles < 1 and _shows(other, 0)):
+        return known
+    return known.or_better(other, _LATE if known.is_whole and not other.is_whole else _BETTER)
 
 
 def _shows(timed: Timed, cycles: int) -> bool:

@@ -33,7 +33,9 @@ class SnippetTimer:
 
     def time(self, code: Code, question: Question = EXACTLY) -> Timing:
         """Cycles for one instance. Raises FaultError."""
-        key = hash((code.block, code.instances, code.state, code.memory, question.effort))
+        key = hash(
+            (code.block, code.instances, code.state, code.memory, code.strategy.is_chain, question.effort)
+        )
         if known := self._known.get(key):
             return known
         if promise := self._under_way.get((key, question)):

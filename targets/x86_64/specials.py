@@ -189,7 +189,9 @@ _ROWS: dict[str, Special | Callable[[Form], Special]] = {
     r"f?x(save|rstor)\w*|frstor|fn(save|stenv|init)|fldenv|f(in|de)cstp|vzero\w+": _processor_state,
     r"cpuid|xgetbv|rdpru|rdtscp?|rdrand|rdseed|pause|s[gil]dt|smsw|str": _query,
     r"(rd|wr)pkru": partial(_query, traps=False),
-    r"clzero": _holding(rax=word(layout.POINTERS[0]), eax=word(layout.POINTERS[0])),
+    r"clzero": Special(
+        cases=(Case(contents=dict.fromkeys(("rax", "eax"), word(layout.POINTERS[0]))),), bypasses_caches=True
+    ),
     r"movdir64b": Special(cases=(Case(contents={"op1": word(layout.POINTERS[1])}),)),
 }
 # A row matches whole words from the mnemonic on. `rep` counts as the mnemonic; the other prefixes do not.

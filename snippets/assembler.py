@@ -2,7 +2,7 @@
 
 import importlib.util
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from functools import cache
 from itertools import islice
 
@@ -10,6 +10,7 @@ from opbench.snippets.child import Child, ChildError
 from opbench.snippets.snippet import NoSnippetError
 from opbench.targets import registry
 from opbench.targets.model import Form, Instruction, Role
+from opbench.targets.registers import Register
 from opbench.targets.target import Target
 
 _TIMEOUT_SECONDS = 60
@@ -22,13 +23,15 @@ class Assembler:
         self._target = target
         self._child = Child("opbench.snippets.assembler_process", cpu=cpu)
         self._assembled: dict[Instruction, tuple[bytes | None, str]] = {}
-        self._like_ours: dict[Instruction, bool] = {}
+        self._like_ours: dict[Hashable, bool] = {}
         dialect = target.dialect
         self._engines: list[list[object]] = []
         if dialect.keystone and importlib.util.find_spec("keystone"):
             self._engines.append(["keystone", dialect.keystone])
         if registry.native_name() == target.name:  # llvmlite has only the host's back end.
             self._engines.append(["llvm", dialect.triple, dialect.features, dialect.preamble])
+        self._refused: list[set[Form]] = [set() for _ in self._engines]
+        """For each engine, the forms that it does not know. A refusal is slow, so it is not asked again."""
 
     def move_to(self, cpu: int) -> None:
         self._child.move_to(cpu)
@@ -40,33 +43,36 @@ class Assembler:
         """All but the instructions that were assembled last, once there are twice as many."""
         if len(self._assembled) > 2 * keep:
             self._assembled = dict(islice(self._assembled.items(), len(self._assembled) - keep, None))
-            self._like_ours.clear()
 
     def prepare(self, instructions: Iterable[Instruction]) -> None:
         """Assembles many instructions at once, which is much faster than one block at a time.
 
-        Blocks have dozens that differ only in their displacements. If an assembler agrees with the target's
-        own encoder on the first of those, the encoder makes the rest.
+        Most differ from another only in their registers or displacements. If an assembler agrees with the
+        target's own encoder on the first of those, the encoder makes the rest.
         """
         target, like_ours = self._target, self._like_ours
-        new = {x: _undisplaced(x) for x in dict.fromkeys(instructions) if x not in self._assembled}
-        firsts = {shape: x for x, shape in reversed(new.items()) if shape and shape not in like_ours}
-        self._assemble([*firsts.values(), *(x for x, shape in new.items() if not shape)])
-        for shape, first in firsts.items():
-            like_ours[shape] = self._assembled[first] == (target.encode(first), target.spell(first))
-        for x, like in new.items():
-            if like and like_ours[like] and x not in self._assembled:
-                self._assembled[x] = target.encode(x), target.spell(x)
-        self._assemble([x for x in new if x not in self._assembled])
+        own = {x: target.encode(x) for x in dict.fromkeys(instructions) if x not in self._assembled}
+        kinds = {x: _kind(x, code) for x, code in own.items() if code}
+        firsts = {kind: x for x, kind in reversed(kinds.items()) if kind not in like_ours}
+        self._assemble(list(firsts.values()))
+        for kind, first in firsts.items():
+            like_ours[kind] = self._assembled[first] == (own[first], target.spell(first))
+        for x, kind in kinds.items():
+            if like_ours[kind] and x not in self._assembled:
+                self._assembled[x] = own[x], target.spell(x)
+        self._assemble([x for x in own if x not in self._assembled])
 
     def _assemble(self, instructions: Sequence[Instruction]) -> None:
         target = self._target
         pending = {x: target.spell(x) for x in instructions}
-        for engine in self._engines:
-            codes = self._ask(engine, [(x.form.name, text) for x, text in pending.items()]) if pending else []
-            for instruction, code in zip(list(pending), codes, strict=True):
+        for engine, refused in zip(self._engines, self._refused, strict=True):
+            asked = [x for x in pending if x.form not in refused]
+            codes = self._ask(engine, [(x.form.name, pending[x]) for x in asked]) if asked else []
+            for instruction, code in zip(asked, codes, strict=True):
                 if code and target.is_encoding_of(code, instruction):
                     self._assembled[instruction] = code, pending.pop(instruction)
+                elif not code and target.encode(instruction):
+                    refused.add(instruction.form)
         for instruction, text in pending.items():
             code = target.encode(instruction)
             if not code or not target.is_encoding_of(code, instruction):
@@ -93,16 +99,17 @@ class Assembler:
             return self._lookup(instructions)
 
     def assemble(self, instructions: Sequence[Instruction]) -> bytes:
-        pieces = []
-        for code, text in self._lookup(instructions):
-            if code is None:
-                raise NoSnippetError(f"no assembler encodes `{text}`")
-            pieces.append(code)
-        return b"".join(pieces)
+        return self.listed(instructions)[0]
 
-    def lines(self, instructions: Sequence[Instruction]) -> list[str]:
-        """Text that assembles to the same bytes: an encoding that no text selects is given as `.byte`."""
-        return [text for _, text in self._lookup(instructions)]
+    def listed(self, instructions: Sequence[Instruction]) -> tuple[bytes, Sequence[str]]:
+        """The bytes, and text that assembles to them. An encoding that no text selects is a `.byte`."""
+        found = self._lookup(instructions)
+        pieces = [code for code, _ in found if code is not None]
+        if len(pieces) < len(found):
+            raise NoSnippetError(
+                f"no assembler encodes `{next(text for code, text in found if code is None)}`"
+            )
+        return b"".join(pieces), [text for _, text in found]
 
     def read(self, text: str) -> Instruction | None:
         """The one instruction that a user's line means. Only LLVM is asked: Keystone errs silently."""
@@ -114,11 +121,12 @@ class Assembler:
 
 
 @cache
-def _displacement_of(form: Form) -> int | None:
-    return next((at for at, operand in enumerate(form.operands) if operand.role is Role.DISPLACEMENT), None)
+def _immediates(form: Form) -> list[int]:
+    return [at for at, x in enumerate(form.operands) if x.immediate and x.role is not Role.DISPLACEMENT]
 
 
-def _undisplaced(instruction: Instruction) -> Instruction | None:
+def _kind(instruction: Instruction, code: bytes) -> Hashable:
+    """All that may lead an assembler to another encoding. An ISA's first register may have short ones."""
     form, values = instruction
-    at = _displacement_of(form)
-    return Instruction(form, (*values[:at], 0, *values[at + 1 :])) if at is not None and values[at] else None
+    firsts = [at for at, value in enumerate(values) if isinstance(value, Register) and value.dwarf == 0]
+    return form, len(code), *[values[at] for at in _immediates(form)], None, *firsts

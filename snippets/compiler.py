@@ -39,7 +39,7 @@ class Compiler:
             if missing := unmet(form.features, self.harness.features):
                 raise NoSnippetError(f"it needs {form.name}, and this CPU lacks {missing[0]}")
         touched, live = usage(snippet.code)
-        block, lines = self.assembler.assemble(snippet.code), self.assembler.lines(snippet.code)
+        block, lines = self.assembler.listed(snippet.code)
         return Code(
             block=block,
             instructions=len(snippet.code),

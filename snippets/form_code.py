@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any, TypeVar
 
 from opbench.snippets import serial
@@ -39,12 +39,13 @@ class FormCode:
     """Each method raises NoSnippetError if there is no such code."""
 
     def __init__(
-        self, compiler: Compiler, cache: Cache, name: str, settings: Settings = (), alignment: bool = False
+        self, compiler: Compiler, kept: Cache, name: str, settings: Settings = (), alignment: bool = False
     ) -> None:
-        self.name, self._compiler, self._cache = name, compiler, cache
+        self.name, self._compiler, self._cache = name, compiler, kept
         self._settings, self._alignment = settings, alignment
-        self._shelf = cache.shelf(f"{name} {settings or ''} {alignment or ''}")
+        self._shelf = kept.shelf(f"{name} {settings or ''} {alignment or ''}")
         self._subjects: dict[CaseKey, Subject] = {}
+        self._chains: dict[tuple[PairKey, Shape], Chain] = {}
         self._parallel: dict[CaseKey, list[Snippet]] = {}
 
     def save(self) -> None:
@@ -177,14 +178,16 @@ class FormCode:
         return self._compiled(with_values(snippet, self._cases[0], self._immediate, immediates))[0]
 
     def _chain(self, pair: PairKey, shape: Shape) -> Chain:
-        subject = self._subject(pair.case, shape.alternative)
-        ends = subject.variables[pair.source], subject.variables[pair.destination]
-        if shape.ring:
-            chain = serial.ring_snippet(subject, *ends, shape.ring)
-        elif shape.displaced:
-            chain = serial.displaced_snippet(subject, *ends)
-        else:
-            chain = serial.serial_snippet(subject, *ends, shape.delays)
+        subject, plain = self._subject(pair.case, shape.alternative), shape._replace(nops=0, immediates=())
+        if not (chain := self._chains.get((pair, plain))):
+            ends = subject.variables[pair.source], subject.variables[pair.destination]
+            if shape.ring:
+                chain = serial.ring_snippet(subject, *ends, shape.ring)
+            elif shape.displaced:
+                chain = serial.displaced_snippet(subject, *ends)
+            else:
+                chain = serial.serial_snippet(subject, *ends, shape.delays)
+            self._chains[pair, plain] = chain
         if shape.immediates:
             snippet = with_values(chain.snippet, subject, self._immediate, shape.immediates)
             chain = replace(
@@ -214,6 +217,7 @@ class FormCode:
         return ProbeCode(self._compiled(probe(subject, link, delays))[0], _helper(delay) if delay else None)
 
 
+@cache
 def _helper(link: Link) -> Helper:
     forms = "; ".join(form.name for form in link.forms)
     kind = f"{link.action.name} {forms}{' in place' * (link.source is link.destination)}"

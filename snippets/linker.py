@@ -1,12 +1,15 @@
 """Closes a chain with helper instructions, from a form's output back to its input."""
 
+from functools import reduce
+from operator import or_
+
 from opbench.snippets.draft import Draft, Slot, class_of
 from opbench.snippets.snippet import Action, Chain, Link, NoSnippetError, Strategy
 from opbench.snippets.subject import Subject
 from opbench.targets import layout
 from opbench.targets.idioms import Address, Code, Reset
 from opbench.targets.model import Instruction, Kind, Operand, Role, Variable
-from opbench.targets.registers import GENERAL, VECTOR, Register, RegisterClass, units_of
+from opbench.targets.registers import GENERAL, VECTOR, Register, RegisterClass
 from opbench.targets.values import ZERO
 
 _TURNS = 16
@@ -58,9 +61,9 @@ class Linker:
         """One instance, the way back to its input, and the breakers of every other chain."""
         draft, start = self._draft, len(self._draft.code)
         instance = draft.emit_instance(slot.binding)
-        self._written_units = units_of(instance.writes())
+        self._written_units = instance.written_units()
         kept = self._close(instance, slot, rewind)
-        written = units_of(register for emitted in draft.code[start:] for register in emitted.writes())
+        written = reduce(or_, map(Instruction.written_units, set(draft.code[start:])))
         carried = draft.carried(instance, written)
         draft.reset([x for x in carried if not (kept and x[1].aliases(kept))], kept)
 
@@ -115,9 +118,11 @@ class Linker:
             current.file == file == VECTOR
         )
 
-    def _record(self, action: Action, destination: Register, source: Register, code: Code) -> None:
-        self._draft.code += code
-        self._links.append(Link(action, destination, source, tuple(helper.form for helper in code)))
+    def _record(
+        self, action: Action, destination: Register, source: Register, code: Code, times: int = 1
+    ) -> None:
+        self._draft.code += [*code] * times
+        self._links += [Link(action, destination, source, tuple(helper.form for helper in code))] * times
 
     def _carrier(self, file: str) -> RegisterClass:
         if carrier := self._helpers.carrier(file):
@@ -181,8 +186,7 @@ class Linker:
             current, code = stop, self._helpers.delay(stop, scratch)
         if code is None:
             raise NoSnippetError("no helper instruction can slow the chain")
-        for _ in range(self._delays):
-            self._record(Action.DELAY, current, current, code)
+        self._record(Action.DELAY, current, current, code, self._delays)
         return current
 
     def _rewind(self, count: int) -> None:

@@ -10,7 +10,7 @@ from opbench.snippets.snippet import NoSnippetError, Snippet, Strategy
 from opbench.snippets.subject import Subject
 from opbench.targets import layout
 from opbench.targets.model import Instruction, Operand, Variable
-from opbench.targets.registers import SPECIAL, Register, units_of
+from opbench.targets.registers import SPECIAL, Register
 
 _MEMORY_COPIES = 12
 _FEW_COPIES = 6
@@ -117,7 +117,7 @@ def _parallel(subject: Subject, pattern: Pattern, break_chains: bool) -> tuple[S
     has_short_chain = False
     for index in range(count):
         instance = draft.emit_instance(turns[index % len(turns)], slots[index % len(slots)].binding)
-        carried = draft.carried(instance, units_of(instance.writes()))
+        carried = draft.carried(instance, instance.written_units())
         short = [x for x in carried if x[0] not in outputs or len(turns) < _FEW_COPIES]
         needed = [x for x in carried if x[0].name in subject.pinned]
         has_short_chain = len(short) > len(needed)

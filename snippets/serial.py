@@ -7,7 +7,7 @@ from opbench.snippets.linker import Linker
 from opbench.snippets.snippet import Chain, NoSnippetError, Strategy
 from opbench.snippets.subject import Subject
 from opbench.targets.model import Instruction, Kind, Role, Variable
-from opbench.targets.registers import SPECIAL, Register, units_of
+from opbench.targets.registers import SPECIAL, Register
 from opbench.targets.values import word
 
 _ROTATION = 4
@@ -101,7 +101,7 @@ def _rotation(subject: Subject, source: Variable, destination: Variable, registe
         draft.memory = word(subject.pointer(subject.memories[0]))
     for index, (written, _) in enumerate(ring):
         instance = draft.emit_instance({destination.name: written, source.name: ring[index - 1][1]})
-        carried = draft.carried(instance, units_of(instance.writes()))
+        carried = draft.carried(instance, instance.written_units())
         draft.reset([x for x in carried if x[0] is not destination], keep=written)
     return Chain(draft.finish(len(ring), Strategy.CHASE if chases else Strategy.ROTATION), result=ring[-1][0])
 

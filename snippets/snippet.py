@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
+from typing import NamedTuple
 
 from opbench.targets.model import Form, Instruction
 from opbench.targets.registers import Register
@@ -60,8 +61,7 @@ class Action(Enum):
     ADVANCE = auto()
 
 
-@dataclass(frozen=True, slots=True)
-class Link:
+class Link(NamedTuple):
     """A helper on the chain, whose cost must be subtracted."""
 
     action: Action

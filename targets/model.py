@@ -152,7 +152,11 @@ class Form:
 
     def part(self, memory: str, role: Role) -> Operand | None:
         """The sub-operand of a memory operand that has this role."""
-        return next((o for o in self.operands if o.parent == memory and o.role is role), None)
+        return self._parts.get((memory, role))
+
+    @cached_property
+    def _parts(self) -> dict[tuple[str | None, Role | None], Operand]:
+        return {(operand.parent, operand.role): operand for operand in reversed(self.operands)}
 
     def __repr__(self) -> str:
         return f"<{self.name}>"
@@ -176,3 +180,10 @@ class Instruction(NamedTuple):
 
     def writes(self) -> list[Register]:
         return [value for at in self.form.written_positions if isinstance(value := self.values[at], Register)]
+
+    def written_units(self) -> int:
+        units = 0
+        for at in self.form.written_positions:
+            if isinstance(value := self.values[at], Register):
+                units |= value.units
+        return units

@@ -92,7 +92,7 @@ class Target(ABC):
         return None
 
     def encode(self, instruction: Instruction) -> bytes | None:
-        """The bytes of an instruction whose encoding no assembly text selects, or None."""
+        """Its bytes by the target's own tables, or None. That is faster than an assembler."""
         return None
 
     def read(self, text: str) -> Instruction | None:

@@ -4,6 +4,7 @@ import math
 from bisect import bisect_right, insort
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from operator import mul
 from typing import NamedTuple
 
 from opbench.bench.engine import thresholds as limit
@@ -60,7 +61,8 @@ class Evidence:
             insort(self.clean, Speed(visit.clean, visit.clean_rounds))
         if is_steady := not math.isnan(visit.steady):
             insort(self.steady, Speed(visit.steady, rounds))
-        del self.rough[_KEPT:], self.steady[_KEPT:], self.ceilings[_KEPT:]
+        if self.visits > _KEPT:
+            del self.rough[_KEPT:], self.steady[_KEPT:], self.ceilings[_KEPT:]
         return is_steady or visit.clean_rounds > 0
 
 
@@ -182,8 +184,10 @@ def _is_round(cycles: float) -> bool:
 def _timing(speeds: Sequence[Speed], doubt: Doubt | None = None) -> Timing:
     outer = len(speeds) // 5
     inner = speeds[outer : len(speeds) - outer]
-    cycles = sum(x.cycles * (x.rounds or 1) for x in inner) / sum(x.rounds or 1 for x in inner)
-    return Timing(cycles, (inner[-1].cycles - inner[0].cycles) / 2, sum(x.rounds for x in speeds), doubt)
+    times, rounds = zip(*inner, strict=True)
+    weights = rounds if all(rounds) else [1] * len(rounds)
+    cycles = sum(map(mul, times, weights)) / sum(weights)
+    return Timing(cycles, (times[-1] - times[0]) / 2, sum([x.rounds for x in speeds]), doubt)
 
 
 def _with_others(timing: Timing, speeds: Sequence[Speed], level: Sequence[Speed], tolerance: float) -> Timing:

@@ -27,6 +27,8 @@ _LEAST_BATCHES = 1.5
 """With so many waiting, a program's visits lie further apart than most of a core's passing states last."""
 _MOST_BATCHES = 4
 """Beside a neighbour, so many batches of programs are made ready for the next quiet spell."""
+_OBJECTS_UNCOLLECTED = 200_000
+"""Measuring makes millions of objects, and hardly a cycle among them."""
 
 _Item = TypeVar("_Item", contravariant=True)
 _Result = TypeVar("_Result", covariant=True)
@@ -209,6 +211,8 @@ class Pool(Generic[_In, _Out]):
 class _Here:
     def __init__(self, worker: CoreWorker) -> None:
         self._worker, self._allowed = worker, topology.allowed_cpus()
+        self._thresholds = gc.get_threshold()
+        gc.set_threshold(_OBJECTS_UNCOLLECTED)
 
     def send(self, index: int, turn: Turn) -> None:
         self._turn = turn
@@ -218,6 +222,7 @@ class _Here:
 
     def leave(self) -> None:
         topology.pin(*self._allowed)
+        gc.set_threshold(*self._thresholds)
 
 
 class _Children:
@@ -269,6 +274,6 @@ class _Server:
 if __name__ == "__main__":
     from opbench.bench.engine import pool  # What is pickled must be of that module, and not of `__main__`.
 
-    gc.set_threshold(100_000)  # Generating makes millions of objects, and hardly a cycle among them.
+    gc.set_threshold(_OBJECTS_UNCOLLECTED)
     server = pool._Server()
     serve(server.answer, server.meanwhile)

@@ -1,6 +1,5 @@
 """Visits generated programs, a batch at a time, in a plain worker."""
 
-import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -61,7 +60,7 @@ class Sampler:
         self.exchange = Exchange(target, cpu)
         self.runner = self.exchange.runner
         self.harness = self.runner.harness
-        self._random, self._chance = random.Random(0), np.random.default_rng(0)
+        self._chance = np.random.default_rng(0)
         self._place = 0
 
     def close(self) -> None:
@@ -146,22 +145,27 @@ class Sampler:
         self._calls_each = script.shape[1]
         return self.exchange.run(script.tobytes()).reshape(len(script), -1)
 
-    def _set_up(self, batch: Sequence[Staged]) -> tuple[Calls, NDArray[np.uint64]]:
+    def _set_up(self, batch: Sequence[Staged]) -> tuple[Calls, NDArray[np.int64]]:
         """For each entry, the calls that put its code and inputs in place, and where the code will lie.
 
         Predictors remember code by its address, so visits at one could agree on an accident.
         """
         own, put = self.runner.addresses, cache(self.exchange.put)
-        pages = cache(lambda memory: put(filled(memory, layout.PAGE_BYTES)))
-        rows, place = [], self._place
-        for staged in batch:
-            head, loop, state = self._random.choice(staged.heads), staged.loop, staged.program.state
-            page = pages(staged.program.memory) if staged.program.memory else 0
-            rows.append((own.code + place, put(head), len(head), put(loop), len(loop), put(state), page))
-            place = (place + ((len(head) + len(loop)) | (layout.PAGE_BYTES - 1)) + 1) % _RING_BYTES
-        self._place = place
-        address, head_at, head_size, loop_at, loop_size, state_at, page_at = np.array(rows, np.uint64).T
-        assert (head_size + loop_size).max() <= arena.CODE_BYTES - _RING_BYTES
+        pages = cache(lambda memory: put(filled(memory, layout.PAGE_BYTES)) if memory else 0)
+        distinct = {staged: at for at, staged in enumerate(dict.fromkeys(batch))}
+        heads = {ways: at for at, ways in enumerate(dict.fromkeys(x.heads for x in distinct))}
+        rows = [
+            (heads[x.heads], put(x.loop), len(x.loop), put(x.program.state), pages(x.program.memory))
+            for x in distinct
+        ]
+        kind, loop_at, loop_size, state_at, page_at = np.array(rows)[[distinct[x] for x in batch]].T
+        counts = np.array([len(ways) for ways in heads])
+        way = (counts.cumsum() - counts)[kind] + self._chance.integers(counts[kind])
+        head_at, head_size = np.array([(put(head), len(head)) for ways in heads for head in ways])[way].T
+        room = ((head_size + loop_size) | (layout.PAGE_BYTES - 1)) + 1
+        assert room.max() <= arena.CODE_BYTES - _RING_BYTES
+        ends = self._place + room.cumsum()
+        address, self._place = own.code + (ends - room) % _RING_BYTES, int(ends[-1]) % _RING_BYTES
         has_memory = page_at > 0
         calls: list[tuple[ArrayLike, ...]] = [
             (own.copy, address, head_at, head_size),

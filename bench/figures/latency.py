@@ -245,9 +245,7 @@ class PairMeter:
         also = () if is_independent else tuple(round(max(cycles - helpers, 0), 2) for cycles in timing.also)
         least = "" if timed.cost.is_exact and not timed.chain.transfers else "at least "
         # What is known to be a whole number is off by at least its distance from that.
-        error = abs(timed.cycles - round(timed.cycles)) * (
-            timed.is_whole and not (is_independent or stays_in_memory)
-        )
+        error = abs(timed.cycles - round(timed.cycles)) if timed.is_whole and not stays_in_memory else 0
         remark = f"helpers take {least}{helpers:.3g} of an instance's cycles" if helpers else ""
         names = self._pair.source, self._pair.destination
         figure = Latency(
@@ -269,7 +267,7 @@ class PairMeter:
 
 
 def _lower(known: Timed, other: Timed) -> Timed:
-    """Of two shapes of a chain. A fraction must gain more than a whole number, and below a cycle is no chain."""
+    """Of two shapes. A fraction must gain more than a whole number, and below a cycle is no chain."""
     if other.cycles < _LEAST_CHAIN and not (known.cycles < 1 and _shows(other, 0)):
         return known
     return known.or_better(other, _LATE if known.is_whole and not other.is_whole else _BETTER)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 
 import iced_x86 as iced
 
@@ -62,8 +63,13 @@ def _set_unwritten(made: iced.Instruction, position: int, slot: Slot) -> None:
         made.memory_base, made.memory_index = iced.Register.RBX, iced.Register.AL
 
 
+@cache
+def _address_parts(name: str) -> list[str]:
+    return [f"{name}.{part}" for part in ("base", "index", "scale", "disp")]
+
+
 def _set_address(made: iced.Instruction, slot: Slot, name: str, values: Mapping[str, Value]) -> None:
-    base, index, scale, displacement = (values.get(f"{name}.{p}") for p in ("base", "index", "scale", "disp"))
+    base, index, scale, displacement = map(values.get, _address_parts(name))
     assert isinstance(displacement, int)
     if isinstance(base, Register):
         made.memory_base = TO_ICED[base]

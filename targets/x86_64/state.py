@@ -5,6 +5,7 @@ The general registers and the flags come first, then an XSAVE image (Intel's SDM
 
 import struct
 from collections.abc import Mapping
+from functools import cache
 
 from opbench.targets.harness import Drift
 from opbench.targets.registers import FLAGS, GENERAL, PREDICATE, VECTOR, Register
@@ -32,6 +33,7 @@ class StateLayout:
     def __init__(self, cpuid: Cpuid) -> None:
         self.components = cpuid.xcr0 & 0xE7
         self._starts = {}
+        self._pieces, self._placed = cache(self._pieces_of), cache(self._place)
         self.size = _HEADER + 64
         # Intel and AMD put the AVX-512 components at different offsets.
         for component in (_YMM_UPPER, _MASKS, _ZMM_UPPER, _ZMM_EXTRA):
@@ -40,7 +42,7 @@ class StateLayout:
                 self._starts[component] = IMAGE_OFFSET + offset
                 self.size = max(self.size, IMAGE_OFFSET + offset + size)
 
-    def _pieces(self, register: Register) -> list[tuple[int, int, int]]:
+    def _pieces_of(self, register: Register) -> list[tuple[int, int, int]]:
         """The XSAVE component, offset and size of each part of a register, from its low end."""
         size = register.bits // 8
         if register.file == GENERAL:
@@ -60,6 +62,13 @@ class StateLayout:
             pieces.append((_ZMM_UPPER, self._starts[_ZMM_UPPER] + 32 * number, 32))
         return pieces
 
+    def _place(self, register: Register, content: Content) -> list[tuple[int, slice, bytes]]:
+        data, placed = filled(content, register.bits // 8), []
+        for component, offset, size in self._pieces(register):
+            placed.append((component, slice(offset, offset + size), data[:size]))
+            data = data[size:]
+        return placed
+
     def pack(self, contents: Mapping[Register, Content]) -> bytes:
         state = bytearray(self.size)
         flags = 0
@@ -69,9 +78,8 @@ class StateLayout:
             if register.file == FLAGS:
                 flags |= int.from_bytes(filled(content, 8), "little") % 2**register.bits << register.offset
                 continue
-            data = filled(content, register.bits // 8)
-            for component, offset, size in self._pieces(register):
-                state[offset : offset + size], data = data[:size], data[size:]
+            for component, place, data in self._placed(register, content):
+                state[place] = data
                 in_use |= 1 << component
             if register.file in (X87, MMX):
                 state[TAGS_OFFSET] |= _X87_TAGS if register.file == X87 else MMX_TAGS

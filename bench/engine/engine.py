@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
+import numpy as np
+
 from opbench.bench.engine import visits
 from opbench.bench.engine.canary import Canary
 from opbench.bench.engine.estimator import (
@@ -16,6 +18,7 @@ from opbench.bench.engine.estimator import (
     better_of,
     estimate,
     last_estimate,
+    may_be_chain,
     may_be_unsettled,
 )
 from opbench.bench.engine.program import Doubt, FaultError, OutOfTimeError, Timing
@@ -30,8 +33,10 @@ _QUIET_SHARE, _SCARCE_SHARE = 0.25, 0.1
 _RECENT_SECONDS = 0.5
 _LEAST_VISITS = 16
 """Beside a neighbour, before a program is given up. They are enough for most chains."""
+_CHAIN_VISITS = 500
 _MOST_REPEATS = 3
 _SHORTEST_NAP, _LONGEST_NAP = 0.0001, 0.002
+_BETWEEN_NAPS = 0.015
 
 
 class Staged(Protocol):
@@ -85,6 +90,13 @@ class _Request:
     evidence: Evidence
     promise: Promise[Timing]
 
+    @property
+    def is_curious(self) -> bool:
+        """Whether a visit beside a neighbour is still of use."""
+        return self.evidence.visits < (
+            _CHAIN_VISITS if may_be_chain(self.evidence, self.question) else _LEAST_VISITS
+        )
+
 
 class Engine(Generic[_Staged]):
     def __init__(self, sampler: Sampler[_Staged], precision: Precision) -> None:
@@ -102,7 +114,7 @@ class Engine(Generic[_Staged]):
     def wait(self, patience: Patience) -> None:
         """Starts to be that patient."""
         self._patience = patience
-        self._last_clean = self._last_batch = time.monotonic()
+        self._last_clean = self._last_nap = self._last_batch = time.monotonic()
 
     @property
     def backlog(self) -> int:
@@ -113,10 +125,12 @@ class Engine(Generic[_Staged]):
         return self._last_batch - self._last_clean
 
     @property
+    def is_overdue(self) -> bool:
+        return self._last_batch > self._patience.deadline
+
+    @property
     def is_hurried(self) -> bool:
-        return (
-            self.seconds_without_quiet > self._patience.seconds or self._last_batch > self._patience.deadline
-        )
+        return self.seconds_without_quiet > self._patience.seconds or self.is_overdue
 
     def clear(self) -> None:
         """Drops all that is under way, as after Ctrl-C."""
@@ -151,12 +165,14 @@ class Engine(Generic[_Staged]):
 
     def step(self) -> None:
         """Visits a batch. The tasks that it wakes are yet to be run."""
-        # Beside a neighbour a batch is smaller, to leave time for work that needs no quiet.
-        room = self.sampler.most_visits // (1 if self.is_quiet else 4)
         # Visits to one program lie as far apart as the batch allows. Beside a neighbour, a few get many.
+        room = self.sampler.most_visits
         repeats = 1 if self.sampler.harness.emulated else min(self.precision.visits, _MOST_REPEATS)
-        chosen = [self._queue.popleft() for _ in range(min(max(1, room // repeats), len(self._queue)))]
-        repeats = repeats if self.is_quiet else max(repeats, room // len(chosen))
+        count = min(max(1, room // repeats), len(self._queue))
+        if self._recent_share < _SCARCE_SHARE and not self.is_hurried:
+            count = min(count, self._bring_forward(count // 4))
+        chosen = [self._queue.popleft() for _ in range(count)]
+        repeats = repeats if self.is_quiet else max(repeats, room // 3 // count)
         with self.stopwatch.timing(Phase.SAMPLING if self.is_quiet else Phase.WAITING):
             batch = self.sampler.visit(chosen * repeats)
         with self.stopwatch.timing(Phase.JUDGING):
@@ -168,9 +184,16 @@ class Engine(Generic[_Staged]):
                 self._judge(batch.visited, batch.rounds, batch.trusted)
             self._queue.extend(staged for staged in chosen if staged in self._requests)
 
+    def _bring_forward(self, least: int) -> int:
+        """Sorts the queue by priority. Returns how many come before the first that can wait, after so many."""
+        priorities = {staged: self._requests[staged].question.priority for staged in self._queue}
+        self._queue = deque(sorted(priorities, key=priorities.__getitem__))
+        return sum(priority <= priorities[self._queue[least]] for priority in priorities.values())
+
     def nap(self) -> None:
         """Makes way while nothing is clean: the neighbour may be our own worker on the other thread."""
-        if self.seconds_without_quiet > _LONGEST_NAP and not self.is_hurried:
+        if self._last_batch - max(self._last_clean, self._last_nap) > _BETWEEN_NAPS and not self.is_hurried:
+            self._last_nap = self._last_batch
             with self.stopwatch.timing(Phase.WAITING):
                 time.sleep(random.uniform(_SHORTEST_NAP, _LONGEST_NAP))
 
@@ -182,11 +205,14 @@ class Engine(Generic[_Staged]):
         canaries = visits.clean_canaries(samples, self.canary.baseline)
         clean = visits.clean_rounds(canaries)
         self._note(float(clean.mean()))
+        is_hurried, requests = self.is_hurried, self._requests
+        # Most visits beside a neighbour tell nothing new, and the time is better spent on more of them.
+        curious = {x for x in set(visited) if x in requests and (is_hurried or requests[x].is_curious)}
+        rows = np.flatnonzero(canaries.any(axis=1) | [staged in curious for staged in visited])
         news: dict[_Staged, bool] = {}
-        for staged, visit in zip(visited, visits.visits(samples, canaries), strict=True):
-            if request := self._requests.get(staged):
+        for row, visit in zip(rows.tolist(), visits.visits(samples.part(rows), canaries[rows]), strict=True):
+            if request := requests.get(staged := visited[row]):
                 news[staged] = request.evidence.add(visit, clean.shape[1]) or news.get(staged, False)
-        is_hurried = self.is_hurried
         # Clean rounds tell more than a chain's floor does, so long as they are easily had.
         is_scarce = is_hurried or self._recent_share < _SCARCE_SHARE
         for staged, is_changed in news.items():

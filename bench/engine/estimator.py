@@ -26,6 +26,8 @@ class Question(NamedTuple):
     """Above this, only a chain of dependencies can be the limit, even with half the core."""
     effort: int = 1
     """How many times the usual visits it is worth."""
+    priority: int = 0
+    """Where quiet is scarce, the lowest get it first."""
 
     def is_rough(self, cycles: float) -> bool:
         return not self.below <= cycles <= self.above
@@ -51,6 +53,11 @@ class Evidence:
     near_misses: int = 0
     """Visits that met some quiet, but too little for a run."""
 
+    @property
+    def accidents(self) -> int:
+        """How many of the fastest visits beside a neighbour may only seem so."""
+        return min(int(limit.BOTH_CLOCKS_SLOWED * self.visits), _KEPT // 2)
+
     def add(self, visit: Visit, rounds: int) -> bool:
         """Whether it could change the estimate."""
         self.visits += 1
@@ -69,19 +76,28 @@ class Evidence:
 def estimate(
     evidence: Evidence, question: Question, precision: Precision, is_quiet_scarce: bool = True
 ) -> Timing | None:
-    """None while more visits could still help. A chain is judged without quiet only if that is scarce."""
+    """None while more visits could still help. Where quiet is scarce, code without stores needs less of it."""
     clean, steady = evidence.clean, evidence.steady
     # A neighbour cannot make code much faster, so a low time needs no quiet.
-    if len(steady) >= 2 and steady[1].cycles < question.below:
-        return _timing(steady[:2])
+    if len(low := steady[evidence.accidents :][:2]) == 2 and low[1].cycles < question.below:
+        return _timing(low)
     if len(clean) >= 2 and clean[0].cycles > question.above and sum(x.rounds for x in clean) > 2:
         return _timing(clean[:2])
     least = precision.visits * question.effort
     if len(clean) >= least and (timing := _from_clean(evidence, least, precision.tolerance)):
         return timing
-    if is_quiet_scarce and question.chain_above < limit.LONGEST_CHAIN and not evidence.has_stores:
+    if not is_quiet_scarce or evidence.has_stores:
+        return None
+    if len(clean) >= 2 and not (timing := last_estimate(evidence, precision)).doubt and not timing.also:
+        return timing
+    if may_be_chain(evidence, question):
         return _from_chain(evidence, question.chain_above, least * limit.CHAIN_EFFORT, precision.tolerance)
     return None
+
+
+def may_be_chain(evidence: Evidence, question: Question) -> bool:
+    """Whether its time could be had beside a neighbour, which can make a chain through memory faster."""
+    return question.chain_above < limit.LONGEST_CHAIN and not evidence.has_stores
 
 
 def last_estimate(evidence: Evidence, precision: Precision) -> Timing:
@@ -147,10 +163,10 @@ def _from_chain(evidence: Evidence, chain_above: float, needed: int, tolerance: 
     if len(evidence.steady) < needed:
         return None
     start, level = _lowest_level(evidence.steady, needed, tolerance)
-    if not level or start:
+    if not level or start > evidence.accidents:
         return None
-    timing = _timing(level)
-    is_floor = evidence.ceilings[limit.LOWEST_IGNORED] >= timing.cycles - _reach(timing.cycles, tolerance)
+    timing, ceiling = _timing(level), evidence.ceilings[limit.LOWEST_IGNORED + evidence.accidents]
+    is_floor = ceiling >= timing.cycles - _reach(timing.cycles, tolerance)
     is_chain = chain_above < timing.cycles < limit.LONGEST_CHAIN
     # Some chains keep another rhythm beside a neighbour, which one clean visit is enough to show.
     is_same = all(

@@ -54,6 +54,8 @@ NEAR_MISSES = 32
 """After so many visits whose quiet was too short for such runs, the short runs must do."""
 CHAIN_EFFORT = 3
 """Beside a neighbour, a chain needs this many times the visits, so that a faster one would have shown."""
+BOTH_CLOCKS_SLOWED = 0.03
+"""In up to this share of visits a neighbour slows both clocks alike, and a chain reads below its floor."""
 LONGEST_CHAIN = 20
 """Cycles. A neighbour that adds 5% to a longer chain takes it to the next whole number."""
 

@@ -45,6 +45,11 @@ class Clocked(NamedTuple):
     clocks_agree: Flags
     """By visit. If not, a neighbour was slowing one of the chains."""
 
+    def part(self, rows: NDArray[np.intp]) -> "Clocked":
+        return Clocked(
+            self.canaries[rows], self.canary_step, self.times[rows], self.step[rows], self.clocks_agree[rows]
+        )
+
 
 class Visit(NamedTuple):
     clean_rounds: int

@@ -33,6 +33,10 @@ class Outcome(NamedTuple):
     doubts: frozenset[Doubt] = frozenset()
 
 
+def open_figures(result: FormResult) -> int:
+    return sum(not x.stable for x in (*result.latency, *result.throughput)) + (UNSEARCHED in result.gaps)
+
+
 def measure_form(
     context: Context, before: FormResult | None = None, suspects: Collection[str] = ()
 ) -> Outcome:

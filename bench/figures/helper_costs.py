@@ -18,7 +18,7 @@ _SIMPLE_TIE = 2.5
 _DELAYS = 4
 _ELIMINATED = 0.7
 """A chain of helpers that runs this fast is held up only by the issue width."""
-_PROBE = Question(below=_ELIMINATED, chain_above=_ELIMINATED, effort=3)
+_PROBE = Question(below=_ELIMINATED, chain_above=_ELIMINATED, effort=3, priority=-3)
 """Every chain with a helper will rest on the answer, so it is worth more visits."""
 
 Probes = Callable[[Helper, int], ProbeCode]

@@ -4,10 +4,10 @@ Every valid chain is an upper bound, so where one may have met with an accident,
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple
 
 from opbench.bench.engine.estimator import Question
@@ -205,19 +205,25 @@ class PairMeter:
         if not is_odd and min(self._throughput, timed.cycles) < _RHYTHM_CYCLES:
             return timed
         below = round(timed.cycles) - 1 if timed.is_whole else math.floor(timed.cycles)
-        best = timed
-        for shape, is_usual in self._other_shapes(timed, below):
+        shapes = list(self._other_shapes(timed, below))
+        try_shape = partial(self.timed, above=timed.cycles - _BETTER)
+        first = [shape for shape, is_usual in shapes if is_usual and not is_odd]
+        others = self._all([partial(try_shape, shape) for shape in first])
+        if is_odd or any(other.cycles < timed.cycles - _BETTER for other in others):
+            rest = [partial(try_shape, shape) for shape, _ in shapes if shape not in first]
+            # Slow helpers leave the form's ports idle.
+            others += self._all([*rest, *[partial(self._slowed, timed)] * may_slow])
+        return reduce(_lower, others, timed)
+
+    def _all(self, chains: Sequence[Callable[[], Timed]]) -> list[Timed]:
+        """Those that can be made. They are timed at once, so that they can share a scrap of quiet."""
+
+        def attempt(chain: Callable[[], Timed]) -> Timed | None:
             with suppress(NoSnippetError):
-                if is_odd or is_usual:
-                    other = self.timed(shape, above=timed.cycles - _BETTER)
-                    best = _lower(best, other)
-                    if _shows(best, min(below, 1)):
-                        return best
-                    is_odd |= other.cycles < timed.cycles - _BETTER
-        if may_slow and is_odd:  # Slow helpers leave the form's ports idle.
-            with suppress(NoSnippetError):
-                best = _lower(best, self._slowed(timed))
-        return best
+                return chain()
+            return None
+
+        return list(filter(None, self._context.timer.tasks.each(attempt, chains)))
 
     def _other_shapes(self, timed: Timed, below: int) -> Iterator[tuple[Shape, bool]]:
         """Those that could show `below` cycles, each with whether a whole number is worth its try too."""

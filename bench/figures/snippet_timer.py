@@ -58,7 +58,8 @@ class SnippetTimer:
             self._sampler.stage(program_of(code)),
             code.instructions / code.instances,
             code.has_stores,
-            question,
+            # Code without memory settles in the fewest visits.
+            question._replace(priority=question.priority + bool(code.memory) + code.has_stores),
         )
 
     def registers_after(self, code: Code) -> bytes:

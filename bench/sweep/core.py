@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 from opbench.bench.engine.clock import choose_clock
 from opbench.bench.engine.engine import Engine
+from opbench.bench.engine.program import Doubt
 from opbench.bench.engine.sampler import Sampler
 from opbench.bench.engine.thresholds import precision_named
 from opbench.bench.figures.context import Context
-from opbench.bench.figures.form_meter import Outcome, measure_form
+from opbench.bench.figures.form_meter import Outcome, measure_form, open_figures
 from opbench.bench.figures.helper_costs import HelperCosts
 from opbench.bench.figures.snippet_timer import SnippetTimer
 from opbench.bench.sweep.options import Options
@@ -54,6 +55,8 @@ class Core:
         self._cache.flush()
 
     def work(self, order: Order) -> Outcome:
+        if order.before and self.engine.is_overdue:
+            return Outcome(order.before, frozenset([Doubt.NEIGHBOUR] * bool(open_figures(order.before))))
         code = FormCode(
             self.compiler, self._cache, order.form, self._options.settings, self._options.alignment
         )

@@ -12,7 +12,7 @@ from opbench.bench.engine.engine import Patience
 from opbench.bench.engine.pool import Pool, usable_cpus
 from opbench.bench.engine.program import Doubt
 from opbench.bench.engine.stopwatch import Phase, Stopwatch
-from opbench.bench.figures.form_meter import UNSEARCHED, Outcome
+from opbench.bench.figures.form_meter import Outcome, open_figures
 from opbench.bench.host.identity import describe_host
 from opbench.bench.sweep.core import Core, Order
 from opbench.bench.sweep.options import Options
@@ -105,7 +105,3 @@ class Session:
             if Doubt.NEIGHBOUR in doubts
             or (form not in retaken and (form in apart or Doubt.SPEEDS in doubts))
         ]
-
-
-def open_figures(result: FormResult) -> int:
-    return sum(not x.stable for x in (*result.latency, *result.throughput)) + (UNSEARCHED in result.gaps)

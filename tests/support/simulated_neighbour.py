@@ -1,0 +1,94 @@
+"""Slows real rounds as a recorded neighbour slowed those of a trace, moment by moment."""
+
+import math
+import os
+import time
+
+import numpy as np
+
+from opbench.bench.engine import visits
+from opbench.bench.engine.rounds import ADDS, EMPTY, MULTIPLIES, Rounds
+from opbench.bench.engine.script import ROUNDS
+from support import traces
+
+RECORDED_SECONDS, OWN_SECONDS = 13e-6, 22e-6
+"""About what a visit of a trace took, and what one of ours takes. The trace is played again and again."""
+CLOCK_VISITS = 64
+"""The core's frequency holds for so many, and in some of them the multiplies are left alone."""
+
+
+class Neighbour:
+    """Holds, for each round of the trace, by what factor each call was slowed."""
+
+    def __init__(self, path, piece_seconds=0):
+        """With `piece_seconds`, pieces of that length come in random order, so quiet spells are no longer."""
+        trace = self.trace = traces.load(path)
+        scale, calibration = trace.scale, visits.calibrate(trace.rounds, trace.scale)
+        samples = visits.clocked(trace.rounds, scale, calibration)
+        level = visits.quiet_level(samples, trace.least_rate, trace.has_whole_rates)
+        clean = visits.clean_canaries(samples, level)
+
+        cycles = [1, 1, calibration.multiply_cycles, *(level or (1 / trace.least_rate, 0.5))]
+        ticks = (trace.rounds.references - calibration.overhead) / np.maximum(scale.instructions, 1) / cycles
+        parts = np.array_split(ticks[:, :, [ADDS, MULTIPLIES]], len(ticks) // CLOCK_VISITS)
+        lows = [np.sort(x.reshape(-1, 2), axis=0)[: x.size // 4].mean(axis=0).min() for x in parts]
+        clock = np.repeat(lows, list(map(len, parts)))[:, None]
+        self.references = np.where(clean[:, :, None], 1, ticks / clock[:, :, None])
+        self.references[:, :, EMPTY] = 1
+
+        self.usual = np.array([(kernel.low + kernel.high) / 2 for kernel in trace.kernels])
+        times = np.diff(trace.rounds.runs)[:, :, 0] / trace.rounds.instances[:, None] / clock
+        slowed = times / self.usual[trace.kernel_of.astype(int), None]
+        self.runs = np.where(visits.clean_rounds(clean), 1, slowed)
+        self.visits_of = [np.flatnonzero(trace.kernel_of == at) for at in range(len(trace.kernels))]
+        self.next_of = np.array(
+            [own[np.searchsorted(own, np.arange(len(ticks))) % len(own)] for own in self.visits_of]
+        )
+        self.start = os.getpid() * 7919
+        self.kernels = {}
+        piece = round(piece_seconds / RECORDED_SECONDS) or len(ticks)
+        starts = np.random.default_rng(0).permutation(np.arange(0, len(ticks), piece))
+        self.next_of = self.next_of[:, (starts[:, None] + np.arange(piece)).ravel() % len(ticks)]
+
+    def kernel_like(self, is_chain, has_stores, cycles):
+        """Of the same kind, and nearest in time."""
+        key = is_chain, has_stores, round(2 * math.log2(max(cycles, 0.1)))
+        if key not in self.kernels:
+            misfits = [
+                (x.has_stores != has_stores, x.is_latency != is_chain, abs(2 * math.log2(usual) - key[2]))
+                for x, usual in zip(self.trace.kernels, self.usual, strict=True)
+            ]
+            self.kernels[key] = misfits.index(min(misfits))
+        return self.kernels[key]
+
+    def slowed(self, rounds, kernels, stretches):
+        """A round of long runs takes its moment from a later visit of the trace than the round before it."""
+        pace, count = OWN_SECONDS / RECORDED_SECONDS, len(self.runs)
+        lengths = pace * (1 + (stretches - 1) / 4)
+        moments = self.start + time.monotonic() / RECORDED_SECONDS + lengths.cumsum() - lengths.sum()
+        steps = np.arange(ROUNDS + 1) * ((lengths - pace) / ROUNDS)[:, None]
+        at = (
+            self.next_of[kernels[:, None], (moments[:, None] + steps).astype(int) % count],
+            np.arange(ROUNDS + 1),
+        )
+        overhead = np.median(rounds.references[:, :, EMPTY])
+        references = overhead + (rounds.references - overhead) * self.references[at]
+        runs = rounds.runs * self.runs[at[0][:, :-1], at[1][:-1]][:, :, None]
+        return Rounds(references, runs, rounds.instances)
+
+    def beside(self, judge):
+        """Wraps `Engine._judge`."""
+
+        def disturbed(engine, visited, rounds, trusted):
+            kernels = {
+                x: self.kernel_like(
+                    x.program.is_chain,
+                    engine._requests[x].evidence.has_stores,
+                    x.pass_cycles / x.repeats / x.program.instances,
+                )
+                for x in set(visited)
+            }
+            chosen, stretches = np.array([(kernels[x], x.stretch) for x in visited]).T
+            judge(engine, visited, self.slowed(rounds, chosen, stretches), trusted)
+
+        return disturbed

@@ -1,7 +1,8 @@
 """Mixes: several forms side by side, none touching a register or an address that another writes."""
 
+import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import cycle
 from typing import NamedTuple
@@ -18,7 +19,7 @@ from opbench.targets.values import ZERO, Content, filled
 NEEDS_HELPERS = "it runs only beside helper instructions, whose ports cannot be told from its own"
 
 _BLOCK = 300
-"""About how many instructions a mix has."""
+"""About how many instructions a mix has, unless it repeats itself sooner."""
 _MOST_TURNS = 12
 _OVERWRITTEN_TURNS = 4
 """Enough for an output that is not read, even if it waits for its old value."""
@@ -73,10 +74,13 @@ def mix(parts: Sequence[Part], grouped: bool = False) -> Snippet:
         stream.take_inputs(inputs)
         stream.take_turn()
     order = _order([part.copies for part in parts], grouped)
-    places = _take_places([streams[at] for at in order if at in stores])
+    rows = _take_places([streams[at] for at in order if at in stores])
     _share_out_turns(streams)
 
     rounds = max(2, _BLOCK // len(order))
+    if not any(stream.subject.special.walks for stream in streams):  # A rewind must stay rare.
+        rounds = min(rounds, math.lcm(len(rows), *(stream.period for stream in streams)))
+    places = cycle(place for row in rows for place in row)
     code = [streams[at].instance(next(places) if at in stores else 0) for at in order * rounds]
     for stream in streams:
         code += stream.rewind(rounds)
@@ -158,6 +162,11 @@ class _Stream:
             return 0
         return self.copies / len(self.turns) / (1 if waits else _MOST_TURNS)
 
+    @property
+    def period(self) -> int:
+        """The rounds after which it is back at its first turn."""
+        return len(self.turns) // math.gcd(len(self.turns), self.copies)
+
     def instance(self, place: int) -> Instruction:
         """The next one."""
         key = self._count % len(self.turns), place
@@ -173,14 +182,14 @@ class _Stream:
         return self.draft.code
 
 
-def _take_places(stores: Sequence[_Stream]) -> Iterator[int]:
-    """Given a round's stores, the place of each store in turn.
+def _take_places(stores: Sequence[_Stream]) -> list[list[int]]:
+    """Given a round's stores, their places in each round until those repeat.
 
     They go to rising addresses, whichever part they are of: stores that take turns between cache lines
     are held up by the cache, and not by their ports.
     """
     if not stores:
-        return iter(())
+        return [[]]
     sizes = {x: max(_LEAST_STRIDE, 1 << (x.subject.memories[0].bits // 8 - 1).bit_length()) for x in stores}
     offsets, end = [], 0
     for stream in stores:
@@ -192,11 +201,10 @@ def _take_places(stores: Sequence[_Stream]) -> Iterator[int]:
         stream.places = stream.draft.slots(stream.subject.memories[0], room // size, size)
     # With whole rounds, each place is one part's own.
     rows = max(1, min(len(stream.places) * size for stream, size in sizes.items()) // row)
-    return cycle(
-        (start + offset) // sizes[stream] % len(stream.places)
+    return [
+        [(start + offset) // sizes[x] % len(x.places) for x, offset in zip(stores, offsets, strict=True)]
         for start in range(0, rows * row, row)
-        for stream, offset in zip(stores, offsets, strict=True)
-    )
+    ]
 
 
 def _check_apart(streams: Sequence[_Stream]) -> None:

@@ -185,7 +185,7 @@ class Engine(Generic[_Staged]):
             self._queue.extend(staged for staged in chosen if staged in self._requests)
 
     def _bring_forward(self, least: int) -> int:
-        """Sorts the queue by priority. Returns how many come before the first that can wait, after so many."""
+        """Sorts the queue by priority, and counts those as urgent as the one after the first `least`."""
         priorities = {staged: self._requests[staged].question.priority for staged in self._queue}
         self._queue = deque(sorted(priorities, key=priorities.__getitem__))
         return sum(priority <= priorities[self._queue[least]] for priority in priorities.values())

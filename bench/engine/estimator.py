@@ -76,7 +76,7 @@ class Evidence:
 def estimate(
     evidence: Evidence, question: Question, precision: Precision, is_quiet_scarce: bool = True
 ) -> Timing | None:
-    """None while more visits could still help. Where quiet is scarce, code without stores needs less of it."""
+    """None while more visits could still help. Where quiet is scarce, code without stores needs less."""
     clean, steady = evidence.clean, evidence.steady
     # A neighbour cannot make code much faster, so a low time needs no quiet.
     if len(low := steady[evidence.accidents :][:2]) == 2 and low[1].cycles < question.below:

@@ -38,6 +38,8 @@ class Finding(NamedTuple):
     """Why the µops are not known."""
     held: frozenset[Ports] = frozenset()
     """The sets on which each µop holds its port for two cycles."""
+    accesses: int = 0
+    """How many loads and stores the form makes."""
 
 
 _Counts = dict[Ports, float]
@@ -106,7 +108,7 @@ class UopCounter:
         least = max(slots, machine.accesses(form) + machine.computes(form))
         if self._plain_cycles < 1 / (self._width - 0.5) and sum(uops.values()) < least:
             return Finding(slots, None, AT_THE_WIDTH)
-        return Finding(slots, uops, held=self._held(form, slots, uops))
+        return Finding(slots, uops, held=self._held(form, slots, uops), accesses=machine.accesses(form))
 
     def _held(self, form: str, slots: int, uops: Mapping[Ports, int]) -> frozenset[Ports]:
         """A slot sends a set one µop, so two cycles there are one µop in halves, like Zen 4's widest."""

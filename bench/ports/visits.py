@@ -42,4 +42,6 @@ def settled_findings(count: Count, forms: Sequence[str]) -> Iterator[tuple[str, 
 
 
 def _essence(finding: Finding) -> Hashable:
-    return None if finding.uops is None else (finding.slots, frozenset(finding.uops.items()))
+    return (
+        None if finding.uops is None else (finding.slots, finding.accesses, frozenset(finding.uops.items()))
+    )

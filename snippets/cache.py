@@ -141,8 +141,10 @@ class Cache:
     def _surviving(self) -> Iterator[None]:
         try:
             yield
-        except (sqlite3.Error, OSError) as error:
-            code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CANTOPEN) & 0xFF
+        except (sqlite3.Error, OSError, UnicodeDecodeError) as error:
+            # SQLite's message about a damaged schema quotes it, and so may be no text.
+            unknown = sqlite3.SQLITE_CANTOPEN if isinstance(error, OSError) else sqlite3.SQLITE_CORRUPT
+            code = getattr(error, "sqlite_errorcode", unknown) & 0xFF
             if code == sqlite3.SQLITE_BUSY or not self._path:
                 return
             self._disconnect()
@@ -173,7 +175,7 @@ def _connect(path: Path) -> sqlite3.Connection:
             PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY;
             CREATE TABLE IF NOT EXISTS shelves (key TEXT, name TEXT, data BLOB, PRIMARY KEY (key, name));"""
         )
-    except sqlite3.Error:
+    except BaseException:
         connection.close()
         raise
     return connection

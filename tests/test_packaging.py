@@ -39,3 +39,11 @@ def test_imports_run_one_way():
         folder = path.relative_to(ROOT).parts[0]
         imported = set(re.findall(r"^\s*(?:from|import) opbench\.(\w+)", path.read_text(), re.MULTILINE))
         assert imported <= {folder, *allowed[folder]}, path
+
+
+def test_the_engine_knows_none_of_its_clients():
+    for path in (ROOT / "bench/engine").glob("*.py"):
+        imported = re.findall(
+            r"^\s*(?:from|import) opbench\.(bench\.\w+|results)", path.read_text(), re.MULTILINE
+        )
+        assert set(imported) <= {"bench.engine", "bench.host"}, path

@@ -35,7 +35,7 @@ FORMS = (
         "mulpd xmm, xmm",
         "paddd xmm, xmm",
         "mov reg64, mem64",
-        "add mem64, reg64",
+        "mov mem64, reg64",
     ]
     if IS_X86
     else ["ADDXrs", "MADDXrrr", "FMULv2f64", "ADDv4i32", "LDRXui", "STRXui"]

@@ -248,3 +248,66 @@ def test_the_cycle_that_helpers_wait_behind_microcode_is_not_taken_for_a_latency
     monkeypatch.setattr(SimulatedCore, "run", issued_alone)
     figures = simulate(name, latency={(name, "flags.cf"): truth}, own_unit={name: 1})[1]
     assert figures["latency op2 -> flags.cf"].cycles == read
+
+
+def with_late_links(monkeypatch, name, is_late, cycles):
+    """Blocks that have the form, and for which `is_late` holds, take so many cycles more for an instance."""
+    time = SimulatedCore.run
+
+    def late(core, snippet):
+        timing = time(core, snippet)
+        has_form = any(x.form.name == name for x in snippet.code)
+        return replace(timing, cycles=timing.cycles + cycles * (has_form and is_late(snippet)))
+
+    monkeypatch.setattr(SimulatedCore, "run", late)
+
+
+def test_a_masked_chain_that_stumbles_over_one_ring_of_registers_gets_another(monkeypatch):
+    name = "vpaddd ymm{k}, ymm, ymm"
+    with_late_links(
+        monkeypatch, name, lambda x: x.strategy.is_chain and (x.instances, len(x.code)) != (2, 2), 0.87
+    )
+    figure = simulate(name)[1]["latency op2 -> op1"]
+    assert (figure.cycles, figure.kind, figure.stable) == (1, LatencyKind.EXACT, True)
+
+
+def test_a_cycle_that_is_lost_only_between_two_copies_is_no_part_of_the_latency(monkeypatch):
+    name = "vpbroadcastd ymm, xmm"
+    with_late_links(monkeypatch, name, lambda x: x.strategy in (Strategy.ROTATION, Strategy.SPACED), 1)
+    assert simulate(name)[1]["latency op2 -> op1"].cycles == 1
+
+
+def test_a_fraction_that_no_shape_mends_is_a_bound(monkeypatch):
+    name = "imul reg64, reg64"
+    with_late_links(monkeypatch, name, lambda x: x.strategy is not Strategy.PARALLEL, 0.4)
+    figure = simulate(name, latency={name: 3})[1]["latency op2 -> op1"]
+    assert (figure.cycles, figure.kind) == (3.4, LatencyKind.AT_MOST)
+
+
+def test_a_suspect_is_measured_in_other_shapes_and_keeps_its_figure_unless_one_is_faster(monkeypatch):
+    name, pair = "vpmulld ymm, ymm, ymm", "latency op2 -> op1"
+    before = simulate(name, latency={name: 4})[0]
+    assert simulate(name, before, [pair], latency={name: 4})[1][pair].cycles == 4
+    with_late_links(monkeypatch, name, lambda x: x.strategy is not Strategy.SPACED, 1)
+    assert simulate(name, before, latency={name: 3})[1][pair].cycles == 4
+    assert simulate(name, before, [pair], latency={name: 3})[1][pair].cycles == 3
+
+
+def test_an_immediate_that_changes_the_time_is_found_by_trying(monkeypatch):
+    name, run = "vextractf128 xmm, ymm, imm8", SimulatedCore._run
+
+    def by_half(core, instruction, ready):
+        if instruction.form.name == name:
+            core.latency[name] = 3 if instruction.value("op3") & 1 else 1
+        return run(core, instruction, ready)
+
+    assert not any("immediate" in figure for figure in simulate(name)[1])
+    monkeypatch.setattr(SimulatedCore, "_run", by_half)
+    assert cycles(simulate(name)[1], "latency op2 -> op1", "latency op2 -> op1 (immediate 0)") == [3, 1]
+
+
+@pytest.mark.parametrize("truth", [2, 8])
+def test_a_gathers_throughput_is_not_taken_for_its_latency(truth):
+    name = "vpgatherdd ymm, vm32y, ymm"
+    figure = simulate(name, latency={name: truth}, own_unit={name: 8})[1]["latency op1 -> op1"]
+    assert (figure.cycles, figure.kind) == (truth, LatencyKind.EXACT)

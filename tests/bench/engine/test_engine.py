@@ -1,0 +1,88 @@
+"""The engine on a simulated host, whose true times and neighbours are known."""
+
+import pytest
+
+from opbench.bench.engine.program import Doubt
+from support.simulated_host import BUSY, QUIET, Moment, Program, SimulatedHost
+
+STALLED = Moment(stores=1.3)
+CHAIN = {"chain_above": 1.5}
+
+
+def is_right(timing, cycles):
+    return timing.doubt is None and timing.cycles == pytest.approx(cycles, rel=0.02)
+
+
+@pytest.mark.parametrize("cycles", [0.25, 1, 1.37, 3, 120])
+def test_a_quiet_core_gives_a_stable_time_from_a_few_visits(cycles):
+    program = Program(cycles)
+    assert is_right(SimulatedHost().time(program), cycles)
+    assert program.visits <= 12
+
+
+@pytest.mark.parametrize("programs", [1, 300])
+def test_one_clean_visit_in_a_hundred_is_enough_for_a_batch_of_any_size(programs):
+    host = SimulatedHost(lambda number: BUSY if number % 101 else QUIET)
+    timings = host.times(*(Program(0.5) for _ in range(programs)), limit=1000 * programs)
+    assert all(is_right(timing, 0.5) for timing in timings)
+
+
+@pytest.mark.parametrize(
+    "neighbour", [BUSY, Moment(issue=2, stores=2, program=2), Moment(stores=1.3, program=1.5)]
+)
+def test_a_neighbour_that_never_leaves_gives_no_stable_throughput(neighbour):
+    assert SimulatedHost(lambda _: neighbour).time(Program(0.5)).doubt is Doubt.NEIGHBOUR
+
+
+def test_a_chain_needs_no_quiet():
+    assert is_right(SimulatedHost(lambda _: BUSY._replace(program=1)).time(Program(3), **CHAIN), 3)
+
+
+def test_a_chain_that_the_neighbour_delays_by_a_fraction_is_not_stable():
+    host = SimulatedHost(lambda _: BUSY._replace(program=1.1))
+    assert host.time(Program(3), **CHAIN).doubt is Doubt.NEIGHBOUR
+
+
+def test_a_chain_through_memory_that_a_stalled_neighbour_speeds_up_waits_for_quiet():
+    host = SimulatedHost(lambda number: STALLED._replace(program=6 / 7) if number % 50 else QUIET)
+    assert is_right(host.time(Program(7, has_stores=True), **CHAIN), 7)
+
+
+def test_a_slowed_chain_of_adds_does_not_make_times_read_low():
+    host = SimulatedHost(lambda number: BUSY._replace(adds=1.12, program=1) if number % 3 else QUIET)
+    assert is_right(host.time(Program(9), **CHAIN), 9)
+
+
+def test_a_baseline_from_a_moment_when_both_clocks_were_slowed_does_not_last():
+    """The canaries then seem to run at 7 and 3 instructions a cycle."""
+    fooling = Moment(adds=7 / 6, multiplies=7 / 6, stores=7 / 9, program=1)
+    host = SimulatedHost(lambda number: fooling if number < 3 else QUIET)
+    host.time(Program(3))
+    assert is_right(host.time(Program(0.5)), 0.5)
+
+
+def test_a_few_visits_with_both_clocks_slowed_do_not_answer_whether_a_time_is_low():
+    fooling = BUSY._replace(adds=1.1, multiplies=1.1, program=1)
+    host = SimulatedHost(lambda number: fooling if number % 100 == 99 else BUSY._replace(program=1))
+    assert host.time(Program(40), below=39, chain_above=1).doubt is Doubt.NEIGHBOUR
+
+
+def test_of_two_common_speeds_the_faster_is_the_time_and_the_other_is_listed():
+    timing = SimulatedHost().time(Program(lambda program: 6 + program.visits % 2))
+    assert is_right(timing, 6)
+    assert timing.also == pytest.approx([7], rel=0.02)
+
+
+def test_code_with_no_common_speed_is_unstable():
+    timing = SimulatedHost().time(Program(lambda program: 6 * 1.1 ** (program.visits % 11)))
+    assert timing.doubt is Doubt.SPEEDS
+
+
+def test_a_throttle_that_only_short_runs_meet_is_not_the_time():
+    assert is_right(SimulatedHost().time(Program(lambda program: 0.5 if program.stretch > 1 else 0.58)), 0.5)
+
+
+def test_a_time_that_is_of_no_interest_is_not_waited_for():
+    host = SimulatedHost(lambda _: BUSY)
+    assert host.time(program := Program(0.25), below=0.8).doubt is None
+    assert program.visits < 200

@@ -15,6 +15,7 @@ from opbench.results.analysis.sources import sources
 from opbench.results.dashboard.columns import in_order
 from opbench.results.dashboard.folder import check_folder, write_site
 from opbench.results.records.run import FORMAT
+from opbench.results.reports.progress import progress_bar
 from opbench.results.reports.text import counted, printable
 from opbench.results.store.store import Store
 from opbench.targets.errors import InputError
@@ -27,8 +28,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    from tqdm import tqdm
-
     from opbench.results.dashboard.site import Site
 
     if not args.output:
@@ -38,8 +37,10 @@ def execute(args: argparse.Namespace) -> int:
     with no_collections(), Store() as store:
         site = Site(rules_of(store, args))
         found = in_order(timelines(sources(store, args.runs)))
-        for timeline in tqdm(found, desc="reading", unit="CPU", delay=2, disable=None):
-            site.add(timeline)
+        with progress_bar("reading", len(found), "CPUs") as bar:
+            for timeline in found:
+                site.add(timeline)
+                bar.update()
         files = site.files()
     write_site(folder, files)
     runs, index = sum(len(timeline.runs) for timeline in found), folder / "index.html"

@@ -11,7 +11,7 @@ from dataclasses import asdict
 from opbench.bench.commands.options import form_options
 from opbench.bench.sweep.choice import distinct, named_forms
 from opbench.results.records.run import FORMAT
-from opbench.results.reports.text import table
+from opbench.results.reports.terminal import table
 from opbench.targets import registry
 from opbench.targets.description import FormDescription, OperandDescription, describe_form
 

@@ -17,7 +17,7 @@ from opbench.bench.commands.options import measure_options
 from opbench.bench.commands.options.run_options import warn_if_emulated
 from opbench.bench.fleet.messages import Job
 from opbench.bench.fleet.ssh_hosts import parse_hosts
-from opbench.results.reports.text import table
+from opbench.results.reports.terminal import table
 from opbench.results.store.store import RunSummary
 from opbench.targets.errors import InputError, OpbenchError
 

@@ -18,7 +18,8 @@ from opbench.bench.sweep.collector import collect
 from opbench.bench.sweep.session import Session
 from opbench.bench.sweep.sweeper import is_same_host
 from opbench.results.records.run import Origin, Run
-from opbench.results.reports.text import counted, table
+from opbench.results.reports.terminal import table
+from opbench.results.reports.text import counted
 from opbench.results.store.store import Store
 from opbench.targets.model import Form
 

@@ -5,7 +5,8 @@ import json
 
 from opbench.results.records.run import FORMAT
 from opbench.results.records.run_json import Json, header_to_json, moment
-from opbench.results.reports.text import printable, table
+from opbench.results.reports.terminal import table
+from opbench.results.reports.text import printable
 from opbench.results.store.store import RunSummary, Store
 
 _HEADERS = ("id", "created (UTC)", "label", "core", "cpu", "forms", "failed", "notes")

@@ -17,7 +17,8 @@ from opbench.bench.engine.stopwatch import Phase
 from opbench.bench.sweep.options import MAX_SECONDS
 from opbench.bench.sweep.sweeper import Swept, resume_sweep, start_sweep
 from opbench.results.records.run import Status
-from opbench.results.reports.text import counted, printable, run_title, table
+from opbench.results.reports.terminal import table
+from opbench.results.reports.text import counted, printable, run_title
 
 _MOST_PRINTED = 200
 """A table of more forms than this would only scroll past."""

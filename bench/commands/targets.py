@@ -8,7 +8,7 @@ import json
 from dataclasses import asdict, dataclass
 
 from opbench.results.records.run import FORMAT
-from opbench.results.reports.text import table
+from opbench.results.reports.terminal import table
 from opbench.targets import registry
 from opbench.targets.errors import OpbenchError
 

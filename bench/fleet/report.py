@@ -2,12 +2,9 @@
 
 import sys
 import time
-from typing import Any
-
-from tqdm import tqdm
 
 from opbench.bench.fleet.group import Group
-from opbench.results.reports.text import printable
+from opbench.results.reports.progress import Bar, Bars
 
 _LINE_SECONDS = 10.0
 """How often a log, where a bar cannot be redrawn, gets a line for each group."""
@@ -16,12 +13,12 @@ _LINE_SECONDS = 10.0
 class Report:
     def __init__(self) -> None:
         self.has_failure = False
-        self._bars: dict[Group, Any] = {}
+        self._display = Bars(delay=0)
+        self._bars: dict[Group, Bar] = {}
         self._lines: dict[Group, tuple[float, int]] = {}
-        tqdm.monitor_interval = 0  # Its thread would run beside the measured code.
 
     def note(self, message: str) -> None:
-        tqdm.write(f"opbench: {printable(message)}", file=sys.stderr)
+        self._display.print(f"opbench: {message}")
 
     def fail(self, message: str) -> None:
         """Something that was asked for will not be measured."""
@@ -32,8 +29,8 @@ class Report:
         done, total, now = len(group.done), len(group.forms), time.monotonic()
         if sys.stderr.isatty():
             if group not in self._bars:
-                self._bars[group] = tqdm(desc=printable(group.title), total=total, unit=" forms", leave=False)
-            self._bars[group].update(done - self._bars[group].n)
+                self._bars[group] = self._display.add(group.title, total)
+            self._bars[group].update(done - self._bars[group].done)
             return
         then, shown = self._lines.get(group, (-_LINE_SECONDS, -1))
         if done != shown and (done == total or shown <= 0 or now > then + _LINE_SECONDS):
@@ -41,5 +38,4 @@ class Report:
             self.note(f"run {group.id}, {group.title}: {done:,} of {total:,} forms")
 
     def close(self) -> None:
-        for bar in reversed(self._bars.values()):
-            bar.close()
+        self._display.close()

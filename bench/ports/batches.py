@@ -1,18 +1,13 @@
 """Hands out forms a few dozen at a time, with a progress bar."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from tqdm import tqdm
+from opbench.results.reports.progress import progress_bar
 
 _BATCH = 64
 
 _Item = TypeVar("_Item")
-
-
-def progress_bar(title: str, total: int) -> "tqdm[Any]":
-    tqdm.monitor_interval = 0  # Its thread would run beside the measured code.
-    return tqdm(desc=title, total=total, unit=" forms", delay=1, leave=False, disable=None)
 
 
 def batches(items: Sequence[_Item], title: str) -> Iterator[Sequence[_Item]]:

@@ -9,7 +9,6 @@ from functools import partial
 from opbench.bench.engine.engine import Patience
 from opbench.bench.engine.pool import Pool
 from opbench.bench.engine.program import Doubt
-from opbench.bench.ports.batches import progress_bar
 from opbench.bench.ports.core import CountUops, FindLayout, PortsCore
 from opbench.bench.ports.counting import Finding, Pace
 from opbench.bench.ports.gauge import STOPPED, NoisyError
@@ -18,6 +17,7 @@ from opbench.bench.ports.stored import StoredPorts, layout_of, with_layout
 from opbench.bench.ports.visits import settled_findings
 from opbench.bench.sweep.session import Session
 from opbench.results.records.run import FormResult, Run, Status
+from opbench.results.reports.progress import progress_bar
 from opbench.results.store.store import Store
 from opbench.targets.errors import OpbenchError
 

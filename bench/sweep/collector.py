@@ -1,6 +1,5 @@
 """Gathers a session's results into a run, with a progress bar, saving as it goes if asked to."""
 
-import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -13,6 +12,7 @@ from opbench.bench.sweep.choice import distinct, named_forms
 from opbench.bench.sweep.options import Options
 from opbench.bench.sweep.session import Session
 from opbench.results.records.run import FormResult, Run
+from opbench.results.reports.progress import progress_bar
 from opbench.targets.model import Form
 
 Save = Callable[[Sequence[FormResult]], None]
@@ -20,7 +20,6 @@ Save = Callable[[Sequence[FormResult]], None]
 _NAMED_SECONDS, _NAMED_FORMS = 2.0, 200
 """Somebody is watching, so named forms wait only this long for quiet, and as long again for so many."""
 _SAVE_SECONDS = 1.0
-_WORTH_A_BAR = 40
 
 
 def measure_named(options: Options, what: Sequence[str]) -> tuple[Run, Mapping[str, list[Form]]]:
@@ -74,20 +73,14 @@ def collect(session: Session, run: Run, forms: Sequence[str], save: Save | None 
 @contextmanager
 def _progress(total: int) -> Iterator[Callable[[bool], None]]:
     """Gives a function to call for each result, with whether it is the form's first."""
-    if total < _WORTH_A_BAR or not sys.stderr.isatty():
-        yield lambda _: None
-        return
-    from tqdm import tqdm
-
-    tqdm.monitor_interval = 0  # Its thread would run beside the measured code.
-    with tqdm(total=total, unit=" forms", leave=False, mininterval=0.25, smoothing=0.02) as bar:
+    with progress_bar("measuring", total) as bar:
         revisits = 0
 
         def advance(is_first: bool) -> None:
             nonlocal revisits
             if not is_first:
                 revisits += 1
-                bar.set_postfix_str(f"{revisits} measured again", refresh=revisits % 16 == 1)
+                bar.remark = f"{revisits:,} measured again"
             bar.update(is_first)
 
         yield advance

@@ -21,6 +21,7 @@ from opbench.results.reports.comparison_report import (
     counts_to_json,
     difference_to_json,
 )
+from opbench.results.reports.terminal import table
 from opbench.results.reports.text import (
     counted,
     cycles_text,
@@ -28,7 +29,6 @@ from opbench.results.reports.text import (
     printable,
     printable_lines,
     run_title,
-    table,
 )
 
 _NAMES_SHOWN = 3

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from opbench.results.records.run import Run
 from opbench.results.records.snippet_records import Bound, PredictedSnippet
 from opbench.results.reports.snippet_report import code_lines, indented, limit_lines, limit_text, some_forms
-from opbench.results.reports.text import counted, printable, run_title, table
+from opbench.results.reports.terminal import table
+from opbench.results.reports.text import counted, printable, run_title
 
 _MOST_MISSING = 40
 

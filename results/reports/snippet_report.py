@@ -12,7 +12,8 @@ from opbench.results.records.snippet_records import (
     LiveRegister,
     SnippetResult,
 )
-from opbench.results.reports.text import counted, printable, table
+from opbench.results.reports.terminal import table
+from opbench.results.reports.text import counted, printable
 
 _MOST_LINES = 200
 _MOST_CHAINS = 12

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
 from opbench.results.records.run import Figure, FormResult, Latency, LatencyKind, Run, Status, Throughput
-from opbench.results.reports.text import counted, ports_text, printable, printable_lines, table
+from opbench.results.reports.terminal import table
+from opbench.results.reports.text import counted, ports_text, printable, printable_lines
 
 _HEADERS = ("form", "throughput", "latency", "from -> to", "µops", "ports", "notes")
 _ALIKE = 0.06

@@ -25,15 +25,6 @@ def markdown_text(text: str) -> str:
     return escaped.replace("&", "&amp;").replace("<", "&lt;")
 
 
-def table(rows: Iterable[Sequence[str]], headers: Sequence[str], align: str) -> str:
-    """A terminal table. `align` has an `l` or an `r` for each column."""
-    from tabulate import tabulate
-
-    cells = [[printable(cell) for cell in row] for row in rows]
-    sides = ["right" if side == "r" else "left" for side in align] if cells else None
-    return tabulate(cells, headers, colalign=sides, disable_numparse=True, preserve_whitespace=True)
-
-
 def markdown_table(rows: Iterable[Sequence[str]], headers: Sequence[str], align: str) -> str:
     # Unpadded, as one long cell would otherwise widen every row, and comments have a size limit.
     rule = ["---:" if side == "r" else "---" for side in align]

@@ -1,69 +1,76 @@
-"""The command line: finds the command's module, runs it, and turns errors into messages."""
+"""The command line: runs a command, and turns errors into messages."""
 
-import argparse
-import importlib
+import io
 import os
-import pkgutil
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
+from typing import TextIO
 
-from opbench.bench import commands
+from opbench.bench import usage
+from opbench.results.reports.terminal import RESPELL, tell
 from opbench.targets.errors import OpbenchError
 
 
-class _PrintVersion(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
-        from importlib.metadata import version
-
-        print(f"opbench {version('opbench')}")
-        parser.exit()
-
-
-def _parser(argv: Sequence[str]) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="opbench", description="Latency and throughput of this CPU's instructions, in core cycles."
-    )
-    parser.add_argument("--version", action=_PrintVersion, nargs=0, help="print the version and exit")
-    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    found = pkgutil.iter_modules(commands.__path__)
-    modules = {module.name.rstrip("_"): module.name for module in found if not module.ispkg}
-    # Loading only the command that was asked for keeps start-up short.
-    for name in argv[:1] if argv and argv[0] in modules else modules:
-        module = importlib.import_module(f"{commands.__name__}.{modules[name]}")
-        summary = (module.__doc__ or "").partition("\n")[0]
-        command = subparsers.add_parser(
-            name,
-            help=summary,
-            description=module.__doc__,
-            formatter_class=argparse.RawDescriptionHelpFormatter,
-            allow_abbrev=False,  # An abbreviation would stop working when a later flag shares it.
-        )
-        module.configure(command)
-        command.set_defaults(execute=module.execute)
-    return parser
-
-
 def main(argv: Sequence[str] | None = None) -> int:
-    argv = sys.argv[1:] if argv is None else argv
+    _prepare_streams()
     try:
-        if sys.platform == "win32":  # The commands' modules do not even load there.
-            raise OpbenchError("Windows is not supported: measuring needs 64-bit Linux, and WSL 2 will do")
-        args = _parser(argv).parse_args(argv)
-        status: int = args.execute(args)
-        sys.stdout.flush()
+        try:
+            return _execute(list(sys.argv[1:] if argv is None else argv))
+        finally:
+            sys.stdout.flush()
     except OpbenchError as error:
-        print(f"opbench: {error}", file=sys.stderr)
-        return error.exit_status
+        return _fail(str(error), error.exit_status)
     except KeyboardInterrupt:
-        print("opbench: interrupted", file=sys.stderr)
-        return 128 + signal.SIGINT
+        return _fail("interrupted", 128 + signal.SIGINT)
     except BrokenPipeError:
-        # Python flushes standard output again at exit, which would print a second error.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 128 + signal.SIGPIPE
+        return _fail("", 128 + signal.SIGPIPE)
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
-        print(f"opbench: {place}{error.strerror or error}", file=sys.stderr)
-        return 1
+        place = place or ("" if _flushes(sys.stdout) else "standard output: ")
+        return _fail(f"{place}{error.strerror or error}", 1)
+
+
+def _execute(argv: list[str]) -> int:
+    if sys.platform == "win32":  # The commands' modules do not even load there.
+        raise OpbenchError("Windows is not supported: measuring needs 64-bit Linux, and WSL 2 will do")
+    if "_ARGCOMPLETE" in os.environ:
+        from opbench.bench.commands.completion import complete
+
+        complete(usage.parser_for("".join(os.environ.get("COMP_LINE", "").split()[1:2])))
+    args = usage.parse(argv)
+    if getattr(args, "markdown", False) and isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors=RESPELL)  # It is for a site, whatever the locale.
+    status: int = args.execute(args)
     return status
+
+
+def _prepare_streams() -> None:
+    for name, mode in ("stdin", "r"), ("stdout", "w"), ("stderr", "w"):
+        if getattr(sys, name) is None:
+            # This takes the closed stream's number, which would otherwise go to the store or to a pipe.
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
+            os.set_inheritable(getattr(sys, name).fileno(), True)
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors=RESPELL)
+
+
+def _fail(message: str, status: int) -> int:
+    if message:
+        with suppress(OSError):
+            tell(message)
+    for stream in sys.stdout, sys.stderr:
+        if not _flushes(stream):
+            # Python flushes it again at exit, which would print a second error and change the status.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    return status
+
+
+def _flushes(stream: TextIO) -> bool:
+    try:
+        stream.flush()
+    except OSError:
+        return False
+    return True

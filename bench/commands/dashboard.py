@@ -1,5 +1,8 @@
 """Write a static site: a table of every form, regressions, and LLVM's models against the hardware.
 
+opbench dashboard -o site
+opbench dashboard -o site zen3.json zen4.json
+
 The site opens from the folder itself or from any static host. Files in the folder that opbench did
 not write are never replaced or deleted.
 """

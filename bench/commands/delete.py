@@ -13,7 +13,8 @@ from collections.abc import Sequence
 
 from opbench.results.analysis.history import identity
 from opbench.results.records.run import FORMAT
-from opbench.results.reports.text import printable, run_title
+from opbench.results.reports.terminal import paragraph
+from opbench.results.reports.text import run_title
 from opbench.results.store.lookup import stored_id
 from opbench.results.store.store import RunSummary, Store
 from opbench.targets.errors import InputError
@@ -40,7 +41,7 @@ def execute(args: argparse.Namespace) -> int:
         print(json.dumps({"format": FORMAT, "would_delete" if args.dry_run else "deleted": ids}))
         return 0
     verb = "Would delete" if args.dry_run else "Deleted"
-    titles = [printable(f"{verb} {run_title(run.header)}") for run in runs if run.id in ids]
+    titles = [paragraph(f"{verb} {run_title(run.header)}", hanging="  ") for run in runs if run.id in ids]
     print("\n".join(titles) or "There is nothing to delete.")
     return 0
 

@@ -11,7 +11,7 @@ from dataclasses import asdict
 from opbench.bench.commands.options import form_options
 from opbench.bench.sweep.choice import distinct, named_forms
 from opbench.results.records.run import FORMAT
-from opbench.results.reports.terminal import table
+from opbench.results.reports.terminal import Style, paint, paragraph, table
 from opbench.targets import registry
 from opbench.targets.description import FormDescription, OperandDescription, describe_form
 
@@ -38,10 +38,10 @@ def _text(form: FormDescription) -> str:
         form.llvm_opcode and f"LLVM's {form.llvm_opcode}",
         form.unrunnable,
     ]
-    lines = [f"{form.form}  ({'; '.join(filter(None, facts))})"]
+    lines = [paint(form.form, Style.STRONG), paragraph("; ".join(filter(None, facts)), "  ")]
     if form.operands:
-        rows = table(map(_row, form.operands), ("operand", "kind", "access", "takes", "notes"), "lllll")
-        lines += [f"  {row}" for row in rows.splitlines()]
+        headers = ("operand", "kind", "access", "takes", "notes")
+        lines.append(table(map(_row, form.operands), headers, "lllww", indent=2))
     return "\n".join(lines)
 
 

@@ -1,8 +1,11 @@
-"""Say what this host can measure, and how noisy it is."""
+"""Say what this host can measure, and how noisy it is.
+
+opbench doctor
+opbench doctor --cpu 3 --clock counter
+"""
 
 import argparse
 import json
-import textwrap
 from dataclasses import asdict
 
 from opbench.bench.commands.options import measure_options
@@ -10,7 +13,7 @@ from opbench.bench.sweep.diagnosis import Diagnosis, diagnose
 from opbench.bench.sweep.session import Session
 from opbench.results.records import run_json
 from opbench.results.records.run import FORMAT
-from opbench.results.reports.text import printable
+from opbench.results.reports.terminal import Style, labelled, paragraph
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -27,12 +30,12 @@ def execute(args: argparse.Namespace) -> int:
         return 0
     for name, value in _facts(diagnosis).items():
         if value:
-            print(
-                textwrap.fill(printable(value), 100, initial_indent=f"{name:14}", subsequent_indent=" " * 14)
-            )
+            print(labelled(name, Style.STRONG, value, 15))
     print()
-    for warning in diagnosis.warnings or ["This host is fit to measure."]:
-        print(textwrap.fill(warning, 100))
+    for warning in diagnosis.warnings:
+        print(paragraph(warning, style=Style.DOUBT))
+    if not diagnosis.warnings:
+        print(paragraph("This host is fit to measure.", style=Style.GOOD))
     return 0
 
 

@@ -18,7 +18,7 @@ from opbench.bench.sweep.collector import collect
 from opbench.bench.sweep.session import Session
 from opbench.bench.sweep.sweeper import is_same_host
 from opbench.results.records.run import Origin, Run
-from opbench.results.reports.terminal import table
+from opbench.results.reports.terminal import paragraph, table
 from opbench.results.reports.text import counted
 from opbench.results.store.store import Store
 from opbench.targets.model import Form
@@ -87,5 +87,6 @@ def _print(run: Run, args: argparse.Namespace) -> None:
     if not args.json and (layout := layout_of(run)):
         sets = sorted((names(ports), forms[0]) for ports, forms in layout.blockers.items())
         rows = (("/".join(ports), form) for ports, form in sets)
-        print(f"\nThe issue width is {layout.width}. `2*a/b` is two µops, each for port a or b.\n")
+        about = f"The issue width is {layout.width}. `2*a/b` is two µops, each for port a or b."
+        print("", paragraph(about), "", sep="\n")
         print(table(rows, ("ports", "found with"), "ll"))

@@ -1,15 +1,21 @@
-"""List the stored runs, oldest first."""
+"""List the stored runs, oldest first.
+
+opbench runs
+opbench runs --json
+
+The store is the file that OPBENCH_STORE names, or else one in your data folder.
+"""
 
 import argparse
 import json
 
-from opbench.results.records.run import FORMAT
+from opbench.results.records.run import FORMAT, Origin
 from opbench.results.records.run_json import Json, header_to_json, moment
-from opbench.results.reports.terminal import table
-from opbench.results.reports.text import printable
+from opbench.results.reports.terminal import paragraph, table
+from opbench.results.reports.text import cpu_text
 from opbench.results.store.store import RunSummary, Store
 
-_HEADERS = ("id", "created (UTC)", "label", "core", "cpu", "forms", "failed", "notes")
+_HEADERS = ("id", "created (UTC)", "label", "cpu", "forms", "notes")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -22,9 +28,9 @@ def execute(args: argparse.Namespace) -> int:
     if args.json:
         print(json.dumps({"format": FORMAT, "runs": [_to_json(run) for run in runs]}, indent=2))
     elif runs:
-        print(table(map(_row, runs), _HEADERS, "lllllrrl"))
+        print(table(map(_row, runs), _HEADERS, "lfwwrw"))
     else:
-        print(printable(f"No runs in {store.path} yet. `opbench sweep` or `opbench import` adds one."))
+        print(paragraph(f"No runs in {store.path} yet. `opbench sweep` or `opbench import` adds one."))
     return 0
 
 
@@ -35,14 +41,13 @@ def _to_json(run: RunSummary) -> Json:
 
 def _row(run: RunSummary) -> list[str]:
     header, host = run.header, run.header.host
-    notes = [header.origin.value, *["partial"] * header.partial, *["emulated"] * host.emulated]
+    notes = [header.origin.value] * (header.origin is not Origin.MEASURED) + ["partial"] * header.partial
+    notes += ["emulated"] * host.emulated + [f"{run.failed:,} failed"] * bool(run.failed)
     return [
         run.id,
         f"{moment(header.created):%Y-%m-%d %H:%M}" if header.created else "",
         header.label or "",
-        host.core,
-        host.cpu,
-        str(run.measured),
-        str(run.failed),
+        cpu_text(host),
+        f"{run.measured:,}",
         ", ".join(notes),
     ]

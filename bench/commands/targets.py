@@ -1,5 +1,7 @@
 """List the targets, with their number of forms and what opbench can do for each.
 
+opbench targets
+
 Any host can describe and generate for any target. Measuring needs a host of that target.
 """
 
@@ -33,7 +35,7 @@ def execute(args: argparse.Namespace) -> int:
     if args.json:
         print(json.dumps({"format": FORMAT, "targets": list(map(asdict, summaries))}, indent=2))
     else:
-        print(table(map(_row, summaries), ("target", "forms", "can"), "lrl"))
+        print(table(map(_row, summaries), ("target", "forms", "can"), "lrw"))
     return 0
 
 
@@ -47,4 +49,8 @@ def _summary(name: str) -> _Summary:
 
 def _row(summary: _Summary) -> list[str]:
     abilities = [name for name in ("describe", "generate", "measure") if getattr(summary, name)]
-    return [summary.target, str(summary.forms or ""), summary.reason or ", ".join(abilities)]
+    return [
+        summary.target,
+        f"{summary.forms:,}" if summary.forms else "",
+        summary.reason or ", ".join(abilities),
+    ]

@@ -7,7 +7,8 @@ from opbench.results.records.run import FORMAT
 from opbench.results.records.run_json import Json, header_to_json
 from opbench.results.reports import gate_report
 from opbench.results.reports.gate_report import VERDICTS, Section, judged_text, shortened
-from opbench.results.reports.text import counted, cycles_text, printable, run_title
+from opbench.results.reports.terminal import Style, paragraph
+from opbench.results.reports.text import counted, cycles_text, run_title
 
 # With these, the Markdown stays within the 65,536 characters of a GitHub comment.
 GROUPS_SHOWN = 25
@@ -50,11 +51,11 @@ def to_json(comparison: Comparison) -> Json:
 
 
 def to_text(comparison: Comparison, everything: bool = False) -> str:
-    runs = "\n".join(map(printable, _runs(comparison)))
+    runs = "\n".join(paragraph(line, hanging=" " * len("before: ")) for line in _runs(comparison))
     sections = map(gate_report.section_text, _sections(comparison, everything))
-    verdict = [_summary(comparison), _headline(comparison)]
-    verdict += (f"  {printable(line)}" for line in gate_report.explanation(comparison.gate))
-    return "\n\n".join([runs, *sections, "\n".join(verdict)])
+    gate = comparison.gate
+    verdict = gate_report.verdict_text(_headline(comparison), gate.verdict, gate_report.explanation(gate))
+    return "\n\n".join([runs, *sections, f"{paragraph(_summary(comparison))}\n{verdict}"])
 
 
 def to_markdown(comparison: Comparison, everything: bool = False) -> str:
@@ -99,7 +100,7 @@ def _sections(comparison: Comparison, everything: bool) -> list[Section]:
     failures, missing = comparison.failures, comparison.missing
     lost = {form: names for form, names in comparison.gate.coverage.missing.items() if form not in missing}
     sections = [
-        Section("What differs between the hosts", ("", "before", "after"), "lll", hosts),
+        Section("What differs between the hosts", ("", "before", "after"), "lww", hosts),
         _listed("Began to fail", "reason", failures, everything),
         _moved("Slower", [group for group in comparison.groups if group.slower], everything),
         _moved("Faster", [group for group in comparison.groups if not group.slower], everything),
@@ -125,9 +126,10 @@ def _moved(title: str, groups: list[Group], everything: bool) -> Section:
     return Section(
         f"{title}: {counted(total, 'figure')} in {counted(len(groups), 'group')}",
         ("before", "after", "change", "form", "figure"),
-        "rrrll",
+        "rrrlw",
         rows,
         total - sum(len(group.members) for group in shown),
+        style=Style.BAD if groups and groups[0].slower else Style.GOOD,
     )
 
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from opbench.results.analysis.gate import Coverage, Gate, GateVerdict, Unjudged
 from opbench.results.analysis.history_steps import RUNS_NEEDED
 from opbench.results.records.run_json import Json
-from opbench.results.reports.terminal import table
-from opbench.results.reports.text import counted, markdown_table, markdown_text, printable
+from opbench.results.reports.terminal import Style, paragraph, table
+from opbench.results.reports.text import counted, markdown_table, markdown_text
 
 FORMS_SHOWN = 20
 _ESCAPED_COMMAND = re.compile(r"\\`((?:opbench |--)[A-Za-z -]+)\\`")
@@ -17,6 +17,11 @@ VERDICTS = {
     GateVerdict.PASS: "Pass",
     GateVerdict.REGRESSION: "Regression",
     GateVerdict.INCONCLUSIVE: "Cannot tell",
+}
+_STYLES = {
+    GateVerdict.PASS: Style.GOOD,
+    GateVerdict.REGRESSION: Style.BAD,
+    GateVerdict.INCONCLUSIVE: Style.DOUBT,
 }
 _UNJUDGED = {
     Unjudged.UNSTABLE: "unstable",
@@ -35,11 +40,12 @@ class Section(NamedTuple):
     left_out: int = 0
     remarks: Sequence[str] = ()
     """Lines between the title and the table."""
+    style: Style = Style.STRONG
 
 
-def shortened(title: str, headers: Sequence[str], rows: list[list[str]], everything: bool) -> Section:
+def shortened(title: str, headers: tuple[str, str], rows: list[list[str]], everything: bool) -> Section:
     shown = rows if everything else rows[:FORMS_SHOWN]
-    return Section(title, headers, "l" * len(headers), shown, len(rows) - len(shown))
+    return Section(title, headers, "lw", shown, len(rows) - len(shown))
 
 
 def missing_section(missing: Mapping[str, Sequence[str]], everything: bool, owner: str = "") -> Section:
@@ -52,9 +58,17 @@ def missing_section(missing: Mapping[str, Sequence[str]], everything: bool, owne
 
 
 def section_text(section: Section, indent: str = "") -> str:
-    body = table(section.rows, section.headers, section.align).split("\n")
-    lines = [*map(printable, section.remarks), *[""] * bool(section.remarks), *body, *_left_out(section)]
-    return "\n".join([printable(section.title), *(line and indent + line for line in lines)])
+    lines = [paragraph(section.title, hanging=indent, style=section.style)]
+    lines += [paragraph(remark, indent, f"{indent}  ") for remark in section.remarks] + [""] * bool(
+        section.remarks
+    )
+    lines.append(table(section.rows, section.headers, section.align, len(indent)))
+    return "\n".join([*lines, *(paragraph(line, indent) for line in _left_out(section))])
+
+
+def verdict_text(line: str, verdict: GateVerdict, explanations: Iterable[str] = ()) -> str:
+    lines = (paragraph(explanation, "  ", "    ") for explanation in explanations)
+    return "\n".join([paragraph(line, style=_STYLES[verdict]), *lines])
 
 
 def section_markdown(section: Section) -> str:

@@ -13,7 +13,8 @@ from opbench.results.records.run import FORMAT, LatencyKind
 from opbench.results.records.run_json import Json, header_to_json
 from opbench.results.reports import gate_report
 from opbench.results.reports.gate_report import VERDICTS, Section, judged_text
-from opbench.results.reports.text import counted, markdown_text, printable
+from opbench.results.reports.terminal import Style
+from opbench.results.reports.text import counted, markdown_text
 
 CHANGES_SHOWN = 10
 _COMMENT_CHARACTERS = 60_000
@@ -83,14 +84,13 @@ def _event_to_json(event: Event) -> Json:
 
 def to_text(findings: Sequence[Findings], everything: bool = False) -> str:
     blocks = [gate_report.section_text(section, "  ") for section in _sections(findings, everything)]
-    for title, lines in _summaries(findings):
-        blocks.append("\n".join(map(printable, [title, *(f"  {line}" for line in lines)])))
-    return "\n\n".join([*blocks, _headline(findings)])
+    blocks += (gate_report.verdict_text(*summary) for summary in _summaries(findings))
+    return "\n\n".join([*blocks, gate_report.verdict_text(_headline(findings), verdict_of(findings))])
 
 
 def to_markdown(findings: Sequence[Findings], everything: bool = False) -> str:
     blocks = ["## opbench regressions", f"**{_headline(findings)}**"]
-    for title, lines in _summaries(findings):
+    for title, _, lines in _summaries(findings):
         blocks.append(f"{markdown_text(title)}\n\n{gate_report.markdown_list(lines)}")
     blocks += map(gate_report.section_markdown, _sections(findings, everything))
     length = 0
@@ -107,7 +107,7 @@ def _headline(findings: Sequence[Findings]) -> str:
     return f"{VERDICTS[verdict_of(findings)]}: {judged_text(coverage_of(findings))}{across}."
 
 
-def _summaries(findings: Sequence[Findings]) -> Iterator[tuple[str, list[str]]]:
+def _summaries(findings: Sequence[Findings]) -> Iterator[tuple[str, GateVerdict, list[str]]]:
     counting, newest = gating(findings), max(began(cpu.timeline.newest) for cpu in findings)
     for one in (one for cpu in findings for one in cpu.with_hosts):
         runs = counted(len(one.timeline.runs), "run")
@@ -126,7 +126,7 @@ def _summaries(findings: Sequence[Findings]) -> Iterator[tuple[str, list[str]]]:
         if one.unconfirmed:
             figures = counted(len(one.unconfirmed), "figure")
             lines.append(f"Slower in the last stable reading only, which may be noise: {figures}.")
-        yield f"{_owner_name(one.timeline)}: {verdict}.", lines
+        yield f"{_owner_name(one.timeline)}: {verdict}.", verdict_of([one]), lines
 
 
 def _sections(findings: Sequence[Findings], everything: bool) -> Iterator[Section]:
@@ -144,11 +144,11 @@ def _event_section(event: Event, everything: bool) -> Section:
     causes = [f"{field}: {old or 'none'} -> {new or 'none'}" for field, old, new in event.host_changes]
     headers: Sequence[str]
     if event.shape is Shape.FAILURE:
-        what, headers, align = "began to fail", ("form", "reason"), "ll"
+        what, headers, align = "began to fail", ("form", "reason"), "lw"
         rows = [[failure.form, failure.reason] for failure in event.failures]
     else:
         what = f"{'got' if event.shape is Shape.STEP else 'drifted'} {'slower' if event.slower else 'faster'}"
-        headers, align = ("before", "after", "change", "form", "figure"), "rrrll"
+        headers, align = ("before", "after", "change", "form", "figure"), "rrrlw"
         rows = list(map(_row, event.changes))
     shown = rows if everything else rows[:CHANGES_SHOWN]
     return Section(
@@ -158,6 +158,7 @@ def _event_section(event: Event, everything: bool) -> Section:
         shown,
         len(rows) - len(shown),
         [when, *(causes or ["nothing that opbench records changed on the host"])],
+        Style.BAD if event.slower else Style.GOOD,
     )
 
 

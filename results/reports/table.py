@@ -1,140 +1,116 @@
-"""A run as a table for the terminal."""
+"""A run for the terminal: every figure of a few forms, or a line for each of many."""
 
-import statistics
-import textwrap
 from collections.abc import Iterator, Sequence
-from itertools import zip_longest
 
-from opbench.results.records.run import Figure, FormResult, Latency, LatencyKind, Run, Status, Throughput
-from opbench.results.reports.terminal import table
-from opbench.results.reports.text import counted, ports_text, printable, printable_lines
+from opbench.results.records.run import FormResult, Latency, LatencyKind, Run, Status
+from opbench.results.reports import pairs
+from opbench.results.reports.terminal import Style, Styled, fits, listing, paragraph, table
+from opbench.results.reports.text import counted, ports_text, printable_lines, run_title
 
-_HEADERS = ("form", "throughput", "latency", "from -> to", "µops", "ports", "notes")
-_ALIKE = 0.06
-"""Latencies this close, in cycles or in hundredths of a long one, share a row."""
-_LEGEND = {
-    "?": "? unstable: do not rely on it",
-    "≤": "≤ at most: includes a share of a helper instruction",
-    "+": "+ includes instructions that break a chain, pad the code or keep the snippet going",
-}
+FEW_FORMS = 4
+"""So many forms are printed with their pairs."""
 _LISTED_FORMS = 8
+_COLUMNS = {"form": "l", "throughput": "f", "latency": "f", "up to": "f", "µops": "r", "ports": "w"}
+_LEGEND = {
+    "?": "unstable: do not rely on it",
+    "≤": "at most: includes a share of a helper instruction",
+    "+": "includes instructions that break a chain, pad the code or keep it going",
+    "*": "has special cases or notes",
+}
 
-Row = list[str]
 
-
-def render(run: Run, show_snippets: bool = False) -> str:
+def render(run: Run, show_snippets: bool = False, show_pairs: bool = False, for_ports: bool = False) -> str:
+    """With `for_ports`, a terminal too narrow for all columns gets the ports and not the latencies."""
     measured = [form for form in run.forms if form.status is Status.MEASURED]
-    sections = [_figures(measured)] if measured else []
-    sections += _unmeasured([form for form in run.forms if form.status is not Status.MEASURED])
+    sections = [paragraph(run_title(run), style=Style.STRONG)]
+    if measured and (show_pairs or len(measured) <= FEW_FORMS):
+        sections += map(pairs.details, measured)
+        marks = {mark for form in measured for mark in pairs.marks_of(form)}
+        sections.append(_legend("Core cycles ± spread; throughput is cycles per instruction.", marks))
+    elif measured:
+        sections += _overview(measured, for_ports)
+    others = [form for form in run.forms if form.status is not Status.MEASURED]
+    sections.append("\n".join(_unmeasured(others, everything=show_pairs or not measured)))
     if show_snippets:
         figures = (figure for form in measured for figure in (*form.throughput, *form.latency))
         sections += [printable_lines(figure.snippet.rstrip()) for figure in figures if figure.snippet]
-    return "\n\n".join(sections)
+    return "\n\n".join(filter(None, sections if run.forms else [*sections, "No form matches."]))
 
 
-def _figures(forms: Sequence[FormResult]) -> str:
-    rows = [row for form in forms for row in _rows(form)]
-    kept = [column for column in range(len(_HEADERS)) if column < 3 or any(row[column] for row in rows)]
-    text = table(([row[c] for c in kept] for row in rows), [_HEADERS[c] for c in kept], "l" * len(kept))
-    marks = {character for row in rows for cell in row[1:3] for character in cell}
-    legend = ["Core cycles ± spread; throughput is cycles per instruction."]
-    return "\n".join([text, "", *legend, *(line for mark, line in _LEGEND.items() if mark in marks)])
+def _legend(units: str, marks: set[str]) -> str:
+    lines = [paragraph(units, style=Style.FAINT)]
+    lines += [paragraph(text, f"{x} ", style=Style.FAINT) for x, text in _LEGEND.items() if x in marks]
+    return "\n".join(lines)
 
 
-def _rows(form: FormResult) -> Iterator[Row]:
-    figures: list[Figure] = [*form.throughput, *form.latency]
-    variants = list(dict.fromkeys([None, *(figure.variant for figure in figures)]))
+def _overview(forms: Sequence[FormResult], for_ports: bool) -> list[str]:
+    rows = [row for form in forms for row in _rows(form, for_ports)]
+    headers = [name for name in _COLUMNS if any(row[name] for row in rows)]
+    units, rest = "Core cycles; throughput is cycles per instruction.", "every figure"
+    if not fits([[row[name] for name in headers] for row in rows], headers):
+        # Ports beside latencies would take a second line for many a form.
+        dropped = {"latency", "up to"} if for_ports else {"ports"}
+        rest += " and the ports" * ("ports" in headers and not for_ports)
+        headers = [name for name in headers if name not in dropped]
+    if "up to" in headers:
+        units += " Latency is from a form's fastest pair of input and output up to its slowest."
+    cells = [[row[name] for name in headers] for row in rows]
+    text = table(cells, headers, "".join(_COLUMNS[name] for name in headers))
+    figures = [name for name in headers if _COLUMNS[name] == "f"]
+    marks = {mark for row in rows for mark in row["form"][-1] + "".join(row[name] for name in figures)}
+    return [text, _legend(f"{units} --pairs prints {rest}.", marks)]
+
+
+def _rows(form: FormResult, for_ports: bool) -> Iterator[dict[str, str]]:
+    """One, unless the form has no usual case, as a division or a branch has none."""
+    figures = (*form.throughput, *form.latency)
+    cases = dict.fromkeys(figure.variant for figure in form.throughput or form.latency)
+    variants = [None] if None in cases or not cases else list(cases)
+    has_more = any(figure.variant not in variants for figure in figures) or bool(
+        for_ports and form.ports_reason
+    )
     for variant in variants:
-        throughputs = [figure for figure in form.throughput if figure.variant == variant]
-        latencies = _alike([figure for figure in form.latency if figure.variant == variant])
-        notes = [_note(figure) for figure in figures if figure.variant == variant]
-        ports, uops = [], []
-        if variant is None:
-            notes = [*form.traits, *notes, *_gap_notes(form)]
-            notes += [f"no ports: {form.ports_reason}"] if form.ports_reason else []
-            ports, uops = [ports_text(form.ports)], ["" if form.uops is None else f"{form.uops:g}"]
-        columns = (
-            [f"· {variant}" if variant else form.form],
-            [_throughput(figure) for figure in throughputs],
-            [_latency(group) for group, _ in latencies],
-            [ends for _, ends in latencies],
-            uops,
-            ports,
-            list(dict.fromkeys(filter(None, notes))),
-        )
-        yield from map(list, zip_longest(*columns, fillvalue=""))
+        has_notes = bool(pairs.notes_of(form, None) or pairs.notes_of(form, variant))
+        speed = next((x for x in form.throughput if x.variant == variant and x.cycles is not None), None)
+        fastest, slowest = _latency_range([figure for figure in form.latency if figure.variant == variant])
+        yield {
+            "form": form.form + f" ({variant})" * bool(variant) + " *" * (has_more or has_notes),
+            "throughput": _cell(speed.cycles or 0, False, "+" * speed.breaker, speed.stable) if speed else "",
+            "latency": fastest,
+            "up to": slowest,
+            "µops": "" if form.uops is None else f"{form.uops:g}",
+            "ports": ports_text(form.ports),
+        }
 
 
-def _note(figure: Figure) -> str | None:
-    return figure.note if figure.stable else f"unstable: {figure.note or 'it never settled'}"
+def _latency_range(figures: Sequence[Latency]) -> tuple[str, str]:
+    """The fastest and the slowest pair, or one figure if they read the same.
+
+    An unstable pair could truly lie at either end, so it makes both ends doubtful.
+    """
+    is_stable = all(figure.stable for figure in figures)
+    timed = sorted((x.cycles, x.kind is LatencyKind.AT_MOST) for x in figures if x.cycles is not None)
+    if not timed:
+        return "none".rjust(6) + " ?" * (not is_stable) if figures else "", ""
+    if pairs.are_alike(timed[0][0], timed[-1][0]):
+        return _cell(timed[(len(timed) - 1) // 2][0], any(x for _, x in timed), "", is_stable), ""
+    return _cell(*timed[0], "", is_stable), _cell(*timed[-1], "", is_stable)
 
 
-def _gap_notes(form: FormResult) -> list[str]:
-    by_reason: dict[str, list[str]] = {}
-    for gap in form.gaps:
-        by_reason.setdefault(gap.reason, []).append(gap.figure)
-    return [
-        f"no {figures[0]}{f' and {len(figures) - 1} more' if figures[1:] else ''}: {reason}"
-        for reason, figures in by_reason.items()
-    ]
+def _cell(cycles: float, is_bound: bool, marks: str, is_stable: bool) -> str:
+    # The hundredths of a long figure are noise, and would widen every line.
+    number = f"{'≤' * is_bound}{cycles:.{2 if cycles < 99.995 else 0}f}".rjust(6)
+    text = f"{number} {marks}{'?' * (not is_stable)}".rstrip()
+    return text if is_stable else Styled(text, Style.DOUBT)
 
 
-def _number(cycles: float, spread: float, bound: bool, marks: str) -> str:
-    number = f"{'≤' * bound}{cycles:.2f}".rjust(7)
-    return f"{number} ±{spread:.2f}{marks and ' '}{marks}"
-
-
-def _throughput(figure: Throughput) -> str:
-    if figure.cycles is None:
-        return ""
-    return _number(figure.cycles, figure.spread, False, "+" * figure.breaker + "?" * (not figure.stable))
-
-
-def _latency(group: Sequence[Latency]) -> str:
-    doubt = "" if group[0].stable else "?"
-    values = [figure.cycles for figure in group if figure.cycles is not None]
-    if not values:
-        return f"independent {doubt}".rstrip()
-    middle = statistics.median_low(values)
-    spread = max(abs((figure.cycles or 0) - middle) + figure.spread for figure in group)
-    return _number(middle, spread, group[0].kind is LatencyKind.AT_MOST, doubt)
-
-
-def _alike(figures: Sequence[Latency]) -> list[tuple[list[Latency], str]]:
-    """Groups of figures that read the same, each with its pairs as `inputs -> outputs`."""
-    groups: list[list[Latency]] = []
-    for figure in sorted(figures, key=lambda figure: figure.cycles or 0):
-        cycles = figure.cycles or 0
-        for group in groups:
-            is_close = cycles - (group[0].cycles or 0) <= max(_ALIKE, cycles / 100)
-            if is_close and (group[0].kind, group[0].stable) == (figure.kind, figure.stable):
-                group.append(figure)
-                break
-        else:
-            groups.append([figure])
-    return [row for group in groups for row in _products(sorted(group, key=figures.index))]
-
-
-def _products(group: Sequence[Latency]) -> Iterator[tuple[list[Latency], str]]:
-    """Splits a group so that in each part every input leads to every output."""
-    outputs: dict[str, list[str]] = {}
-    for figure in group:
-        outputs.setdefault(figure.source, []).append(figure.destination)
-    inputs: dict[tuple[str, ...], list[str]] = {}
-    for source, destinations in outputs.items():
-        inputs.setdefault(tuple(destinations), []).append(source)
-    for ends, sources in inputs.items():
-        yield [x for x in group if x.source in sources], f"{', '.join(sources)} -> {', '.join(ends)}"
-
-
-def _unmeasured(forms: Sequence[FormResult]) -> list[str]:
+def _unmeasured(forms: Sequence[FormResult], everything: bool) -> Iterator[str]:
     by_reason: dict[tuple[Status, str], list[str]] = {}
     for form in forms:
         by_reason.setdefault((form.status, form.reason or "no reason given"), []).append(form.form)
-    lines = []
     for (status, reason), names in by_reason.items():
-        more = [f"and {len(names) - _LISTED_FORMS} more"] if len(names) > _LISTED_FORMS else []
-        listed = printable("; ".join([*names[:_LISTED_FORMS], *more]))
-        lines.append(f"{counted(len(names), 'form')} {status}: {printable(reason)}")
-        lines += textwrap.wrap(listed, 100, initial_indent="    ", subsequent_indent="    ")
-    return ["\n".join(lines)] if lines else []
+        style = Style.BAD if status is Status.FAILED else Style.PLAIN
+        yield paragraph(f"{counted(len(names), 'form')} {status}: {reason}", hanging="  ", style=style)
+        if not everything and len(names) > _LISTED_FORMS:
+            names = [*names[:_LISTED_FORMS], f"and {len(names) - _LISTED_FORMS:,} more"]
+        yield listing(names, "    ")

@@ -11,7 +11,7 @@ from enum import StrEnum
 from itertools import groupby
 from typing import TYPE_CHECKING, Self
 
-from opbench.results.reports.text import printable
+from opbench.results.reports.text import printable, printable_lines
 
 if TYPE_CHECKING:
     from rich.table import Table
@@ -26,6 +26,8 @@ _SPELLINGS |= {"→": "->", "…": "...", "≈": "~"}
 _GAP = 2
 _READABLE = 24
 """A column is made narrower than this only when nothing else is left to do."""
+_WORDS = re.compile("( *)((?:`[^`]*`|[^ ])+)")
+"""A command in backquotes is one word, so that it can be copied."""
 _PADDING = re.compile("(?<! ) +((?:\x1b\\[[0-9;]*m)*)$")
 
 
@@ -69,11 +71,11 @@ def has_colour() -> bool:
 
 def paint(text: str, style: Style) -> str:
     """One line in a style, never wrapped: for a heading, code or a command."""
-    if not has_colour():
+    if not style or not has_colour():
         return _shown(text)
-    from rich.text import Text
+    import rich.style
 
-    return _drawn(Text(_shown(text), style, no_wrap=True, overflow="ignore"), width())
+    return rich.style.Style.parse(style).render(_shown(text))
 
 
 def paragraph(text: str, indent: str = "", hanging: str | None = None, style: Style = Style.PLAIN) -> str:
@@ -81,18 +83,43 @@ def paragraph(text: str, indent: str = "", hanging: str | None = None, style: St
 
     The first line starts with `indent`, and the others with `hanging`, or else with as many spaces.
     """
+    lines = _wrapped(_WORDS.findall(_shown(text)), _shown(indent), hanging, width())
+    return "\n".join(paint(line, style) for line in lines)
+
+
+def labelled(label: str, style: Style, text: str, column: int) -> str:
+    """A label in a style, and then a paragraph whose lines start in `column`."""
+    label = _shown(label)
+    return paint(label, style) + paragraph(text, f"{label} ".ljust(column)).removeprefix(label)
+
+
+def listing(items: Sequence[str], indent: str = "") -> str:
+    """Items with semicolons between them, none of which is broken over two lines."""
+    words = [(" ", _shown(item) + ";" * (at < len(items))) for at, item in enumerate(items, start=1)]
+    return "\n".join(_wrapped(words, indent, None, width()))
+
+
+def tell(message: str) -> None:
+    """Prints a message on standard error. In a log it stays one line, for grep."""
+    first, *code = printable_lines(f"opbench: {message}").split("\n")
+    if sys.stderr.isatty():
+        columns = os.get_terminal_size(sys.stderr.fileno()).columns or PLAIN_WIDTH
+        first = "\n".join(_wrapped(_WORDS.findall(_encodable(first)), "", "  ", columns))
+    print(first, *code, sep="\n", file=sys.stderr)
+
+
+def _wrapped(words: Iterable[tuple[str, str]], indent: str, hanging: str | None, columns: int) -> list[str]:
+    """Each word comes with the spaces before it."""
     from rich.cells import cell_len
 
-    indent = _shown(indent)
     hanging = " " * cell_len(indent) if hanging is None else hanging
     lines: list[str] = []
-    # A command in backquotes is one word, so that it can be copied.
-    for gap, word in re.findall("( *)((?:`[^`]*`|[^ ])+)", _shown(text)):
-        if lines and cell_len(longer := lines[-1] + gap + word) <= width():
+    for gap, word in words:
+        if lines and cell_len(longer := lines[-1] + gap + word) <= columns:
             lines[-1] = longer
         else:
             lines.append((hanging if lines else indent) + word)
-    return "\n".join(paint(line, style) for line in lines) if style else "\n".join(lines)
+    return lines
 
 
 def table(rows: Iterable[Sequence[str]], headers: Sequence[str], align: str, indent: int = 0) -> str:
@@ -108,6 +135,13 @@ def table(rows: Iterable[Sequence[str]], headers: Sequence[str], align: str, ind
     room = width() - indent
     parts = (_table(part, _widths(part, room)) for part in _parts(columns, room))
     return "\n".join(line and " " * indent + line for line in "\n\n".join(parts).split("\n"))
+
+
+def fits(rows: Sequence[Sequence[str]], headers: Sequence[str]) -> bool:
+    """Whether each row of such a table would take one line."""
+    from rich.cells import cell_len
+
+    return _fits([max(map(cell_len, column)) for column in zip(headers, *rows, strict=True)], width())
 
 
 def _shown(text: str) -> str:
@@ -205,7 +239,7 @@ def _text(lines: Sequence[str]) -> "Text":
     return Text("\n".join(lines), spans=spans)
 
 
-def _drawn(drawing: "Table | Text", columns: int) -> str:
+def _drawn(drawing: "Table", columns: int) -> str:
     from rich.console import Console
 
     console = Console(

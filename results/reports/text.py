@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from opbench.results.records.readings import Reading
-from opbench.results.records.run import LatencyKind, PortUse, Run
+from opbench.results.records.run import Host, LatencyKind, PortUse, Run
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 # An underscore within a word marks nothing up.
@@ -50,11 +50,13 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def run_title(run: Run) -> str:
-    """What tells a run from others, on one line."""
-    host = run.host
-    cpu = (
+def cpu_text(host: Host) -> str:
+    return (
         f"{host.cpu} ({host.core})" if host.cpu and host.core not in ("", host.cpu) else host.cpu or host.core
     )
-    marks = ["partial"] * run.partial + ["emulated"] * host.emulated
-    return ", ".join(filter(None, [run.id, run.label, cpu, run.created, *marks]))
+
+
+def run_title(run: Run) -> str:
+    """What tells a run from others, on one line."""
+    marks = ["partial"] * run.partial + ["emulated"] * run.host.emulated
+    return ", ".join(filter(None, [run.id, run.label, cpu_text(run.host), run.created, *marks]))

@@ -2,6 +2,7 @@
 
 import argparse
 import signal
+import sys
 
 from opbench.bench.commands.options.run_options import warn, warn_if_emulated
 from opbench.bench.engine.clock import AUTO, CALIBRATED, CLOCKS
@@ -10,7 +11,6 @@ from opbench.bench.sweep.options import Options
 from opbench.results.records import run_json
 from opbench.results.records.readings import figures_of
 from opbench.results.records.run import Run, without_snippets
-from opbench.results.reports.text import printable, run_title
 
 INTERRUPTED = 128 + signal.SIGINT
 _NOISY_SHARE = 0.2
@@ -57,8 +57,11 @@ def timing_options(args: argparse.Namespace) -> Options:
 
 
 def add_output_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--pairs", action="store_true", help="print every figure, however many the forms")
     parser.add_argument("--json", action="store_true", help="print JSON")
-    parser.add_argument("--no-snippets", action="store_true", help="leave out the code behind each figure")
+    parser.add_argument(
+        "--no-snippets", action="store_true", help="leave the code behind each figure out of the JSON"
+    )
 
 
 def print_run(run: Run, args: argparse.Namespace, show_snippets: bool = False) -> None:
@@ -68,7 +71,8 @@ def print_run(run: Run, args: argparse.Namespace, show_snippets: bool = False) -
     else:
         from opbench.results.reports.table import render
 
-        print(printable(run_title(run)), render(shown, show_snippets), sep="\n\n")
+        print(render(shown, show_snippets, args.pairs))
+    sys.stdout.flush()  # The warnings come after the results, also where both go to one file.
     warn_about(run)
 
 

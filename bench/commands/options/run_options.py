@@ -3,12 +3,12 @@
 import argparse
 import gc
 import math
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from opbench.results.analysis.defaults import DEFAULT_MIN_COVERAGE, DEFAULT_THRESHOLD
 from opbench.results.records.run import Run
+from opbench.results.reports.terminal import tell
 from opbench.results.reports.text import printable
 
 
@@ -62,7 +62,7 @@ def _percentage(text: str) -> float:
 
 
 def warn(message: str) -> None:
-    print(f"opbench: {printable(message)}", file=sys.stderr)
+    tell(printable(message))
 
 
 def warn_if_emulated(run: Run, reference: str) -> None:

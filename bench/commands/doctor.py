@@ -42,6 +42,7 @@ def execute(args: argparse.Namespace) -> int:
 def _facts(diagnosis: Diagnosis) -> dict[str, str | None]:
     host = diagnosis.host
     width = f", at {diagnosis.canary_rate} instructions a cycle" if diagnosis.canary_rate else ""
+    unknown = ", ".join(diagnosis.unknown_features)
     return {
         "CPU": f"{host.cpu} ({host.core}, {host.target}), running at {diagnosis.core_ghz} GHz",
         "microcode": host.microcode,
@@ -51,6 +52,9 @@ def _facts(diagnosis: Diagnosis) -> dict[str, str | None]:
         "store bypass": host.store_bypass,
         "vector length": f"{host.vector_bits} bits" if host.vector_bits else None,
         "features": " ".join(diagnosis.features),
+        "left out": f"{unknown}: opbench does not know their instructions, so no sweep has them"
+        if unknown
+        else None,
         "forms": f"{diagnosis.forms:,} in user mode",
         "clock": f"{diagnosis.clock}, since {diagnosis.clock_reason}",
         "cores": f"CPU {', '.join(map(str, sorted(diagnosis.cpus)))} proved to be separate"

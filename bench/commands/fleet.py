@@ -8,6 +8,8 @@ opbench fleet --local 2 --only 'imul*'
 import argparse
 import json
 import math
+import shlex
+import sys
 from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
@@ -18,7 +20,7 @@ from opbench.bench.commands.options.run_options import warn_if_emulated
 from opbench.bench.fleet.messages import Job
 from opbench.bench.fleet.ssh_hosts import parse_hosts
 from opbench.results.reports.terminal import table
-from opbench.results.store.store import RunSummary
+from opbench.results.store.store import RunSummary, check_label
 from opbench.targets.errors import InputError, OpbenchError
 
 if TYPE_CHECKING:
@@ -62,7 +64,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     ssh.add_argument(
         "--remote-python",
         metavar="PATH",
-        help="the hosts' Python that has opbench[fleet] (default: the same path as here, or else python3)",
+        help="the hosts' Python that has opbench (default: the same path as here, or else python3)",
     )
     existing = parser.add_argument_group("with --scheduler")
     existing.add_argument(
@@ -94,7 +96,9 @@ def _seconds(text: str) -> float:
 
 def execute(args: argparse.Namespace) -> int:
     if missing := [name for name in _EXTRA if find_spec(name) is None]:
-        raise OpbenchError(f"fleet needs {', '.join(missing)}: pip install 'opbench[fleet]'")
+        install = f"{shlex.quote(sys.executable)} -m pip install '.[fleet]'"
+        raise OpbenchError(f"fleet needs {', '.join(missing)}; in your clone of opbench, run `{install}`")
+    check_label(args.label)
     open_cluster = _chosen_cluster(args)
     from opbench.bench.fleet.sweep import sweep_fleet
 
@@ -104,7 +108,7 @@ def execute(args: argparse.Namespace) -> int:
     if args.json:
         print(json.dumps({"runs": [run.id for run in outcome.runs]}))
     elif outcome.runs:
-        print(table(map(_row, outcome.runs), _HEADERS, "llllrrrl"))
+        print(table(map(_row, outcome.runs), _HEADERS, "lwlwrrrl"))
     for run in outcome.runs:
         warn_if_emulated(run.header, f"run {run.id}")
     return outcome.exit_status

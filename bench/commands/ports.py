@@ -83,7 +83,7 @@ def _stored_figures(store: Store, session: Session, forms: Sequence[Form]) -> Ru
 
 
 def _print(run: Run, args: argparse.Namespace) -> None:
-    measure_options.print_run(run, args)
+    measure_options.print_run(run, args, for_ports=True)
     if not args.json and (layout := layout_of(run)):
         sets = sorted((names(ports), forms[0]) for ports, forms in layout.blockers.items())
         rows = (("/".join(ports), form) for ports, form in sets)

@@ -108,7 +108,7 @@ def _summary(swept: Swept, seconds: float) -> str:
     figures = _stabilities(run)
     # Rounded down, so that 100% means all.
     share = math.floor(1000 * sum(figures) / len(figures)) / 10 if figures else 0
-    time_taken = f"{seconds:.0f} s on {counted(swept.cores or 1, 'core')}"
+    time_taken = f"{seconds:.0f} s"
     if run.quiet_share is not None and not run.host.emulated:
         time_taken += f", on a host that was quiet {run.quiet_share:.1%} of the time"
     facts = {

@@ -1,6 +1,7 @@
 """Chooses between the calibrated clock and a cycle counter."""
 
 import math
+import os
 import time
 from typing import NamedTuple
 
@@ -9,7 +10,6 @@ from opbench.bench.engine.runner import IN_A_PASS
 from opbench.bench.engine.sampler import Sampler
 from opbench.bench.engine.script import References, call
 from opbench.bench.host.identity import core_name
-from opbench.bench.host.topology import default_cpu
 from opbench.targets.errors import InputError, OpbenchError
 from opbench.targets.uop_events import UOP_EVENTS
 
@@ -66,7 +66,7 @@ def choose_clock(sampler: Sampler, wanted: str, cycles: Event = CYCLES) -> Clock
 
 def _retirement_events(sampler: Sampler) -> tuple[Event, ...]:
     """Each must count one for an instruction of the known chain, or it is not the event that we think."""
-    code = UOP_EVENTS.get(core_name(default_cpu()))
+    code = UOP_EVENTS.get(core_name(min(os.sched_getaffinity(sampler.runner.pid))))
     working = []
     for event in [INSTRUCTIONS, *([Event(RAW, code)] if code else [])]:
         try:

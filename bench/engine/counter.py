@@ -17,6 +17,8 @@ _ATTRIBUTES = struct.Struct("<IIQQQQQ16x")
 _TIME_ENABLED, _TIME_RUNNING = 1, 2
 _PINNED, _EXCLUDE_KERNEL, _EXCLUDE_HYPERVISOR = 1 << 2, 1 << 5, 1 << 6
 _CLOSE_ON_EXEC = 8
+_UNIT_SHIFT = 32
+"""PERF_PMU_TYPE_SHIFT of linux/perf_event.h."""
 _CAUSES = {
     errno.ENOENT: "this machine has no such counter, as is usual in a VM",
     errno.EACCES: "the kernel does not allow it (see /proc/sys/kernel/perf_event_paranoid)",
@@ -38,8 +40,22 @@ class CounterError(OpbenchError):
     """There is no counter, or its reading cannot be believed. The message says which."""
 
 
+def event_on(event: Event, cpu: int) -> Event:
+    """On a hybrid Intel CPU, an event that names no kind of core counts only on the P-cores."""
+    from opbench.bench.host.topology import counter_unit  # A worker that counts nothing starts without it.
+
+    if (unit := counter_unit(cpu)) is None or event.type == SOFTWARE:
+        return event
+    return (
+        Event(unit, event.config)
+        if event.type == RAW
+        else Event(event.type, unit << _UNIT_SHIFT | event.config)
+    )
+
+
 def open_counter(event: Event, call_number: int) -> int:
-    """The descriptor of a counter of that event in this process's user mode."""
+    """The descriptor of a counter of that event in this process's user mode, on its kind of core."""
+    event = event_on(event, min(os.sched_getaffinity(0)))
     flags = _PINNED | _EXCLUDE_KERNEL | _EXCLUDE_HYPERVISOR
     attributes = _ATTRIBUTES.pack(
         event.type, _ATTRIBUTES.size, event.config, 0, 0, _TIME_ENABLED | _TIME_RUNNING, flags

@@ -63,7 +63,10 @@ async def _expect(output: Reader, word: str) -> list[str]:
                 return words[1:]
             last = " ".join(words)[:300]
     if "No module named" in last:
-        raise OpbenchError(f"this version of opbench[fleet] is not installed there ({last})")
+        raise OpbenchError(
+            f"this version of opbench is not installed there with its fleet extra ({last}); "
+            "run `pip install '.[fleet]'` in a clone there, and name that Python with --remote-python"
+        )
     raise OpbenchError(last)
 
 

@@ -30,13 +30,13 @@ class SshHost:
 def parse_hosts(lists: Sequence[str]) -> list[SshHost]:
     """Hosts parted by commas or lines, as in `--ssh "$(cat hosts)"`. One named twice counts once."""
     texts = (text.strip() for names in lists for text in re.split("[,\r\n]", names.lstrip("\ufeff")))
-    hosts = list(dict.fromkeys(_parse(text) for text in texts if text))
+    hosts = list(dict.fromkeys(parse_host(text) for text in texts if text))
     if not 1 <= len(hosts) <= MAX_HOSTS:
         raise InputError(f"--ssh takes 1 to {MAX_HOSTS} hosts, not {len(hosts)}")
     return hosts
 
 
-def _parse(text: str) -> SshHost:
+def parse_host(text: str) -> SshHost:
     match = _HOST.fullmatch(text)
     if not match or not 0 < int(match["port"] or 22) < 1 << 16:
         raise InputError(f"{text!r:.80} is not a host; write HOST, USER@HOST or USER@HOST:PORT")

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-CPUS = Path("/sys/devices/system/cpu")
+DEVICES = Path("/sys/devices")
+CPUS = DEVICES / "system/cpu"
 
 
 def read_text(path: Path | str) -> str | None:
@@ -24,9 +25,15 @@ def parse_cpu_list(text: str) -> set[int]:
 def core_kind(cpu: int) -> str:
     """What tells the kinds of core in a hybrid CPU apart; empty if there is one kind."""
     for kind in ("core", "atom", "lowpower"):
-        if cpu in parse_cpu_list(read_text(f"/sys/devices/cpu_{kind}/cpus") or ""):
+        if cpu in parse_cpu_list(read_text(DEVICES / f"cpu_{kind}/cpus") or ""):
             return kind
     return read_text(CPUS / f"cpu{cpu}/regs/identification/midr_el1") or ""
+
+
+def counter_unit(cpu: int) -> int | None:
+    """The kernel's number for the performance counters of this kind of core, on a hybrid Intel CPU."""
+    number = read_text(DEVICES / f"cpu_{core_kind(cpu)}/type")
+    return int(number) if number else None
 
 
 def siblings(cpu: int) -> set[int]:

@@ -2,6 +2,7 @@
 
 import statistics
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 
@@ -10,6 +11,8 @@ from opbench.bench.sweep.choice import swept_forms
 from opbench.bench.sweep.cores import separate_cores
 from opbench.bench.sweep.session import Session
 from opbench.results.records.run import Host
+from opbench.targets.model import Form
+from opbench.targets.target import Target
 
 _LISTENING_SECONDS = 1.0
 _VISITS = 200
@@ -20,6 +23,8 @@ _NOISY_SHARE = 0.1
 class Diagnosis:
     host: Host
     features: tuple[str, ...]
+    unknown_features: tuple[str, ...]
+    """Those for which the model has no form, so that a sweep leaves their instructions out."""
     forms: int
     """How many user-mode forms the CPU has."""
     clock: str
@@ -38,6 +43,7 @@ class Diagnosis:
 def diagnose(session: Session) -> Diagnosis:
     host, runner, canary = session.host, session.core.sampler.runner, session.core.engine.canary
     forms = len(swept_forms(session.target, session.features))
+    unknown = unknown_features(session.target, session.features)
     listen = partial(canary.quiet_share, scale=measure_scale(runner), count=_VISITS)
     shares = [listen(runner)]
     deadline = time.monotonic() + _LISTENING_SECONDS
@@ -47,6 +53,7 @@ def diagnose(session: Session) -> Diagnosis:
     return Diagnosis(
         host=host,
         features=tuple(sorted(session.features)),
+        unknown_features=unknown,
         forms=forms,
         clock=host.clock,
         clock_reason=session.core.clock.reason,
@@ -56,6 +63,15 @@ def diagnose(session: Session) -> Diagnosis:
         canary_rate=round(1 / canary.baseline.issue, 2) if canary.baseline else None,
         warnings=_warnings(host, quiet_share, canary.baseline is not None),
     )
+
+
+def unknown_features(target: Target, features: frozenset[str]) -> tuple[str, ...]:
+    def unused(names: frozenset[str], forms: Iterable[Form]) -> frozenset[str]:
+        return names - {name for form in forms for need in form.features for name in need.split("|")}
+
+    # Listing every form takes seconds, and is seldom needed.
+    doubtful = unused(features, target.forms_within(features))
+    return tuple(sorted(doubtful and unused(doubtful, target.forms)))
 
 
 def _warnings(host: Host, quiet_share: float, has_baseline: bool) -> tuple[str, ...]:

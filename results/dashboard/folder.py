@@ -4,13 +4,17 @@ Each of our files begins with a comment that gives its own path. Only such a fil
 deleted, so there is no list to lose when a build is cut short, and a copy under another name is safe.
 """
 
+import errno
+import os
+import shutil
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
-from opbench.results.store.files import write_atomically
-from opbench.targets.errors import InputError
+from opbench.targets.errors import InputError, OpbenchError
 
 _SUBFOLDERS = ("assets", "data")
+_FULL = (errno.ENOSPC, errno.EDQUOT)
 
 
 def check_folder(folder: Path) -> None:
@@ -28,12 +32,39 @@ def write_site(folder: Path, files: Mapping[str, str]) -> None:
         _refuse_foreign(folder, name)
     for subfolder in _SUBFOLDERS:
         (folder / subfolder).mkdir(parents=True, exist_ok=True)
-    for name, text in files.items():
-        write_atomically(folder / name, f"{_mark(name)}\n{text}")
+    _replace_all(folder, files)
     for path in [path for place in (".", *_SUBFOLDERS) for path in (folder / place).iterdir()]:
         name = path.relative_to(folder).as_posix()
         if name not in files and _is_ours(folder, name):
             path.unlink()
+
+
+def _replace_all(folder: Path, files: Mapping[str, str]) -> None:
+    """All are written before any is replaced, so that a full disk leaves the earlier site whole."""
+    token = os.urandom(6).hex()
+    drafts = {name: (folder / name).with_name(f".opbench-{token}-{at}.tmp") for at, name in enumerate(files)}
+    try:
+        try:
+            for name, draft in drafts.items():
+                _write(draft, f"{_mark(name)}\n{files[name]}", like=folder / name)
+        except OSError as error:
+            advice = "make room, or " * (error.errno in _FULL) + "choose another folder"
+            raise OpbenchError(f"{folder}: {error.strerror}, so no file was changed; {advice}") from error
+        for name, draft in drafts.items():
+            draft.replace(folder / name)
+    finally:
+        for draft in drafts.values():
+            with suppress(OSError):
+                draft.unlink()
+
+
+def _write(path: Path, text: str, like: Path) -> None:
+    with path.open("xb") as file:
+        file.write(text.encode())
+        file.flush()
+        os.fsync(file.fileno())
+    if like.exists():
+        shutil.copymode(like, path)
 
 
 def _mark(name: str) -> str:

@@ -33,6 +33,8 @@ def details(form: FormResult) -> str:
             lines.append(_fact("µops", f"{form.uops:g}"))
         if variant is None and form.ports is not None:
             lines.append(_fact("ports", ports_text(form.ports)))
+        elif variant is None and form.ports_reason:
+            lines.append(_fact("no ports", form.ports_reason))
         lines += [_fact("note", note) for note in notes_of(form, variant)]
     return "\n".join(lines)
 
@@ -43,15 +45,10 @@ def marks_of(form: FormResult) -> Iterator[str]:
     yield from ("+" for figure in form.throughput if figure.breaker)
 
 
-def notes_of(form: FormResult, variant: str | None = None) -> list[str]:
+def notes_of(form: FormResult, variant: str | None) -> list[str]:
     notes = [_note(figure) for figure in (*form.throughput, *form.latency) if figure.variant == variant]
     if variant is None:
-        notes = [
-            *form.traits,
-            *notes,
-            *_gap_notes(form),
-            form.ports_reason and f"no ports: {form.ports_reason}",
-        ]
+        notes = [*form.traits, *notes, *_gap_notes(form)]
     return list(dict.fromkeys(filter(None, notes)))
 
 

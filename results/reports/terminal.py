@@ -24,8 +24,8 @@ RESPELL = "opbench.respell"
 _SPELLINGS = {"≤": "<=", "≥": ">=", "±": "+-", "µ": "u", "×": "x", "·": "-", "–": "-", "−": "-", "─": "-"}
 _SPELLINGS |= {"→": "->", "…": "...", "≈": "~"}
 _GAP = 2
-_READABLE = 24
-"""A column is made narrower than this only when nothing else is left to do."""
+_COMFORTABLE, _NARROW = 24, 12
+"""Widths for a column that must wrap."""
 _WORDS = re.compile("( *)((?:`[^`]*`|[^ ])+)")
 """A command in backquotes is one word, so that it can be copied."""
 _PADDING = re.compile("(?<! ) +((?:\x1b\\[[0-9;]*m)*)$")
@@ -169,13 +169,13 @@ class _Column:
         self.longest_word = max(1, *map(cell_len, words))
 
     def floors(self) -> tuple[int, ...]:
-        """How narrow it may get, as more and more is given up."""
+        """How narrow it may get, as more and more is given up: prose wraps, then names, then words."""
         if self.kind in "rf":
-            return (self.whole, *[max(self.content, self.longest_word)] * 3)
-        at_spaces = max(min(self.content, _READABLE), self.longest_word)
+            return (self.whole, *[max(self.content, self.longest_word)] * 4)
+        comfortable, narrow = (max(min(self.content, x), self.longest_word) for x in (_COMFORTABLE, _NARROW))
+        first = narrow if self.kind == "w" else self.whole
         # A word that is longer than its column goes on in the next line.
-        folded = min(at_spaces, _READABLE)
-        return (at_spaces if self.kind == "w" else self.whole, at_spaces, folded, min(folded, _READABLE // 2))
+        return first, comfortable, narrow, min(comfortable, _COMFORTABLE), min(narrow, _NARROW)
 
 
 def _fits(widths: Sequence[int], room: int) -> bool:
@@ -194,10 +194,11 @@ def _parts(columns: Sequence[_Column], room: int) -> Iterator[Sequence[_Column]]
 
 def _widths(columns: Sequence[_Column], room: int) -> list[int]:
     """Rich would narrow every wide column alike, and so break figures and names before prose."""
-    widths = [min(x.whole, room) if x.kind in "lw" else x.whole for x in columns]
-    for floors in zip(*(column.floors() for column in columns), strict=True):
-        while not _fits(widths, room) and (wide := [i for i, x in enumerate(floors) if widths[i] > x]):
-            widths[max(wide, key=widths.__getitem__)] -= 1
+    stages = list(zip(*(column.floors() for column in columns), strict=True))
+    floors = next((stage for stage in stages if _fits(stage, room)), stages[-1])
+    widths = [max(min(column.whole, room), floor) for column, floor in zip(columns, floors, strict=True)]
+    while not _fits(widths, room) and (wide := [at for at, floor in enumerate(floors) if widths[at] > floor]):
+        widths[max(wide, key=widths.__getitem__)] -= 1
     return widths
 
 

@@ -32,6 +32,8 @@ _FEATURES = {
         }.items()
     },
 }  # fmt: skip
+_PARTS_OF_SVE = ("sve", "f32mm", "f64mm", "b16b16")
+"""Before 6.14, Linux also reports these on a CPU that has them only in SME's streaming mode."""
 
 _QEMU_MIDR, _MODEL_MASK = 0x0000_0510, 0xFF00_FFF0
 _DATA, _RESULT, _SUM, _ADDEND = X.registers[:4]
@@ -49,6 +51,8 @@ class Capabilities:
         self._probe = probe
         self._bits = probe.auxiliary(_AT_HWCAP) | probe.auxiliary(_AT_HWCAP2) << _SECOND
         names = {name for name, bits in _FEATURES.items() if all(self._bits >> bit & 1 for bit in bits)}
+        if "sve" not in names:
+            names = {name for name in names if not name.startswith(_PARTS_OF_SVE)}
         self.vector_bits = self._vector_bits() if "sve" in names else None
         if (self.vector_bits or 0) < 256:
             names.discard("f64mm")  # Its instructions work on 256 bits, and are undefined on fewer.

@@ -1,6 +1,7 @@
 """Reads what the CPU and the kernel support, from CPUID and XCR0.
 
-Bit positions are from Intel's SDM (volume 2, CPUID) and AMD's APM (volume 3, appendix E).
+Bit positions are from Intel's SDM (volume 2, CPUID) and AMD's APM (volume 3, appendix E). Some of the
+features have no form in the model; they are read so that `doctor` can say what a sweep leaves out.
 """
 
 import struct
@@ -15,6 +16,7 @@ from opbench.targets.x86_64.registers import REGISTERS
 _EAX, _EBX, _ECX, _EDX = range(4)
 _EXTENDED = 0x8000_0000
 _HYPERVISOR = 0x4000_0000
+_AVX10 = 19
 _AT_HWCAP2, _HWCAP2_FSGSBASE = 26, 2
 
 _BITS = {
@@ -28,23 +30,24 @@ _BITS = {
     "movdiri:27 movdir64b:28 enqcmd:29",  # 4: enabled by the kernel
     (7, 0, _EDX): "avx512_4vnniw:2 avx512_4fmaps:3 uintr:5 avx512_vp2intersect:8 serialize:14 tsxldtrk:16 "
     "cet_ibt:20 amx_bf16:22 avx512_fp16:23 amx_tile:24 amx_int8:25",
-    (
-        7,
-        1,
-        _EAX,
-    ): "sha512:0 sm3:1 sm4:2 rao_int:3 avx_vnni:4 avx512_bf16:5 cmpccxadd:7 amx_fp16:21 avx_ifma:23",
-    (7, 1, _EDX): "avx_vnni_int8:4 avx_ne_convert:5 amx_complex:8 avx_vnni_int16:10 prefetchiti:14",
+    (7, 1, _EAX): "sha512:0 sm3:1 sm4:2 rao_int:3 avx_vnni:4 avx512_bf16:5 cmpccxadd:7 amx_fp16:21 "
+    "avx_ifma:23 movrs:31",
+    (7, 1, _EDX): "avx_vnni_int8:4 avx_ne_convert:5 amx_complex:8 avx_vnni_int16:10 prefetchiti:14 "
+    "user_msr:15 apx:21",
     (0xD, 1, _EAX): "xsaveopt:0 xsavec:1 xsaves:3",
     (0x14, 0, _EBX): "ptwrite:4",
     (0x19, 0, _EBX): "aeskle:0 wide_kl:2",
+    (0x1E, 1, _EAX): "amx_fp8:4 amx_tf32:6 amx_avx512:7 amx_movrs:8",
     (_EXTENDED + 1, 0, _ECX): "svm:2 lzcnt:5 sse4a:6 prefetchw:8 xop:11 lwp:15 fma4:16 tbm:21 monitorx:29",
     (_EXTENDED + 1, 0, _EDX): "syscall:11 rdtscp:27 3dnowext:30 3dnow:31",
     (_EXTENDED + 8, 0, _EBX): "clzero:0 rdpru:4 mcommit:8",
+    (_EXTENDED + 0x21, 0, _EAX): "prefetchiti:20 avx512_bmm:23",  # AMD has its own bit for the first.
 }
 # The state that the kernel must save, as bits of XCR0, for the features that start with these names.
 _NEEDS_STATE = {
     ("avx", "fma", "f16c", "vaes", "vpclmulqdq", "xop", "sha512", "sm3", "sm4"): 0x6,
-    ("avx512",): 0xE6,
+    ("avx512", "avx10"): 0xE6,
+    ("apx",): 0x8_0000,
     ("amx",): 0x6_0000,
 }
 _HYPERVISORS = {
@@ -91,6 +94,9 @@ class Cpuid:
         for (leaf, subleaf, register), bits in _BITS.items():
             value = self.leaf(leaf, subleaf)[register]
             found |= {name for name, bit in (x.split(":") for x in bits.split()) if value >> int(bit) & 1}
+        # Version 1 of AVX10 only renames AVX-512, whose own bits stay set.
+        if self.leaf(7, 1)[_EDX] >> _AVX10 & 1 and self.leaf(0x24)[_EBX] & 0xFF >= 2:
+            found.add("avx10.2")
         for prefixes, state in _NEEDS_STATE.items():
             if self.xcr0 & state != state:
                 found = {name for name in found if not name.startswith(prefixes)}

@@ -7,7 +7,6 @@ import socket
 import ssl
 import subprocess
 import sys
-import sysconfig
 import tempfile
 import time
 from contextlib import contextmanager, suppress
@@ -20,7 +19,7 @@ from opbench.results.store.store import Store
 
 _OPERANDS = " reg*, reg*" if os.uname().machine == "x86_64" else ""
 NARROW = ["--only", f"add{_OPERANDS}", "--only", f"sub{_OPERANDS}", "--precision", "quick"]
-NARROW += ["--cpu", str(max(os.sched_getaffinity(0)))]  # So no lanes are started, and the order is fixed.
+NARROW += ["--cpu", str(max(os.sched_getaffinity(0)))]  # So only one core is used, and the order is fixed.
 FORMS_BEFORE_STALLING = 3
 
 
@@ -79,9 +78,12 @@ def other_version(folder):
 def packages_without_opbench(folder):
     """For the PYTHONPATH of `python -S`."""
     (packages := folder / "packages").mkdir()
-    for package in Path(sysconfig.get_path("purelib")).iterdir():
-        if "opbench" not in package.name:
-            (packages / package.name).symlink_to(package)
+    # A virtual environment may take some of its packages from another folder.
+    folders = [Path(path) for path in sys.path if path.endswith("-packages")]
+    found = {package.name: package for place in reversed(folders) for package in place.glob("*")}
+    for name, package in found.items():
+        if "opbench" not in name:
+            (packages / name).symlink_to(package)
     return packages
 
 

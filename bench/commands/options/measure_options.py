@@ -64,14 +64,16 @@ def add_output_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def print_run(run: Run, args: argparse.Namespace, show_snippets: bool = False) -> None:
+def print_run(
+    run: Run, args: argparse.Namespace, show_snippets: bool = False, for_ports: bool = False
+) -> None:
     shown = without_snippets(run) if args.no_snippets else run
     if args.json:
         print(run_json.dumps(shown))
     else:
         from opbench.results.reports.table import render
 
-        print(render(shown, show_snippets, args.pairs))
+        print(render(shown, show_snippets, args.pairs, for_ports))
     sys.stdout.flush()  # The warnings come after the results, also where both go to one file.
     warn_about(run)
 

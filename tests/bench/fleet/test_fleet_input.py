@@ -14,7 +14,10 @@ from support import fleets
 def test_without_the_extra_it_says_what_to_install(monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "distributed", None)
     assert main(["fleet", "--local", "1"]) == 1
-    assert capsys.readouterr().err == "opbench: fleet needs distributed: pip install 'opbench[fleet]'\n"
+    assert capsys.readouterr().err == (
+        "opbench: fleet needs distributed; in your clone of opbench, "
+        f"run `{sys.executable} -m pip install '.[fleet]'`\n"
+    )
 
 
 def test_nothing_but_a_fleet_imports_dask():
@@ -23,7 +26,7 @@ import contextlib, importlib, pkgutil, sys
 from opbench.bench import cli
 import opbench.bench, opbench.results
 with contextlib.suppress(SystemExit):
-    cli.main(["--help"])
+    cli.main(["fleet", "--help"])
 for package in (opbench.bench, opbench.results):
     for module in pkgutil.iter_modules(package.__path__):
         if module.name != "__main__":
@@ -47,6 +50,7 @@ def test_unreachable_scheduler_is_named_even_if_the_deadline_cuts_every_try_shor
     ("arguments", "message"),
     [
         ([], "say where to sweep"),
+        (["--scheduler", "{address}", "--label", "latest"], "'latest' cannot be a label"),
         (["--local", "0"], "expected a number from 1 to 16"),
         (["--local", "1", "--timeout", "nan"], "expected a number of seconds"),
         (["--local", "1", "--workers", "2"], "--workers goes only with --scheduler"),
@@ -62,10 +66,7 @@ def test_unreachable_scheduler_is_named_even_if_the_deadline_cuts_every_try_shor
 )
 def test_bad_arguments_are_explained(arguments, message, capsys):
     with fleets.closed_port() as port:
-        try:
-            status = main(["fleet", *(text.format(address=f"127.0.0.1:{port}") for text in arguments)])
-        except SystemExit as stop:
-            status = stop.code
+        status = main(["fleet", *(text.format(address=f"127.0.0.1:{port}") for text in arguments)])
     assert status == 2
     assert message in capsys.readouterr().err
 

@@ -1,18 +1,22 @@
 """`fleet --ssh`, against an sshd of the test's own on loopback."""
 
+import asyncio
 import getpass
 import os
 import shlex
 import socket
 import subprocess
 import sys
+from contextlib import AsyncExitStack
 from types import SimpleNamespace
 
 import psutil
 import pytest
 
-from opbench.bench.fleet.ssh import node_command
+from opbench.bench.fleet.ssh import SshLauncher, node_command
+from opbench.bench.fleet.ssh_hosts import parse_host
 from opbench.results.store.store import Store
+from opbench.targets.errors import OpbenchError
 from support import fleets
 from support.fleets import finish, names, plain_forms, started
 
@@ -111,6 +115,45 @@ def test_host_whose_key_is_not_known_is_refused(sshd, fault):
     assert "Accepted" not in sshd.log.read_text()
 
 
+def log_in(host):
+    async def start():
+        async with AsyncExitStack() as stack:
+            link = await SshLauncher(parse_host(host), "echo").start(stack)
+            return await link.output.read()
+
+    return asyncio.run(start())
+
+
+@pytest.mark.parametrize("host", ["box", "behind"])
+@pytest.mark.parametrize("only", ["no", "yes"])
+def test_a_key_that_is_missing_or_damaged_is_skipped_as_openssh_skips_it(sshd, program, host, only):
+    config = sshd.home / ".ssh/config"
+    (sshd.home / ".ssh/id_ed25519").rename(sshd.home / "work")
+    (sshd.home / "damaged").write_text("no key")
+    config.write_text(
+        f"Host behind\n ProxyJump box\nHost *\n HostName 127.0.0.1\n Port {sshd.port}\n BatchMode yes\n"
+        f" UserKnownHostsFile {sshd.home}/.ssh/known_hosts\n IdentitiesOnly {only}\n"
+        f" CertificateFile {sshd.home}/absent-cert.pub\n"
+        + "".join(f" IdentityFile {sshd.home}/{name}\n" for name in ("absent", "damaged", "work"))
+    )
+    assert subprocess.run([program("ssh"), "-F", config, host, "true"], capture_output=True).returncode == 0
+    assert b"opbench.bench.fleet.node" in log_in(host)
+
+
+def test_no_other_key_is_offered_where_only_a_missing_one_is_allowed(sshd):
+    with open(sshd.home / ".ssh/config", "a") as config:
+        config.write("  IdentityFile ~/absent\n  IdentitiesOnly yes\n")
+    with pytest.raises(OpbenchError, match="needs a key or an agent"):
+        log_in("box")
+
+
+def test_a_host_that_is_its_own_jump_host_is_refused(sshd):
+    with open(sshd.home / ".ssh/config", "a") as config:
+        config.write("  ProxyJump box\n")
+    with pytest.raises(OpbenchError, match=r"^jump host box: the ProxyJump settings .* in a loop"):
+        log_in("box")
+
+
 @pytest.mark.parametrize("fault", ["missing", "old"])
 def test_host_without_this_opbench_is_named(sshd, fault):
     python = sshd.home / "a python; it's $odd"
@@ -120,9 +163,7 @@ def test_host_without_this_opbench_is_named(sshd, fault):
     python.chmod(0o755)
     status, runs, messages = sweep("--ssh", "box", "--remote-python", python)
     assert (status, runs) == (1, [])
-    expected = (
-        "this version of opbench[fleet] is not installed" if fault == "missing" else "it has opbench 0.0.1"
-    )
+    expected = "this version of opbench is not installed" if fault == "missing" else "it has opbench 0.0.1"
     assert f"cannot use box: {expected}" in messages
 
 

@@ -108,7 +108,7 @@ def test_resume_retakes_the_unstable_figures_of_a_finished_sweep_and_keeps_the_s
     retaken, kept = stored_forms()[0].latency[:2]
     assert (done.returncode, 1.5 < retaken.cycles < 8, kept.cycles) == (0, True, 77.0)
     assert "judging samples" in done.stderr
-    assert "figures are stable, on a host that was quiet" in done.stderr.splitlines()[-1]
+    assert "on a host that was quiet" in done.stdout
 
 
 def test_a_sweep_is_not_resumed_after_a_kernel_update(opbench):

@@ -77,6 +77,14 @@ def test_an_emulator_that_poses_as_a_real_core_is_told_by_its_floating_point(ste
     assert Capabilities(Hardware(step_cycles)).is_emulated() == is_emulated
 
 
+def test_sve2_is_not_believed_without_sve():
+    """As Linux before 6.14 reports a CPU that has SME and no SVE."""
+    hardware = Hardware()
+    second = sum(1 << bit for bit in (1, 2, 3, 4, 5, 6, 10, 11, 13, 23, 36, 45))
+    hardware.auxiliary = {16: 0b11, 26: second}.get
+    assert Capabilities(hardware).features == {"fp-armv8", "neon", "i8mm"}
+
+
 def test_the_features_of_a_neoverse_n1():
     capabilities = Capabilities(Hardware())
     assert capabilities.features == {

@@ -7,6 +7,7 @@ import pytest
 
 from opbench.bench.engine.sampler import Sampler
 from opbench.bench.host import topology
+from opbench.bench.sweep.diagnosis import unknown_features
 from support.x86 import X86
 
 EVERYTHING = 0xFFFF_FFFF
@@ -41,6 +42,40 @@ def features(*arguments):
 )
 def test_a_feature_needs_the_kernel_to_save_its_registers(xcr0, expected):
     assert features(xcr0) & {"sse2", "avx2", "fma", "avx512f", "amx_tile", "fsgsbase"} == expected
+
+
+class Sparse:
+    """Has only these bits, as (leaf, subleaf, register): value, under a kernel that saves every state."""
+
+    def __init__(self, bits, xcr0=0xE_00E7):
+        self.xcr0 = xcr0
+        self.bits = {(0, 0, 0): 0x24, (0x8000_0000, 0, 0): 0x8000_0021, (1, 0, 2): 1 << 27, **bits}
+
+    def call(self, code, data):
+        leaf, _, subleaf, _ = struct.unpack("<4I", data)
+        if b"\x0f\x01\xd0" in code:
+            return struct.pack("<4I", self.xcr0, 0, 0, 0)
+        return struct.pack("<4I", *(self.bits.get((leaf, subleaf, register), 0) for register in range(4)))
+
+    def auxiliary(self, key):
+        return 0
+
+
+@pytest.mark.parametrize(
+    ("bits", "has_it"), [({(7, 1, 3): 1 << 14}, True), ({(0x8000_0021, 0, 0): 1 << 20}, True), ({}, False)]
+)
+def test_intel_and_amd_each_have_a_bit_for_prefetching_code(bits, has_it):
+    forms = X86.forms_within(X86.harness(Sparse(bits)).features)
+    assert any(form.mnemonic == "prefetchit0" for form in forms) == has_it
+
+
+@pytest.mark.parametrize(
+    ("version", "xcr0", "unknown"),
+    [(2, 0xE_00E7, ("apx", "avx10.2")), (1, 0xE_00E7, ("apx",)), (2, 0x7, ())],
+)
+def test_extensions_that_have_no_forms_are_named_if_they_can_be_used(version, xcr0, unknown):
+    cpu = Sparse({(7, 1, 3): 1 << 19 | 1 << 21, (0x24, 0, 1): 0x7_0000 | version}, xcr0)
+    assert unknown_features(X86, X86.harness(cpu).features) == unknown
 
 
 def test_a_leaf_past_the_highest_is_not_believed():

@@ -16,11 +16,13 @@ from opbench.results.analysis.sources import Source, source_of, sources
 from opbench.results.reports import comparison_report
 from opbench.results.store.lookup import RUN_HELP, is_file, resolve
 from opbench.results.store.store import Store
+from opbench.targets.naming import WHAT_HELP
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("before", metavar="BEFORE", help=RUN_HELP)
     parser.add_argument("after", metavar="AFTER", help="the run to hold against it")
+    parser.add_argument("what", nargs="*", metavar="WHAT", help=f"only these: {WHAT_HELP}")
     run_options.add_threshold(parser)
     run_options.add_min_coverage(parser)
     run_options.add_report_options(parser)
@@ -29,7 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(args: argparse.Namespace) -> int:
     with run_options.no_collections(), Store() as store:
         before, after = _source(store, args.before), _source(store, args.after)
-        comparison = compare_sources(before, after, args.threshold, args.min_coverage)
+        comparison = compare_sources(before, after, args.threshold, args.min_coverage, args.what)
     run_options.warn_if_emulated(before.header, args.before)
     run_options.warn_if_emulated(after.header, args.after)
     if args.json:

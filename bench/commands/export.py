@@ -17,6 +17,7 @@ from opbench.results.store.files import check_writable, write_atomically
 from opbench.results.store.lookup import RUN_HELP, resolve
 from opbench.results.store.store import default_path
 from opbench.targets.errors import InputError
+from opbench.targets.naming import WHAT_HELP
 
 # The module of results/formats, and its function, that write each format from nothing but a run.
 _WRITERS = {
@@ -31,6 +32,7 @@ _WRITERS = {
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", metavar="RUN", help=RUN_HELP)
+    parser.add_argument("what", nargs="*", metavar="WHAT", help=WHAT_HELP)
     choice = parser.add_mutually_exclusive_group()
     choice.add_argument(
         "--format", choices=("json", *_WRITERS, "exegesis"), type=str.lower, help="default: json"
@@ -60,7 +62,7 @@ def execute(args: argparse.Namespace) -> int:
         check_writable(args.output)
         if default_path().exists() and os.path.exists(args.output) and default_path().samefile(args.output):
             raise InputError(f"{args.output}: is the store, which an export would overwrite")
-    run = run_filter.apply(resolve(args.run, snippets=not args.no_snippets), args)
+    run = run_filter.apply(resolve(args.run, snippets=not args.no_snippets), args, args.what)
     warn_if_emulated(run, args.run)
     if args.format == "exegesis":
         text = _exegesis(run, args)

@@ -6,13 +6,12 @@ from opbench.bench.commands.options import run_filter
 from opbench.results.records import run_json
 from opbench.results.reports.text import printable, run_title
 from opbench.results.store.lookup import RUN_HELP, resolve
+from opbench.targets.naming import WHAT_HELP
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", metavar="RUN", help=RUN_HELP)
-    parser.add_argument(
-        "what", nargs="*", metavar="WHAT", help="a mnemonic, form, glob, instruction or LLVM opcode"
-    )
+    parser.add_argument("what", nargs="*", metavar="WHAT", help=WHAT_HELP)
     run_filter.configure(parser)
     snippets = parser.add_mutually_exclusive_group()
     snippets.add_argument("--snippets", action="store_true", help="print the code behind each figure")

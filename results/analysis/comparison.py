@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from statistics import median
@@ -13,7 +13,7 @@ from opbench.results.analysis.defaults import DEFAULT_MIN_COVERAGE, DEFAULT_THRE
 from opbench.results.analysis.gate import Coverage, Gate, Unjudged
 from opbench.results.analysis.host_changes import HostChange, host_changes
 from opbench.results.analysis.levels import levels
-from opbench.results.analysis.sources import Source, source_of
+from opbench.results.analysis.sources import Source, narrowed, source_of
 from opbench.results.analysis.unpaired import with_unpaired_of
 from opbench.results.records.readings import Reading, Readings, readings_of
 from opbench.results.records.run import FormResult, LatencyKind, Origin, Run, Status, figure_name
@@ -106,14 +106,21 @@ def compare(before: Run, after: Run, threshold: float = DEFAULT_THRESHOLD) -> Co
 
 
 def compare_sources(
-    before: Source, after: Source, threshold: float, min_coverage: float = DEFAULT_MIN_COVERAGE
+    before: Source,
+    after: Source,
+    threshold: float,
+    min_coverage: float = DEFAULT_MIN_COVERAGE,
+    what: Sequence[str] = (),
 ) -> Comparison:
+    """With `what`, the differences, the coverage and the verdict are of the forms that it names."""
     targets = before.header.host.target, after.header.host.target
     if targets[0] != targets[1]:
         raise InputError(
             f"cannot compare a run of {targets[0]!r} with one of {targets[1]!r}: "
             "they are different instruction sets, so they have no form in common"
         )
+    if what:
+        before, after = narrowed((before, after), what)
     old, new = _contents(before), _contents(after)
     origins = before.header.origin, after.header.origin
     if Origin.MODEL in origins:

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from functools import partial
 
 from opbench.results.records import run_json
+from opbench.results.records.named import named_in
 from opbench.results.records.readings import Readings, readings_of
 from opbench.results.records.run import FormResult, Run
 from opbench.results.store.lookup import is_file, resolve, stored_id
@@ -44,6 +45,19 @@ def source_of(run: Run, name: str = "", load: Callable[[], Run] | None = None) -
         return [form for form in read().forms if form.form in wanted] if wanted else []
 
     return Source(run.id or name, replace(run, forms=()), lambda: readings_of(read().forms), forms)
+
+
+def narrowed(runs: Sequence[Source], what: Sequence[str]) -> list[Source]:
+    """Runs of one ISA with only the forms named. A name means the same in all, and one must have it."""
+    contents = [run.forms(run.readings()) for run in runs]
+    opcodes: dict[str, str | None] = {}
+    for form in (form for forms in contents for form in forms):
+        opcodes[form.form] = opcodes.get(form.form) or form.llvm_opcode
+    chosen = named_in(runs[0].header.host.target, opcodes, what, "the runs have no")
+    return [
+        source_of(replace(run.header, forms=tuple(form for form in forms if form.form in chosen)), run.name)
+        for run, forms in zip(runs, contents, strict=True)
+    ]
 
 
 def _file(path: str) -> Source:

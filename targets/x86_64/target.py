@@ -12,13 +12,9 @@ from opbench.targets.model import Form, Instruction, Value
 from opbench.targets.registers import Register
 from opbench.targets.target import Decoded, Dialect, Target, unmet
 from opbench.targets.x86_64 import catalogue, encoding, spelling
+from opbench.targets.x86_64.notation import ALIASES, CONDITION_ALIASES
 from opbench.targets.x86_64.registers import REGISTERS
 
-_CONDITION_ALIASES = {
-    "z": "e", "nz": "ne", "c": "b", "nae": "b", "nc": "ae", "nb": "ae", "na": "be", "nbe": "a",
-    "nge": "l", "nl": "ge", "ng": "le", "nle": "g", "pe": "p", "po": "np",
-}  # fmt: skip
-_ALIASES = {"sal": "shl", "xlat": "xlatb", "fwait": "wait", "movabs": "mov", "retn": "ret"}
 # Assemblers and decoders disagree on which of their operands comes first.
 _SYMMETRIC = {f"xchg reg{bits}, reg{bits}" for bits in (8, 16, 32, 64)}
 # Encodings, masks and broadcasts; widths; and the letters that end a vector mnemonic with its element type.
@@ -44,8 +40,8 @@ class X86Target(Target):
 
     def forms_of(self, mnemonic: str) -> Sequence[Form]:
         if conditional := re.fullmatch(r"(cmov|set|j|loop)(\w+)", mnemonic):
-            mnemonic = conditional[1] + _CONDITION_ALIASES.get(conditional[2], conditional[2])
-        mnemonic = _ALIASES.get(mnemonic, mnemonic)
+            mnemonic = conditional[1] + CONDITION_ALIASES.get(conditional[2], conditional[2])
+        mnemonic = ALIASES.get(mnemonic, mnemonic)
         return [catalogue.form_of(mnemonic, name) for name in catalogue.family(mnemonic).shapes]
 
     def forms_within(self, features: frozenset[str]) -> Sequence[Form]:

@@ -3,12 +3,11 @@
 import argparse
 
 from opbench.snippets.settings import parse_setting
+from opbench.targets.naming import WHAT_HELP
 
 
 def add_what(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "what", nargs="+", metavar="WHAT", help="a mnemonic, form, glob, instruction or LLVM opcode"
-    )
+    parser.add_argument("what", nargs="+", metavar="WHAT", help=WHAT_HELP)
 
 
 def add_target(parser: argparse.ArgumentParser) -> None:

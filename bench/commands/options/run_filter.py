@@ -1,11 +1,11 @@
 """The options with which `show` and `export` narrow a run."""
 
 import argparse
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
+from opbench.results.records.named import named_in
 from opbench.results.records.readings import figures_of
 from opbench.results.records.run import FormResult, Run, Status
 from opbench.targets.errors import InputError
@@ -16,8 +16,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--only",
         action="append",
         default=[],
-        metavar="GLOB",
-        help="only these forms or mnemonics; may be repeated",
+        metavar="WHAT",
+        help="only these forms, named in any way; may be repeated",
     )
     parser.add_argument(
         "--extension",
@@ -34,8 +34,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def apply(run: Run, args: argparse.Namespace, what: Sequence[str] = ()) -> Run:
     """A name that matches nothing in the run is an error, since it is most likely mistyped."""
     extensions = [name for names in args.extension for name in names.split(",")]
-    named = _matching(run, [*what, *args.only], _is_named, "form")
-    extended = _matching(run, extensions, _is_of_extension, "extension")
+    opcodes = {form.form: form.llvm_opcode for form in run.forms}
+    names = [*what, *args.only]
+    named = named_in(run.host.target, opcodes, names) if names else opcodes.keys()
+    extended = _of_extensions(run, extensions) if extensions else opcodes.keys()
     forms = [
         _only_figure(form, args.figure) if args.figure else form
         for form in run.forms
@@ -46,34 +48,16 @@ def apply(run: Run, args: argparse.Namespace, what: Sequence[str] = ()) -> Run:
     return replace(run, forms=tuple(forms))
 
 
-def _matching(
-    run: Run, patterns: Sequence[str], test: Callable[[FormResult, str], bool], noun: str
-) -> set[str]:
-    chosen = set() if patterns else {form.form for form in run.forms}
+def _of_extensions(run: Run, patterns: Sequence[str]) -> set[str]:
+    chosen = set()
     for pattern in patterns:
-        tidy = _tidy(pattern)
-        found = {form.form for form in run.forms if test(form, tidy)}
+        wanted = pattern.strip().lower()
+        found = {form.form for form in run.forms if fnmatchcase((form.extension or "").lower(), wanted)}
         if not found:
-            raise InputError(f"the run has no {noun} that matches {pattern!r}")
+            known = ", ".join(sorted({form.extension for form in run.forms if form.extension})) or "none"
+            raise InputError(f"the run has no extension that matches {pattern!r}. It has: {known}")
         chosen |= found
     return chosen
-
-
-def _tidy(text: str) -> str:
-    return re.sub(" ?, ?", ", ", " ".join(text.lower().split()))
-
-
-def _is_named(form: FormResult, pattern: str) -> bool:
-    name = form.form.lower()
-    return any(
-        one == pattern or fnmatchcase(one, pattern)
-        for one in (name, name.partition(" ")[0], (form.llvm_opcode or "").lower())
-        if one
-    )
-
-
-def _is_of_extension(form: FormResult, pattern: str) -> bool:
-    return fnmatchcase((form.extension or "").lower(), pattern)
 
 
 def _only_figure(form: FormResult, kind: str) -> FormResult:

@@ -19,6 +19,7 @@ opbench compare before-update latest
 opbench run --asm "imul rax, rbx; add rax, rcx"
 """
 _EXAMPLE = "opbench "
+_LONGEST_CHOICES = 30
 
 
 class _PrintVersion(argparse.Action):
@@ -33,6 +34,10 @@ class _CommandParser(argparse.ArgumentParser):
     about = ""
 
     def format_help(self) -> str:
+        for action in self._actions:
+            # argparse would spell many choices as one word, which no line has room for.
+            if len(choices := ", ".join(action.choices or ())) > _LONGEST_CHOICES and not action.metavar:
+                action.metavar, action.help = action.dest.upper(), f"one of {choices}; {action.help}"
         usage, *options = super().format_help().rstrip().split("\n\n")
         return _page(self.about, usage, map(_with_heading, options))
 

@@ -1,5 +1,8 @@
 """Show which figures differ between two runs.
 
+opbench compare before-update latest
+opbench compare baseline.json.gz latest --threshold 10 --markdown
+
 A difference counts only if both figures are stable and it exceeds their spreads together,
 0.05 cycles and the threshold.
 

@@ -1,10 +1,9 @@
 """Print a script that completes commands, options, runs and mnemonics in your shell.
 
-opbench completion bash >> ~/.bashrc
-opbench completion zsh >> ~/.zshrc
 opbench completion fish > ~/.config/fish/completions/opbench.fish
 
-The script asks the `opbench` on PATH for each completion. In zsh it must come after `compinit`.
+For bash, put `eval "$(opbench completion bash)"` in ~/.bashrc. For zsh, put
+`eval "$(opbench completion zsh)"` in ~/.zshrc, after compinit. opbench must be on PATH.
 """
 
 import argparse

@@ -81,7 +81,7 @@ def _slices(session: Session, share: Share) -> Iterator[Slice]:
                 results, until = [], time.monotonic() + _SLICE_SECONDS
     finally:
         os.close(machine)
-    yield Slice(tuple(results), is_last=True)
+    yield Slice(tuple(results), is_last=True, quiet_share=session.pool.quiet.share)
 
 
 def _lock(descriptor: int) -> bool:

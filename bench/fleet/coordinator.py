@@ -194,6 +194,8 @@ class Coordinator:
                 self._fruitless[member.machine] = 0
                 group.add(piece.results, member.machine, member.profile.header.host)
                 self._report.progress(group)
+            if piece.quiet_share is not None:
+                group.quiet_shares.append(piece.quiet_share)
             if piece.is_last:
                 break
             request = More()

@@ -47,6 +47,8 @@ class Group:
         self.done: set[str] = set()
         self.hosts: dict[str, Host] = {}
         """The machines that have measured for it."""
+        self.quiet_shares: list[float] = []
+        """Of each share of the forms. The run is as doubtful as its busiest machine."""
         self._store = store
         # The workers' clocks need not agree, and history is ordered by this time.
         created = datetime.now(UTC).isoformat(timespec="seconds")
@@ -75,6 +77,7 @@ class Group:
         """Puts the forms, which have arrived shuffled, in a sweep's order."""
         run, order = self._store.load(self.id), {form: at for at, form in enumerate(self.forms)}
         forms = tuple(sorted(run.forms, key=lambda result: order[result.form]))
+        run = replace(run, quiet_share=min(self.quiet_shares, default=None))
         self._store.update(replace(run, forms=forms, partial=is_cut_short or not self.is_complete))
 
 

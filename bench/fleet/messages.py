@@ -47,6 +47,8 @@ class Slice:
     is_last: bool = False
     is_waiting: bool = False
     """Another fleet is measuring on this machine."""
+    quiet_share: float | None = None
+    """As a run has it. Only the last slice tells."""
 
 
 Request = Job | Share | More

@@ -19,7 +19,7 @@ from opbench.results.store.store import Store
 
 _OPERANDS = " reg*, reg*" if os.uname().machine == "x86_64" else ""
 NARROW = ["--only", f"add{_OPERANDS}", "--only", f"sub{_OPERANDS}", "--precision", "quick"]
-NARROW += ["--cpu", str(max(os.sched_getaffinity(0)))]  # So only one core is used, and the order is fixed.
+NARROW += ["--cpu", str(max(os.sched_getaffinity(0)))]
 FORMS_BEFORE_STALLING = 3
 
 
@@ -119,6 +119,11 @@ class StandIn:
     def log(self):
         """Machine, process and form, for each form that was measured, in order of time."""
         return [line.split("\t") for line in (self.folder / "log").read_text().splitlines()]
+
+    def measured(self, machine=None):
+        """The forms of the log in a sweep's order, since the engine finishes them in any."""
+        forms = [form for name, _, form in self.log() if machine in (None, name)]
+        return sorted(forms, key=plain_forms().index)
 
 
 @contextmanager

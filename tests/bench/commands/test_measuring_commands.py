@@ -41,7 +41,7 @@ def test_show_prints_the_code_with_the_operand_that_was_set(opbench):
     done = opbench("measure", MULTIPLY, "--set", f"op2={register}", "--show")
     assert f"OPBENCH-SNIPPET {MULTIPLY}: latency op2 -> op1" in done.stdout
     timed = [
-        line for line in done.stdout.splitlines() if line.startswith(("imul r", "mul x")) and "±" not in line
+        line for line in done.stdout.splitlines() if line.startswith(("imul r", "mul x")) and line != MULTIPLY
     ]
     assert timed
     assert all(line.split(", ")[1] == register for line in timed)

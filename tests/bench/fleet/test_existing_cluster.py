@@ -122,7 +122,7 @@ def test_worker_that_its_nanny_restarts_finishes_the_run(cluster):
         status, (run,), _ = finish(fleet)
     stop(cluster.workers.pop("ash"))
     assert (status, run.partial) == (0, False)
-    assert names(run) == [form for _, _, form in cluster.stand_in.log()] == plain_forms()
+    assert names(run) == cluster.stand_in.measured() == plain_forms()
 
 
 def test_each_host_gets_a_whole_run_and_workers_are_left_as_they_were(cluster):
@@ -161,7 +161,8 @@ def test_each_microcode_shares_a_run_that_outlives_all_but_its_last_machine(clus
     assert sorted(form for form, _ in measured) == sorted(plain_forms())
     assert all((form.form, figure.machine) in measured for form in pair.forms for figure in form.throughput)
     assert all(f"run {run.id}, {run.host.cpu}, microcode" in messages for run in runs)
-    assert (single.partial, names(single)) == (True, plain_forms()[:3])
+    assert (single.partial, names(single)) == (True, cluster.stand_in.measured("cedar"))
+    assert len(single.forms) == fleets.FORMS_BEFORE_STALLING
     assert f"run {single.id} is partial" in messages
 
 
@@ -210,9 +211,10 @@ def test_losing_the_scheduler_leaves_a_partial_run(cluster):
     cluster.stand_in.stall("birch")
     with started(*cluster.options) as fleet:
         processes = cluster.stand_in.stalled("birch")[1].children(recursive=True)
+        before = cluster.stand_in.measured()
         stop(cluster.scheduler)
         status, (run,), messages = finish(fleet)
     cluster.stand_in.resume("birch")
     fleets.wait_until_gone(processes)
-    assert (status, run.partial, names(run)) == (1, True, plain_forms()[:3])
+    assert (status, run.partial, names(run)) == (1, True, before)
     assert f"lost the scheduler at {cluster.address}" in messages

@@ -29,6 +29,7 @@ def test_local_fleet_stores_the_forms_of_a_plain_sweep(opbench, stand_in):
     assert names(run) == plain_forms()
     assert (run.label, run.partial, run.settings["precision"]) == ("trial", False, "quick")
     assert machines(run) == {socket.gethostname()}
+    assert 0 <= run.quiet_share <= 1
     assert done.stdout.splitlines()[2].startswith(run.id)
     assert f"{len(run.forms)} of {len(run.forms)} forms" in done.stderr
     # Both workers are on one machine, so the second was given nothing to wait with.
@@ -48,7 +49,7 @@ def test_spare_worker_takes_over_from_a_killed_one_and_nothing_is_exposed_or_lef
         worker.kill()
         status, (run,), messages = finish(fleet)
     assert (status, run.partial) == (0, False)
-    assert names(run) == [form for _, _, form in stand_in.log()] == plain_forms()
+    assert names(run) == stand_in.measured() == plain_forms()
     measurers = {int(process) for _, process, _ in stand_in.log()}
     assert len(measurers) == 2
     assert worker.pid not in measurers
@@ -62,11 +63,11 @@ def test_ctrl_c_keeps_a_partial_run_and_stops_the_workers(stand_in, tmp_path):
     with started("--local", 1, env=stand_in.environment) as fleet:
         stand_in.stalled()
         with Store() as store:
-            assert names(store.load(store.runs()[0].id)) == plain_forms()[:3]  # Stored as they arrive.
+            assert len(store.load(store.runs()[0].id).forms) == 3  # Stored as they arrive.
         processes = fleet.children(recursive=True)
         os.killpg(fleet.pid, signal.SIGINT)
         status, (run,), _ = finish(fleet)
-    assert (status, run.partial, names(run)) == (130, True, plain_forms()[:3])
+    assert (status, run.partial, names(run)) == (130, True, stand_in.measured())
     fleets.wait_until_gone(processes)
     assert list((tmp_path / "scratch").iterdir()) == []
 
@@ -80,6 +81,6 @@ def test_worker_that_falls_silent_is_given_up(stand_in):
         processes = fleet.children(recursive=True)
         worker.suspend()
         status, (run,), messages = finish(fleet)
-    assert (status, run.partial, names(run)) == (1, True, plain_forms()[:3])
+    assert (status, run.partial, names(run)) == (1, True, stand_in.measured())
     assert "silent for 3 s" in messages
     fleets.wait_until_gone(processes)

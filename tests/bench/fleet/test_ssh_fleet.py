@@ -98,7 +98,7 @@ def test_nothing_is_left_on_a_host_when_the_command_is_killed(sshd):
     assert list((sshd.home / "scratch").iterdir()) == []
     with Store() as store:
         (run,) = (store.load(run.id) for run in store.runs())
-    assert (run.partial, names(run)) == (True, plain_forms()[:3])
+    assert (run.partial, sorted(names(run))) == (True, sorted(sshd.stand_in.measured()))
 
 
 @pytest.mark.parametrize("fault", ["changed", "unknown, with checks configured away"])

@@ -1,9 +1,11 @@
+import errno
 import json
+import os
 
 import pytest
 
 from opbench.results.dashboard.folder import write_site
-from opbench.targets.errors import InputError
+from opbench.targets.errors import InputError, OpbenchError
 
 
 def listing(folder):
@@ -26,6 +28,22 @@ def test_a_file_in_the_way_stops_the_build_before_anything_is_written(tmp_path):
         write_site(tmp_path, {"data/a.js": "a", "table.html": "ours"})
     assert listing(tmp_path) == ["table.html"]
     assert (tmp_path / "table.html").read_text() == "mine"
+
+
+def test_a_full_disk_leaves_the_earlier_site_whole(tmp_path, monkeypatch):
+    write_site(tmp_path, {"data/a.js": "old", "index.html": "old"})
+    room = [None]
+
+    def fsync(descriptor):
+        if not room:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        room.pop()
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    with pytest.raises(OpbenchError, match="No space left on device, so no file was changed; make room"):
+        write_site(tmp_path, {"data/a.js": "new", "data/b.js": "new", "index.html": "new"})
+    assert listing(tmp_path) == ["data/a.js", "index.html"]
+    assert (tmp_path / "data/a.js").read_text().endswith("\nold")
 
 
 def test_a_link_in_the_way_is_not_written_through(tmp_path):

@@ -13,8 +13,6 @@ FORMS_BEFORE_STALLING = 3
 
 
 def _disguise(name, microcode):
-    import socket
-
     from opbench.bench.host import topology
 
     read_text = topology.read_text
@@ -26,7 +24,8 @@ def _disguise(name, microcode):
             return "\n\n".join(f"{cpu}\nmicrocode: {microcode}" for cpu in read_text(path).split("\n\n"))
         return read_text(path)
 
-    topology.read_text, socket.gethostname = disguised, lambda: name
+    system = os.uname()
+    topology.read_text, os.uname = disguised, lambda: os.uname_result((system[0], name, *system[2:]))
 
 
 def _hurry():

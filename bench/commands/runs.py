@@ -9,7 +9,7 @@ The store is the file that OPBENCH_STORE names, or else one in your data folder.
 import argparse
 import json
 
-from opbench.results.records.run import FORMAT, Origin
+from opbench.results.records.run import FORMAT
 from opbench.results.records.run_json import Json, header_to_json, moment
 from opbench.results.reports.terminal import paragraph, table
 from opbench.results.reports.text import cpu_text
@@ -41,8 +41,8 @@ def _to_json(run: RunSummary) -> Json:
 
 def _row(run: RunSummary) -> list[str]:
     header, host = run.header, run.header.host
-    notes = [header.origin.value] * (header.origin is not Origin.MEASURED) + ["partial"] * header.partial
-    notes += ["emulated"] * host.emulated + [f"{run.failed:,} failed"] * bool(run.failed)
+    notes = [header.origin.value, *["partial"] * header.partial, *["emulated"] * host.emulated]
+    notes += [f"{run.failed:,} failed"] * bool(run.failed)
     return [
         run.id,
         f"{moment(header.created):%Y-%m-%d %H:%M}" if header.created else "",

@@ -113,7 +113,7 @@ def _summary(swept: Swept, seconds: float) -> str:
         time_taken += f", on a host that was quiet {run.quiet_share:.1%} of the time"
     facts = {
         "forms": ", ".join(f"{counts[status]:,} {status}" for status in Status),
-        "figures": f"{share:g}% of {len(figures):,} are stable",
+        "figures": f"{share:g}% of {len(figures):,} are stable" if figures else "none",
         "time": time_taken,
     }
     lines = (paragraph(text, f"  {name:9}") for name, text in facts.items())

@@ -20,6 +20,7 @@ Save = Callable[[Sequence[FormResult]], None]
 _NAMED_SECONDS, _NAMED_FORMS = 2.0, 200
 """Somebody is watching, so named forms wait only this long for quiet, and as long again for so many."""
 _SAVE_SECONDS = 1.0
+_WORTH_A_BAR = 40
 
 
 def measure_named(options: Options, what: Sequence[str]) -> tuple[Run, Mapping[str, list[Form]]]:
@@ -73,7 +74,8 @@ def collect(session: Session, run: Run, forms: Sequence[str], save: Save | None 
 @contextmanager
 def _progress(total: int) -> Iterator[Callable[[bool], None]]:
     """Gives a function to call for each result, with whether it is the form's first."""
-    with progress_bar("measuring", total) as bar:
+    # The first results of a long list take seconds, and only a result redraws the bar.
+    with progress_bar("measuring", total, delay=0 if total >= _WORTH_A_BAR else 1) as bar:
         revisits = 0
 
         def advance(is_first: bool) -> None:

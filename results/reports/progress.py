@@ -76,7 +76,9 @@ class Bar:
 @contextmanager
 def progress_bar(title: str, total: int, unit: str = "forms", delay: float = 1.0) -> Iterator[Bar]:
     with Bars(delay) as bars:
-        yield bars.add(title, total, unit)
+        bar = bars.add(title, total, unit)
+        bars.draw()
+        yield bar
 
 
 def _display() -> "Progress":

@@ -34,7 +34,7 @@ def render(run: Run, show_snippets: bool = False, show_pairs: bool = False, for_
     if show_snippets:
         figures = (figure for form in measured for figure in (*form.throughput, *form.latency))
         sections += [printable_lines(figure.snippet.rstrip()) for figure in figures if figure.snippet]
-    return "\n\n".join(filter(None, sections if run.forms else [*sections, "No form matches."]))
+    return "\n\n".join(filter(None, sections))
 
 
 def _legend(units: str, marks: set[str]) -> str:

@@ -23,7 +23,7 @@ RESPELL = "opbench.respell"
 """The name of a codec error handler, which spells in ASCII what the locale has no character for."""
 _SPELLINGS = {"≤": "<=", "≥": ">=", "±": "+-", "µ": "u", "×": "x", "·": "-", "–": "-", "−": "-", "─": "-"}
 _SPELLINGS |= {"→": "->", "…": "...", "≈": "~"}
-_GAP = 2
+_GAP, _RULE = 2, "─"
 _COMFORTABLE, _NARROW = 24, 12
 """Widths for a column that must wrap."""
 _WORDS = re.compile("( *)((?:`[^`]*`|[^ ])+)")
@@ -207,9 +207,7 @@ def _table(columns: Sequence[_Column], widths: Sequence[int]) -> str:
     from rich.table import Table
     from rich.text import Text
 
-    drawing = Table(
-        box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0), border_style=Style.FAINT
-    )
+    drawing = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
     for column, size in zip(columns, widths, strict=True):
         drawing.add_column(
             Text(column.header),
@@ -226,7 +224,7 @@ def _table(columns: Sequence[_Column], widths: Sequence[int]) -> str:
         for rows in [list(group)] if can_share else ([row] for row in group):
             drawing.add_row(*(_text([column.cells[row] for row in rows]) for column in columns))
     lines = _drawn(drawing, sum(widths) + _GAP * (len(widths) - 1)).split("\n")
-    return _encodable("\n".join(_PADDING.sub(r"\1", line) for line in lines))
+    return "\n".join(paint(x, Style.FAINT) if set(x) == {_RULE} else _PADDING.sub(r"\1", x) for x in lines)
 
 
 def _text(lines: Sequence[str]) -> "Text":

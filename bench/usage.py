@@ -34,6 +34,7 @@ class _CommandParser(argparse.ArgumentParser):
     about = ""
 
     def format_help(self) -> str:
+        self.color = False  # From Python 3.14 on, argparse would add colours of its own.
         for action in self._actions:
             # argparse would spell many choices as one word, which no line has room for.
             if len(choices := ", ".join(action.choices or ())) > _LONGEST_CHOICES and not action.metavar:
@@ -78,7 +79,9 @@ def parser_for(word: str) -> argparse.ArgumentParser:
     """Only the command that `word` names gets its options, since loading them all would slow the start."""
     parser = _MainParser(prog="opbench", allow_abbrev=False)
     parser.add_argument("--version", action=_PrintVersion, nargs=0, help="print the version and exit")
-    subparsers = parser.add_subparsers(metavar="COMMAND", required=True, parser_class=_CommandParser)
+    subparsers = parser.add_subparsers(
+        prog="opbench", metavar="COMMAND", required=True, parser_class=_CommandParser
+    )
     for name, summary in (command for group in commands.GROUPS.values() for command in group.items()):
         # An abbreviation would stop working when a later flag shares it.
         command = subparsers.add_parser(name, help=summary, allow_abbrev=False)

@@ -49,7 +49,7 @@ def _values(
             return list(registry.named_or_native(getattr(parsed_args, "target", None)).mnemonics())
         if action.metavar in _NO_FILES or action.dest in ("label", "core"):
             return []
-        files: list[str] = FilesCompleter()(prefix)  # type: ignore[no-untyped-call]
+        files: list[str] = FilesCompleter()(prefix)
         if action.metavar not in _RUNS:
             return files
         with Store() as store:

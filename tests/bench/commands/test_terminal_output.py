@@ -1,5 +1,6 @@
 """What people see: widths, colours, help, and streams that are not the usual ones."""
 
+import json
 import os
 import shlex
 import subprocess
@@ -10,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from opbench.bench import commands, usage
+from opbench.bench.commands import ports
 from opbench.results.records.run import PortUse, Status, Throughput
 from opbench.results.store.store import Store
 from support.commands import called
@@ -29,8 +31,8 @@ def wordy(day):
     slower = 1 + (day > 3)
     pairs = [latency(2900.5 * slower, f"op{n}.index", "flags.other", variant="slow values") for n in range(9)]
     figures = [Throughput(cycles=1.0 * slower, breaker=True), latency(3, stable=False, note=PROSE), *pairs]
-    ports = tuple(PortUse(12, ("p0", "p1", "p5", "p10"), 2) for _ in range(4))
-    forms = [form(f"{LONG}, imm{n}", *figures, ports=ports, uops=48) for n in range(6)]
+    uses = tuple(PortUse(12, ("p0", "p1", "p5", "p10"), 2) for _ in range(4))
+    forms = [form(f"{LONG}, imm{n}", *figures, ports=uses, uops=48) for n in range(6)]
     last = form(LONG, *figures) if day <= 3 else form(LONG, status=Status.FAILED, reason=PROSE)
     where = replace(host(), cpu=CPU, kernel=f"6.{slower}.0-1021-aws-with-a-vendor-suffix.el9_4.x86_64")
     return run(*forms, last, host=where, created=date(day), label=f"after the microcode update, night {day}")
@@ -65,6 +67,13 @@ def test_no_line_is_wider_than_80_columns(capsys, stored, arguments):
     assert "\x1b" not in done.out
 
 
+def test_ports_fit_too(capsys):
+    found = replace(wordy(0), issue_width=6, settings={"port blockers": json.dumps({"a/b/c/d": [LONG]})})
+    ports._print(found, usage.parse(["ports"]))
+    text = capsys.readouterr().out
+    assert "The issue width is 6" in text and widest(text) <= 80
+
+
 def test_lines_and_messages_follow_the_width_of_a_terminal(stored):
     assert 50 < widest(in_terminal("compare", stored[0], "latest", columns=60)) <= 60
     assert 80 < widest(in_terminal("show", "latest", columns=200)) <= 200
@@ -81,9 +90,10 @@ def test_a_terminal_gets_colour_unless_it_declines(stored, variables, is_red):
 
 def test_a_bar_is_drawn_with_no_thread_and_leaves_the_cursor_shown():
     program = """
-import threading
+import threading, time
 from opbench.results.reports.progress import progress_bar
 with progress_bar("[red]work", 1200, delay=0) as bar:
+    time.sleep(0.3)
     bar.update(600)
     print("threads:", threading.active_count())
 """

@@ -1,10 +1,10 @@
 """The one way to name instructions, among the forms of an ISA's model or those of a run."""
 
 import difflib
+import fnmatch
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
-from fnmatch import fnmatchcase
 
 from opbench.targets.errors import InputError
 from opbench.targets.form_names import split_name
@@ -117,11 +117,14 @@ class ListedNames(Names):
         return [name for name, its in self._opcodes.items() if its and its == opcode.lower()]
 
     def of_glob(self, pattern: str) -> Sequence[str]:
-        def fits(name: str, opcode: str) -> bool:
-            words = name, name.partition(" ")[0], split_name(name)[0], opcode
-            return any(fnmatchcase(word, pattern) for word in words if word)
-
-        return [name for name, opcode in self._opcodes.items() if fits(name.lower(), opcode)]
+        fits = re.compile(fnmatch.translate(pattern), re.IGNORECASE).match
+        if " " in pattern:
+            return list(filter(fits, self._opcodes))
+        return [
+            name
+            for name, opcode in self._opcodes.items()
+            if any(map(fits, filter(None, (name, name.partition(" ")[0], split_name(name)[0], opcode))))
+        ]
 
 
 def _tidy(what: str) -> str:

@@ -5,7 +5,7 @@ The dashboard's names.js does the same from the same tables, and a test holds th
 
 import fnmatch
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from opbench.targets.form_names import PREFIXES
@@ -25,23 +25,23 @@ class Words(NamedTuple):
 
 
 def spelled(
-    notation: Notation, text: str, mnemonics: Iterable[str], names_of: Callable[[str], Sequence[str]]
+    notation: Notation, text: str, mnemonics: Collection[str], names_of: Callable[[str], Sequence[str]]
 ) -> list[str]:
     """The names that lower-case `text` gives in whole, or else those of which it gives a part."""
-    known = sorted(mnemonics)
     texts = readings(notation, text)
     for find in (_whole, _part):
         for reading in texts:
             words = words_of(notation, reading)
-            globbed = fnmatch.filter(known, words.mnemonic) if "*" in words.mnemonic else [words.mnemonic]
+            is_glob = "*" in words.mnemonic
+            globbed = sorted(fnmatch.filter(mnemonics, words.mnemonic)) if is_glob else [words.mnemonic]
             if found := [name for one in globbed for name in find(notation, words, names_of(one))]:
                 return list(dict.fromkeys(found))
     # With no mnemonic, as in `zmm {k}` or `lock`, it is a part of any form.
     prefixes, first, rest = words_of(notation, texts[0])
     operands = re.findall(notation.operand, first) + list(rest)
-    if first in known or not (re.match(notation.kinds, first) if first else prefixes):
+    if first in mnemonics or not (re.match(notation.kinds, first) if first else prefixes):
         return []
-    everything = dict.fromkeys(name for mnemonic in known for name in names_of(mnemonic))
+    everything = dict.fromkeys(name for mnemonic in sorted(mnemonics) for name in names_of(mnemonic))
     return _part(notation, Words(prefixes, "", operands), everything)
 
 

@@ -15,6 +15,7 @@ from opbench.results.analysis.regressions import Findings, Rules, gating, judge_
 from opbench.results.dashboard import columns, gate_data, model_data, table_data
 from opbench.results.dashboard.columns import Column
 from opbench.results.dashboard.form_data import Shards, compact
+from opbench.results.dashboard.notation_data import notations
 from opbench.results.records.run_json import Json
 from opbench.results.reports.regressions_report import change_to_json
 
@@ -111,6 +112,7 @@ def _table(all_columns: Sequence[Column], threshold: float) -> Iterator[tuple[st
     forms = table_data.list_forms(all_columns)
     index = {(form["target"], form["name"]): at for at, form in enumerate(forms)}
     yield "forms", compact(forms)
+    yield "notations", compact(notations((column.run.host.target for column in all_columns), forms))
     for column in all_columns:
         yield f"column-{column.index}", compact(table_data.cells(column, index))
         yield (

@@ -26,7 +26,7 @@ _HIGH_VECTOR = r"[xy]mm(?:1[6-9]|[23]\d)"
 # These got their VEX encoding after their EVEX one, so the bare mnemonic means EVEX.
 _LATE_VEX = "vpdp|vpmadd52|vcvtneps2bf16"
 # The mnemonics that AT&T's b, w, l or q may follow. Among the others, `vpandq` is no `vpand`.
-_SUFFIXED = rf"^({_PREFIX}(?:[a-jl-oq-uw-z]\w+?|push\w?|pop\w*?|pdep|pext|ptwrite|v?cvt\w+?|v?pcmpestr[im]))"
+_SUFFIXED = rf"^({_PREFIX}(?:[a-jl-oq-uw-z]\w+?|push\w?|pop\w*?|pdep|pext|ptwrite|v?cvt\w+?))"
 _STRINGS = "movs|cmps|stos|lods|scas|ins|outs"
 _PREDICATE = r"(?:n?(?:eq|lt|le|ge|gt)|unord|ord|true|false)(?:_[ou][qs]|_[qs])?"
 
@@ -75,6 +75,7 @@ _ADDRESSES: Rules = (
     (r"[\w.@:+$-]*(\[(?![xyz]mm\])[^\]]*\])+|\b[c-gs]s:\w+", "[]"),
     (rf"\b({_SIZE}) ptr [\w.@+-]+", r"\1[]"),
     (rf"\b({_SIZE}) ptr ", r"\1"),
+    (rf"\b({_SIZE}) bcst \[\](?=\{{)", r"\1[]"),
     (rf"\b({_SIZE}) bcst \[\]", r"\1-broadcast"),
     (r"([^\s,]) ?(\{er\}|\{sae\})", r"\1, \2"),
     (rf"^({_PREFIX}\w+), ", r"\1 "),
@@ -83,7 +84,7 @@ _ADDRESSES: Rules = (
 _ATT: Rules = (
     *(
         (
-            rf"^{_IS_ATT}({_PREFIX}\w+ )" + ", ".join(["([^,]+)"] * count) + "$",
+            rf"^(?!enter){_IS_ATT}({_PREFIX}\w+ )" + ", ".join(["([^,]+)"] * count) + "$",
             r"\1" + ", ".join(rf"\{at}" for at in range(count + 1, 1, -1)),
         )
         for count in range(2, 6)
@@ -113,10 +114,18 @@ _MNEMONICS: Rules = (
     (r"^rep (?=cmps|scas)", "repe "),
     (r"^repe (?!cmps|scas)", "rep "),
     (r"^rep (?=ret)", ""),
-    (r"^rep (bsf)", "tzcnt"),
+    (r"^rep bsf", "tzcnt"),
+    (r"^(data16 |cs )+(?=nop.* .)", ""),
+    (r"^iretl$", "iretd"),
+    (r"^(lretq|retfq)\b", "rex64 retf"),
+    (r"^lretl?\b", "retf"),
+    (r"^(v?pcmpestr[im])q\b", r"\g<1>64"),
+    (r"^(fu?com)pi\b", r"\1ip"),
+    (r"^(monitorx?|mwaitx?|xlatb) .*", r"\1"),
     (r"^int (3|0x3)$", "int3"),
     (r"^xchg[wlq]? ([er]?ax), (?![er]?ax$)(\w+)$", r"xchg \2, \1"),
-    (r"^xchg[wq]? (r?ax), \1$", "nop"),
+    (r"^xchgq? rax, rax$", "nop"),
+    (r"^xchgw? ax, ax$", "data16 nop"),
     (rf"^(?=v.*{_HIGH_VECTOR})", "{evex} "),
     # A form's name has the rounding mode last, or just before an immediate.
     (r", (\{er\}|\{sae\})(, .*)", r"\2, \1"),
@@ -150,7 +159,6 @@ _READINGS: Rules = (
         for suffix, size in (("b", "byte"), ("w", "word"), ("l", "dword"), ("q", "qword"))
     ),
     (rf"{_SUFFIXED}(?<!prefetch)[bwlq](?=$| (?!(.*, )?\[\]))", r"\1"),
-    (r"^(pushf|popf)$", r"\1q"),
     (r"^movsx (?=r\w+, (e\w\w|r\d+d|dword\[\])$)", "movsxd "),
     (r"^(v?mov)d (?=.*\br([a-z]{2}|\d+)\b)", r"\1q "),
     # A comparison's predicate, or a choice of halves, is an immediate.

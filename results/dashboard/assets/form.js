@@ -6,7 +6,7 @@ start(async (site) => {
   const name = view.get("form");
   const form = forms.find((one) => one.name === name && (!view.get("isa") || one.target === view.get("isa")));
   if (!form) {
-    const search = h("a", { href: linkTo("table", { q: name.split(" ")[0] }) }, "Search the table");
+    const search = h("a", { href: linkTo("table", { q: name, isa: view.get("isa") }) }, "Search the table");
     return emptyState("No such form", [`None of this site's runs has “${name}”. `, search, "."]);
   }
   document.title = `${name} · opbench`;

@@ -26,6 +26,17 @@ function largestOf(differences) {
   return largest;
 }
 
+/** The forms that a query names as a command would take it. Failing that, each word may be a name. */
+function namedBy(query, names) {
+  const named = names.find(query);
+  const each = named.length ? [named] : words(query).map((word) => names.find(word));
+  // In `lock add sub reg64`, the first and the last word narrow the search.
+  const { kinds, prefixes } = names.notation;
+  const isPart = (word) => word.search(kinds) === 0 || prefixes.includes(word);
+  const isList = named.length || (each.every((forms) => forms.length) && !words(query.toLowerCase()).some(isPart));
+  return new Set(isList ? each.flat() : []);
+}
+
 /**
  * Every word must be in the form's name, opcode or extension. A word with * must match a whole word.
  * Of several mnemonics, a form needs only one.
@@ -33,8 +44,8 @@ function largestOf(differences) {
 function searchFor(query, forms) {
   const typed = words(query.toLowerCase());
   const fits = (word) => {
-    const pieces = word.split("*");
-    return pieces.length > 1 ? (other) => matchesGlob(other, pieces) : (other) => other === word;
+    const glob = word.includes("*") && globPattern(word);
+    return glob ? (other) => glob.test(other) : (other) => other === word;
   };
   // Some words are both a mnemonic and an operand, as AArch64's lsl is.
   const isMnemonic = (word) => {
@@ -54,33 +65,16 @@ function searchFor(query, forms) {
   return (form) => tests.every((test) => test(form));
 }
 
-/** A test of whether a form has just the name typed, whatever its spacing and letter case. */
-function namedBy(query) {
-  const name = words(query.toLowerCase()).join(" ");
-  return (form) => form.plainName === name;
-}
-
 function searchable(form, index) {
   const text = [form.name, form.opcode, form.extension].filter(Boolean).join(" ").toLowerCase();
-  return { ...form, index, text, words: words(text), plainName: words(form.name.toLowerCase()).join(" ") };
+  return { ...form, index, text, words: words(text) };
 }
 
 function words(text) {
   return text.split(/[\s,]+/).filter(Boolean);
 }
 
-function matchesGlob(word, pieces) {
-  if (!word.startsWith(pieces[0])) return false;
-  let at = pieces[0].length;
-  for (const piece of pieces.slice(1, -1)) {
-    at = word.indexOf(piece, at);
-    if (at < 0) return false;
-    at += piece.length;
-  }
-  return word.slice(at).endsWith(pieces.at(-1));
-}
-
-function filterRows(rows) {
+function filterRows(rows, named) {
   const found = searchFor(
     view.get("q"),
     rows.map((row) => row.form),
@@ -93,7 +87,7 @@ function filterRows(rows) {
       (!having || form.operands.includes(having)) &&
       (!lacking || !form.operands.includes(lacking)) &&
       (!differing || largestOf(differences.flat())) &&
-      found(form),
+      (named.has(form) || found(form)),
   );
 }
 
@@ -101,10 +95,10 @@ function filterRows(rows) {
  * The view's `sort` is "form", "extension", "difference" or "CPU.measure", with "-" first for descending.
  * A form that the search names exactly comes first in any order.
  */
-function sortRows(rows, columns) {
+function sortRows(rows, columns, named) {
   const sign = view.get("sort").startsWith("-") ? -1 : 1;
-  const key = sortKey(view.get("sort").replace(/^-/, ""), columns);
-  const isNamed = namedBy(view.get("q"));
+  const key = sortKey(view.get("sort").replace(/^-/, ""), columns, named);
+  const isNamed = (form) => named.size === 1 && named.has(form);
   // Rows with nothing to sort by come last either way.
   const order = (a, b) => (a.key === null) - (b.key === null) || sign * ((a.key > b.key) - (a.key < b.key));
   return rows
@@ -113,7 +107,7 @@ function sortRows(rows, columns) {
     .map(({ row }) => row);
 }
 
-function sortKey(name, columns) {
+function sortKey(name, columns, named) {
   if (name === "form") return (row) => row.form.index;
   if (name === "extension") return (row) => row.form.extension;
   if (name === "difference") return (row) => Math.abs(largestOf(row.differences.flat())?.[1]) || null;
@@ -127,8 +121,8 @@ function sortKey(name, columns) {
   }
   // Whoever types "or" wants `or` before `andor` and `por`.
   const typed = words(view.get("q").toLowerCase())[0] ?? "";
-  const nearness = (form) => (form.mnemonic === typed ? 0 : form.mnemonic.startsWith(typed) ? 1 : 2);
+  const nearness = (form) => (named.has(form) ? 0 : form.mnemonic === typed ? 1 : form.mnemonic.startsWith(typed) ? 2 : 3);
   // A CPU skips every extension that it lacks, and those rows would bury the rest.
   const hasFigures = (cells) => cells.some((cell) => cell && !cell.status);
-  return ({ form, cells }) => nearness(form) + (hasFigures(cells) ? 0 : 3);
+  return ({ form, cells }) => nearness(form) + (hasFigures(cells) ? 0 : 4);
 }

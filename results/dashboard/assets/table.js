@@ -10,17 +10,29 @@ const WAYS = [
 ];
 
 start(async (site) => {
-  const [allForms] = await Promise.all([load("forms"), loadScript("assets/table-rows.js")]);
+  const [allForms, notations] = await Promise.all([
+    load("forms"),
+    load("notations"),
+    loadScript("assets/names.js"),
+    loadScript("assets/table-rows.js"),
+  ]);
   const targets = [...new Set(site.columns.map((column) => column.target))];
   const named = site.columns.find((column) => view.get("cpus").split(",").includes(column.key));
   const target = named?.target ?? (targets.includes(view.get("isa")) ? view.get("isa") : targets[0]);
   const available = site.columns.filter((column) => column.target === target);
   const everyForm = allForms.map(searchable);
-  const forms = everyForm.filter((form) => form.target === target);
+  const namesOf = (isa) =>
+    new Names(
+      everyForm.filter((form) => form.target === isa),
+      notations[isa],
+    );
+  const names = namesOf(target);
+  const { forms } = names;
   if (view.get("open")) {
     view.set({ open: "" });
-    const form = [...forms, ...everyForm].find(namedBy(view.get("q")));
-    if (form) location.replace(linkTo("form", { form: form.name, isa: form.target }));
+    const [form, another] = firstFound([target, ...targets], (isa) => namesOf(isa).find(view.get("q")));
+    if (form && !another) location.replace(linkTo("form", { form: form.name, isa: form.target }));
+    else if (form && form.target !== target) location.replace(linkTo("table", { q: view.get("q"), isa: form.target }));
   }
 
   const grid = h("div.grid", { tabindex: 0, role: "region", "aria-label": "Forms" });
@@ -31,7 +43,7 @@ start(async (site) => {
   const status = h("span", { role: "status" });
   const baseField = h("span.against");
   const legend = h("div");
-  let columns, rows, kept;
+  let columns, rows, kept, matches;
   let turns = 0;
 
   async function chooseColumns() {
@@ -63,7 +75,8 @@ start(async (site) => {
   }
 
   function showRows() {
-    kept = sortRows(filterRows(rows), columns);
+    matches = namedBy(view.get("q"), names);
+    kept = sortRows(filterRows(rows, matches), columns, matches);
     status.textContent =
       kept.length === rows.length
         ? count(rows.length, "form")
@@ -74,6 +87,7 @@ start(async (site) => {
       status.append(`; not compared in ${name}: ${count(counts.unstable, "unstable figure")}`);
     const sortedBy = grid.contains(document.activeElement) && document.activeElement.dataset.sort;
     drawGrid(grid, kept, columns, (sort) => change({ sort }));
+    if (!kept.length && columns.length) grid.firstChild.append(...whyNothing(names, matches));
     widths.disconnect();
     for (const element of [grid, grid.firstChild]) widths.observe(element);
     if (sortedBy)
@@ -81,7 +95,7 @@ start(async (site) => {
   }
 
   function openNamed() {
-    if (kept.length === 1 || (kept.length && namedBy(view.get("q"))(kept[0].form)))
+    if (kept.length === 1 || (matches.size === 1 && matches.has(kept[0]?.form)))
       grid.querySelector("tbody a").click();
   }
 
@@ -126,6 +140,16 @@ start(async (site) => {
   ];
 });
 
+/** Either the search names nothing, or what it names is not shown. */
+function whyNothing(names, matches) {
+  const query = view.get("q");
+  if (!query.trim()) return [];
+  if (matches.size || names.forms.some(searchFor(query, names.forms)))
+    return [" The filters or the chosen CPUs leave out what the search finds."];
+  const link = (q) => h("a.form", { href: linkTo("table", { ...Object.fromEntries(view.parameters), q }) }, q);
+  return names.nearest(query).flatMap((name, at) => [at ? "; " : " The nearest: ", link(name)]);
+}
+
 function chosenColumns(available) {
   const keys = view.get("cpus").split(",");
   const chosen = available.filter((column) => keys.includes(column.key));
@@ -139,7 +163,7 @@ function searchField(change, onenter) {
   const input = h("input", {
     type: "search",
     value: view.get("q"),
-    placeholder: "imul, vfmadd* zmm, IMUL64rr",
+    placeholder: "imul r64, r64 or _mm256_fmadd_ps",
     autocapitalize: "off",
     spellcheck: "false",
     "aria-keyshortcuts": "/",

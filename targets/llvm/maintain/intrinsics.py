@@ -1,0 +1,204 @@
+"""Makes the table of x86 intrinsics, by compiling a call of each one in clang's headers."""
+
+import argparse
+import re
+import sys
+import tempfile
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from elftools.elf.elffile import ELFFile
+
+from opbench.targets import registry
+from opbench.targets.errors import OpbenchError
+from opbench.targets.llvm.maintain.intrinsic_headers import INCLUDE, NUMBER, Intrinsic, declared, run_clang
+from opbench.targets.llvm.maintain.tables import write
+from opbench.targets.llvm.table import path_of
+from opbench.targets.x86_64.notation import NOTATION
+
+_SSE = "sse4.2 sse4a aes pclmul sha gfni popcnt crc32 lzcnt bmi bmi2 adx rdrnd rdseed clflushopt clwb prfchw"
+_AVX = f"{_SSE} avx2 fma f16c vaes vpclmulqdq avxvnni avxifma avxneconvert avxvnniint8 avxvnniint16 sha512 sm3 sm4"
+_AVX512 = "f vl bw dq cd bf16 bitalg fp16 ifma vbmi vbmi2 vnni vp2intersect vpopcntdq"
+LEVELS = {
+    "sse": _SSE,
+    "avx": _AVX,
+    "xop": "xop fma4",
+    "avx512": f"{_SSE} avx2 fma f16c vaes vpclmulqdq {' '.join(f'avx512{x}' for x in _AVX512.split())}",
+}
+"""The features to compile with. An SSE intrinsic gives `addps` with the first and `vaddps` with the second."""
+
+# No one value suits every intrinsic, and for some values a compiler picks a simpler instruction.
+_IMMEDIATES = (1, 5, 0x1B, 0x21, 0x96)
+_NO_EXCEPTIONS = 8
+# The register allocator picks among these, by which input may be overwritten.
+_SIBLINGS = (("132", "213", "231"), ("vpermi2", "vpermt2"))
+
+# Inline assembly gives and takes the values, so that no calling convention adds moves.
+_PRELUDE = r"""
+#define INLINE static inline __attribute__((always_inline))
+#define MADE(place) { T x; asm volatile("" : "=" place(x)); return x; }
+template <class T> INLINE T vector() MADE("v")
+template <class T> INLINE T mmx() MADE("y")
+template <class T> INLINE T mask() MADE("k")
+template <class T> INLINE T general() MADE("r")
+template <int how> struct Use {};  // 1 takes a mask, and 2 gives a vector a neighbour.
+template <class T, int how> INLINE void operator,(T x, Use<how>) {
+    if constexpr (__is_same(T, __m64)) asm volatile("" : : "y"(x));
+    else if constexpr (sizeof x >= 16 || __is_floating_point(T)) asm volatile("" : : "v"(x));
+    else if constexpr (how == 1) asm volatile("" : : "k"(x));
+    else asm volatile("" : : "r"(x));
+}
+"""
+# Alone, `_mm_and_si128` becomes the shorter `andps`. Beside an instruction on its own type, it is `pand`.
+_NEIGHBOURS = {
+    "__m128": "_mm_max_ps", "__m128d": "_mm_max_pd", "__m128i": "_mm_mulhrs_epi16",
+    "__m256": "_mm256_max_ps", "__m256d": "_mm256_max_pd", "__m256i": "_mm256_mulhrs_epi16",
+    "__m512": "_mm512_max_ps", "__m512d": "_mm512_max_pd", "__m512i": "_mm512_mulhrs_epi16",
+}  # fmt: skip
+_NEIGHBOUR = re.compile(r"(\{evex\} )?v?(maxp[sd]|pmulhrsw) [xyz]mm,")
+_BESIDE = "template <class T> INLINE T beside(T x) { return x; }\n" + "".join(
+    f"INLINE {kind} beside({kind} x) {{ return {other}(x, vector<{kind}>()); }}\n"
+    f'INLINE void operator,({kind} x, Use<2>) {{ asm volatile("" : : "v"(beside(x))); }}\n'
+    for kind, other in _NEIGHBOURS.items()
+)
+
+
+class Call(NamedTuple):
+    intrinsic: str
+    text: str
+    has_constants: bool
+
+
+def levels_of(intrinsic: Intrinsic) -> tuple[str, ...]:
+    is_wide = re.match(r"_mm512|_mm(256)?_maskz?_", intrinsic.name) is not None
+    if intrinsic.header.startswith("avx512") or is_wide:
+        return ("avx512",)
+    if intrinsic.header.startswith(("xop", "fma4")):
+        return ("xop",)
+    is_avx = re.match(r"avx|fma|f16c|v|sm[34]|sha512", intrinsic.header) or intrinsic.name.startswith("_mm256")
+    return ("avx",) if is_avx else ("sse", "avx")
+
+
+def calls_of(intrinsic: Intrinsic, with_neighbours: bool) -> Iterator[Call]:
+    """A number may have to be a constant, as a shuffle's is, or not be one, as `_mm_insert_epi32`'s value."""
+    name, parameters = intrinsic.name, intrinsic.parameters
+    numbers = [at for at, (kind, _) in enumerate(parameters) if not re.search(r"__m|\*|float|double|16$", kind)]
+    if intrinsic.is_macro:
+        constants = numbers[1:] if "insert_" in name else numbers
+    else:
+        constants = numbers if re.search(r"_(s[lr][la]i)_", name) else []
+    gives_mask = bool(re.search(r"_mask\d*$|^_mm512_k(?!or?test)", name))
+    is_store = with_neighbours and bool(re.search("_(store|stream)u?_", name))
+    use = 1 if gives_mask else 2 if with_neighbours and not _is_neighbour(name) else 0
+    for value in _IMMEDIATES if constants else (0,):
+        arguments = [
+            _constant(name, parameter, value) if at in constants else _variable(kind, is_store)
+            for at, (kind, parameter) in enumerate(parameters)
+        ]
+        yield Call(name, f"({name}({', '.join(arguments)}), Use<{use}>());", bool(constants))
+
+
+def _is_neighbour(name: str) -> bool:
+    return bool(re.search("max_(round_)?p[sd]|mulhrs", name))
+
+
+def _constant(intrinsic: str, parameter: str, value: int) -> str:
+    is_rounding = "_round" in intrinsic and parameter.strip("_") in ("R", "rounding")
+    return str(_NO_EXCEPTIONS if is_rounding else value)
+
+
+def _variable(kind: str, with_neighbour: bool) -> str:
+    kind = re.sub(r"\bconst$|^const (?!.*\*)", "", kind)
+    if "*" in kind:
+        return f"general<{kind}>()"
+    if "__mmask" in kind or kind == "__m64":
+        return f"{'mmx' if kind == '__m64' else 'mask'}<{kind}>()"
+    if re.search(r"__m|float|double|16$", kind):
+        return f"beside(vector<{kind}>())" if with_neighbour else f"vector<{kind}>()"
+    return f"general<{'long long' if kind == NUMBER else kind}>()"
+
+
+def compiled(clang: str, level: str, calls: Sequence[Call]) -> Iterator[tuple[Call, list[str]]]:
+    """Each call that compiles, with the forms of its instructions."""
+    usable = {"sse": "128", "xop": "128"}.get(level, "128|256" if level == "avx" else "")
+    lines = _BESIDE.splitlines(keepends=True)
+    head = INCLUDE + _PRELUDE + "".join(x for x in lines if "template" in x or re.search(usable, x))
+    options = [f"-m{feature}" for feature in LEVELS[level].split()]
+    options += ["-O2", "-w", "-ferror-limit=0", "-fno-caret-diagnostics", "-mno-vzeroupper", "-c"]
+    kept = dict(enumerate(calls))
+    with tempfile.TemporaryDirectory() as folder:
+        while True:
+            functions = (f'#line {at + 1} "call"\nextern "C" void f{at}() {{ {x.text} }}\n' for at, x in kept.items())
+            done = run_clang(clang, head + "".join(functions), *options, "-o", f"{folder}/calls.o")
+            if not done.returncode:
+                break
+            refused = {int(line) - 1 for line in re.findall(r"^call:(\d+):", done.stderr, re.M)}
+            if not refused & kept.keys():
+                raise OpbenchError(f"{clang} failed: {done.stderr[:2000]}")
+            kept = {at: call for at, call in kept.items() if at not in refused}
+        with open(f"{folder}/calls.o", "rb") as file:
+            elf = ELFFile(file)
+            code = elf.get_section_by_name(".text").data()
+            for symbol in elf.get_section_by_name(".symtab").iter_symbols():
+                if re.fullmatch(r"f\d+", symbol.name):
+                    start = symbol["st_value"]
+                    yield kept[int(symbol.name[1:])], _forms(code[start : start + symbol["st_size"]])
+
+
+def _forms(code: bytes) -> list[str]:
+    target, names = registry.load("x86-64"), []
+    while code and (decoded := target.decode(code)):
+        names.append(decoded.instruction.form.name)
+        code = code[decoded.size :]
+    return names[:-1] if names[-1:] == ["ret"] and not code else ["?", "?"]
+
+
+def one_instruction(clang: str, with_neighbours: bool = True) -> dict[Intrinsic, list[str]]:
+    """The intrinsics that compile to one instruction, each with its form at each level where it does."""
+    intrinsics = {one.name: one for one in declared(clang)}
+    found: dict[Intrinsic, list[str]] = defaultdict(list)
+    for level in LEVELS:
+        chosen = [one for one in intrinsics.values() if level in levels_of(one)]
+        calls = list(dict.fromkeys(call for one in chosen for call in calls_of(one, with_neighbours)))
+        votes: dict[str, Counter[str]] = defaultdict(Counter)
+        for call, forms in compiled(clang, level, calls):
+            if with_neighbours and not _is_neighbour(call.intrinsic):
+                forms = [form for form in forms if not _NEIGHBOUR.match(form)]
+            if len(forms) == 1:
+                # A form that has lost the immediate is a special case of that value.
+                is_general = not call.has_constants or re.search(r"imm|\{er|\{sae|vm\d|prefetch", forms[0])
+                votes[call.intrinsic][forms[0]] += len(_IMMEDIATES) if is_general else 1
+        for name, counted in votes.items():
+            found[intrinsics[name]].append(counted.most_common(1)[0][0])
+    return found
+
+
+def _with_siblings(forms: Iterable[str]) -> list[str]:
+    target, found = registry.load("x86-64"), []
+    for form in forms:
+        group = next((group for group in _SIBLINGS if re.search("|".join(group), form)), ())
+        names = [re.sub("|".join(group), one, form, count=1) for one in group] or [form]
+        found += [name for name in names if target.form(name)]
+    return list(dict.fromkeys(found))
+
+
+def main() -> int:
+    assert NOTATION.intrinsics
+    parser = argparse.ArgumentParser(prog=f"python -m {__spec__.name}", description=__doc__)
+    parser.add_argument("--clang", default="clang-19", metavar="PROGRAM")
+    parser.add_argument("-o", "--output", type=Path, default=path_of(NOTATION.intrinsics), metavar="FILE")
+    args = parser.parse_args()
+    try:
+        table = {one.name.lower(): _with_siblings(forms) for one, forms in one_instruction(args.clang).items()}
+        write(dict(sorted(table.items())), args.output)
+    except (OpbenchError, OSError) as error:
+        print(f"{parser.prog}: {error}", file=sys.stderr)
+        return 1
+    print(f"{args.output}: {len(table)} intrinsics")
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

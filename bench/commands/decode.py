@@ -17,6 +17,7 @@ from opbench.bench.commands.options.input_options import MOST_DETAILED
 from opbench.bench.commands.options.run_options import warn
 from opbench.bench.usercode.dataflow import live_register
 from opbench.bench.usercode.inputs import InputKind, or_standard_input, read_bytes
+from opbench.bench.usercode.verdict import NothingReadError, gather_some, verdict_on
 from opbench.results.records.run import FORMAT
 from opbench.results.reports.snippet_report import indented
 from opbench.results.reports.text import printable
@@ -59,15 +60,17 @@ def execute(args: argparse.Namespace) -> int:
     if _is_spirv(args):
         return _decode_module(args)
     target = registry.named_or_native(args.target)
-    if not (gathered := input_options.gather(target, args)):
-        return InputError.exit_status
+    try:
+        gathered = gather_some(target, args.inputs, input_options.reading(args))
+    except NothingReadError as error:
+        return input_options.tell_unread(error)
     decoded = [_decode(target, item.source) for item in gathered]
     if args.json:
         print(json.dumps(_to_json(target, decoded)))
     elif texts := [indented(x.name, _lines(x)) for x in decoded if x.steps]:
         print("\n\n".join(texts))
     outcomes = [(x.problem, InputError.exit_status * bool(x.problem)) for x in decoded]
-    return input_options.tell_failures(gathered, outcomes, "decoded")
+    return input_options.tell(verdict_on(gathered, outcomes), "decoded")
 
 
 def _decode(target: Target, source: Source | Unreadable) -> _Decoded:

@@ -7,11 +7,9 @@ from functools import partial
 from typing import Any
 
 from opbench.bench.commands.options.run_options import warn
-from opbench.bench.usercode import inputs
-from opbench.bench.usercode.inputs import Gathered, Input, InputKind, Reading
+from opbench.bench.usercode.inputs import Input, InputKind, Reading
+from opbench.bench.usercode.verdict import NothingReadError, Verdict
 from opbench.results.reports.text import counted
-from opbench.snippets.sources.source import Unreadable
-from opbench.targets.target import Target
 
 MOST_DETAILED = 24
 """More snippets than this get only a table, and more failures only a count."""
@@ -70,25 +68,21 @@ def _syntax(text: str) -> str:
     return text.lower().replace("&", "")
 
 
-def gather(target: Target, args: argparse.Namespace) -> list[Gathered] | None:
-    """None if nothing at all could be read, once the reasons have been printed."""
-    reading = Reading(args.syntax, args.symbol, args.whole, args.raw, args.cc, args.cflags)
-    gathered = inputs.gather(target, args.inputs, reading)
-    reasons = [item.source.reason for item in gathered if isinstance(item.source, Unreadable)]
-    if len(reasons) < len(gathered):
-        return gathered
-    for reason in reasons[:MOST_DETAILED] or ["there are no instructions"]:
+def reading(args: argparse.Namespace) -> Reading:
+    return Reading(args.syntax, args.symbol, args.whole, args.raw, args.cc, args.cflags)
+
+
+def tell_unread(error: NothingReadError) -> int:
+    for reason in error.reasons[:MOST_DETAILED]:
         warn(reason)
-    return None
+    return error.exit_status
 
 
-def tell_failures(gathered: Sequence[Gathered], outcomes: Sequence[tuple[str | None, int]], verb: str) -> int:
-    """Takes each snippet's reason and exit status. Blocks that fail leave the status at 0, unless all do."""
-    failures = [(item, *outcome) for item, outcome in zip(gathered, outcomes, strict=True) if outcome[1]]
+def tell(verdict: Verdict, verb: str, warnings: Sequence[str] = ()) -> int:
+    """Prints the warnings and the failures, and gives the exit status."""
     sys.stdout.flush()
-    for item, reason, _ in failures[:MOST_DETAILED]:
-        warn(f"{reason}" if isinstance(item.source, Unreadable) else f"{item.source.name}: {reason}")
-    if failures and len(outcomes) > 1:
-        warn(f"{len(failures):,} of {counted(len(outcomes), 'snippet')} could not be {verb}")
-    counting = (status for item, _, status in failures if item.is_named or len(failures) == len(outcomes))
-    return max(counting, default=0)
+    for message in (*warnings, *verdict.failures[:MOST_DETAILED]):
+        warn(message)
+    if verdict.failures and verdict.snippets > 1:
+        warn(f"{len(verdict.failures):,} of {counted(verdict.snippets, 'snippet')} could not be {verb}")
+    return verdict.exit_status

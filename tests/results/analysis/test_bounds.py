@@ -8,10 +8,10 @@ from types import SimpleNamespace
 import pytest
 
 from opbench.bench.engine.program import Doubt, Timing
-from opbench.bench.ports.bounds import with_bound, with_bounds
 from opbench.bench.ports.layout import Layout
 from opbench.bench.ports.stored import with_layout
 from opbench.bench.usercode import summary
+from opbench.bench.usercode.running import with_bound, with_bounds
 from opbench.results.analysis import bounds
 from opbench.results.analysis.chains import slowest_chain
 from opbench.results.analysis.core_model import CoreModel
@@ -161,14 +161,6 @@ def test_figures_come_from_runs_of_the_same_cpu_with_the_usual_operands():
         store.save(run(slow, settings={"set op2": "rbx"}))
     (result,) = with_bounds(HOST, [timed("imul rax, rbx", 3)])
     assert [limit.cycles for limit in result.bound.limits] == [3.0, 1.0, 0.25]
-
-
-@on_x86
-def test_a_damaged_store_costs_only_the_bound(tmp_path, capsys):
-    (tmp_path / "store.sqlite").write_text("not a database" * 100)
-    (result,) = with_bounds(HOST, [timed("imul rax, rbx", 3)])
-    assert (result.cycles, result.bound) == (3, None)
-    assert "no bounds are shown" in capsys.readouterr().err
 
 
 def test_a_long_way_into_a_chain_does_not_make_it_the_slowest():

@@ -3,10 +3,14 @@
 import resource
 
 
+def lowered(kind: int, value: int) -> int:
+    """Never above what the user has set."""
+    return min(x for x in (value, *resource.getrlimit(kind)) if x != resource.RLIM_INFINITY)
+
+
 def lower_limit(kind: int, value: int) -> None:
-    """Sets the hard limit too, and never above what the user has set."""
-    limit = min(x for x in (value, *resource.getrlimit(kind)) if x != resource.RLIM_INFINITY)
-    resource.setrlimit(kind, (limit, limit))
+    """Sets the hard limit too."""
+    resource.setrlimit(kind, (lowered(kind, value),) * 2)
 
 
 def limit_memory(headroom: int) -> None:

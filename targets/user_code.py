@@ -216,13 +216,28 @@ class GuardSlots(NamedTuple):
 
     stack: int
     """The caller's stack pointer, and 0 while no call is under way."""
-    thread: int
-    """The caller's thread pointer."""
     info: int
     context: int
     """These two get the handler's second and third arguments."""
-    shift: int
-    """What is added to the base of `thread_segment`, where there is one, while a kernel runs."""
+    result: int
+    """That of the last system call."""
+
+
+class Routines(NamedTuple):
+    """All the code that a sandbox has besides the engine's own. It has no C library."""
+
+    guard: bytes
+    """`int64_t f(uint64_t passes, kernel)`, which calls `kernel(passes)`."""
+    handler_offset: int
+    """Of a signal handler within `guard`. It makes `f` return -1, whatever the kernel has done to the
+    registers. Outside a call, it exits with the signal's number."""
+    copy: bytes
+    """`int64_t f(void *to, void *from, size_t size)`, for a positive multiple of 8 bytes. It returns 0."""
+    system_call: bytes
+    """`int64_t f(uint64_t number_and_arguments[7], int64_t expected)`: 0 for that result, and else -1."""
+    spawn: bytes
+    """`int64_t f(uint64_t number_and_arguments[7])`, for `clone` with a new stack. That has a function and
+    three arguments on top. The child calls it for as long as it returns 0, and then exits."""
 
 
 class SystemRules(ABC):
@@ -232,24 +247,18 @@ class SystemRules(ABC):
     """How seccomp names the native system call convention."""
     calls: Mapping[str, int]
     """System call numbers by name."""
-    guard_calls: Mapping[str, tuple[int, ...]]
-    """The calls that the guard makes, each with the values that its first argument takes."""
     pc_offset: int
     """Where a `ucontext_t` holds the program counter."""
-    thread_segment: str | None = None
-    """The segment whose base is the thread pointer."""
 
-    def segment_call(self, segment: str, base: int) -> tuple[int, ...]:
-        """The number and arguments of the system call that sets the base of any other segment."""
-        raise NotImplementedError
+    def segment_calls(
+        self, bases: Mapping[str, int], thread_pointer: int
+    ) -> tuple[tuple[str, int, int], ...]:
+        """The system calls that set these segments' bases, and the thread pointer if it is one."""
+        return ()
 
     @abstractmethod
-    def guard(self, slots: GuardSlots, thread_pointer: int) -> tuple[bytes, int]:
-        """Code for `int64_t f(uint64_t passes, kernel)`, and the offset of a signal handler within it.
-
-        `f` calls `kernel(passes)` under another thread pointer. The handler makes `f` return -1,
-        whatever the kernel has done to the registers. Outside a call, it exits with the signal's number.
-        """
+    def routines(self, slots: GuardSlots, thread_pointer: int) -> Routines:
+        """The guard sets the thread pointer if it is a register."""
 
 
 class UserCode(NamedTuple):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from opbench.bench.engine.program import FaultError
 from opbench.snippets.sources.source import Patch, Region
 from opbench.targets.layout import STATE_IN
-from opbench.targets.user_code import GuardSlots
+from opbench.targets.user_code import GuardSlots, Routines
 from opbench.targets.values import Content
 
 GUARD_DATA = STATE_IN + 0x10_0000
@@ -16,12 +16,10 @@ GUARD_SLOTS = GuardSlots(*range(GUARD_DATA, GUARD_DATA + 8 * len(GuardSlots._fie
 class Confinement(NamedTuple):
     """The same for every snippet."""
 
-    guard: bytes
-    handler_offset: int
+    routines: Routines
     pc_offset: int
     audit_arch: int
     calls: Mapping[str, int]
-    guard_calls: Mapping[str, tuple[int, ...]]
     state_bytes: int
 
 
@@ -61,10 +59,8 @@ class Stage(NamedTuple):
     most_pages: int
     restarts: int = 1
     """A run is this many runs, each from the starting values."""
-    thread_shift: int = 0
-    """From the usual thread pointer to the one that it wants."""
-    segment_calls: tuple[tuple[int, ...], ...] = ()
-    """The system calls that set its other segments' bases, made before the filter is installed."""
+    segment_calls: tuple[tuple[str, int, int], ...] = ()
+    """The system calls that set its segments' bases, made before the filter is installed."""
 
 
 class Trap(NamedTuple):

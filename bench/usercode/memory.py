@@ -1,73 +1,71 @@
 """A snippet's memory: the blocks that it declares, and pages that appear where it goes."""
 
-import ctypes
 import mmap
 import os
-from functools import cache
+from collections.abc import Iterator
+from functools import lru_cache
 
-from opbench.bench.engine.arena import address_of, c_function
-from opbench.bench.engine.script import call
 from opbench.bench.usercode.job import Stage
+from opbench.bench.usercode.sandbox import PAGE, Shared
 from opbench.targets.values import Content, filled
 
-PAGE = mmap.PAGESIZE
 OWN_PAGES = 12
 """The first pages are distinct, so that no store reaches a load that it would not reach in its program.
 The rest are views of one page, so that a pointer that walks far still hits the cache."""
+TAKEN = "the address is taken or too low"
 
-_COPY = c_function("memcpy")
 _LOWEST = 0x1000
 _MOST_PATCHED = 256
 _FIXED_NOREPLACE = 0x10_0000
-_libc = ctypes.CDLL(None, use_errno=True)
-_libc.mmap.restype = ctypes.c_int64
-_libc.mmap.argtypes = [ctypes.c_uint64, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long]
-_libc.munmap.argtypes = [ctypes.c_uint64, ctypes.c_size_t]
-_libc.mprotect.argtypes = [ctypes.c_uint64, ctypes.c_size_t, ctypes.c_int]
+_NO_FILE = 2**64 - 1
 
 
 def whole_pages(size: int) -> int:
     return size + -size % PAGE
 
 
-def map_at(address: int, size: int, descriptor: int = -1, offset: int = 0) -> bool:
-    flags = mmap.MAP_SHARED if descriptor >= 0 else mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
+def mapping_call(
+    shared: Shared, address: int, size: int, descriptor: int = _NO_FILE, offset: int = 0
+) -> bytes:
+    """It fails too where an old kernel or an emulator takes the address as a hint, and chooses another."""
+    flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | mmap.MAP_POPULATE
+    flags = (flags if descriptor == _NO_FILE else mmap.MAP_SHARED) | _FIXED_NOREPLACE
     protection = mmap.PROT_READ | mmap.PROT_WRITE
-    mapped = _libc.mmap(address, size, protection, flags | _FIXED_NOREPLACE, descriptor, offset)
-    if mapped not in (address, -1):  # An old kernel or an emulator takes the address as a hint.
-        _libc.munmap(mapped, size)
-    return bool(mapped == address)
+    return shared.system_call("mmap", address, size, protection, flags, descriptor, offset, expected=address)
 
 
-def make_executable(address: int, size: int) -> None:
-    if _libc.mprotect(address, size, mmap.PROT_READ | mmap.PROT_EXEC):
-        raise OSError(f"cannot map executable memory: {os.strerror(ctypes.get_errno())}")
-
-
-@cache
+@lru_cache(maxsize=64)
 def _page_of(content: Content) -> bytes:
     return filled(content, PAGE)
 
 
 class Memory:
-    def __init__(self, stage: Stage) -> None:
-        self._stage = stage
+    """Made before the sandbox starts, which inherits its file."""
+
+    def __init__(self, shared: Shared, stage: Stage) -> None:
+        self._shared, self._stage = shared, stage
         self.pages = 0
-        self._starting: list[tuple[int, bytes]] = []
-        self._shared: dict[Content, int] = {}
+        self.restoring_calls = b""
+        """Every run starts alike, so it goes where the last one went."""
+        self.declared_bytes = sum(whole_pages(x.size) * len(x.addresses) for x in stage.regions)
+        self._views: dict[Content, int] = {}
         """Where in the file the one page with each content lies."""
         self._file = os.memfd_create("snippet")
-        self._size = 0
-        declared = sum(whole_pages(region.size) for region in stage.regions)
-        os.ftruncate(self._file, declared + PAGE * (1 + len(set(stage.fill_by_offset.values()))))
-        for size, content, addresses in stage.regions:
+        self._size = sum(whole_pages(region.size) for region in stage.regions)
+
+    def close(self) -> None:
+        os.close(self._file)
+
+    def mapping(self) -> Iterator[tuple[bytes, str]]:
+        """The calls that map what it declares, each with what to say if it fails."""
+        offset = 0
+        os.ftruncate(self._file, self._size + PAGE * (1 + len(self._stage.fill_by_offset)))
+        for size, content, addresses in self._stage.regions:
+            os.pwrite(self._file, filled(content, size), offset)
             for address in addresses:
-                if not map_at(address, size, self._file, self._size):
-                    raise OSError(
-                        f"cannot map {size:,} bytes at {address:#x}: the address is taken or too low"
-                    )
-            ctypes.memmove(addresses[0], filled(content, size), size)
-            self._size += whole_pages(size)
+                problem = f"cannot map {size:,} bytes at {address:#x}: {TAKEN}"
+                yield mapping_call(self._shared, address, size, self._file, offset), problem
+            offset += whole_pages(size)
 
     @property
     def is_full(self) -> bool:
@@ -77,21 +75,20 @@ class Memory:
         """Page 0 stays unmapped even for root, so that a null pointer is reported."""
         return max(_LOWEST, PAGE) <= address < 1 << 47
 
-    def supply(self, address: int, content: Content) -> bool:
-        """Maps the page of an address, if that can be done."""
+    def supplying(self, address: int, content: Content) -> bytes:
+        """The call that maps the page of an address. `restoring_calls` then fills it."""
         start = address - address % PAGE
         data = self._patched(start, _page_of(content))
         if self.pages < OWN_PAGES or (data != _page_of(content) and self.pages < _MOST_PATCHED):
-            is_mapped, is_new = map_at(start, PAGE), True
+            mapping, is_new = mapping_call(self._shared, start, PAGE), True
         else:
-            data, is_new = _page_of(content), content not in self._shared
-            offset = self._shared.setdefault(content, self._size + PAGE * len(self._shared))
-            is_mapped = map_at(start, PAGE, self._file, offset)
-        if is_mapped:
-            self.pages += 1
-            self._starting += [(start, data)] * is_new
-            ctypes.memmove(start, data, PAGE)
-        return is_mapped
+            data, is_new = _page_of(content), content not in self._views
+            offset = self._views.setdefault(content, self._size + PAGE * len(self._views))
+            mapping = mapping_call(self._shared, start, PAGE, self._file, offset)
+        self.pages += 1
+        if is_new:
+            self.restoring_calls += self._shared.copying(start, data)
+        return mapping
 
     def _patched(self, start: int, page: bytes) -> bytes:
         for address, data in self._stage.patches:
@@ -99,7 +96,3 @@ class Memory:
             if first < last:
                 page = page[: first - start] + data[first - address : last - address] + page[last - start :]
         return page
-
-    def restoring_calls(self) -> bytes:
-        """Every run starts alike, so it goes where the last one went."""
-        return b"".join(call(_COPY, address, address_of(data), PAGE) for address, data in self._starting)

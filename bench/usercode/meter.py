@@ -182,7 +182,7 @@ class BlockMeter:
         code = body.repeated(block, copies, address + offset)
         if watched is not None:
             code = body.watching(block, watched, code)
-        system, bases = user_code(self._target).system, segment_bases(block)
+        system = user_code(self._target).system
         stage = Stage(
             address=address,
             places=1 if body.has_fixed_place(block) else _PLACES,
@@ -194,8 +194,7 @@ class BlockMeter:
             fill_by_offset=seeds.memory_by_offset,
             most_pages=reach.most_pages,
             restarts=reach.restarts,
-            thread_shift=bases.pop(system.thread_segment or "", THREAD_POINTER) - THREAD_POINTER,
-            segment_calls=tuple(system.segment_call(*pair) for pair in bases.items()),
+            segment_calls=system.segment_calls(segment_bases(block), THREAD_POINTER),
         )
         # An instruction that needs a missing register is left to fault, which names it.
         features = self._harness.features

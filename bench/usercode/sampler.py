@@ -1,13 +1,12 @@
-"""The parent's side of the sandbox. Whatever comes from there may have been written by the measured code."""
+"""The parent's side of the sandbox. Times and registers from there may have been forged by the code."""
 
-import json
 import os
 import signal
 import time
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -22,7 +21,6 @@ from opbench.bench.engine.script import RUN_CYCLES
 from opbench.bench.usercode.job import GUARD_SLOTS, Confinement, Framed, Order, Stage, Trap, TrapError
 from opbench.snippets.blocks.seeds import THREAD_POINTER
 from opbench.snippets.child import Child, ChildError
-from opbench.snippets.sources.source import shortened
 from opbench.targets.errors import OpbenchError
 from opbench.targets.target import Target
 from opbench.targets.user_code import user_code
@@ -34,8 +32,8 @@ _PASSED_ON = (
 )  # fmt: skip
 _WORKER_SECONDS = 30.0
 _LARGEST_NUMBER = 1 << 50
-_FIRST_VISITS, _MOST_VISITS = 12, 96
-"""In one sandbox, which costs as much to start as a hundred visits. Each next one has twice as many."""
+_FIRST_VISITS, _FIRST_LONG_VISITS, _MOST_VISITS = 12, 4, 96
+"""In one sandbox, which costs as much to start as thirty short visits. Each next one has twice as many."""
 _WITNESS_VISITS = 24
 _FREE_SECONDS = 0.05
 """Of each sandbox, which do not count as the snippet's time: it may only be waiting for quiet."""
@@ -57,7 +55,8 @@ class Attempt:
     instances: int
     """In a pass of its loop."""
     allowance: Allowance
-    visits: int = _FIRST_VISITS
+    sandboxes: Counter[int] = field(default_factory=Counter)
+    """How many it has had for each stretch."""
     last_seconds: float = 0.0
     stretch: int = 1
     saved_state: bytes = b""
@@ -66,23 +65,19 @@ class Attempt:
 class SandboxSampler:
     """Visits each program in a confined process of its own."""
 
-    most_visits = 24
+    most_visits = 48
 
     def __init__(self, target: Target, cpu: int, allow_unsandboxed: bool) -> None:
         environment = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
+        # The kernel would go on writing to glibc's rseq area in a sandbox, which does not have that memory.
+        environment["GLIBC_TUNABLES"] = "glibc.pthread.rseq=0"
         child = Child("opbench.bench.usercode.worker", cpu=check_cpu(cpu), sealed=environment)
         self.runner = Runner(target, child)
         self.harness = self.runner.harness
         system = user_code(target).system
-        guard, handler = system.guard(GUARD_SLOTS, THREAD_POINTER)
+        routines = system.routines(GUARD_SLOTS, THREAD_POINTER)
         self._confinement = Confinement(
-            guard=guard,
-            handler_offset=handler,
-            pc_offset=system.pc_offset,
-            audit_arch=system.audit_arch,
-            calls=system.calls,
-            guard_calls=system.guard_calls,
-            state_bytes=self.harness.state_bytes,
+            routines, system.pc_offset, system.audit_arch, system.calls, self.harness.state_bytes
         )
         self._allow_unsandboxed, self._confined_worker = allow_unsandboxed, 0
         self.why_unsandboxed: str | None = None
@@ -104,25 +99,24 @@ class SandboxSampler:
 
     def trace(self, attempt: Attempt, counts: Sequence[int]) -> list[bytes]:
         """The registers after each of these numbers of passes."""
-        states = self._request("trace", attempt, counts)
-        if not isinstance(states, list) or len(states) != len(counts):
-            raise FaultError(_GARBLED)
-        return [self._state(state) for state in states]
+        return list(map(bytes.fromhex, self._request("trace", attempt, counts)))
 
     def visit(self, batch: Sequence[Attempt]) -> Batch[Attempt]:
         visited: list[Attempt] = []
         tables, instances = [], []
         errors: dict[Attempt, Exception] = {}
         for attempt, wanted in Counter(batch).items():
+            first = _FIRST_VISITS if attempt.stretch == 1 else _FIRST_LONG_VISITS
+            visits = min(first << attempt.sandboxes[attempt.stretch], _MOST_VISITS)
             try:
-                table, passes = self._visit(attempt, max(wanted, attempt.visits))
+                table, passes = self._visit(attempt, max(wanted, visits))
             except FaultError as error:
                 errors[attempt] = error
                 continue
             tables.append(table)
             visited += [attempt] * len(table)
             instances += [passes * attempt.instances] * len(table)
-            attempt.visits = min(2 * attempt.visits, _MOST_VISITS)
+            attempt.sandboxes[attempt.stretch] += visits < _MOST_VISITS
         if not visited:
             return Batch([], None, errors)
         # The worker runs no user code, so no snippet can spoil the baseline that others are judged by.
@@ -139,20 +133,12 @@ class SandboxSampler:
         order = Order(
             scale.reference_calls(self.runner.addresses), ticks, 1 if self.harness.emulated else visits
         )
-        answer = self._request("visit", attempt, order, _FREE_SECONDS)
-        with suppress(TypeError, ValueError):
-            text, passes, state = answer
-            table = np.frombuffer(bytes.fromhex(text), np.int64).reshape(-1, VISIT_RESULTS)
-            if 0 < len(table) <= visits and isinstance(passes, int) and 0 < passes < _LARGEST_NUMBER:
-                attempt.saved_state = self._state(state)
-                return table.clip(0, _LARGEST_NUMBER), passes
-        raise FaultError(_GARBLED)
-
-    def _state(self, text: Any) -> bytes:
-        with suppress(TypeError, ValueError):
-            if len(state := bytes.fromhex(text)) == self.harness.state_bytes:
-                return state
-        raise FaultError(_GARBLED)
+        text, passes, state = self._request("visit", attempt, order, _FREE_SECONDS)
+        if not 0 < passes < _LARGEST_NUMBER:
+            raise FaultError(_GARBLED)
+        attempt.saved_state = bytes.fromhex(state)
+        table = np.frombuffer(bytes.fromhex(text), np.int64).reshape(-1, VISIT_RESULTS)
+        return table.clip(0, _LARGEST_NUMBER), passes
 
     def _request(self, method: str, attempt: Attempt, argument: object, free_seconds: float = 0.0) -> Any:
         if attempt.allowance.seconds <= 0:
@@ -160,28 +146,27 @@ class SandboxSampler:
         self._confine()
         seconds, started = attempt.allowance.seconds + free_seconds, time.monotonic()
         try:
-            status, text = self.runner.ask(
+            answer = self.runner.ask(
                 seconds + _WORKER_SECONDS, method, attempt.program, attempt.stage, seconds, argument
             )
         except ChildError as error:
             raise FaultError(f"its sandbox was lost ({error})") from None
         attempt.last_seconds = max(0.0, time.monotonic() - started - free_seconds)
         attempt.allowance.seconds -= attempt.last_seconds
-        return _result(status, text)
+        return _result(answer)
 
 
-def _result(status: int | None, text: str) -> Any:
-    if status is None or signal.SIGALRM in (status, -status):
+def _result(answer: dict[str, Any]) -> Any:
+    ((kind, value),) = answer.items()
+    if kind == "result":
+        return value
+    if kind == "error":
+        raise FaultError(value)
+    if kind == "trap":
+        raise TrapError(Trap(*value))
+    if value is None or abs(value) == signal.SIGALRM:
         raise OutOfTimeError
-    with suppress(ValueError, TypeError, RecursionError, AttributeError):
-        ((kind, value),) = json.loads(text).items()
-        if kind == "result":
-            return value
-        if kind == "error":
-            raise FaultError(shortened(str(value), 200))
-        if all(isinstance(x, int) and abs(x) < 1 << 64 for x in value):
-            raise TrapError(Trap(*value))
     with suppress(ValueError):
-        if abs(status) != signal.SIGKILL:
-            raise FaultError(f"{_GARBLED} ({signal.Signals(abs(status)).name})")
+        if abs(value) != signal.SIGKILL:
+            raise FaultError(f"{_GARBLED} ({signal.Signals(abs(value)).name})")
     raise FaultError(_GARBLED)

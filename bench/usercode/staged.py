@@ -1,102 +1,123 @@
-"""A program in place and ready to run, in the process that will be confined."""
+"""A program in its sandbox: the scripts that put it in place, run it and visit it."""
 
-import ctypes
 import math
+import mmap
 import signal
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from itertools import compress, islice
 
 from opbench.bench.engine.script import CALL_BYTES, ROUNDS, SHORT_SHARE, call, rounds
-from opbench.bench.usercode.guard import Guard
-from opbench.bench.usercode.job import Order, Stage, TrapError
-from opbench.bench.usercode.memory import Memory, make_executable, map_at, whole_pages
+from opbench.bench.usercode.job import Framed, Order, Stage, Trap, TrapError
+from opbench.bench.usercode.memory import TAKEN, Memory, mapping_call, whole_pages
+from opbench.bench.usercode.sandbox import SHARED_BYTES, Sandbox
+from opbench.targets import layout
+from opbench.targets.values import filled
 
 _NOT_MAPPED = 1  # SEGV_MAPERR
 _USUAL_VISITS = 1000
 """Slow code is visited for no longer than it would take to visit ordinary code so often."""
-
-Sample = Callable[[bytes], tuple["array[int]", int]]
-"""Runs a script. Gives the results, and how many calls were left if one of them failed."""
-
-
-def code_span(code: bytes, stage: Stage) -> range:
-    return range(stage.address, stage.address + stage.places * whole_pages(len(code)))
+_IS_RUN = (True, *(False, True, True) * ROUNDS, False)
+"""For each part of `script.rounds`. The others are the references."""
 
 
 class StagedCode:
-    def __init__(self, guard: Guard, sample: Sample, code: bytes, stage: Stage) -> None:
-        self._guard, self._sample, self._stage = guard, sample, stage
-        self._room = whole_pages(len(code))
-        self.span = code_span(code, stage)
-        if not map_at(stage.address, len(self.span)):
-            raise OSError(f"cannot put the code at {stage.address:#x}: the address is taken or too low")
-        for address in self.span[:: self._room]:
-            ctypes.memmove(address, code, len(code))
-        # The kernel brings the instruction cache up to date when a page first becomes executable.
-        make_executable(stage.address, len(self.span))
+    def __init__(self, sandbox: Sandbox, memory: Memory, program: Framed, stage: Stage) -> None:
+        self._sandbox, self._shared = sandbox, sandbox.shared
+        self._memory, self._program, self._stage = memory, program, stage
+        self._room = whole_pages(len(program.code))
+        self.span = range(stage.address, stage.address + stage.places * self._room)
         self._places = self.span[:: self._room]
-        self._memory = Memory(stage)
-        guard.set_segments(stage)
+        size = self._shared.rules.state_bytes
+        self._state = self._shared.reserve(size)
+        self._saving = call(self._shared.copy, self._state, layout.STATE_OUT, size + -size % 8)
 
-    def run(self, passes: int) -> int:
-        """The ticks."""
-        return sum(self._ticks(self._completed(lambda: self._calls(0, passes))))
+    def placing(self) -> Iterator[tuple[bytes, str]]:
+        """The calls that put the code and its inputs in place, each with what to say if it fails."""
+        shared, (code, state, memory), start = self._shared, self._program, self.span.start
+        yield mapping_call(shared, start, len(self.span)), f"cannot put the code at {start:#x}: {TAKEN}"
+        calls = [shared.copying(start, code), shared.copying(layout.STATE_IN, state)]
+        calls += (call(shared.copy, x, start, len(code) + -len(code) % 8) for x in self._places[1:])
+        calls += [shared.copying(layout.DATA, filled(memory, layout.DATA_BYTES))] if memory else []
+        # The kernel brings the instruction cache up to date when a page first becomes executable.
+        calls.append(shared.system_call("mprotect", start, len(self.span), mmap.PROT_READ | mmap.PROT_EXEC))
+        yield b"".join(calls), "cannot map executable memory: {}"
+        for name, *arguments in self._stage.segment_calls:
+            yield shared.system_call(name, *arguments), "cannot set a segment's base: {}"
+
+    @property
+    def state(self) -> bytes:
+        """The registers after the last run."""
+        return self._shared.get(self._state, self._shared.rules.state_bytes)
+
+    def state_after(self, passes: int) -> bytes:
+        self._runs([passes])
+        return self.state
 
     def visit(self, order: Order) -> tuple["array[int]", int]:
         """The results of `script.rounds` for each visit, and the passes that a long run has more."""
-        extra = 1
-        start = min(self.run(extra), self.run(extra))
-        while (added := min(self.run(1 + extra), self.run(1 + extra)) - start) < order.ticks / SHORT_SHARE:
+        extra, ticks = 1, self._runs([1, 1, 2, 2])
+        start = min(ticks[:2])
+        while (added := min(ticks[-2:]) - start) < order.ticks / SHORT_SHARE:
             extra *= 4
+            ticks = self._runs([1 + extra] * 2)
         each = added / extra
         extra = math.ceil(order.ticks / each)
         short = math.ceil(extra / SHORT_SHARE)
         visits = max(1, min(order.visits, int(_USUAL_VISITS * order.ticks / (start + extra * each))))
-        self.run(short + extra)
+        self._runs([short + extra])
 
         def script() -> bytes:
-            places = range(len(self._places))
-            each = [
-                rounds(order.references, self._calls(x, short), self._calls(x, short + extra)) for x in places
-            ]
-            return b"".join(each[visit % len(each)] for visit in range(visits))
+            each = [rounds(order.references, *(self._calls(x, n) for n in lengths)) for x in self._places]
+            fitting = max(1, SHARED_BYTES // 2 // len(each[0]))
+            return b"".join(each[visit % len(each)] for visit in range(min(visits, fitting)))
 
-        results, table = self._completed(script), array("q")
-        run, references = len(self._calls(0, 1)) // CALL_BYTES, len(order.references) // CALL_BYTES
-        at = 0
-        for is_run in (True, *(False, True, True) * ROUNDS, False) * visits:
-            piece = results[at : (at := at + (run if is_run else references))]
-            table.extend([sum(self._ticks(piece))] if is_run else piece)
-        return table, extra
+        lengths = short, short + extra
+        results, references = self._completed(script), [True] * (len(order.references) // CALL_BYTES)
+        is_time = [x for is_run in _IS_RUN for x in (self._is_time() if is_run else references)]
+        visits = len(results) // len(is_time)
+        times = compress(results, is_time * visits)
+        if (restarts := self._stage.restarts) == 1:
+            return array("q", times), extra
+        counts = [x for is_run in _IS_RUN for x in ([restarts] if is_run else references)]
+        return array("q", (sum(islice(times, count)) for count in counts * visits)), extra
+
+    def _runs(self, lengths: Sequence[int]) -> list[int]:
+        """The ticks of a run of each of these numbers of passes."""
+        results = self._completed(lambda: b"".join(self._calls(self._places[0], x) for x in lengths))
+        times = compress(results, self._is_time() * len(lengths))
+        return [sum(islice(times, self._stage.restarts)) for _ in lengths]
 
     def _calls(self, place: int, passes: int) -> bytes:
         """Of one run."""
-        run = call(self._guard.address, passes, self._places[place])
-        return (self._memory.restoring_calls() + run) * self._stage.restarts
+        return (self._memory.restoring_calls + call(self._shared.guard, passes, place)) * self._stage.restarts
 
-    def _ticks(self, results: "array[int]") -> "array[int]":
-        """Of each start, from the results of one run's calls."""
-        each = len(results) // self._stage.restarts
-        return results[each - 1 :: each]
+    def _is_time(self) -> list[bool]:
+        """For each of those calls."""
+        return [*[False] * (len(self._memory.restoring_calls) // CALL_BYTES), True] * self._stage.restarts
 
     def _completed(self, script: Callable[[], bytes]) -> "array[int]":
         """The script is made anew after each page that the code turns out to need."""
+        mapping, trap = b"", None
         while True:
-            results, left = self._sample(script())
+            results, left = self._sandbox.run(mapping + script() + self._saving)
             if not left:
-                return results
-            self._supply_page()
+                return results[bool(mapping) : -1]
+            if trap and left == len(results):
+                raise TrapError(trap)  # The page could not be mapped.
+            trap = self._missing_page()
+            content = self._stage.fill_by_offset.get(trap.offset % self._stage.copy_bytes, self._stage.fill)
+            mapping = self._memory.supplying(trap.address, content)
 
-    def _supply_page(self) -> None:
-        memory, stage = self._memory, self._stage
-        if not (trap := self._guard.take_trap()):
+    def _missing_page(self) -> Trap:
+        """Raises TrapError if the code stopped for any other reason, or can have no such page."""
+        if not (trap := self._shared.take_trap()):
             raise OSError("it upset the timing loop")
-        offset = (trap.pc - stage.address) % self._room - stage.body_offset
+        offset = (trap.pc - self._stage.address) % self._room - self._stage.body_offset
         trap = trap._replace(offset=max(offset, -1) if trap.pc in self.span else -1)
         is_unmapped = (trap.signal, trap.code) == (signal.SIGSEGV, _NOT_MAPPED) and trap.offset >= 0
-        if not is_unmapped or not memory.can_hold(trap.address):
+        if not is_unmapped or not self._memory.can_hold(trap.address):
             raise TrapError(trap)
-        if memory.is_full:
+        if self._memory.is_full:
             raise TrapError(trap._replace(out_of_pages=1))
-        if not memory.supply(trap.address, stage.fill_by_offset.get(offset % stage.copy_bytes, stage.fill)):
-            raise TrapError(trap)
+        return trap

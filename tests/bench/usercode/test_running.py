@@ -11,6 +11,8 @@ from opbench.bench.usercode.running import run_code
 from opbench.targets.errors import InputError
 from support.runs import form, latency, run
 
+pytest.importorskip("support.x86")
+
 INPUTS = [Input(InputKind.HEX, "480fafc3"), Input(InputKind.HEX, "zz")]
 
 

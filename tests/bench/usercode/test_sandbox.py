@@ -14,14 +14,17 @@ pytest.importorskip("support.x86")
 
 # Runs in a process of its own, under the filter but outside any snippet, where calls fail and do not trap.
 UNDER_THE_FILTER = """
-import os, socket, sys
-from opbench.bench.usercode.job import Confinement
-from opbench.bench.usercode.seccomp import Filter
+import ctypes, os, socket, struct, sys
+from opbench.bench.usercode import seccomp
 from opbench.targets import registry
 from opbench.targets.user_code import user_code
 
 system = user_code(registry.host()).system
-Filter(Confinement(b"", 0, 0, system.audit_arch, system.calls, {}, 0), range(0), 1).install()
+allowed = seccomp.allowed_calls(system.calls, 0, 1)
+code = ctypes.create_string_buffer(seccomp.program(system.audit_arch, range(0), allowed))
+prctl, long = ctypes.CDLL(None).prctl, ctypes.c_long
+assert prctl(38, long(1), long(0), long(0), long(0)) == 0
+assert prctl(22, long(2), struct.pack("HP", len(code) // 8, ctypes.addressof(code))) == 0
 for name, attempt in {
     "create": lambda: os.open(sys.argv[1], os.O_CREAT),
     "socket": socket.socketpair,
@@ -159,15 +162,17 @@ def spinning_sandbox(parent):
     return pytest.fail("no sandbox appeared")
 
 
-def test_the_sandbox_holds_none_of_the_parents_files(tmp_path):
+def test_the_sandbox_holds_none_of_the_parents_files_or_libraries(tmp_path):
     with open(tmp_path / "held", "w") as held:
         command = [sys.executable, "-m", "opbench.bench", "run", "--asm", "jmp .", "--timeout", "60"]
         with subprocess.Popen(command, pass_fds=[held.fileno()], stdout=held, stderr=held) as parent:
             try:
                 sandbox = spinning_sandbox(parent.pid)
                 files = [os.readlink(path) for path in (sandbox / "fd").iterdir()]
+                maps = (sandbox / "maps").read_text()
             except PermissionError:
                 pytest.skip("only root can look into a process that is not dumpable")
             finally:
                 parent.kill()
-    assert sorted(name.split(":")[0] for name in files) == ["/memfd", "pipe"]
+    assert sorted(name.split(":")[0] for name in files) == ["/memfd", "pipe", "pipe"]
+    assert not re.search(r"python|libc|\[stack]", maps)

@@ -28,6 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
+    input_options.collect_rarely()
     try:
         runs, snippets, warnings, verdict = predict_code(args.inputs, input_options.reading(args), args.on)
     except NothingReadError as error:

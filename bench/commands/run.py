@@ -21,6 +21,7 @@ from opbench.results.records import snippet_records
 from opbench.results.records.run import Status
 from opbench.results.records.snippet_records import SnippetResult
 from opbench.results.reports import snippet_report
+from opbench.results.reports.progress import progress_bar
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -50,9 +51,16 @@ def _seconds(text: str) -> float:
 
 
 def execute(args: argparse.Namespace) -> int:
+    input_options.collect_rarely()
     reading, options = input_options.reading(args), measure_options.timing_options(args)
     try:
-        timed = run_code(args.inputs, reading, options, args.timeout, args.allow_unsandboxed)
+        with progress_bar("timing", 0, "snippets") as bar:
+
+            def show(done: int, total: int) -> None:
+                bar.total = total
+                bar.update(done - bar.done)
+
+            timed = run_code(args.inputs, reading, options, args.timeout, args.allow_unsandboxed, show)
     except NothingReadError as error:
         return input_options.tell_unread(error)
     results = timed.snippets

@@ -2,17 +2,21 @@
 
 import copyreg
 from collections.abc import Iterator, Sequence
-from functools import partial
+from contextlib import ExitStack
+from functools import cached_property, partial
 from typing import NamedTuple, Self
 
 from opbench.bench.engine.engine import Engine, Patience
 from opbench.bench.engine.pool import Pool, usable_cpus
-from opbench.bench.engine.thresholds import precision_named
+from opbench.bench.engine.thresholds import Precision, precision_named
 from opbench.bench.host.identity import describe_host
 from opbench.bench.sweep.options import Options
 from opbench.bench.usercode import summary
+from opbench.bench.usercode.dataflow import dataflow_of
+from opbench.bench.usercode.host_bounds import HostBounds
 from opbench.bench.usercode.meter import BlockMeter
-from opbench.bench.usercode.sampler import SandboxSampler
+from opbench.bench.usercode.sampler import Attempt, SandboxSampler
+from opbench.results.records.run import Host
 from opbench.results.records.snippet_records import SnippetResult
 from opbench.snippets.blocks.straighten import read_block
 from opbench.snippets.sources.source import Source, Unreadable
@@ -20,7 +24,7 @@ from opbench.targets import registry
 from opbench.targets.errors import InputError, OpbenchError
 from opbench.targets.registers import Register
 
-_SNIPPETS_FOR_A_CORE = 100
+_SNIPPETS_FOR_A_CORE = 150
 """Fewer are done before another core's processes would have started."""
 _LEAST_WAIT, _WAIT_FOR_A_SNIPPET, _MOST_WAIT = 3.0, 0.02, 30.0
 """Seconds without quiet after which the snippets are given up as unstable."""
@@ -34,57 +38,93 @@ def _host_register(name: str) -> Register:
 copyreg.pickle(Register, lambda register: (_host_register, (register.name,)))
 
 
+class Setting(NamedTuple):
+    """Where a snippet ran."""
+
+    host: Host
+    why_unsandboxed: str | None
+    why_no_bounds: str | None
+
+
 class Outcome(NamedTuple):
     result: SnippetResult
-    exit_status: int = 0
+    exit_status: int
+    setting: Setting
 
 
 class SandboxCore:
-    """All that one core needs to time users' code."""
+    """All that one core needs to time users' code. It starts no process until it has work."""
 
-    def __init__(self, precision: str, timeout: float, allow_unsandboxed: bool, cpu: int) -> None:
-        self._target, self._timeout, chosen = registry.host(), timeout, precision_named(precision)
-        self.sampler = SandboxSampler(self._target, cpu, allow_unsandboxed)
-        self.engine = Engine(self.sampler, chosen)
+    def __init__(self, precision: Precision, timeout: float, allow_unsandboxed: bool, cpu: int) -> None:
+        self._precision, self._timeout, self._allow_unsandboxed = precision, timeout, allow_unsandboxed
+        self._cpu, self._closing = cpu, ExitStack()
+
+    @cached_property
+    def _sampler(self) -> SandboxSampler:
+        sampler = SandboxSampler(registry.host(), self._cpu, self._allow_unsandboxed)
+        self._closing.callback(sampler.runner.close)
+        return sampler
+
+    @cached_property
+    def engine(self) -> Engine[Attempt]:
+        return Engine(self._sampler, self._precision)
+
+    @cached_property
+    def _host(self) -> Host:
+        return describe_host(registry.host().name, self._sampler.runner, self._cpu)
+
+    @cached_property
+    def _bounds(self) -> HostBounds:
+        return HostBounds(self._host, self.engine.tasks.defer)
+
+    def close(self) -> None:
+        self._closing.close()
 
     def move_to(self, cpu: int) -> None:
-        self.sampler.runner.move_to(cpu)
+        self._sampler.runner.move_to(cpu)
 
     def rest(self) -> None:
         pass
 
     def work(self, source: Source | Unreadable) -> Outcome:
+        result, status = self._result(source)
+        return Outcome(
+            result, status, Setting(self._host, self._sampler.why_unsandboxed, self._bounds.problem)
+        )
+
+    def _result(self, source: Source | Unreadable) -> tuple[SnippetResult, int]:
         if isinstance(source, Unreadable):
-            return Outcome(summary.failed(*source), InputError.exit_status)
-        block, meter = None, BlockMeter(self._target, self.sampler, self.engine, self._timeout)
+            return summary.failed(*source), InputError.exit_status
+        block, target = None, registry.host()
         try:
-            block = read_block(self._target, source)
-            return Outcome(summary.measured(meter.measure(block)))
+            block = read_block(target, source)
+            measurement = BlockMeter(target, self._sampler, self.engine, self._timeout).measure(block)
         except OpbenchError as error:
-            return Outcome(summary.failed(source.name, str(error), block), error.exit_status)
+            return summary.failed(source.name, str(error), block), error.exit_status
+        return self._bounds.added_to(summary.measured(measurement), dataflow_of(target, measurement.block)), 0
 
 
 class Batch:
     def __init__(self, options: Options, timeout: float, allow_unsandboxed: bool) -> None:
-        cpus, make_core = (
-            usable_cpus(options.cpu),
-            partial(SandboxCore, options.precision, timeout, allow_unsandboxed),
-        )
+        cpus, self._precision = usable_cpus(options.cpu), precision_named(options.precision)
+        make_core = partial(SandboxCore, self._precision, timeout, allow_unsandboxed)
         self._core = make_core(cpus[0])
         self._pool = Pool(self._core, make_core, cpus)
-        self.why_unsandboxed = self._core.sampler.why_unsandboxed
-        self.host = describe_host(registry.host().name, self._core.sampler.runner, cpus[0])
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self._pool.close()
-        self._core.sampler.runner.close()
+        self._core.close()
+
+    def expect(self, snippets: int) -> None:
+        """Lets the cores' processes load while the snippets are read."""
+        self._pool.start(snippets // _SNIPPETS_FOR_A_CORE)
 
     def measure(self, sources: Sequence[Source | Unreadable]) -> Iterator[tuple[int, Outcome]]:
         """Each snippet's index and outcome, as it is ready."""
         seconds = min(_LEAST_WAIT + _WAIT_FOR_A_SNIPPET * len(sources), _MOST_WAIT)
-        patience = Patience(seconds * self._core.engine.precision.patience)
+        patience = Patience(seconds * self._precision.patience)
         for outcomes in self._pool.map(sources, patience, len(sources) // _SNIPPETS_FOR_A_CORE):
             yield from outcomes

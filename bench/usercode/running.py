@@ -1,23 +1,20 @@
 """The work of `opbench run`: inputs in, results out. It prints nothing."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+import os
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from opbench.bench.ports.stored import StoredPorts, ports_from
 from opbench.bench.sweep.options import Options
-from opbench.bench.usercode.batch import Batch, Outcome
-from opbench.bench.usercode.inputs import Input, Reading
+from opbench.bench.usercode.batch import Batch, Outcome, Setting
+from opbench.bench.usercode.inputs import Input, InputKind, Reading
 from opbench.bench.usercode.verdict import Verdict, gather_some, verdict_on
-from opbench.results.analysis.bounds import judged, predicted
-from opbench.results.analysis.core_model import CoreModel, forms_needed
-from opbench.results.records.run import Host, Status
+from opbench.results.records.run import Host
 from opbench.results.records.snippet_records import SnippetResult
-from opbench.results.store.store import Store
 from opbench.targets import registry
-from opbench.targets.errors import InputError, OpbenchError
+from opbench.targets.errors import InputError
 
 TIMEOUT, LONGEST_TIMEOUT = 5.0, 86_400
+_BYTES_OF_A_LONG_BLOCK = 100
 
 
 class TimedCode(NamedTuple):
@@ -42,8 +39,10 @@ def run_code(
     """Raises InputError if nothing at all can be read."""
     if not 0 < timeout <= LONGEST_TIMEOUT:
         raise InputError(f"the timeout is above 0 and up to {LONGEST_TIMEOUT} seconds, not {timeout!r}")
-    gathered, found = gather_some(registry.host(), inputs, reading), dict[int, Outcome]()
+    target, found = registry.host(), dict[int, Outcome]()
     with Batch(options, timeout, allow_unsandboxed) as batch:
+        batch.expect(sum(map(_blocks_in, inputs)))
+        gathered = gather_some(target, inputs, reading)
         try:
             for index, outcome in batch.measure([item.source for item in gathered]):
                 found[index] = outcome
@@ -51,34 +50,29 @@ def run_code(
         except KeyboardInterrupt:
             if not found:
                 raise
-    warnings = []
-    if batch.why_unsandboxed:
-        warnings.append(f"running without the seccomp filter ({batch.why_unsandboxed})")
-    if batch.host.emulated:
-        warnings.append("this was measured under an emulator, so its figures say nothing about any CPU")
-    found = dict(sorted(found.items()))
-    results = [outcome.result for outcome in found.values()]
-    try:
-        results = with_bounds(batch.host, results)
-    except (OpbenchError, OSError) as error:
-        warnings.append(f"no bounds are shown: {error}")
-    verdict = verdict_on([gathered[x] for x in found], [(x.reason, status) for x, status in found.values()])
-    is_partial = len(found) < len(gathered)
-    return TimedCode(batch.host, not batch.why_unsandboxed, results, is_partial, warnings, verdict)
+    indices = sorted(found)
+    results, statuses, settings = zip(*map(found.__getitem__, indices), strict=True)
+    reasons = [(result.reason, status) for result, status in zip(results, statuses, strict=True)]
+    return TimedCode(
+        host=settings[0].host,
+        is_sandboxed=not any(x.why_unsandboxed for x in settings),
+        snippets=list(results),
+        is_partial=len(found) < len(gathered),
+        warnings=list(dict.fromkeys(warning for x in settings for warning in _warnings(x))),
+        verdict=verdict_on([gathered[index] for index in indices], reasons),
+    )
 
 
-def with_bounds(host: Host, results: Sequence[SnippetResult]) -> list[SnippetResult]:
-    """From the newest stored figures of this CPU."""
-    wanted = forms_needed(host.target, (x.form for result in results for x in result.instructions))
-    with Store() as store:
-        stored = StoredPorts(store, host)
-        forms = stored.figures(wanted)
-        for name, (_, old) in stored.forms(forms).items():
-            forms[name] = ports_from(old, forms[name])
-    core = CoreModel(host.target, forms.values(), stored.layout.width if stored.layout else None)
-    return [with_bound(x, core) if x.status is Status.MEASURED else x for x in results]
+def _blocks_in(given: Input) -> int:
+    """A low guess, from the file's size."""
+    is_sized = given.kind is InputKind.BLOCKS and os.path.isfile(given.text)
+    return os.path.getsize(given.text) // _BYTES_OF_A_LONG_BLOCK if is_sized else 0
 
 
-def with_bound(result: SnippetResult, core: CoreModel) -> SnippetResult:
-    bound = judged(predicted(result.dataflow, core), result.cycles if result.stable else None, core)
-    return replace(result, bound=bound)
+def _warnings(setting: Setting) -> Iterator[str]:
+    if setting.why_unsandboxed:
+        yield f"running without the seccomp filter ({setting.why_unsandboxed})"
+    if setting.host.emulated:
+        yield "this was measured under an emulator, so its figures say nothing about any CPU"
+    if setting.why_no_bounds:
+        yield f"no bounds are shown: {setting.why_no_bounds}"

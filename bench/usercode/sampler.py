@@ -115,7 +115,7 @@ class SandboxSampler:
                 continue
             tables.append(table)
             visited += [attempt] * len(table)
-            instances += [passes * attempt.instances] * len(table)
+            instances += [count * attempt.instances for count in passes]
             attempt.sandboxes[attempt.stretch] += visits < _MOST_VISITS
         if not visited:
             return Batch([], None, errors)
@@ -123,8 +123,8 @@ class SandboxSampler:
         witness = listen(self.runner, self.scale, _WITNESS_VISITS)
         return Batch(visited, Rounds.of_scripts(np.concatenate(tables), instances), errors, witness)
 
-    def _visit(self, attempt: Attempt, visits: int) -> tuple[NDArray[np.int64], int]:
-        """A row of results for each visit, and the passes that a long run has more."""
+    def _visit(self, attempt: Attempt, visits: int) -> tuple[NDArray[np.int64], list[int]]:
+        """A row of results for each visit, and the passes that its long run has more."""
         if attempt.allowance.seconds < attempt.last_seconds:
             raise OutOfTimeError
         self._confine()
@@ -134,7 +134,7 @@ class SandboxSampler:
             scale.reference_calls(self.runner.addresses), ticks, 1 if self.harness.emulated else visits
         )
         text, passes, state = self._request("visit", attempt, order, _FREE_SECONDS)
-        if not 0 < passes < _LARGEST_NUMBER:
+        if max(passes) >= _LARGEST_NUMBER:
             raise FaultError(_GARBLED)
         attempt.saved_state = bytes.fromhex(state)
         table = np.frombuffer(bytes.fromhex(text), np.int64).reshape(-1, VISIT_RESULTS)

@@ -5,7 +5,7 @@ import mmap
 import signal
 from array import array
 from collections.abc import Callable, Iterator, Sequence
-from itertools import compress, islice
+from itertools import compress, cycle, islice
 
 from opbench.bench.engine.script import CALL_BYTES, ROUNDS, SHORT_SHARE, call, rounds
 from opbench.bench.usercode.job import Framed, Order, Stage, Trap, TrapError
@@ -17,6 +17,8 @@ from opbench.targets.values import filled
 _NOT_MAPPED = 1  # SEGV_MAPERR
 _USUAL_VISITS = 1000
 """Slow code is visited for no longer than it would take to visit ordinary code so often."""
+_LENGTHS = 1.2, 0.8, 1.07, 0.93
+"""Of the usual run. Visits of one length could agree on a rhythm of that length."""
 _IS_RUN = (True, *(False, True, True) * ROUNDS, False)
 """For each part of `script.rounds`. The others are the references."""
 
@@ -54,33 +56,39 @@ class StagedCode:
         self._runs([passes])
         return self.state
 
-    def visit(self, order: Order) -> tuple["array[int]", int]:
-        """The results of `script.rounds` for each visit, and the passes that a long run has more."""
-        extra, ticks = 1, self._runs([1, 1, 2, 2])
-        start = min(ticks[:2])
-        while (added := min(ticks[-2:]) - start) < order.ticks / SHORT_SHARE:
-            extra *= 4
-            ticks = self._runs([1 + extra] * 2)
-        each = added / extra
-        extra = math.ceil(order.ticks / each)
-        short = math.ceil(extra / SHORT_SHARE)
-        visits = max(1, min(order.visits, int(_USUAL_VISITS * order.ticks / (start + extra * each))))
-        self._runs([short + extra])
+    def visit(self, order: Order) -> tuple["array[int]", list[int]]:
+        """The results of `script.rounds` for each visit, and the passes that its long run has more."""
+        start, each = self._pace(order.ticks / SHORT_SHARE)
+        extras = [math.ceil(order.ticks * length / each) for length in _LENGTHS]
+        lengths = [(short := math.ceil(extra / SHORT_SHARE), short + extra) for extra in extras]
+        visits = max(1, min(order.visits, int(_USUAL_VISITS * order.ticks / (start + extras[0] * each))))
 
         def script() -> bytes:
-            each = [rounds(order.references, *(self._calls(x, n) for n in lengths)) for x in self._places]
-            fitting = max(1, SHARED_BYTES // 2 // len(each[0]))
-            return b"".join(each[visit % len(each)] for visit in range(min(visits, fitting)))
+            kinds = [
+                rounds(order.references, self._calls(place, short), self._calls(place, long))
+                for place, (short, long) in zip(cycle(self._places), lengths)
+            ]
+            fitting = min(visits, max(1, SHARED_BYTES // 2 // len(kinds[0])))
+            return b"".join([self._calls(self._places[0], lengths[0][1]), *islice(cycle(kinds), fitting)])
 
-        lengths = short, short + extra
         results, references = self._completed(script), [True] * (len(order.references) // CALL_BYTES)
-        is_time = [x for is_run in _IS_RUN for x in (self._is_time() if is_run else references)]
-        visits = len(results) // len(is_time)
-        times = compress(results, is_time * visits)
+        del results[: len(run := self._is_time())]  # That run has found the pages, and woken the units.
+        is_time = [x for is_run in _IS_RUN for x in (run if is_run else references)]
+        extras = list(islice(cycle(extras), len(results) // len(is_time)))
+        times = compress(results, cycle(is_time))
         if (restarts := self._stage.restarts) == 1:
-            return array("q", times), extra
+            return array("q", times), extras
         counts = [x for is_run in _IS_RUN for x in ([restarts] if is_run else references)]
-        return array("q", (sum(islice(times, count)) for count in counts * visits)), extra
+        return array("q", (sum(islice(times, count)) for count in counts * len(extras))), extras
+
+    def _pace(self, enough: float) -> tuple[int, float]:
+        """The ticks of a run of one pass, and those of each further pass, from a run that adds `enough`."""
+        extra, ticks = 1, self._runs([1, 1, 2, 2])
+        start = min(ticks[:2])
+        while (added := min(ticks[-2:]) - start) < enough:
+            extra = max(4 * extra, int(2 * enough * extra / (start + added)))
+            ticks = self._runs([1 + extra] * 2)
+        return start, added / extra
 
     def _runs(self, lengths: Sequence[int]) -> list[int]:
         """The ticks of a run of each of these numbers of passes."""

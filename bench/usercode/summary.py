@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from opbench.bench.engine.program import doubt_text
-from opbench.bench.usercode.dataflow import dataflow_of, instructions_of, live_register
+from opbench.bench.usercode.dataflow import instructions_of, live_register
 from opbench.bench.usercode.meter import Measurement
 from opbench.results.records.run import Status
 from opbench.results.records.snippet_records import (
@@ -12,7 +12,6 @@ from opbench.results.records.snippet_records import (
     SnippetResult,
 )
 from opbench.snippets.blocks.block import Block
-from opbench.targets import registry
 
 _DIGITS = 4
 
@@ -37,7 +36,6 @@ def measured(measurement: Measurement) -> SnippetResult:
         ipc=round(count / timing.cycles, _DIGITS) if count and timing.cycles > 10**-_DIGITS else None,
         cycles_per_instance=round(timing.cycles / instances, _DIGITS) if instances else None,
         changes=measurement.notes,
-        dataflow=dataflow_of(registry.host(), block),
     )
 
 

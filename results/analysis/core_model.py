@@ -57,7 +57,8 @@ def forms_needed(target: str, used: Iterable[str]) -> set[str]:
 
 class CoreModel:
     def __init__(self, target: str, forms: Iterable[FormResult], width: int | None) -> None:
-        self._forms = {form.form: form for form in forms if form.status is Status.MEASURED}
+        self._forms: dict[str, FormResult] = {}
+        self.add(forms)
         self.paces = {
             work: min(paces)
             for work, names in PLAIN_FORMS.get(target, {}).items()
@@ -73,6 +74,10 @@ class CoreModel:
             if target in PLAIN_FORMS
         }
         self.cost, self.delay = cache(self._cost), cache(self._delay)
+
+    def add(self, forms: Iterable[FormResult]) -> None:
+        """Forms that it has not been asked about yet."""
+        self._forms |= {form.form: form for form in forms if form.status is Status.MEASURED}
 
     def _plain_pace(self, name: str) -> float | None:
         figures = self._forms[name].throughput if name in self._forms else ()

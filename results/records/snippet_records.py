@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 
@@ -170,8 +170,6 @@ class SnippetResult:
     live_out: tuple[LiveRegister, ...] = ()
     chains: tuple[CarriedChain, ...] = ()
     bound: Bound | None = None
-    dataflow: Dataflow | None = field(default=None, repr=False)
-    """What `bound` is worked out from, if the path through the code is known. Not in JSON."""
 
 
 class Prediction(NamedTuple):
@@ -190,13 +188,9 @@ class PredictedSnippet(NamedTuple):
     predictions: tuple[Prediction, ...] = ()
 
 
-def _to_json(result: SnippetResult) -> dict[str, object]:
-    return {x.name: getattr(result, x.name) for x in fields(result) if x.name != "dataflow"}
-
-
 def dumps(host: Host, is_sandboxed: bool, results: Sequence[SnippetResult]) -> str:
     header = {"format": FORMAT, "host": host_to_json(host), "sandboxed": is_sandboxed}
-    return _by_lines(header, map(_to_json, results))
+    return _by_lines(header, results)
 
 
 def dump_predictions(runs: Mapping[str, Run], snippets: Sequence[PredictedSnippet]) -> str:

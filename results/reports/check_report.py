@@ -44,6 +44,8 @@ class Check:
     usage: Mapping[str, int] | None = None
     with_clusters: bool = False
     patch: patch_report.PatchReport | None = None
+    warnings: Sequence[str] = ()
+    """Why the model may be the wrong one to blame."""
 
     @cached_property
     def faults(self) -> list[Fault]:

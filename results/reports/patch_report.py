@@ -29,8 +29,10 @@ class Outcome:
 
 @dataclass(frozen=True, kw_only=True)
 class PatchReport:
-    file: str | None
-    """None if there was nothing to write."""
+    diff: bytes
+    """For `git apply`. Empty if nothing can be mended."""
+    file: str | None = None
+    """Where the diff was written."""
     outcome: Outcome
     before: Agreement
     after: Agreement
@@ -38,7 +40,7 @@ class PatchReport:
     measured: Run
     backend: str
     sharers: Sequence[str]
-    narrowing: Sequence[str]
+    narrowing: Sequence[str] = ()
     """The options that chose the forms, for `sweep` and `check` alike."""
 
 
@@ -56,12 +58,12 @@ def to_json(report: PatchReport) -> Json:
         "worse": list(outcome.worse),
         "left": [{"form": form, "reason": reason} for form, reason in outcome.left.items()],
         "shared_with": list(report.sharers),
-        "summary": summary(report) if report.file else None,
+        "summary": summary(report) if report.diff else None,
     }
 
 
 def to_text(report: PatchReport, everything: bool) -> str:
-    if not report.file:
+    if not report.diff:
         return "\n\n".join(
             ["Nothing can be mended, so no patch was written.", *_left(report.outcome, everything)]
         )

@@ -9,6 +9,7 @@ from opbench.bench.llvm.source_model import Placed, SourceModel
 from opbench.bench.llvm.tools import tool_beside
 from opbench.results.analysis.predictions import Answers
 from opbench.results.records.run import FormResult, Run, Status
+from opbench.results.reports.progress import progress_bar
 from opbench.targets.errors import OpbenchError
 from opbench.targets.llvm.backends import BACKENDS
 from opbench.targets.target import Target
@@ -55,10 +56,8 @@ def _measured(run: Run) -> list[FormResult]:
 
 
 def _asked(mca: LlvmMca, instructions: Mapping[str, str]) -> Answers:
-    from tqdm import tqdm
-
     answers: Answers = {}
-    with tqdm(total=len(instructions), desc="llvm-mca", unit="form", delay=3, disable=None) as progress:
+    with progress_bar("llvm-mca", len(instructions), delay=3) as progress:
         for batch in mca.predict(instructions):
             answers |= batch
             progress.update(len(batch))

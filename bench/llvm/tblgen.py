@@ -6,7 +6,7 @@ import os
 import tempfile
 import zlib
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from platformdirs import user_cache_path
 from opbench.bench.llvm import records
 from opbench.bench.llvm.checkout import Checkout
 from opbench.bench.llvm.tools import run_tool, version_of
+from opbench.results.reports.progress import progress_bar
 from opbench.results.store.files import write_atomically
 from opbench.targets.errors import OpbenchError
 
@@ -27,13 +28,13 @@ _ANSWERS_KEPT = 40
 
 def generate(program: str, checkout: Checkout, actions: Sequence[str]) -> list[str]:
     """The output of each action. They run side by side where there are CPUs for it."""
-    from tqdm import tqdm
-
     key = _key(program, checkout)
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    with ThreadPoolExecutor(cpus) as pool:
-        answers = pool.map(lambda action: _cached(program, checkout, action, key), actions)
-        return list(tqdm(answers, "llvm-tblgen", len(actions), leave=False, delay=1, disable=None))
+    with ThreadPoolExecutor(cpus) as pool, progress_bar("llvm-tblgen", len(actions), "passes", 2) as bar:
+        answers = [pool.submit(_cached, program, checkout, action, key) for action in actions]
+        while running := wait(answers, timeout=1).not_done:
+            bar.update(len(answers) - len(running) - bar.done)
+    return [answer.result() for answer in answers]
 
 
 def _key(program: str, checkout: Checkout) -> str:
@@ -52,7 +53,7 @@ def _cached(program: str, checkout: Checkout, action: str, key: str) -> str:
     answer = _run(program, checkout, action)
     with suppress(OSError, OpbenchError):  # A cache that cannot be written costs only time.
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, gzip.compress(answer, 1))
+        write_atomically(path, answer)
         for old in sorted(path.parent.glob("*.gz"), key=os.path.getmtime)[:-_ANSWERS_KEPT]:
             old.unlink()
     return answer.decode(errors="replace")

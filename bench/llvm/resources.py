@@ -57,5 +57,9 @@ class Resources:
         pressures = (total / len(self.units[name]) for name, total in cycles.items())
         return reciprocal_throughput(pressures, uops, self._issue_width)
 
+    def charged(self, name: str) -> set[str]:
+        """A resource, and all that a use of it takes a share of."""
+        return self._charged[name]
+
     def pressure(self, use: Use) -> float:
         return use.cycles / len(self.units[use.resource])

@@ -107,6 +107,13 @@ class Schedule:
             return list(self.records[self.overrides[opcode]]["OperandReadWrites"])
         return list(self.records[opcode]["SchedRW"] or ())
 
+    def dropped_reads(self, opcode: str) -> list[str]:
+        """The reads that come after its load, if its InstRW has left them out."""
+        own = [name for name in self.records[opcode]["SchedRW"] or () if not self.is_write(name)]
+        cycles = self.advances(own)
+        is_dropped = all(map(self.is_write, self.list_of(opcode)))
+        return own if is_dropped and any(cycles) and min(cycles) >= 0 else []
+
     def is_write(self, name: str) -> bool:
         return "SchedWrite" in self.records[name]["!superclasses"]
 

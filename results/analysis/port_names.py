@@ -19,10 +19,12 @@ class PortNames:
         self._units = units
         together: Counter[tuple[Units, Units]] = Counter()
         seen: Counter[Units] = Counter()
+        self._users: Counter[str] = Counter()
         for form in forms:
             if form.ports and isinstance(prediction := predictions.get(form.form), Prediction):
                 measured = {frozenset(use.ports) for use in form.ports}
                 modelled = {units[name] for name, _ in prediction.resources}
+                self._users.update(name for name, _ in prediction.resources)
                 seen.update([*measured, *modelled])
                 together.update(
                     (ports, pipes) for ports in measured for pipes in modelled if len(ports) == len(pipes)
@@ -58,5 +60,6 @@ class PortNames:
         named = {self._units[name] for name, _ in prediction.resources}
         others = (pipes for pipes in measured if pipes not in named)
         return [
-            min((name for name in self._units if self._units[name] == pipes), key=len) for pipes in others
+            max((x for x in self._units if self._units[x] == pipes), key=self._users.__getitem__)
+            for pipes in others
         ]

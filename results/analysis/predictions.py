@@ -20,8 +20,10 @@ from opbench.results.records.run import (
 
 F = TypeVar("F", bound=Figure)
 
-_PLACEHOLDER_LATENCY = 100
-PLACEHOLDER_NOTE = f"LLVM gives a latency of {_PLACEHOLDER_LATENCY} to what it does not model"
+PLACEHOLDER_LATENCY = 100
+PLACEHOLDER_NOTE = f"LLVM gives a latency of {PLACEHOLDER_LATENCY} to what it does not model"
+_LEAST_WITH_LOAD = 5
+"""The cycles that a load and an operation on it take at the least."""
 
 
 SOURCE_EDITION = "source"
@@ -68,7 +70,7 @@ class Prediction:
 
     @property
     def is_placeholder(self) -> bool:
-        return self.latency == _PLACEHOLDER_LATENCY
+        return self.latency == PLACEHOLDER_LATENCY
 
 
 Answers = dict[str, Prediction | str]
@@ -160,6 +162,8 @@ def matching_latency(form: FormResult, prediction: Prediction) -> Latency | None
     if prediction.loads or any(pair.source.endswith(".base") for pair in pairs):
         # The example's address has a base, and perhaps no index.
         pairs = [pair for pair in pairs if pair.source.endswith(".base") or pair.source == ANY]
+        # A table may have timed only the registers of a form that loads, and does not say so.
+        pairs = [pair for pair in pairs if pair.source != ANY or _cycles(pair) >= _LEAST_WITH_LOAD]
     variants = dict.fromkeys(pair.variant for pair in pairs)
     slowest = [
         _slowest([pair for pair in pairs if pair.variant == variant], prediction.latency)

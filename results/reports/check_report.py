@@ -10,7 +10,7 @@ from opbench.results.analysis.clusters import Cluster, SplitClass, analyse
 from opbench.results.analysis.faults import Fault, rank_faults
 from opbench.results.analysis.findings import Findings
 from opbench.results.analysis.levels import levels
-from opbench.results.analysis.predictions import PLACEHOLDER_NOTE, Prediction, SchedClass
+from opbench.results.analysis.predictions import PLACEHOLDER_NOTE, Prediction
 from opbench.results.records.run import FORMAT
 from opbench.results.records.run_json import Json, header_to_json
 from opbench.results.reports import patch_report
@@ -21,17 +21,16 @@ from opbench.results.reports.comparison_report import (
     counts_to_json,
     difference_to_json,
 )
-from opbench.results.reports.terminal import table
+from opbench.results.reports.terminal import Style, paint, paragraph, table
 from opbench.results.reports.text import (
     counted,
     cycles_text,
     ports_text,
-    printable,
-    printable_lines,
     run_title,
 )
 
 _NAMES_SHOWN = 3
+_INDENT = "    "
 
 
 @dataclass(frozen=True)
@@ -139,57 +138,64 @@ def to_text(check: Check, everything: bool = False) -> str:
         lead.append(
             f"Its resources match the ports of {right:,} of the {counted(len(found.ports), 'form')} compared."
         )
-    runs = [f"model:    {run_title(model)}", f"measured: {run_title(measured)}"]
+    runs = [paragraph(run_title(model), "model:    "), paragraph(run_title(measured), "measured: ")]
     body = _cluster_parts(*check.clusters, everything) if check.with_clusters else _ranking(check, everything)
-    parts = ["\n".join(lead), "\n".join(map(printable, runs)), *body]
+    parts = ["\n".join(map(paragraph, lead)), "\n".join(runs), *body]
     if found.unpredicted:
+        advice = f"; `opbench show {model.id} --status skipped` says why" if model.id else ""
         parts.append(
-            f"There is no prediction for {counted(len(found.unpredicted), 'form')}; "
-            f"`opbench show {model.id} --status skipped` says why."
+            paragraph(f"There is no prediction for {counted(len(found.unpredicted), 'form')}{advice}.")
         )
     if check.patch:
         parts.append(patch_report.to_text(check.patch, everything))
-    return printable_lines("\n\n".join(parts))
+    return "\n\n".join(parts)
 
 
 def _ranking(check: Check, everything: bool) -> Iterator[str]:
     shown = check.faults if everything else check.faults[:GROUPS_SHOWN]
     for rank, fault in enumerate(shown, start=1):
-        title, *lines = _fault_lines(fault, check, everything)
-        notes = [] if fault.uses is None else [f"{counted(fault.uses, 'use')} in the program"]
-        if all(check.findings.predictions[form].is_placeholder for form in fault.errors):
-            notes.append(PLACEHOLDER_NOTE)
-        elif fault.is_oddity:
-            notes.append("system or microcoded")
-        yield "\n    ".join([f"{rank}. {title}" + f" ({'; '.join(notes)})" * bool(notes), *lines])
+        yield "\n".join([_heading(rank, _fault_title(fault, check)), *_fault_lines(fault, check, everything)])
     yield from _left_out(len(check.faults) - len(shown), "more group")
 
 
-def _fault_lines(fault: Fault, check: Check, everything: bool) -> Iterator[str]:
-    forms, first = check.findings.forms, next(iter(fault.errors))
+def _heading(rank: int, title: str) -> str:
+    return paragraph(title, f"{rank}. ", _INDENT, Style.STRONG)
+
+
+def _fault_title(fault: Fault, check: Check) -> str:
     if fault.sched_class:
-        yield f"{fault.sched_class.name}: {counted(len(fault.errors), 'form')}"
-        yield from _source_lines(fault.sched_class)
-        yield _says(check.findings.predictions[first])
+        title = f"{fault.sched_class.name}: {counted(len(fault.errors), 'form')}"
     else:
         typical = sorted(fault.differences, key=lambda one: one.cycles)[len(fault.differences) // 2]
         kind = typical.figure.partition(" ")[0]
-        yield f"{kind}: LLVM says {cycles_text(typical.before)}, measured {cycles_text(typical.after)}"
+        title = f"{kind}: LLVM says {cycles_text(typical.before)}, measured {cycles_text(typical.after)}"
+    notes = [] if fault.uses is None else [f"{counted(fault.uses, 'use')} in the program"]
+    if all(check.findings.predictions[form].is_placeholder for form in fault.errors):
+        notes.append(PLACEHOLDER_NOTE)
+    elif fault.is_oddity:
+        notes.append("system or microcoded")
+    return title + f" ({'; '.join(notes)})" * bool(notes)
+
+
+def _fault_lines(fault: Fault, check: Check, everything: bool) -> Iterator[str]:
+    forms = check.findings.forms
+    if fault.sched_class:
+        places = (f"{file}:{line}: {name}" for name, file, line in fault.sched_class.sources)
+        for text in (*places, _says(check.findings.predictions[next(iter(fault.errors))])):
+            yield paragraph(text, _INDENT, _INDENT + "  ")
     rows = [[one.form, one.figure, cycles_text(one.after)] for one in fault.differences]
-    for form, resources in fault.ports.items():
-        rows.append([form, f"ports, on {', '.join(resources)}", ports_text(forms[form].ports)])
+    rows += [[form, f"runs on {', '.join(resources)}", ""] for form, resources in fault.ports.items()]
     if fault.sched_class and not everything:
         rows = _one_of_each(fault, rows)
     shown = rows if everything else rows[:MEMBERS_SHOWN]
     cells = [[form, forms[form].llvm_opcode or "-", *rest] for form, *rest in shown]
     headers = ("form", "LLVM opcode", "figure", "measured", "alike")[: len(cells[0])]
-    yield from table(cells, headers, "lllrr"[: len(headers)]).split("\n")
+    yield table(cells, headers, "llwrr"[: len(headers)], len(_INDENT))
     if len(rows) > len(shown):
-        yield f"... and {len(rows) - len(shown):,} more"
+        yield f"{_INDENT}... and {len(rows) - len(shown):,} more"
     for form in dict.fromkeys(row[0] for row in (rows if everything else rows[:1])):
-        yield from (
-            f"$ {command}" for command in (check.commands.get(form), _measure_command(form)) if command
-        )
+        for command in filter(None, (check.commands.get(form), _measure_command(form))):
+            yield _INDENT + paint(f"$ {command}", Style.COMMAND)
 
 
 def _one_of_each(fault: Fault, rows: Sequence[list[str]]) -> list[list[str]]:
@@ -207,10 +213,6 @@ def _one_of_each(fault: Fault, rows: Sequence[list[str]]) -> list[list[str]]:
     return [[*group[0], f"{len(group):,}"] for group in groups]
 
 
-def _source_lines(sched_class: SchedClass) -> list[str]:
-    return [f"{file}:{line}: {name}" for name, file, line in sched_class.sources]
-
-
 def _says(model: Prediction) -> str:
     units = ", ".join(f"{name} {cycles:g}" for name, cycles in model.resources) or "no units"
     return (
@@ -223,21 +225,20 @@ def _cluster_parts(
     clusters: Sequence[Cluster], classes: Sequence[SplitClass], everything: bool
 ) -> Iterator[str]:
     limit = None if everything else GROUPS_SHOWN
-    yield f"Forms that measure alike: {counted(len(clusters), 'cluster')}\n" + _cluster_table(
-        clusters[:limit], everything
-    )
+    title = paint(f"Forms that measure alike: {counted(len(clusters), 'cluster')}", Style.STRONG)
+    yield f"{title}\n{_cluster_table(clusters[:limit], everything)}"
     yield from _left_out(len(clusters) - len(clusters[:limit]), "more cluster")
-    yield f"Scheduling classes whose members do not measure alike: {len(classes):,}"
+    yield paint(f"Scheduling classes whose members do not measure alike: {len(classes):,}", Style.STRONG)
     for rank, split in enumerate(classes[:limit], start=1):
         named = split.prediction.sched_class
-        title = f"{rank}. {f'{named}: ' if named else ''}{_says(split.prediction)}"
+        title = _heading(rank, f"{f'{named}: ' if named else ''}{_says(split.prediction)}")
         shown = split.clusters if everything else split.clusters[:MEMBERS_SHOWN]
-        lines = _cluster_table(shown, everything).split("\n")
-        yield "\n    ".join([title, *lines, *_left_out(len(split.clusters) - len(shown), "more cluster")])
+        more = (_INDENT + line for line in _left_out(len(split.clusters) - len(shown), "more cluster"))
+        yield "\n".join([title, _cluster_table(shown, everything, len(_INDENT)), *more])
     yield from _left_out(len(classes) - len(classes[:limit]), "more split")
 
 
-def _cluster_table(clusters: Sequence[Cluster], everything: bool) -> str:
+def _cluster_table(clusters: Sequence[Cluster], everything: bool, indent: int = 0) -> str:
     rows = []
     for cluster in clusters:
         shown = cluster.forms if everything else cluster.forms[:_NAMES_SHOWN]
@@ -245,9 +246,8 @@ def _cluster_table(clusters: Sequence[Cluster], everything: bool) -> str:
         for form in shown:
             rows.append([*values, form.form, form.llvm_opcode or "-"])
             values = ["", "", ""]
-    return table(
-        rows, ("latency", "throughput", "forms", "form" if everything else "such as", "LLVM opcode"), "rrrll"
-    )
+    headers = ("latency", "throughput", "forms", "form" if everything else "such as", "LLVM opcode")
+    return table(rows, headers, "rrrll", indent)
 
 
 def _number(value: float | None) -> str:

@@ -1,6 +1,7 @@
 """What a patch of a model does, as JSON and as the text of a pull request."""
 
 import shlex
+import textwrap
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,9 +10,12 @@ from opbench.results.analysis.agreement import Agreement
 from opbench.results.records.run import Origin, Run
 from opbench.results.records.run_json import Json
 from opbench.results.reports.agreement_report import coverage_to_json, percent, why_no_share
-from opbench.results.reports.text import counted, markdown_table, markdown_text
+from opbench.results.reports.terminal import Style, paint, paragraph
+from opbench.results.reports.text import counted, markdown_table, markdown_text, printable
 
 _NAMES_SHOWN = 3
+_COLUMNS = 72
+"""LLVM takes a pull request's text for the message of its commit."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +29,8 @@ class Outcome:
     worse: Sequence[str]
     left: Mapping[str, str]
     """The forms that still disagree, each with why."""
+    unmeasured: Sequence[str]
+    """The opcodes that the run has no form of, and that change with a definition that they share."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,6 +63,7 @@ def to_json(report: PatchReport) -> Json:
         "mended": list(outcome.mended),
         "worse": list(outcome.worse),
         "left": [{"form": form, "reason": reason} for form, reason in outcome.left.items()],
+        "unmeasured": list(outcome.unmeasured),
         "shared_with": list(report.sharers),
         "summary": summary(report) if report.diff else None,
     }
@@ -64,51 +71,73 @@ def to_json(report: PatchReport) -> Json:
 
 def to_text(report: PatchReport, everything: bool) -> str:
     if not report.diff:
-        return "\n\n".join(
-            ["Nothing can be mended, so no patch was written.", *_left(report.outcome, everything)]
+        lead, parts = "Nothing can be mended, so no patch was written.", _left(report.outcome, everything)
+    else:
+        lead = (
+            f"{f'Wrote {report.file}. It' if report.file else 'The patch'} applies to a copy of the "
+            "checkout, and llvm-tblgen accepts it. For the pull request:"
         )
-    return (
-        f"Wrote {report.file}. It applies to a copy of the checkout, and llvm-tblgen accepts it. "
-        f"For the pull request:\n\n{summary(report, everything)}"
-    )
+        parts = [summary(report, everything)]
+    lines = (paint(line, Style.PLAIN) for part in parts for line in ("", *part.split("\n")))
+    return "\n".join([paragraph(lead, style=Style.STRONG), *lines])
 
 
 def summary(report: PatchReport, everything: bool = False) -> str:
     """In Markdown."""
-    outcome, host = report.outcome, report.measured.host
+    outcome = report.outcome
     cpu, version = (report.patched.host.details[name] for name in ("llvm_cpu", "llvm"))
-    if report.measured.origin is Origin.MEASURED:
-        facts = [
-            host.core,
-            host.microcode and f"microcode {host.microcode}",
-            host.hypervisor and f"under {host.hypervisor}",
-        ]
-        origin = f"Measured with opbench on {host.cpu} ({', '.join(filter(None, facts))})."
-        first = shlex.join(["opbench", "sweep", *report.narrowing])
-    else:
-        origin = (
-            f"The measurements are those of {report.measured.label or 'an imported table'}, of {host.cpu}."
-        )
-        first = shlex.join(["opbench", "import", "TABLE", "--core", host.core])
-    parts = [
+    origin, commands = _origin(report)
+    lead = [
         f"[{report.backend}] Update the {cpu} scheduling model from measurements",
-        markdown_text(origin)
-        + f" This changes {counted(outcome.definitions, 'definition')} of LLVM {version}, "
-        + f"and adds {counted(outcome.overrides, 'InstRW')}.",
+        f"{markdown_text(origin)} This changes {counted(outcome.definitions, 'definition')} of "
+        f"LLVM {version}, and adds {counted(outcome.overrides, 'InstRW')}.",
     ]
     if report.sharers:
-        parts.append(f"The model is shared, so this also changes it for: {', '.join(report.sharers)}.")
+        lead.append(f"The model is shared, so this also changes it for: {', '.join(report.sharers)}.")
     rows = [
         [name, f"{side.agreeing:,}", f"{side.judged:,}", "-" if side.share is None else percent(side.share)]
         for name, side in (("before", report.before), ("after", report.after))
     ]
-    parts.append(markdown_table(rows, ("", "figures that agree", "compared", "share"), "lrrr"))
-    parts += filter(None, [why_no_share(report.after)])
     worse = f": {_names(outcome.worse, everything)}" if outcome.worse else ""
-    parts.append(f"Forms mended: {len(outcome.mended):,}. Made worse: {len(outcome.worse):,}{worse}.")
-    check = ["opbench", "check", "latest", "--llvm-source", ".", "--llvm-cpu", cpu, *report.narrowing]
-    again = f"To measure it again, in the checkout:\n\n    {first}\n    {shlex.join(check)}"
-    return "\n\n".join([*parts, *_left(outcome, everything), again])
+    notes = [
+        why_no_share(report.after),
+        f"Forms mended: {len(outcome.mended):,}. Made worse: {len(outcome.worse):,}{worse}.",
+    ]
+    if outcome.unmeasured:
+        notes.append(
+            f"Opcodes that were not measured, and change with their class: {len(outcome.unmeasured):,} "
+            f"({_names(outcome.unmeasured, everything)})."
+        )
+    commands.append(["check", "latest", "--llvm-source", ".", "--llvm-cpu", cpu, *report.narrowing])
+    return "\n\n".join(
+        [
+            *map(_wrapped, lead),
+            markdown_table(rows, ("", "figures that agree", "compared", "share"), "lrrr"),
+            *map(_wrapped, filter(None, notes)),
+            *_left(outcome, everything),
+            "To measure it again, in the checkout:",
+            "\n".join(f"    opbench {printable(shlex.join(command))}" for command in commands),
+        ]
+    )
+
+
+def _origin(report: PatchReport) -> tuple[str, list[list[str]]]:
+    """Where the figures come from, and the commands that get them again."""
+    run, host = report.measured, report.measured.host
+    if run.origin is not Origin.MEASURED:
+        table = f"the table {run.label!r}" if run.label else "a table"
+        return f"The figures are those of {table} for {host.cpu}.", [["import", "TABLE", "--core", host.core]]
+    facts = [
+        host.core,
+        host.microcode and f"microcode {host.microcode}",
+        host.hypervisor and f"under {host.hypervisor}",
+    ]
+    commands = [["ports"] if any(form.ports for form in run.forms) else ["sweep", *report.narrowing]]
+    return f"Measured with opbench on {host.cpu} ({', '.join(filter(None, facts))}).", commands
+
+
+def _wrapped(text: str, hanging: str = "") -> str:
+    return textwrap.fill(text, _COLUMNS, subsequent_indent=hanging, break_on_hyphens=False)
 
 
 def _left(outcome: Outcome, everything: bool) -> list[str]:
@@ -116,7 +145,7 @@ def _left(outcome: Outcome, everything: bool) -> list[str]:
     for form, reason in outcome.left.items():
         reasons[reason].append(form)
     lines = [
-        f"- {len(forms):,} as {reason}: {_names(forms, everything)}"
+        _wrapped(f"- {len(forms):,} as {reason}: {_names(forms, everything)}", "  ")
         for reason, forms in sorted(reasons.items(), key=lambda item: -len(item[1]))
     ]
     return [f"Forms that still disagree: {len(outcome.left):,}.", "\n".join(lines)] if lines else []

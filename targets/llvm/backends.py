@@ -20,6 +20,8 @@ class Backend:
     """The C++ constants that a model's predicates compare operands with."""
     mappers: Mapping[str, Callable[[int], int]] = field(default_factory=dict)
     """The C++ functions through which they read an operand."""
+    unstated_features: Mapping[str, str] = field(default_factory=dict)
+    """For a pattern of opcodes, a feature that they need and that their predicates leave out."""
 
 
 _SHIFTS = ("LSL", "LSR", "ASR", "ROR", "MSL", "UXTB", "UXTH", "UXTW", "UXTX", "SXTB", "SXTH", "SXTW", "SXTX")
@@ -34,6 +36,7 @@ BACKENDS = {
         separator="0faa",
         separator_opcode="RSM",
         constants={f"X86::COND_{name}": code for code, name in enumerate(_CONDITIONS)},
+        unstated_features={r"_(EVEX|NF|ND)(_|$)": "FeatureEGPR"},
     ),
     "aarch64": Backend(
         "AArch64",

@@ -13,19 +13,10 @@ from opbench.bench.llvm.schedule import Cost, Schedule
 
 def _resources(statement: Statement, span: Span, old: Cost, new: Cost, style: Style) -> str:
     before, after = ([use.resource for use in cost.uses] for cost in (old, new))
-    if before == after:
-        return statement.file[span]
-    spelled = spellings(statement, span, old)
-    return style.listed(spelled.get(name, name) for name in after)
+    return statement.file[span] if before == after else style.resources(new, [statement])
 
 
-def spellings(statement: Statement, span: Span, cost: Cost) -> dict[str, str]:
-    """A list may give a resource by another name, such as Zn3Multiplier."""
-    words = re.findall(r"\w+", statement.file.code[span.start : span.end])
-    return dict(zip((use.resource for use in cost.uses), words, strict=False))
-
-
-def edit_def(statement: Statement, old: Cost, new: Cost, style: Style) -> Iterator[Edit]:
+def edit_def(statement: Statement, old: Cost, new: Cost, load: int, style: Style) -> Iterator[Edit]:
     """Of a SchedWriteRes or a WriteRes."""
     file, ports = statement.file, statement.arguments[-1]
     yield Edit(*ports, _resources(statement, ports, old, new, style))
@@ -40,6 +31,8 @@ def edit_def(statement: Statement, old: Cost, new: Cost, style: Style) -> Iterat
             continue
         if axis is Axis.THROUGHPUT:
             value = style.listed(after)
+        elif axis is Axis.LATENCY and span:
+            value = style.moved_latency(file[span], after - before, load)
         else:
             value = bumped(file[span], after - before) if span else str(after)
         if span:
@@ -72,12 +65,10 @@ def edit_defm(
     yield Edit(given[-1].end, given[-1].end, "".join(f", {text}" for text in after[len(given) : needed]))
 
 
-def defm(
-    multiclass: Multiclass, write: str, cost: Cost, load: int, spelled: dict[str, str], style: Style
-) -> str:
+def defm(multiclass: Multiclass, write: str, cost: Cost, load: int, origin: Statement, style: Style) -> str:
     arguments = [write, *multiclass.defaults[1:]]
     values = {
-        "ports": style.listed(spelled.get(use.resource, use.resource) for use in cost.uses),
+        "ports": style.resources(cost, [origin]),
         "latency": style.latency(cost.latency, load),
         "cycles": style.listed(use.cycles for use in cost.uses),
         "uops": str(cost.uops),

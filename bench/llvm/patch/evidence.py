@@ -10,7 +10,7 @@ from opbench.results.analysis.faults import error_size, is_trapped
 from opbench.results.analysis.predictions import Prediction, matching_latency, matching_throughput
 from opbench.results.analysis.unpaired import ANY, HIGHEST, LOWEST
 from opbench.results.records.readings import Reading, reading_of
-from opbench.results.records.run import Figure, FormResult, Latency, LatencyKind
+from opbench.results.records.run import Figure, FormResult, Latency, LatencyKind, Throughput
 
 F = TypeVar("F", bound=Figure)
 
@@ -38,8 +38,11 @@ class Obstacle(StrEnum):
     UNSTABLE = "the figure is unstable, or has a caveat"
     IDIOM = "it is an idiom or an eliminated move, which LLVM models apart"
     TRAPPED = "a hypervisor or the kernel may have trapped it"
-    LOAD = "its load's latency differs from the model's ReadAdvance"
-    FRACTION = "the model's whole numbers cannot give the figure"
+    ODDITY = "it is a system or microcoded instruction, which LLVM does not model"
+    FLAGS = "the model has the latency of its result, and only its flags come later"
+    TWO_SPEEDS = "it ran at several speeds, and the model has one of them"
+    LOAD = "its load's part is unknown, or differs from the model's ReadAdvance"
+    FRACTION = "no whole number of cycles on the model's resources gives the figure"
     RIVALS = "other forms of the same opcode measure otherwise"
     FORWARDED = "a ReadAdvance names its write, so its class cannot be split"
     SOURCE = "its definition is too indirect to edit"
@@ -61,13 +64,18 @@ class Evidence:
         """`is_guess` says that the form may have another variant of its class."""
         self.form, self.prediction, self._threshold = form, prediction, threshold
         self._misses: dict[tuple[Axis, float], float] = {}
+        rate = matching_throughput(replace(form, throughput=_ordinary(form.throughput)), prediction)
+        self._other_rates = rate.also if rate else ()
         found = {
             Axis.UOPS: Obstacle.BOUND if form.uops is None else form.uops,
             Axis.LATENCY: _latency(form, prediction, load),
-            Axis.THROUGHPUT: _throughput(form, prediction),
+            Axis.THROUGHPUT: _throughput(rate),
         }
+        # A plain instruction that the model only has a placeholder for is worth a class, given its latency.
+        is_plain = not prediction.side_effects and not isinstance(found[Axis.LATENCY], Obstacle)
         bars = {
             Obstacle.TRAPPED: is_trapped(form),
+            Obstacle.ODDITY: prediction.is_placeholder and not is_plain,
             Obstacle.IDIOM: _ELIMINATED_MOVE in form.traits,
             Obstacle.VARIANT: is_guess,
         }
@@ -83,6 +91,12 @@ class Evidence:
             else:
                 self.wanted[axis] = value if axis is Axis.THROUGHPUT else round(value)
 
+    @property
+    def may_be_eliminated(self) -> bool:
+        """A table marks no move as such, but gives it a latency of nothing."""
+        is_free = any(pair.source == ANY and pair.cycles == 0 for pair in self.form.latency)
+        return is_free and not (self.prediction.loads or self.prediction.stores)
+
     def original(self, axis: Axis) -> float:
         value: float = getattr(self.prediction, axis)
         return value
@@ -91,7 +105,11 @@ class Evidence:
         return judge("", _exact(value), _exact(measured), self._threshold) is Verdict.SAME
 
     def supports(self, axis: Axis, value: float) -> bool:
-        return axis in self.wanted and self.is_near(value, self.wanted[axis])
+        """Any speed that it ran at will do, so that a form with two gets no class of its own."""
+        if axis not in self.wanted:
+            return False
+        others = self._other_rates if axis is Axis.THROUGHPUT else ()
+        return any(self.is_near(value, measured) for measured in (self.wanted[axis], *others))
 
     def is_approached(self, axis: Axis, value: float) -> bool:
         """No resource takes 1.07 cycles, but 1 is far better than 0.5."""
@@ -102,7 +120,7 @@ class Evidence:
 
     def needs_mending(self, axis: Axis, value: float) -> bool:
         """A load's latency may be known from its registers where `check` has only a bound to compare."""
-        is_wrong = axis in self.wanted and not self.supports(axis, value)
+        is_wrong = axis in self.wanted and not self.is_near(value, self.wanted[axis])
         return is_wrong and self._verdict(axis, value)[0] is not Verdict.SAME
 
     def miss(self, axis: Axis, value: float) -> float:
@@ -153,8 +171,7 @@ def _is_bound(figure: Figure) -> bool:
     return reading_of(figure).kind == LatencyKind.AT_MOST
 
 
-def _throughput(form: FormResult, prediction: Prediction) -> float | Obstacle:
-    rate = matching_throughput(replace(form, throughput=_ordinary(form.throughput)), prediction)
+def _throughput(rate: Throughput | None) -> float | Obstacle:
     if rate is None or rate.cycles is None:
         return Obstacle.IDIOM
     return Obstacle.UNSTABLE if _is_doubtful(rate) else Obstacle.BOUND if _is_bound(rate) else rate.cycles
@@ -167,9 +184,17 @@ def _latency(form: FormResult, prediction: Prediction, load: Load) -> float | Ob
         return Obstacle.IDIOM
     pairs = [pair for pair in ordinary if pair.variant == matched.variant]
     if not prediction.loads and not matched.source.endswith(".base"):
-        return _slowest(pairs, prediction.latency)
+        slowest = _slowest(pairs, prediction.latency)
+        result = _slowest([pair for pair in pairs if not pair.destination.startswith("flags")], 0)
+        if isinstance(slowest, Obstacle) or isinstance(result, Obstacle):
+            return slowest
+        return Obstacle.FLAGS if round(result) == prediction.latency < round(slowest) else slowest
     if matched.source == ANY:
         addresses, registers = pairs, [pair for pair in ordinary if pair.variant == LOWEST]
+        lowest = min(pair.cycles or 0.0 for pair in ordinary)
+        # A table's range shows the load only if it is wide enough to hold both a register and the address.
+        if load.cycles and (matched.cycles or 0.0) - lowest < load.cycles - _LOAD_SLACK - 0.5:
+            return Obstacle.BOUND if _is_bound(matched) else Obstacle.LOAD
     else:
         memory = matched.source.removesuffix(".base")
         addresses = [pair for pair in pairs if pair.source == matched.source]

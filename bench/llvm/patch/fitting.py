@@ -32,9 +32,12 @@ class Fitter:
         for name, count in users.items():
             self._popularity[self._units[name]] += count
 
-    def fit(self, own: Uses, others: Uses, uops: int, evidence: Evidence) -> Uses | None:
+    def fit(self, own: Uses, others: Uses, uops: int, evidence: Evidence, is_shared: bool) -> Uses | None:
         """What to put in place of `own`. The instruction's other writes add `others`."""
-        candidates = self._candidates(own, others, evidence)
+        candidates = list(self._candidates(own, others, evidence))
+        # Plain loads may share the write, and they must keep their load.
+        if not is_shared and evidence.prediction.loads and evidence.prediction.stores:
+            candidates += self._candidates(self._accessing_once(own, others), others, evidence)
         figures = [(uses, self._resources.throughput(uses + others, uops)) for uses in candidates]
         tests = evidence.supports, evidence.is_approached
         return next(
@@ -63,6 +66,16 @@ class Fitter:
         if not others and self._memory.isdisjoint(dict(own)) and evidence.is_near(1 / self._width, wanted):
             yield ()
 
+    def _accessing_once(self, own: Uses, others: Uses) -> Uses:
+        """Some cores load from and store to one address in a single slot, where the model counts two."""
+        kept = list(merged(own))
+        for use in sorted(kept, key=self._resources.pressure):
+            rest = (one.resource for one in (*kept, *others) if one is not use)
+            shared = (self._resources.charged(use.resource) & self._resources.charged(one) for one in rest)
+            if use.resource in self._memory and any(some - self._resources.queues for some in shared):
+                kept.remove(use)
+        return tuple(kept)
+
     def _relieved(self, use: Use, evidence: Evidence, wanted: float) -> Use:
         """With fewer cycles, or else more units, if it alone makes the form slower than it is."""
 
@@ -72,7 +85,10 @@ class Fitter:
 
         cycles = max(round(wanted * len(self._units[use.resource])), 1)
         options = [use, *(use._replace(cycles=fewer) for fewer in (cycles, cycles - 1) if fewer)]
-        options += [Use(resource, 1) for resource in self._wider(use.resource)]
+        # A move that is often eliminated is faster than its ports allow, and still runs on no others.
+        known = self._ports.units_of(evidence.form)
+        if not (known and self._units[use.resource] in known) and not evidence.may_be_eliminated:
+            options += [Use(resource, 1) for resource in self._wider(use.resource)]
         return next(filter(fits, options), use)
 
     def _wider(self, name: str) -> list[str]:

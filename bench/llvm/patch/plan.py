@@ -1,11 +1,11 @@
 """Decides what to change: first the definitions that most of their users contradict, then single opcodes."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
+from opbench.bench.llvm.patch import opcodes
 from opbench.bench.llvm.patch.draft import Draft, Split, part, with_part
 from opbench.bench.llvm.patch.evidence import Axis, Evidence, Obstacle
 from opbench.bench.llvm.patch.fitting import Fitter
@@ -14,6 +14,7 @@ from opbench.bench.llvm.patch.style import Style
 from opbench.bench.llvm.resources import merged
 from opbench.bench.llvm.schedule import Cost, in_sequence, side_by_side
 from opbench.bench.llvm.source_model import Placed, SourceModel
+from opbench.results.analysis.predictions import PLACEHOLDER_LATENCY
 
 _LEAST_MEASURED_SHARE, _LEAST_IF_CONTESTED = 2 / 3, 0.9
 """Of a definition's opcodes, since those that the run never saw change with it."""
@@ -37,25 +38,39 @@ class Planner:
         self._draft = Draft(self._schedule, layout)
         self.obstacles: dict[tuple[str, Axis], Obstacle] = {}
         """By form."""
-        self._cases = [case for case in cases if self._is_understood(case)]
+        self.cases = [case for case in cases if self._is_understood(case)]
         self._by_opcode: dict[str, list[Case]] = defaultdict(list)
         self._by_write: dict[str, list[Case]] = defaultdict(list)
-        for case in self._cases:
+        for case in self.cases:
             self._by_opcode[case.placed.opcode].append(case)
             for write in self._writes(case.placed):
                 self._by_write[write].append(case)
         # What a change would do to a form that is not understood cannot be known, so its definitions stay.
-        strangers = set(cases).difference(self._cases)
+        strangers = set(cases).difference(self.cases)
         self._frozen = {
             (write, axis) for case in strangers for write in self._writes(case.placed) for axis in Axis
+        }
+        # The class of all that the model does not know must not take the figures of a few of them.
+        self._frozen |= {
+            (write, axis)
+            for write in self._by_write
+            if self._draft.original(write).latency == PLACEHOLDER_LATENCY
+            for axis in Axis
         }
         self.obstacles |= {
             (case.evidence.form.form, axis): Obstacle.SOURCE for case in strangers for axis in Axis
         }
         self._known: dict[tuple[object, Axis], dict[tuple[Any, ...], float]] = defaultdict(dict)
         """The values that opcodes have been split off with and their figures, by the writes that they had."""
-        self._twins = _twins(model, self._by_opcode)
-        self._runnable = cache(self._runnable_opcodes)
+        runnable = opcodes.runnable(model)
+        self._twins = opcodes.twins(model, runnable, self._by_opcode)
+        known = {*self._by_opcode, *(twin for some in self._twins.values() for twin in some)}
+        self.unmeasured = opcodes.unmeasured(model, runnable, known)
+        self._unmeasured_users = Counter(
+            write
+            for opcode in self.unmeasured
+            for write in self._writes(Placed(opcode, self._schedule.slots(opcode, lambda _: False)))
+        )
 
     def plan(self) -> Draft:
         """Where a mended definition harms a form that cannot be split off, it starts again without that."""
@@ -75,7 +90,7 @@ class Planner:
             harmful = {
                 (leader, cause)
                 for axis in Axis
-                for case in self._cases
+                for case in self.cases
                 if case.evidence.is_worse(axis, draft.figure(case.placed, axis))
                 for write in self._writes(case.placed)
                 # With no resources, the µops decide the throughput.
@@ -113,7 +128,7 @@ class Planner:
             proposal
             for case in users
             if case.is_chosen and case.evidence.needs_mending(axis, draft.figure(case.placed, axis))
-            if (proposal := self._proposal(cost, case, axis)) is not None
+            if (proposal := self._proposal(cost, case, axis, is_shared=True)) is not None
         )
         candidates = [value for value, _ in proposals.most_common(_PROPOSALS_TRIED)]
         if candidates and not self._is_well_measured(write, axis):
@@ -128,16 +143,21 @@ class Planner:
             draft.mend(write, axis, value)
             figures = [(case.evidence, draft.figure(case.placed, axis)) for case in users]
             support = sum(evidence.supports(axis, figure) for evidence, figure in figures)
-            is_allowed = 2 * support > witnesses and self._style.suits(write, draft.cost(write))
+            near = sum(
+                x.is_approached(axis, figure) and not x.supports(axis, figure) for x, figure in figures
+            )
+            is_allowed = 2 * (support + near) > witnesses and self._style.suits(write, draft.cost(write))
             if is_allowed or value in (current, original):
-                scores[value] = support - sum(evidence.is_worse(axis, figure) for evidence, figure in figures)
+                worse = sum(evidence.is_worse(axis, figure) for evidence, figure in figures)
+                scores[value] = support - worse, near
         draft.mend(write, axis, max(scores, key=scores.__getitem__))
 
-    def _proposal(self, cost: Cost, case: Case, axis: Axis) -> Any:
-        """What a form would have in one of its writes, or None."""
+    def _proposal(self, cost: Cost, case: Case, axis: Axis, is_shared: bool = False) -> Any:
+        """What a form would have in one of its writes, or None. `is_shared` if others are to have it too."""
         if axis is Axis.THROUGHPUT:
             total = side_by_side(self._draft.slot_costs(case.placed))
-            return self._fitter.fit(cost.uses, merged(total.uses, cost.uses), total.uops, case.evidence)
+            others = merged(total.uses, cost.uses)
+            return self._fitter.fit(cost.uses, others, total.uops, case.evidence, is_shared)
         value = part(cost, axis) + int(case.evidence.wanted[axis] - self._draft.figure(case.placed, axis))
         # A write with no resources, such as the high half of a product, only gives an output its latency.
         return value if value >= 0 and (axis is Axis.LATENCY or cost.uses or cost.uops) else None
@@ -148,22 +168,8 @@ class Planner:
             case.evidence.supports(axis, self._draft.figure(case.placed, axis)) for case in users
         )
         least = _LEAST_IF_CONTESTED if is_contested else _LEAST_MEASURED_SHARE
-        return len({case.placed.opcode for case in users}) >= least * len(self._runnable().get(write, ()))
-
-    def _runnable_opcodes(self) -> dict[str, list[str]]:
-        """For each write, the real instructions that have it and that the model's CPUs can run."""
-        records, features = self._schedule.records, self._model.processor.features
-        lacking = {name.removeprefix("Feature") for name in records.of("SubtargetFeature").keys() - features}
-        excluded = {verb + name for name in lacking for verb in ("Has", "Use")}
-        excluded.update(records[self._schedule.model]["UnsupportedFeatures"])
-        twins = {twin for some in self._twins.values() for twin in some}
-        users = defaultdict(list)
-        for opcode, record in records.of("Instruction").items():
-            is_real = not (record["isPseudo"] or record["isCodeGenOnly"] or opcode in twins)
-            if is_real and excluded.isdisjoint(record["Predicates"]):
-                for write in self._writes(Placed(opcode, self._schedule.slots(opcode, lambda _: False))):
-                    users[write].append(opcode)
-        return users
+        measured = len({case.placed.opcode for case in users})
+        return measured >= least * (measured + self._unmeasured_users[write])
 
     def _split(self, opcode: str, cases: Sequence[Case]) -> None:
         splits = self._draft.splits
@@ -173,7 +179,7 @@ class Planner:
             for case, figure in zip(cases, figures, strict=True):
                 options: list[list[Cost] | None] = []
                 if case.is_chosen and case.evidence.needs_mending(axis, figure):
-                    options = [*self._kin_costs(case, axis), self._fitted(case, axis)]
+                    options = [*self._kin_costs(case, axis)] or [self._fitted(case, axis)]
                 if case.evidence.is_worse(axis, figure):
                     originals = (list(map(self._draft.original, slot.leaves)) for slot in case.placed.slots)
                     options.append(
@@ -182,7 +188,10 @@ class Planner:
                 for costs in options:
                     changes = self._changes(case.placed, costs) if costs else Obstacle.FRACTION
                     obstacle = changes if isinstance(changes, Obstacle) else Obstacle.RIVALS
-                    self.obstacles[case.evidence.form.form, axis] = obstacle
+                    is_outvoted = any(x.evidence.supports(axis, figure) for x in cases)
+                    self.obstacles[case.evidence.form.form, axis] = (
+                        Obstacle.RIVALS if is_outvoted else obstacle
+                    )
                     if costs and not isinstance(changes, Obstacle):
                         splits[opcode] = best | changes
                         if (score := self._score(cases, axis)) > best_score:
@@ -195,8 +204,8 @@ class Planner:
         if split := splits.pop(opcode, None):
             splits |= dict.fromkeys([opcode, *self._twins.get(opcode, ())], split)
 
-    def _score(self, cases: Sequence[Case], axis: Axis) -> tuple[int, int, int]:
-        """The fewest made worse, then the most that it suits, then the most that it comes near."""
+    def _score(self, cases: Sequence[Case], axis: Axis) -> tuple[int, int, int, int]:
+        """The fewest made worse, then the most that it suits, that it agrees with, and that it comes near."""
         worse = sum(
             x.evidence.is_worse(one, self._draft.figure(x.placed, one)) for x in cases for one in Axis
         )
@@ -205,6 +214,7 @@ class Planner:
         return (
             -worse,
             suited,
+            -sum(evidence.needs_mending(axis, figure) for evidence, figure in figures),
             sum(x.is_approached(axis, figure) and not x.supports(axis, figure) for x, figure in figures),
         )
 
@@ -229,7 +239,9 @@ class Planner:
         """Those of others from its class that suit it, so that noise in a last digit makes no new class."""
         known = self._known[case.placed.slots, axis].items()
         return [
-            self._with(case, axis, parts) for parts, figure in known if case.evidence.supports(axis, figure)
+            self._with(case, axis, parts)
+            for parts, figure in known
+            if case.evidence.supports(axis, figure) and figure != self._draft.figure(case.placed, axis)
         ]
 
     def _with(self, case: Case, axis: Axis, parts: Sequence[Any]) -> list[Cost]:
@@ -241,24 +253,3 @@ class Planner:
         changes = {(at, slot): new for at, (slot, new, old) in rows if new != old}
         obstacles = (self._layout.obstacle_to_split(placed.opcode, slot) for _, slot in changes)
         return next(filter(None, obstacles), changes)
-
-
-def _twins(model: SourceModel, measured: Collection[str]) -> Mapping[str, list[str]]:
-    """Opcodes that are one to the CPU: the assembler makes ADDSSrr_Int, and the compiler ADDSSrr."""
-    schedule = model.schedule
-    families = defaultdict(list)
-    for opcode, record in schedule.records.of("Instruction").items():
-        families[record["AsmString"], schedule.overrides.get(opcode), *schedule.list_of(opcode)].append(
-            opcode
-        )
-    twins = defaultdict(list)
-    for family in families.values():
-        for opcode in (one for one in family if one not in measured):
-            kin = (
-                x
-                for x in family
-                if x in measured and (x.startswith(f"{opcode}_") or opcode.startswith(f"{x}_"))
-            )
-            if first := next(kin, None):
-                twins[first].append(opcode)
-    return twins

@@ -12,6 +12,7 @@ from pathlib import Path
 from opbench.bench.llvm import tblgen
 from opbench.bench.llvm.checkout import Checkout
 from opbench.bench.llvm.generated import Tables
+from opbench.bench.llvm.patch.draft import Draft
 from opbench.bench.llvm.patch.evidence import Axis, Evidence, Load, Obstacle
 from opbench.bench.llvm.patch.fitting import Fitter
 from opbench.bench.llvm.patch.layout import Layout
@@ -61,7 +62,8 @@ def make_patch(
     style = Style(model.schedule, layout)
     planner = Planner(model, layout, style, Fitter(model, ports), cases)
     draft = planner.plan()
-    writer = Writer(model.schedule, layout, style, draft, loads)
+    slowed = {case.placed.opcode for case in planner.cases if _is_slowed(case, draft)}
+    writer = Writer(model.schedule, layout, style, draft, loads, slowed)
     diff = b"".join(_diff(model.checkout, name, text) for name, text in sorted(writer.texts().items()))
     tables = _patched_tables(model, diff) if diff else model.tables
 
@@ -81,14 +83,28 @@ def make_patch(
             axis = wrong[0]
             is_planned = opcode in draft.splits and draft.figure(case.placed, axis) != getattr(new, axis)
             obstacle = evidence.obstacles.get(axis) or planner.obstacles.get((name, axis))
+            if axis is Axis.THROUGHPUT and evidence.supports(axis, getattr(new, axis)):
+                obstacle = Obstacle.TWO_SPEEDS
             obstacle = obstacle or (Obstacle.LOAD if new.loads else Obstacle.IDIOM)
             left[name] = str(Obstacle.PROOF if is_planned else obstacle)
         elif any(evidence.miss(axis, evidence.original(axis)) for axis in Axis) and not wrong:
             mended.append(name)
+    unmeasured = [
+        one for one in planner.unmeasured if tables.predict(one, ()) != model.tables.predict(one, ())
+    ]
     outcome = Outcome(
-        definitions=len(writer.mended), overrides=writer.added, mended=mended, worse=worse, left=left
+        definitions=len(writer.mended),
+        overrides=writer.added,
+        mended=mended,
+        worse=worse,
+        left=left,
+        unmeasured=unmeasured,
     )
     return Patch(diff, after, outcome)
+
+
+def _is_slowed(case: Case, draft: Draft) -> bool:
+    return draft.figure(case.placed, Axis.LATENCY) > case.evidence.original(Axis.LATENCY)
 
 
 def _load(model: SourceModel, opcode: str) -> Load:

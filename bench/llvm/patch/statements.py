@@ -113,7 +113,9 @@ def bumped(expression: str, change: int) -> str:
     if found := re.fullmatch(r"(!add\(.*, *)(-?\d+)(\))", expression) or re.fullmatch(
         r"(!add\()(\d+)(,.*)", expression
     ):
-        return f"{found[1]}{int(found[2]) + change}{found[3]}"
+        total = int(found[2]) + change
+        lone = None if total else re.fullmatch(r"!add\(([\w.]+), *-?\d+\)", expression)
+        return lone[1] if lone else f"{found[1]}{total}{found[3]}"
     if expression.startswith("!add("):
         return f"{expression[:-1]}, {change})"
     return f"!add({expression}, {change})"

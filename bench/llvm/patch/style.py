@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from opbench.bench.llvm.names import common_start
 from opbench.bench.llvm.patch.layout import FIELDS, Layout
+from opbench.bench.llvm.patch.statements import Statement, bumped
 from opbench.bench.llvm.schedule import Cost, Schedule
 
 T = TypeVar("T")
@@ -15,6 +16,7 @@ _DESCRIPTIVE = re.compile(r"(\w+?_)\d+(c|cyc)\d*(?:_\d+\w+)")
 """A name that gives the cost, as N1Write_4c_1V does."""
 _NUMBERED = re.compile(r"\w+Group\d+\w*")
 _WIDTH = 80
+_MOST_NAMED, _MOST_NARROW_LINES = 3, 2
 _MOST_LISTED, _MOST_LISTED_AMONG_PATTERNS = 24, 4
 _SHARED_LETTERS, _MOST_ALTERNATIVES = 3, 6
 
@@ -50,7 +52,17 @@ class Style:
         )
         self._comma = _usual((x[1] for one in writes if (x := re.search(r"<\[\w+(, ?)", one.code))), ", ")
         mentioned = (re.findall(rf"{self._model}\.(\w*LoadLatency)", one.code) for one in writes)
-        self._names_loads = any(mentioned)
+        model = self._records[self._model]
+        fields = sorted(field for field in model if field.endswith("LoadLatency")) if any(mentioned) else []
+        self._loads: dict[str, int] = {f"{self._model}.{field}": model[field] for field in fields}
+        statements = list(filter(None, (layout.statement(x.record) for x in schedule.definitions.values())))
+        code = "".join(file.code for file in {one.file for one in statements})
+        self._aliases = dict(re.findall(r"\bdefvar\s+(\w+)\s*=\s*(\w+)\s*;", code))
+        written = {word for one in statements for word in re.findall(r"\w+", one.code)}
+        counts = Counter(self._aliases.values())
+        self._spelled = {
+            name: alias for alias, name in self._aliases.items() if counts[name] == 1 and name not in written
+        }
 
     def is_generic(self, write: str) -> bool:
         """Its name says nothing of which instructions have it, so any with that cost may."""
@@ -72,15 +84,29 @@ class Style:
     def listed(self, items: Iterable[object]) -> str:
         return f"[{self._comma.join(map(str, items))}]"
 
+    def resources(self, cost: Cost, origins: Iterable[Statement]) -> str:
+        """A list may give a resource by another name, such as Zn3Multiplier."""
+        words = (word for one in origins for word in re.findall(r"\w+", one.code))
+        spelled = self._spelled | {self._aliases.get(word, word): word for word in words}
+        return self.listed(spelled.get(use.resource, use.resource) for use in cost.uses)
+
     def latency(self, cycles: int, load: int) -> str:
         """With the load's part by name, where the file does so."""
-        model = self._records[self._model]
-        names = sorted(field for field in model if field.endswith("LoadLatency") and model[field] == load)
-        if self._names_loads and names and cycles >= load:
-            return f"!add({self._model}.{names[0]}, {cycles - load})"
-        return str(cycles)
+        name = next((name for name, value in self._loads.items() if value == load), None)
+        return bumped(name, cycles - load) if name and cycles >= load else str(cycles)
 
-    def write(self, name: str, cost: Cost, load: int) -> str:
+    def moved_latency(self, expression: str, change: int, load: int) -> str:
+        """One that names the wrong kind of load gets the right one, and no number to make up for it."""
+        old = next((name for name in self._loads if name in expression), None)
+        new = next((name for name, value in self._loads.items() if value == load), None)
+        if old and new and 0 < load - self._loads[old] <= change:
+            return bumped(expression.replace(old, new), change - load + self._loads[old])
+        return bumped(expression, change)
+
+    def write(self, name: str, cost: Cost, load: int, origins: Sequence[Statement]) -> str:
+        """`origins` are the definitions that it is an exception to."""
+        named = (cycles for one in origins for text, cycles in self._loads.items() if text in one.code)
+        load = load or next(named, 0)
         cycles = [use.cycles for use in cost.uses]
         values = {
             "Latency": (self.latency(cost.latency, load), True),
@@ -91,7 +117,7 @@ class Style:
             f"let {one} = {values[one][0]};" for one in self._order if self._spells_defaults or values[one][1]
         ]
         body = f" {lets[0]} " if len(lets) == 1 else "".join(f"\n  {let}" for let in lets) + "\n"
-        return f"def {name} : SchedWriteRes<{self.listed(use.resource for use in cost.uses)}> {{{body}}}\n"
+        return f"def {name} : SchedWriteRes<{self.resources(cost, origins)}> {{{body}}}\n"
 
     def override(self, entries: Sequence[str], opcodes: Sequence[str]) -> str:
         is_short = len(opcodes) <= (_MOST_LISTED_AMONG_PATTERNS if self._has_patterns else _MOST_LISTED)
@@ -102,7 +128,8 @@ class Style:
         head = f"{self._def} InstRW<[{', '.join(entries)}],"
         line = f"{head} ({operator} "
         lines = []
-        if len(line) + 2 * max(map(len, items)) > _WIDTH and len(line + ", ".join(items)) + 3 > _WIDTH:
+        room, length = _WIDTH - len(line), len(", ".join(items)) + 3
+        if length > room and (2 * max(map(len, items)) > room or length > _MOST_NARROW_LINES * room):
             lines, line = [head], f"{' ' * len(self._def + ' InstRW<')}({operator} "
         indent = len(line)
         for item in items:
@@ -116,8 +143,7 @@ class Style:
         """Quoted regular expressions for just these opcodes, as in "VADDP(D|S)(Z|Z128)(rr|rrk)$"."""
         endings = defaultdict(set)
         for opcode in opcodes:
-            parts = re.fullmatch(r"(.[A-Z0-9_]*?)([YZ]?\d*)([a-z].*|)", opcode)
-            stem, size, ending = parts.groups() if parts else (opcode, "", "")
+            stem, size, ending = _parts(opcode)
             endings[stem, size].add(ending)
         sizes = defaultdict(set)
         for (stem, size), found in endings.items():
@@ -125,6 +151,10 @@ class Style:
         stems = defaultdict(list)
         for (stem, ending), found in sorted(sizes.items()):
             stems[stem[:_SHARED_LETTERS], _choice(found) + ending].append(stem)
+        # Those that share their first letters with no other go together, as in "(ADD|OR|XOR)8mi$".
+        for (letters, rest), alike in list(stems.items()):
+            if len(alike) == 1:
+                stems["", rest] += stems.pop((letters, rest))
         return [
             f'"{self._anchor}{_choice(alike[at : at + _MOST_ALTERNATIVES])}{rest}$"'
             for (_, rest), alike in stems.items()
@@ -137,4 +167,23 @@ def _choice(words: Iterable[str]) -> str:
     ordered = sorted(words)
     start = common_start(ordered)
     rest = [word.removeprefix(start) for word in ordered]
-    return start + (f"({'|'.join(filter(None, rest))}){'?' * ('' in rest)}" if any(rest) else "")
+    end = common_start(word[::-1] for word in rest)[::-1]
+    rest = [word.removesuffix(end) for word in rest]
+    return start + (f"({'|'.join(filter(None, rest))}){'?' * ('' in rest)}" if any(rest) else "") + end
+
+
+def _parts(opcode: str) -> tuple[str, str, str]:
+    """Its mnemonic, size and operands, as VADDPS, Z128 and rm."""
+    found = re.fullmatch(r"(.[A-Z0-9_]*?)([YZ]?\d*)([a-z].*|)", opcode)
+    return (found[1], found[2], found[3]) if found else (opcode, "", "")
+
+
+def subject_of(opcodes: Sequence[str]) -> str:
+    """What to name their write after, as SHLD_SHRDrri8 for six opcodes."""
+    stems, sizes, endings = (list(dict.fromkeys(some)) for some in zip(*map(_parts, opcodes), strict=True))
+    # CLFLUSH is name enough for CLFLUSHOPT too, and MOVSS for VMOVSS.
+    stems = [
+        x for x in stems if not any(x != other and x.startswith((other, f"V{other}")) for other in stems)
+    ]
+    shared = (sizes[0] if len(sizes) == 1 else "") + common_start(endings).rstrip("_")
+    return "_".join(stems) + shared if len(stems) <= _MOST_NAMED else f"{stems[0]}{shared}_etc"

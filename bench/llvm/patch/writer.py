@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import count
 from statistics import median
 
@@ -11,18 +11,26 @@ from opbench.bench.llvm.patch.draft import Draft, Split
 from opbench.bench.llvm.patch.evidence import Axis
 from opbench.bench.llvm.patch.layout import Layout
 from opbench.bench.llvm.patch.statements import Edit, Statement, TdFile
-from opbench.bench.llvm.patch.style import Style
+from opbench.bench.llvm.patch.style import Style, subject_of
 from opbench.bench.llvm.schedule import Cost, Schedule, Slot
 from opbench.targets.errors import OpbenchError
 
 
 class Writer:
     def __init__(
-        self, schedule: Schedule, layout: Layout, style: Style, draft: Draft, loads: Mapping[str, int]
+        self,
+        schedule: Schedule,
+        layout: Layout,
+        style: Style,
+        draft: Draft,
+        loads: Mapping[str, int],
+        slowed: Collection[str],
     ) -> None:
-        """`loads` has the cycles of each opcode's load."""
+        """`loads` has the cycles of each opcode's load. `slowed` has the opcodes whose latency grows."""
         self._schedule, self._layout, self._style, self._draft = schedule, layout, style, draft
         self._loads = loads
+        # Without its ReadAdvance, a longer load would hold up the instruction's registers too.
+        self._reads = {opcode: reads for opcode in slowed if (reads := schedule.dropped_reads(opcode))}
         self._edits: dict[str, list[Edit]] = defaultdict(list)
         self._taken = set(schedule.records.of("SchedReadWrite"))
         self._maybe_unused: set[str] = set()
@@ -42,6 +50,7 @@ class Writer:
         for write in dict.fromkeys(leaders.get(write, write) for write in self.mended):
             self._mend(write)
         self._split()
+        self._restore_reads()
         edited = {
             name: TdFile(name, self._layout.file(name).edited(found)) for name, found in self._edits.items()
         }
@@ -58,14 +67,18 @@ class Writer:
         statement = self._statement(definition.record)
         found = self._edits[statement.file.name]
         if definition.alias_of:
-            name, text = self._write_for(cost, write.removeprefix("Write"), 0, statement)
+            name, text = self._write_for(cost, write.removeprefix("Write"), 0, statement, [write])
             self._maybe_unused.add(definition.alias_of)
             found += [
                 Edit(statement.span.start, statement.span.start, text),
                 Edit(*statement.arguments[1], name),
             ]
         elif statement.keyword == "def":
-            found += edits.edit_def(statement, self._draft.inherited(write), cost, self._style)
+            loads = {
+                cycles for opcode, cycles in self._loads.items() if write in self._schedule.list_of(opcode)
+            }
+            load = loads.pop() if len(loads) == 1 else 0
+            found += edits.edit_def(statement, self._draft.inherited(write), cost, load, self._style)
         else:
             found += self._mend_defm(write, statement)
 
@@ -82,22 +95,22 @@ class Writer:
         single = self._layout.single_multiclass(statement.parent)
         assert single, "the plan changes only those that it can part"
         cycles = draft.original(folded).latency - draft.original(write).latency
-        spelled = edits.spellings(
-            statement, statement.arguments[multiclass.roles["ports"]], draft.original(write)
-        )
-        second = edits.defm(single, folded, draft.cost(folded), cycles, spelled, self._style)
+        second = edits.defm(single, folded, draft.cost(folded), cycles, statement, self._style)
         return [
-            Edit(*statement.span, edits.defm(single, write, draft.cost(write), 0, spelled, self._style)),
+            Edit(*statement.span, edits.defm(single, write, draft.cost(write), 0, statement, self._style)),
             Edit(statement.next_line, statement.next_line, second + "\n"),
         ]
 
-    def _write_for(self, cost: Cost, subject: str, load: int, place: Statement) -> tuple[str, str]:
+    def _write_for(
+        self, cost: Cost, subject: str, load: int, place: Statement, replaced: Sequence[str]
+    ) -> tuple[str, str]:
         """The name of a write for use at `place`, and its definition unless one stands before that."""
         for name, statement in self._generic[_unordered(cost)]:
             if statement.file is place.file and statement.span.start <= place.span.start:
                 return name, ""
         name = self._free(self._style.name(cost, subject))
-        text = self._style.write(name, cost, load)
+        origins = (self._layout.statement(self._schedule.definitions[write].record) for write in replaced)
+        text = self._style.write(name, cost, load, list(filter(None, origins)))
         if not self._style.is_generic(name):
             return name, text
         # Such writes stand together at the top of a file.
@@ -130,7 +143,7 @@ class Writer:
         schedule = self._schedule
         groups: dict[str | None, dict[object, list[str]]] = defaultdict(lambda: defaultdict(list))
         for opcode, split in sorted(self._draft.splits.items()):
-            key = frozenset(split.items()), *schedule.list_of(opcode)
+            key = frozenset(split.items()), *schedule.list_of(opcode), *self._reads.get(opcode, ())
             groups[schedule.overrides.get(opcode)][key].append(opcode)
         followed: dict[Statement, list[str]] = defaultdict(list)
         for override, found in groups.items():
@@ -147,6 +160,19 @@ class Writer:
             if blocks:
                 is_crowded = statement.file.text[statement.next_line :][:1] != "\n"
                 self._insert(statement, statement.next_line, "\n" + "\n".join(blocks) + "\n" * is_crowded)
+
+    def _restore_reads(self) -> None:
+        """In the InstRWs whose write was mended in place."""
+        schedule = self._schedule
+        for override in sorted({schedule.overrides[opcode] for opcode in self._reads}):
+            members = schedule.members(schedule.records[override]["Instrs"])
+            reads = {tuple(schedule.dropped_reads(opcode)) for opcode in members}
+            statement = self._layout.statement(override)
+            if statement and len(reads) == 1 and self._draft.splits.keys().isdisjoint(members):
+                end = statement.arguments[0].end - 1
+                if statement.parent == "InstRW" and statement.file.text[end] == "]":
+                    text = "".join(f", {read}" for read in reads.pop())
+                    self._edits[statement.file.name].append(Edit(end, end, text))
 
     def _vacate(self, override: str, statement: Statement, sets: list[list[str]]) -> list[list[str]]:
         """Takes the opcodes out of their InstRW. Returns the sets that still need one."""
@@ -192,15 +218,16 @@ class Writer:
         return text + self._style.override(entries, opcodes)
 
     def _entries(self, opcodes: Sequence[str], place: Statement) -> tuple[list[str], str]:
-        """The new list of writes, with the reads as they were; and the definitions that it needs."""
-        subject, split = opcodes[0], self._draft.splits[opcodes[0]]
-        entries = self._schedule.list_of(subject)
+        """The new list of writes and reads; and the definitions that it needs."""
+        first, subject = opcodes[0], subject_of(opcodes)
+        split, load = self._draft.splits[first], self._loads.get(first, 0)
+        entries = self._schedule.list_of(first) + self._reads.get(first, [])
         positions = [at for at, name in enumerate(entries) if self._schedule.is_write(name)]
         text = ""
         for index, position in enumerate(positions):
             names = {}
             for slot, cost in ((slot, cost) for (at, slot), cost in split.items() if at == index):
-                names[slot], definition = self._write_for(cost, subject, self._loads.get(subject, 0), place)
+                names[slot], definition = self._write_for(cost, subject, load, place, slot.leaves)
                 entries[position] = names[slot]
                 text += definition
             if any(slot.variants for slot in names):

@@ -93,7 +93,7 @@ def make_patch(
         one for one in planner.unmeasured if tables.predict(one, ()) != model.tables.predict(one, ())
     ]
     outcome = Outcome(
-        definitions=len(writer.mended),
+        definitions=writer.changed,
         overrides=writer.added,
         mended=mended,
         worse=worse,

@@ -40,14 +40,16 @@ class Writer:
                 self._generic[_unordered(draft.cost(write))].append((write, statement))
         self.branches: dict[tuple[str, Slot], str] = {}
         """For an opcode and a slot with a variant, the write that the variant now selects."""
-        self.mended = list(dict.fromkeys(write for write, _ in draft.mended))
+        self._mended = list(dict.fromkeys(write for write, _ in draft.mended))
+        self.changed = len(self._mended)
+        """How many definitions, with the InstRWs that get other writes."""
         self.added = 0
         """How many InstRWs."""
 
     def texts(self) -> dict[str, str]:
         """By the name of each file that changes."""
         leaders = {folded: write for write, folded in self._layout.folded.items()}
-        for write in dict.fromkeys(leaders.get(write, write) for write in self.mended):
+        for write in dict.fromkeys(leaders.get(write, write) for write in self._mended):
             self._mend(write)
         self._split()
         self._restore_reads()
@@ -182,6 +184,7 @@ class Writer:
         if leaving == set(members):
             # The largest set keeps the statement, with other writes.
             heirs = max(sets, key=len)
+            self.changed += 1
             entries, text = self._entries(heirs, statement)
             self._insert(statement, statement.span.start, text)
             found.append(Edit(*statement.arguments[0], f"[{', '.join(entries)}]"))

@@ -4,6 +4,7 @@ import math
 from bisect import bisect_right, insort
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from operator import mul
 from typing import NamedTuple
 
 from opbench.bench.engine import thresholds as limit
@@ -60,7 +61,8 @@ class Evidence:
             insort(self.clean, Speed(visit.clean, visit.clean_rounds))
         if is_steady := not math.isnan(visit.steady):
             insort(self.steady, Speed(visit.steady, rounds))
-        del self.rough[_KEPT:], self.steady[_KEPT:], self.ceilings[_KEPT:]
+        if self.visits > _KEPT:
+            del self.rough[_KEPT:], self.steady[_KEPT:], self.ceilings[_KEPT:]
         return is_steady or visit.clean_rounds > 0
 
 
@@ -94,15 +96,17 @@ def last_estimate(evidence: Evidence, precision: Precision) -> Timing:
     return _timing(speeds, Doubt.NEIGHBOUR)
 
 
-def may_be_throttled(timing: Timing, instructions: float, question: Question) -> bool:
+def may_be_unsettled(timing: Timing, instructions: float, question: Question) -> bool:
     """Whether longer runs are worth a try. `instructions` is for an instance.
 
-    A core that suddenly draws much current may hold back for some microseconds, at random.
+    A core that suddenly draws much current may hold back for some microseconds, at random, and the
+    predictors of loads and stores may take as long to settle.
     """
     if question.is_rough(timing.cycles) or timing.doubt not in (None, Doubt.SPEEDS):
         return False
     is_dense = timing.cycles < limit.DENSE_CYCLES * instructions
-    return timing.doubt is Doubt.SPEEDS or (is_dense and not _is_round(timing.cycles))
+    is_smeared = len(timing.also) > 1 and max(timing.also) > limit.SMEAR * min(timing.cycles, *timing.also)
+    return timing.doubt is Doubt.SPEEDS or is_smeared or (is_dense and not _is_round(timing.cycles))
 
 
 def better_of(short: Timing, long: Timing, tolerance: float) -> Timing:
@@ -180,8 +184,10 @@ def _is_round(cycles: float) -> bool:
 def _timing(speeds: Sequence[Speed], doubt: Doubt | None = None) -> Timing:
     outer = len(speeds) // 5
     inner = speeds[outer : len(speeds) - outer]
-    cycles = sum(x.cycles * (x.rounds or 1) for x in inner) / sum(x.rounds or 1 for x in inner)
-    return Timing(cycles, (inner[-1].cycles - inner[0].cycles) / 2, sum(x.rounds for x in speeds), doubt)
+    times, rounds = zip(*inner, strict=True)
+    weights = rounds if all(rounds) else [1] * len(rounds)
+    cycles = sum(map(mul, times, weights)) / sum(weights)
+    return Timing(cycles, (times[-1] - times[0]) / 2, sum([x.rounds for x in speeds]), doubt)
 
 
 def _with_others(timing: Timing, speeds: Sequence[Speed], level: Sequence[Speed], tolerance: float) -> Timing:

@@ -128,6 +128,8 @@ class ListedNames(Names):
 
 
 def _tidy(what: str) -> str:
+    if not isinstance(what, str):
+        raise InputError("name each instruction by a string, as an argument of its own")
     if len(what) > MAX_NAME_CHARACTERS:
         raise InputError(f"{what[:40]!r}... is longer than {MAX_NAME_CHARACTERS} characters")
     return re.sub(r" ?, ?", ", ", " ".join(what.split()))

@@ -10,13 +10,11 @@ import argparse
 import json
 
 from opbench.bench.commands.options import run_options
-from opbench.results.analysis.history import timelines
-from opbench.results.analysis.regressions import Rules, find_regressions, verdict_of
+from opbench.results.analysis.regressions import Rules, find_all, rules_since, verdict_of
 from opbench.results.analysis.sources import sources
 from opbench.results.reports import regressions_report
 from opbench.results.store.lookup import RUN_HELP
 from opbench.results.store.store import Store
-from opbench.targets.errors import InputError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -33,20 +31,13 @@ def add_history_options(parser: argparse.ArgumentParser) -> None:
 
 def rules_of(store: Store, args: argparse.Namespace) -> Rules:
     since = None if args.since is None else sources(store, [args.since])[0]
-    if since and since.header.created is None:
-        raise InputError(f'--since {args.since}: the run has no "created" time')
-    return Rules(args.threshold, args.min_coverage, since)
+    return rules_since(since, args.threshold, args.min_coverage)
 
 
 def execute(args: argparse.Namespace) -> int:
     with run_options.no_collections(), Store() as store:
-        rules = rules_of(store, args)
-        tracked = [timeline for timeline in timelines(sources(store, args.runs)) if timeline.tracked]
-        if not tracked:
-            # A gate that lost its store must not pass in silence.
-            where = "among those named" if args.runs else f"in {store.path}"
-            raise InputError(f"there is no run of real hardware {where}; `opbench sweep` adds one")
-        findings = [find_regressions(timeline, rules) for timeline in tracked]
+        where = "among those named" if args.runs else f"in {store.path}"
+        findings = find_all(sources(store, args.runs), rules_of(store, args), where)
     if args.json:
         print(json.dumps(regressions_report.to_json(findings), indent=2))
     elif args.markdown:

@@ -62,7 +62,7 @@ def _plain(extension: str) -> str:
 def _fitting(target: Target, forms: Sequence[Form], pattern: str) -> list[Form]:
     if found := [form for form in forms if matches(form, pattern)]:
         return found
-    # Also an alias or an opcode; and for a name that is nothing, this gives the nearest.
+    # Also any other way to name a form; and for a name that is nothing, this gives the nearest.
     named = set(select(target, pattern))
     if found := [form for form in forms if form in named]:
         return found

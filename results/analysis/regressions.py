@@ -19,11 +19,12 @@ from opbench.results.analysis.gate import (
     stopped_doubt,
     worst,
 )
-from opbench.results.analysis.history import History, Timeline, read_history
+from opbench.results.analysis.history import History, Timeline, read_history, timelines
 from opbench.results.analysis.history_steps import RUNS_NEEDED
 from opbench.results.analysis.sources import Source, began
 from opbench.results.records.readings import Reading
 from opbench.results.records.run import Status
+from opbench.targets.errors import InputError
 
 _SWEEP_MORE = f"Telling a change from noise takes {RUNS_NEEDED} stable readings of a figure, so sweep again."
 _DOUBTS = {
@@ -87,6 +88,21 @@ def coverage_of(findings: Iterable[Findings]) -> Coverage:
     """A figure counts once in each history that has it."""
     parts = [one.gate.coverage for one in gating(findings)]
     return Coverage(sum(part.judged for part in parts), sum((part.unjudged for part in parts), Counter()))
+
+
+def rules_since(since: Source | None, threshold: float, min_coverage: float) -> Rules:
+    if since and since.header.created is None:
+        raise InputError(f'--since {since.name}: the run has no "created" time')
+    return Rules(threshold, min_coverage, since)
+
+
+def find_all(runs: Sequence[Source], rules: Rules, where: str) -> list[Findings]:
+    """The findings of each CPU. `where` says where the runs were looked for."""
+    tracked = [timeline for timeline in timelines(runs) if timeline.tracked]
+    if not tracked:
+        # A gate that lost its store must not pass in silence.
+        raise InputError(f"there is no run of real hardware {where}; `opbench sweep` adds one")
+    return [find_regressions(timeline, rules) for timeline in tracked]
 
 
 def find_regressions(timeline: Timeline, rules: Rules) -> Findings:

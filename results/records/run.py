@@ -3,12 +3,16 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
+from opbench.targets.errors import InputError
 from opbench.targets.figure_names import name_of
+
+if TYPE_CHECKING:
+    from opbench.results.reports.notebook import Glance
 
 FORMAT = 1
 
@@ -137,6 +141,16 @@ class FormResult(Struct, frozen=True, kw_only=True, gc=False):
     issue_slots: Count | None = None
     """How much of the issue width it takes, as `opbench ports` measured it. Left out of JSON if None."""
 
+    def __repr__(self) -> str:
+        from opbench.results.reports.notebook import form_line
+
+        return form_line(self)
+
+    def _repr_html_(self) -> str:
+        from opbench.results.reports.notebook import glance_at_form
+
+        return glance_at_form(self).html()
+
 
 @_record
 class Host(Struct, frozen=True, kw_only=True):
@@ -184,6 +198,38 @@ class Run(Struct, frozen=True, kw_only=True):
     quiet_share: Number | None = None
     """The share of the time for which its cores had no neighbour. Left out of JSON if None."""
     forms: tuple[FormResult, ...] = ()
+
+    def select(self, *what: str) -> "Run":
+        """The run with only the forms named."""
+        from opbench.results.records.named import named_in
+
+        chosen = named_in(self.host.target, {form.form: form.llvm_opcode for form in self.forms}, what)
+        return replace(self, forms=tuple(form for form in self.forms if form.form in chosen))
+
+    def form(self, what: str) -> FormResult:
+        """The one form that `what` names."""
+        found = self.select(what).forms
+        if len(found) > 1:
+            some = "; ".join(form.form for form in found[:6]) + "; …" * (len(found) > 6)
+            raise InputError(f"{what!r} names {len(found):,} forms, which select() would give: {some}")
+        return found[0]
+
+    def records(self) -> list[dict[str, Any]]:
+        """A flat row for each figure, as `pandas.DataFrame` takes them."""
+        from opbench.results.reports.notebook import records_of
+
+        return records_of(self)
+
+    def _glance(self) -> "Glance":
+        from opbench.results.reports.notebook import glance_at_run
+
+        return glance_at_run(self)
+
+    def __repr__(self) -> str:
+        return self._glance().text()
+
+    def _repr_html_(self) -> str:
+        return self._glance().html()
 
 
 def figure_name(figure: Figure) -> str:

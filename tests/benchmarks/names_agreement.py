@@ -45,7 +45,9 @@ def report(title, cases, names, shown):
         f"{title}: of {len(found)}, {alone / len(found):.1%} select their form alone, "
         f"{len(found) - alone - len(wrong)} with others, {len(wrong) - other} nothing, and {other} only another"
     )
-    for text, form, forms in list({form.split(",")[0][:9]: (t, form, f) for t, form, f in wrong}.values())[:shown]:
+    for text, form, forms in list({form.split(",")[0][:9]: (t, form, f) for t, form, f in wrong}.values())[
+        :shown
+    ]:
         print(f"  {' '.join(text.split())}  is  {form}  not  {forms[:2]}")
 
 
@@ -62,7 +64,9 @@ def main():
     forms = [
         form
         for at, form in enumerate(X86.forms)
-        if not form.unrunnable and not form.name.startswith("{") and (form.name[0] != "v" or at % args.every == 0)
+        if not form.unrunnable
+        and not form.name.startswith("{")
+        and (form.name[0] != "v" or at % args.every == 0)
     ]
     with tempfile.TemporaryDirectory() as folder:
         codes = filter(None, (X86.encode(X86.sample(form)) for form in forms))
@@ -73,10 +77,17 @@ def main():
     for title, cases in listings(args.program, args.llvm_objdump) if args.program else ():
         report(f"{args.program}, {title}", cases, names, args.show)
     if args.uops_info:
-        titles = [row[0] for row in csv.reader(args.uops_info.read_text(encoding="utf-8").splitlines()) if row]
+        titles = [
+            row[0] for row in csv.reader(args.uops_info.read_text(encoding="utf-8").splitlines()) if row
+        ]
         matched = [(title, uops_info.match(title)) for title in titles]
         cases = [(title, found.form.name) for title, found in matched if found]
-        report("uops.info", [x for at, x in enumerate(cases) if x[0][0] != "V" or at % args.every == 0], names, args.show)
+        report(
+            "uops.info",
+            [x for at, x in enumerate(cases) if x[0][0] != "V" or at % args.every == 0],
+            names,
+            args.show,
+        )
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
-from opbench.results.records.named import named_in
 from opbench.results.records.readings import figures_of
 from opbench.results.records.run import FormResult, Run, Status
 from opbench.targets.errors import InputError
@@ -34,14 +33,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def apply(run: Run, args: argparse.Namespace, what: Sequence[str] = ()) -> Run:
     """A name that matches nothing in the run is an error, since it is most likely mistyped."""
     extensions = [name for names in args.extension for name in names.split(",")]
-    opcodes = {form.form: form.llvm_opcode for form in run.forms}
-    names = [*what, *args.only]
-    named = named_in(run.host.target, opcodes, names) if names else opcodes.keys()
-    extended = _of_extensions(run, extensions) if extensions else opcodes.keys()
+    named = run.select(*what, *args.only) if what or args.only else run
+    extended = _of_extensions(run, extensions) if extensions else {form.form for form in run.forms}
     forms = [
         _only_figure(form, args.figure) if args.figure else form
-        for form in run.forms
-        if form.form in named and form.form in extended and args.status in (None, form.status)
+        for form in named.forms
+        if form.form in extended and args.status in (None, form.status)
     ]
     if args.unstable:
         forms = [form for form in forms if not all(figure.stable for figure in figures_of(form).values())]

@@ -77,14 +77,18 @@ def levels_of(intrinsic: Intrinsic) -> tuple[str, ...]:
         return ("avx512",)
     if intrinsic.header.startswith(("xop", "fma4")):
         return ("xop",)
-    is_avx = re.match(r"avx|fma|f16c|v|sm[34]|sha512", intrinsic.header) or intrinsic.name.startswith("_mm256")
+    is_avx = re.match(r"avx|fma|f16c|v|sm[34]|sha512", intrinsic.header) or intrinsic.name.startswith(
+        "_mm256"
+    )
     return ("avx",) if is_avx else ("sse", "avx")
 
 
 def calls_of(intrinsic: Intrinsic, with_neighbours: bool) -> Iterator[Call]:
     """A number may have to be a constant, as a shuffle's is, or not be one, as `_mm_insert_epi32`'s value."""
     name, parameters = intrinsic.name, intrinsic.parameters
-    numbers = [at for at, (kind, _) in enumerate(parameters) if not re.search(r"__m|\*|float|double|16$", kind)]
+    numbers = [
+        at for at, (kind, _) in enumerate(parameters) if not re.search(r"__m|\*|float|double|16$", kind)
+    ]
     if intrinsic.is_macro:
         constants = numbers[1:] if "insert_" in name else numbers
     else:
@@ -130,7 +134,9 @@ def compiled(clang: str, level: str, calls: Sequence[Call]) -> Iterator[tuple[Ca
     kept = dict(enumerate(calls))
     with tempfile.TemporaryDirectory() as folder:
         while True:
-            functions = (f'#line {at + 1} "call"\nextern "C" void f{at}() {{ {x.text} }}\n' for at, x in kept.items())
+            functions = (
+                f'#line {at + 1} "call"\nextern "C" void f{at}() {{ {x.text} }}\n' for at, x in kept.items()
+            )
             done = run_clang(clang, head + "".join(functions), *options, "-o", f"{folder}/calls.o")
             if not done.returncode:
                 break
@@ -191,7 +197,9 @@ def main() -> int:
     parser.add_argument("-o", "--output", type=Path, default=path_of(NOTATION.intrinsics), metavar="FILE")
     args = parser.parse_args()
     try:
-        table = {one.name.lower(): _with_siblings(forms) for one, forms in one_instruction(args.clang).items()}
+        table = {
+            one.name.lower(): _with_siblings(forms) for one, forms in one_instruction(args.clang).items()
+        }
         write(dict(sorted(table.items())), args.output)
     except (OpbenchError, OSError) as error:
         print(f"{parser.prog}: {error}", file=sys.stderr)

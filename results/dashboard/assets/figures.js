@@ -55,7 +55,8 @@ function direction(slower, text) {
 }
 
 function changeText(before, after) {
-  if (before === 0) return `+${cyclesText(after)} cycles`;
+  // Next to no cycles are mostly noise, and so would be a ratio to them.
+  if (before <= 0.05) return `+${cyclesText(after - before)} cycles`;
   const ratio = after / before;
   if (ratio >= 3) return `${rounded(ratio, 1)}×`;
   return `${ratio > 1 ? "+" : "−"}${Math.round(Math.abs(ratio - 1) * 100)}%`;

@@ -15,8 +15,8 @@ class Names {
     this.meanings = notation.operands.map(([pattern, text]) => [whole(pattern), text]);
     this.operand = new RegExp(notation.operand, "g");
     this.intrinsics = new Map(Object.entries(notation.intrinsics));
-    this.byName = grouped(forms, (form) => form.name.toLowerCase());
-    this.byMnemonic = grouped(forms, (form) => form.mnemonic.toLowerCase());
+    this.byName = groupedBy(forms, (form) => form.name.toLowerCase());
+    this.byMnemonic = groupedBy(forms, (form) => form.mnemonic.toLowerCase());
     this.formWords = new Map();
   }
 
@@ -95,7 +95,7 @@ class Names {
   /** Of the forms that have just these operands, the likeliest. The last operand weighs most. */
   wholly(words, forms) {
     const wanted = words.operands.map((operand) => this.choices(operand).map(whole));
-    const ranked = grouped(forms, (form) => {
+    const ranked = groupedBy(forms, (form) => {
       const { prefixes, operands } = this.wordsOfForm(form);
       if (prefixes.join() !== words.prefixes.join() || operands.length !== wanted.length) return null;
       const ranks = wanted.map((choices, at) => choices.findIndex((choice) => choice.test(operands[at])));
@@ -165,7 +165,7 @@ function globPattern(glob) {
   return new RegExp(`^${first}${rest.map((one, at) => `(?=(.*?${one}))\\${at + 1}`).join("")}${last}$`, "i");
 }
 
-function grouped(items, keyOf) {
+function groupedBy(items, keyOf) {
   const groups = new Map();
   for (const item of items) {
     const key = keyOf(item);

@@ -124,5 +124,7 @@ function sortKey(name, columns, named) {
   const nearness = (form) => (named.has(form) ? 0 : form.mnemonic === typed ? 1 : form.mnemonic.startsWith(typed) ? 2 : 3);
   // A CPU skips every extension that it lacks, and those rows would bury the rest.
   const hasFigures = (cells) => cells.some((cell) => cell && !cell.status);
-  return ({ form, cells }) => nearness(form) + (hasFigures(cells) ? 0 : 4);
+  // What a name finds may be mostly forms that only an imported table has.
+  const lacks = (row) => named.has(row.form) && !hasFigures([row.baseCell]);
+  return (row) => nearness(row.form) + (hasFigures(row.cells) ? 0 : 4) + lacks(row) / 2;
 }

@@ -19,15 +19,16 @@ from opbench.targets.llvm.table import path_of
 from opbench.targets.x86_64.notation import NOTATION
 
 _SSE = "sse4.2 sse4a aes pclmul sha gfni popcnt crc32 lzcnt bmi bmi2 adx rdrnd rdseed clflushopt clwb prfchw"
-_AVX = f"{_SSE} avx2 fma f16c vaes vpclmulqdq avxvnni avxifma avxneconvert avxvnniint8 avxvnniint16 sha512 sm3 sm4"
+_AVX = f"{_SSE} avx2 fma f16c vaes vpclmulqdq"
+_LATE_AVX = "avxvnni avxifma avxneconvert avxvnniint8 avxvnniint16 sha512 sm3 sm4"
 _AVX512 = "f vl bw dq cd bf16 bitalg fp16 ifma vbmi vbmi2 vnni vp2intersect vpopcntdq"
 LEVELS = {
     "sse": _SSE,
-    "avx": _AVX,
+    "avx": f"{_AVX} {_LATE_AVX}",
     "xop": "xop fma4",
-    "avx512": f"{_SSE} avx2 fma f16c vaes vpclmulqdq {' '.join(f'avx512{x}' for x in _AVX512.split())}",
+    "avx512": f"{_AVX} {' '.join(f'avx512{x}' for x in _AVX512.split())}",
 }
-"""The features to compile with. An SSE intrinsic gives `addps` with the first and `vaddps` with the second."""
+"""The features to compile with. `_mm_add_ps` gives `addps` with the first and `vaddps` with the second."""
 
 # No one value suits every intrinsic, and for some values a compiler picks a simpler instruction.
 _IMMEDIATES = (1, 5, 0x1B, 0x21, 0x96)
@@ -46,6 +47,9 @@ template <class T> INLINE T general() MADE("r")
 template <int how> struct Use {};  // 1 takes a mask, and 2 gives a vector a neighbour.
 template <class T, int how> INLINE void operator,(T x, Use<how>) {
     if constexpr (__is_same(T, __m64)) asm volatile("" : : "y"(x));
+    else if constexpr (__is_same(T, __m128bh)) asm volatile("" : : "v"((__m128i)x));
+    else if constexpr (__is_same(T, __m256bh)) asm volatile("" : : "v"((__m256i)x));
+    else if constexpr (__is_same(T, __m512bh)) asm volatile("" : : "v"((__m512i)x));
     else if constexpr (sizeof x >= 16 || __is_floating_point(T)) asm volatile("" : : "v"(x));
     else if constexpr (how == 1) asm volatile("" : : "k"(x));
     else asm volatile("" : : "r"(x));
@@ -72,7 +76,9 @@ class Call(NamedTuple):
 
 
 def levels_of(intrinsic: Intrinsic) -> tuple[str, ...]:
-    is_wide = re.match(r"_mm512|_mm(256)?_maskz?_", intrinsic.name) is not None
+    if intrinsic.header.startswith("amx") or "sbh" in intrinsic.name:
+        return ()  # Inline assembly takes no tile, and no lone bfloat16.
+    is_wide = re.match(r"_mm512|_mm(256)?_maskz?_", intrinsic.name) and "gather" not in intrinsic.name
     if intrinsic.header.startswith("avx512") or is_wide:
         return ("avx512",)
     if intrinsic.header.startswith(("xop", "fma4")):
@@ -119,6 +125,8 @@ def _variable(kind: str, with_neighbour: bool) -> str:
         return f"general<{kind}>()"
     if "__mmask" in kind or kind == "__m64":
         return f"{'mmx' if kind == '__m64' else 'mask'}<{kind}>()"
+    if kind.endswith("bh"):
+        return f"({kind})vector<{kind[:-2]}i>()"
     if re.search(r"__m|float|double|16$", kind):
         return f"beside(vector<{kind}>())" if with_neighbour else f"vector<{kind}>()"
     return f"general<{'long long' if kind == NUMBER else kind}>()"
@@ -134,10 +142,11 @@ def compiled(clang: str, level: str, calls: Sequence[Call]) -> Iterator[tuple[Ca
     kept = dict(enumerate(calls))
     with tempfile.TemporaryDirectory() as folder:
         while True:
-            functions = (
-                f'#line {at + 1} "call"\nextern "C" void f{at}() {{ {x.text} }}\n' for at, x in kept.items()
-            )
-            done = run_clang(clang, head + "".join(functions), *options, "-o", f"{folder}/calls.o")
+            # clang stops at the first exported function that lacks a feature, but reports every static one.
+            text = "".join(f'#line {at + 1} "call"\nstatic void f{at}() {{ {x.text} }}\n' for at, x in kept.items())
+            text += f'#line 1 "table"\nvoid (*table[])() = {{{", ".join(f"f{at}" for at in kept)}}};\n'
+            done = run_clang(clang, head + text, *options, "-o", f"{folder}/calls.o")
+            print(level, len(kept), done.stderr[:300], file=sys.stderr, flush=True)  # DEBUG
             if not done.returncode:
                 break
             refused = {int(line) - 1 for line in re.findall(r"^call:(\d+):", done.stderr, re.M)}
@@ -148,9 +157,9 @@ def compiled(clang: str, level: str, calls: Sequence[Call]) -> Iterator[tuple[Ca
             elf = ELFFile(file)
             code = elf.get_section_by_name(".text").data()
             for symbol in elf.get_section_by_name(".symtab").iter_symbols():
-                if re.fullmatch(r"f\d+", symbol.name):
+                if named := re.fullmatch(r"_ZL\d+f(\d+)v", symbol.name):
                     start = symbol["st_value"]
-                    yield kept[int(symbol.name[1:])], _forms(code[start : start + symbol["st_size"]])
+                    yield kept[int(named[1])], _forms(code[start : start + symbol["st_size"]])
 
 
 def _forms(code: bytes) -> list[str]:
@@ -165,7 +174,7 @@ def one_instruction(clang: str, with_neighbours: bool = True) -> dict[Intrinsic,
     """The intrinsics that compile to one instruction, each with its form at each level where it does."""
     intrinsics = {one.name: one for one in declared(clang)}
     found: dict[Intrinsic, list[str]] = defaultdict(list)
-    for level in LEVELS:
+    for level in (sys.argv[9:] or __import__("os").environ.get("LV","sse avx xop avx512").split()):  # DEBUG
         chosen = [one for one in intrinsics.values() if level in levels_of(one)]
         calls = list(dict.fromkeys(call for one in chosen for call in calls_of(one, with_neighbours)))
         votes: dict[str, Counter[str]] = defaultdict(Counter)

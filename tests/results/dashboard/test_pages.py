@@ -187,6 +187,13 @@ def test_worst_first_can_be_chosen_again_and_for_one_direction(page, site):
     expect_forms(page, LOCK)
 
 
+def test_a_ratio_to_next_to_nothing_is_not_the_worst(page, build):
+    ours = Run(host=host(), forms=(form(ADD, 0.01, 1), form(IMUL, 3, 1)))
+    theirs = Run(host=host("zen4"), forms=(form(ADD, 1, 1), form(IMUL, 30, 1)))
+    visit(page, build([ours, theirs]), "table.html#sort=-difference")
+    expect(page.locator("td.largest .pill")).to_have_text(["▲ 10×", "▲ +0.99 cycles"])
+
+
 def test_a_figure_is_written_the_same_way_on_every_page(page, build):
     def night(day):
         result = replace(form(ADD, 1, 1), throughput=(Throughput(cycles=1 + day // 2, breaker=True),))
@@ -313,6 +320,7 @@ def test_no_page_is_wider_than_a_phone(page, site, path):
     page.emulate_media(color_scheme="dark")
     visit(page, site, path)
     assert page.evaluate("document.documentElement.scrollWidth") == 360
+    assert not any(page.eval_on_selector_all(".scroll", "all => all.map(x => x.scrollWidth - x.clientWidth)"))
 
 
 def test_a_phone_shows_long_ports_whole_and_one_line_for_figures_that_overlap(page, build):

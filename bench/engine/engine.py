@@ -208,7 +208,7 @@ class Engine(Generic[_Staged]):
         is_hurried, requests = self.is_hurried, self._requests
         # Most visits beside a neighbour tell nothing new, and the time is better spent on more of them.
         curious = {x for x in set(visited) if x in requests and (is_hurried or requests[x].is_curious)}
-        rows = np.flatnonzero(canaries.any(axis=1) | [staged in curious for staged in visited])
+        rows = np.flatnonzero(canaries.any(axis=1) | np.array([staged in curious for staged in visited]))
         news: dict[_Staged, bool] = {}
         for row, visit in zip(rows.tolist(), visits.visits(samples.part(rows), canaries[rows]), strict=True):
             if request := requests.get(staged := visited[row]):

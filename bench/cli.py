@@ -1,5 +1,7 @@
 """The command line: runs a command, and turns errors into messages."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -12,9 +14,16 @@ from opbench.bench import usage
 from opbench.results.reports.terminal import RESPELL, tell
 from opbench.targets.errors import OpbenchError
 
+_OBJECTS_UNCOLLECTED = 200_000
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     _prepare_streams()
+    # numpy would start a thread on each core, and they would spin beside the measured code.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Most objects live to the end, so looking for garbage among them is a tenth of a short command's time.
+    gc.set_threshold(_OBJECTS_UNCOLLECTED)
+    atexit.register(gc.freeze)
     try:
         try:
             return _execute(list(sys.argv[1:] if argv is None else argv))

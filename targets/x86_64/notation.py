@@ -221,6 +221,6 @@ NOTATION = Notation(
         (-(2**63), 2**64 - 1, "imm64"),
     ),
     kinds=_PLACEHOLDER,
-    other_syntax=r"%|\$\d|\$-\d+,|\([a-z]",
+    other_syntax=r"%[a-z]|\$\d|\$-\d+,|\([a-z]",
     intrinsics="x86-64-intrinsics",
 )

@@ -55,7 +55,9 @@ def test_reports_hold_what_the_commands_print(capsys, tmp_path):
     assert [(one["id"], one["measured"]) for one in api.runs()] == [(one, 50) for one in ids]
     assert api.regressions().json == called(capsys, "regressions", "--json").json
     assert api.compare(ids[0], "latest").json == called(capsys, "compare", ids[0], "latest", "--json").json
-    assert {(x["form"], x["change"], x["run"]) for x in api.regressions().records()} == {(AES, "slower", ids[3])}
+    assert {(x["form"], x["change"], x["run"]) for x in api.regressions().records()} == {
+        (AES, "slower", ids[3])
+    }
     assert api.regressions(since="latest").verdict == "pass"
     assert api.compare(ids[0], "latest", threshold=150).verdict == "pass"
 

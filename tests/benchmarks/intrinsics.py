@@ -12,6 +12,7 @@ from pathlib import Path
 
 from opbench.snippets.selection import select
 from opbench.targets import registry
+from opbench.targets.errors import InputError
 from opbench.targets.llvm.maintain.intrinsics import one_instruction
 from opbench.targets.notation import intrinsics_of
 
@@ -26,6 +27,13 @@ def selected(name):
     return select(X86, name) if name.lower() in intrinsics_of(X86.name) else []
 
 
+def named(mnemonic):
+    try:
+        return select(X86, mnemonic)
+    except InputError:
+        return []  # Some comments misspell it.
+
+
 def report(title, cases, shown):
     missed = [(name, wanted) for name, wanted, is_right in cases if not is_right]
     print(f"{title}: {len(cases) - len(missed)} of {len(cases)} ({1 - len(missed) / len(cases):.1%})")
@@ -37,7 +45,9 @@ def report(title, cases, shown):
 def documented(clang):
     folder = subprocess.run([clang, "-print-resource-dir"], check=True, capture_output=True, text=True).stdout
     for header in sorted(Path(folder.strip(), "include").glob("*intrin*.h")):
-        for marked, bare, name in _COMMENT.findall(header.read_text()) if _VECTOR_HEADER.match(header.name) else ():
+        for marked, bare, name in (
+            _COMMENT.findall(header.read_text()) if _VECTOR_HEADER.match(header.name) else ()
+        ):
             if "+" not in marked:
                 yield name, re.findall(r"\w+", (marked or bare).lower())
 
@@ -49,7 +59,11 @@ def main():
     parser.add_argument("--show", type=int, default=0, metavar="N", help="list about so many misses")
     args = parser.parse_args()
     cases = [
-        (name, mnemonics, any(form.mnemonic in mnemonics for form in selected(name)))
+        (
+            name,
+            mnemonics,
+            not set(selected(name)).isdisjoint(form for one in mnemonics for form in named(one)),
+        )
         for name, mnemonics in documented(args.clang)
         if selected(name)
     ]

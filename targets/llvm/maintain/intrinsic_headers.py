@@ -13,7 +13,7 @@ NUMBER = "int"
 """The type of a macro's parameter that its text casts to no vector, mask or pointer."""
 
 _FILE = re.compile(r'^# \d+ "(.*?)".*\n', re.M)
-_FUNCTION = re.compile(r"\bstatic\b[^{};]*?\b(_[a-z]\w+)\s*\(([^(){};]*)\)\s*\{")
+_FUNCTION = re.compile(r"\bstatic\b[^{};]*?\b(_+[a-z]\w+)\s*\(([^(){};]*)\)\s*\{")
 _MACRO = re.compile(r"^#define (_[a-z]\w+)(?:\((.*?)\))? (.*)", re.M)
 _TYPE = re.compile(r"__m(64|128|256|512)(i|d|h|bh)?|__mmask\d+|[\w ]+\*")
 
@@ -57,13 +57,15 @@ def declared(clang: str) -> list[Intrinsic]:
         for name, parameters in _FUNCTION.findall(text):
             typed = re.findall(r"\s*([^,]*[\s*])(\w+)\s*(?:,|$)", parameters)
             found[name] = Intrinsic(name, header, tuple((" ".join(t.split()), n) for t, n in typed), False)
-    found |= {one.name: one for one in _typed(clang, macros)}
+    found |= {one.name: one for one in list(_typed(clang, macros, found))}
     found |= {name: found[other]._replace(name=name) for name, other in synonyms.items() if other in found}
-    return [one for one in found.values() if "intrin" in one.header]
+    return [one for one in found.values() if "intrin" in one.header and not one.name.startswith("__")]
 
 
-def _typed(clang: str, macros: dict[str, tuple[str, list[str]]]) -> Iterator[Intrinsic]:
-    """A macro declares no types, but its expansion casts each parameter to one."""
+def _typed(
+    clang: str, macros: dict[str, tuple[str, list[str]]], functions: dict[str, Intrinsic]
+) -> Iterator[Intrinsic]:
+    """A macro declares no types, but its expansion casts each parameter to one, or passes it to a function."""
     calls = (
         f"@{name}_ {name}({', '.join(f'P{at}_' for at in range(len(names)))})\n"
         for name, (_, names) in macros.items()
@@ -72,6 +74,9 @@ def _typed(clang: str, macros: dict[str, tuple[str, list[str]]]) -> Iterator[Int
     for name, text in re.findall(r"^@(\w+)_ (.*)", expanded, re.M):
         header, names = macros[name]
         types = [_cast_of(f"P{at}_", text, name, parameter) for at, parameter in enumerate(names)]
+        if (call := re.fullmatch(r"(\w+)\(((?:[ ,]*\(?P\d+_\)?)+)\)", text.strip())) and call[1] in functions:
+            for at, (kind, _) in zip(re.findall(r"\d+", call[2]), functions[call[1]].parameters, strict=True):
+                types[int(at)] = kind
         yield Intrinsic(name, header, tuple(zip(types, names, strict=True)), True)
 
 
@@ -81,6 +86,10 @@ def _cast_of(marker: str, text: str, macro: str, parameter: str) -> str:
             return str(cast)
         if vector := re.fullmatch(r"__v(\d+)([qhsd])([iuf])", cast):
             bits = int(vector[1]) * {"q": 8, "h": 16, "s": 32, "d": 64}[vector[2]]
+            if bits == 64:
+                return "__m64"
             return f"__m{bits}" + ({"h": "h", "s": "", "d": "d"}[vector[2]] if vector[3] == "f" else "i")
+    if macro == "_mm_insert_ps" and parameter != "N":
+        return "__m128"  # It casts nothing.
     # Some masked macros pass their operands on to the plain one, and cast only the mask.
     return "__mmask64" if "mask" in macro and parameter.strip("_") in ("U", "k") else NUMBER

@@ -33,6 +33,10 @@ LEVELS = {
 # No one value suits every intrinsic, and for some values a compiler picks a simpler instruction.
 _IMMEDIATES = (1, 5, 0x1B, 0x21, 0x96)
 _NO_EXCEPTIONS = 8
+# A prefetch's constant chooses its instruction. A blend is a masked move if it may overwrite an input.
+_SEVERAL = re.compile("^_mm_prefetch|_mask_blend")
+# These need other instructions beside their own: a mask of all ones, or a flag turned into a number.
+_MAIN_INSTRUCTION = {"gather|scatter": r"vm\d", r"_k?(or)?test[zcn]+_|comi|cmp[ei]str": r"test|comi|str[im]"}
 # The register allocator picks among these, by which input may be overwritten.
 _SIBLINGS = (("132", "213", "231"), ("vpermi2", "vpermt2"))
 
@@ -47,9 +51,10 @@ template <class T> INLINE T general() MADE("r")
 template <int how> struct Use {};  // 1 takes a mask, and 2 gives a vector a neighbour.
 template <class T, int how> INLINE void operator,(T x, Use<how>) {
     if constexpr (__is_same(T, __m64)) asm volatile("" : : "y"(x));
-    else if constexpr (__is_same(T, __m128bh)) asm volatile("" : : "v"((__m128i)x));
-    else if constexpr (__is_same(T, __m256bh)) asm volatile("" : : "v"((__m256i)x));
-    else if constexpr (__is_same(T, __m512bh)) asm volatile("" : : "v"((__m512i)x));
+    else if constexpr (__is_same(T, __m128bh) || __is_same(T, __m256bh) || __is_same(T, __m512bh)) {
+        typedef long long Bits __attribute__((vector_size(sizeof(T))));
+        asm volatile("" : : "v"((Bits)x));
+    }
     else if constexpr (sizeof x >= 16 || __is_floating_point(T)) asm volatile("" : : "v"(x));
     else if constexpr (how == 1) asm volatile("" : : "k"(x));
     else asm volatile("" : : "r"(x));
@@ -61,7 +66,7 @@ _NEIGHBOURS = {
     "__m256": "_mm256_max_ps", "__m256d": "_mm256_max_pd", "__m256i": "_mm256_mulhrs_epi16",
     "__m512": "_mm512_max_ps", "__m512d": "_mm512_max_pd", "__m512i": "_mm512_mulhrs_epi16",
 }  # fmt: skip
-_NEIGHBOUR = re.compile(r"(\{evex\} )?v?(maxp[sd]|pmulhrsw) [xyz]mm,")
+_NEIGHBOUR = re.compile(r"(\{evex\} )?v?(max[ps][sd]|pmulhrsw) [xyz]mm,")
 _BESIDE = "template <class T> INLINE T beside(T x) { return x; }\n" + "".join(
     f"INLINE {kind} beside({kind} x) {{ return {other}(x, vector<{kind}>()); }}\n"
     f'INLINE void operator,({kind} x, Use<2>) {{ asm volatile("" : : "v"(beside(x))); }}\n'
@@ -72,7 +77,6 @@ _BESIDE = "template <class T> INLINE T beside(T x) { return x; }\n" + "".join(
 class Call(NamedTuple):
     intrinsic: str
     text: str
-    has_constants: bool
 
 
 def levels_of(intrinsic: Intrinsic) -> tuple[str, ...]:
@@ -96,22 +100,35 @@ def calls_of(intrinsic: Intrinsic, with_neighbours: bool) -> Iterator[Call]:
         at for at, (kind, _) in enumerate(parameters) if not re.search(r"__m|\*|float|double|16$", kind)
     ]
     if intrinsic.is_macro:
-        constants = numbers[1:] if "insert_" in name else numbers
+        constants = numbers[-1:] if re.search("insert_|cvt_round", name) else numbers
     else:
         constants = numbers if re.search(r"_(s[lr][la]i)_", name) else []
     gives_mask = bool(re.search(r"_mask\d*$|^_mm512_k(?!or?test)", name))
-    is_store = with_neighbours and bool(re.search("_(store|stream)u?_", name))
+    gives_no_vector = bool(re.search(r"_(store|stream)u?_|_extract_|_cvtsi\d+_si(32|64)$", name))
     use = 1 if gives_mask else 2 if with_neighbours and not _is_neighbour(name) else 0
-    for value in _IMMEDIATES if constants else (0,):
+    for value in (
+        range(4)
+        if constants and re.search("prefetch|512.*(extract|insert)", name)
+        else _IMMEDIATES
+        if constants
+        else (0,)
+    ):
         arguments = [
-            _constant(name, parameter, value) if at in constants else _variable(kind, is_store)
+            _constant(name, parameter, value)
+            if at in constants
+            else _variable(kind, with_neighbours and gives_no_vector)
             for at, (kind, parameter) in enumerate(parameters)
         ]
-        yield Call(name, f"({name}({', '.join(arguments)}), Use<{use}>());", bool(constants))
+        yield Call(name, f"({name}({', '.join(arguments)}), Use<{use}>());")
+        if "_mask_blend" in name:
+            made = f"auto a = {arguments[1]}, b = {arguments[2]};"
+            yield Call(
+                name, f"{made} ({name}({arguments[0]}, a, b), Use<{use}>()), (a, Use<0>()), (b, Use<0>());"
+            )
 
 
 def _is_neighbour(name: str) -> bool:
-    return bool(re.search("max_(round_)?p[sd]|mulhrs", name))
+    return bool(re.search("max_(round_)?[ps][sd]|mulhrs", name))
 
 
 def _constant(intrinsic: str, parameter: str, value: int) -> str:
@@ -143,10 +160,11 @@ def compiled(clang: str, level: str, calls: Sequence[Call]) -> Iterator[tuple[Ca
     with tempfile.TemporaryDirectory() as folder:
         while True:
             # clang stops at the first exported function that lacks a feature, but reports every static one.
-            text = "".join(f'#line {at + 1} "call"\nstatic void f{at}() {{ {x.text} }}\n' for at, x in kept.items())
+            text = "".join(
+                f'#line {at + 1} "call"\nstatic void f{at}() {{ {x.text} }}\n' for at, x in kept.items()
+            )
             text += f'#line 1 "table"\nvoid (*table[])() = {{{", ".join(f"f{at}" for at in kept)}}};\n'
             done = run_clang(clang, head + text, *options, "-o", f"{folder}/calls.o")
-            print(level, len(kept), done.stderr[:300], file=sys.stderr, flush=True)  # DEBUG
             if not done.returncode:
                 break
             refused = {int(line) - 1 for line in re.findall(r"^call:(\d+):", done.stderr, re.M)}
@@ -174,20 +192,36 @@ def one_instruction(clang: str, with_neighbours: bool = True) -> dict[Intrinsic,
     """The intrinsics that compile to one instruction, each with its form at each level where it does."""
     intrinsics = {one.name: one for one in declared(clang)}
     found: dict[Intrinsic, list[str]] = defaultdict(list)
-    for level in (sys.argv[9:] or __import__("os").environ.get("LV","sse avx xop avx512").split()):  # DEBUG
+    for level in LEVELS:
         chosen = [one for one in intrinsics.values() if level in levels_of(one)]
         calls = list(dict.fromkeys(call for one in chosen for call in calls_of(one, with_neighbours)))
         votes: dict[str, Counter[str]] = defaultdict(Counter)
         for call, forms in compiled(clang, level, calls):
-            if with_neighbours and not _is_neighbour(call.intrinsic):
-                forms = [form for form in forms if not _NEIGHBOUR.match(form)]
-            if len(forms) == 1:
-                # A form that has lost the immediate is a special case of that value.
-                is_general = not call.has_constants or re.search(r"imm|\{er|\{sae|vm\d|prefetch", forms[0])
-                votes[call.intrinsic][forms[0]] += len(_IMMEDIATES) if is_general else 1
+            own = _own(call.intrinsic, forms) if with_neighbours else forms
+            votes[call.intrinsic].update(own if len(own) == 1 else ())
         for name, counted in votes.items():
-            found[intrinsics[name]].append(counted.most_common(1)[0][0])
+            if counted:
+                found[intrinsics[name]] += (
+                    counted if _SEVERAL.search(name) else [_general(intrinsics[name], counted)]
+                )
     return found
+
+
+def _own(intrinsic: str, forms: list[str]) -> list[str]:
+    for names, main in _MAIN_INSTRUCTION.items():
+        if re.search(names, intrinsic):
+            return [form for form in forms if re.search(main, form)]
+    return forms if _is_neighbour(intrinsic) else [form for form in forms if not _NEIGHBOUR.match(form)]
+
+
+def _general(intrinsic: Intrinsic, counted: Counter[str]) -> str:
+    """A form that has lost the immediate, an input or its width, is a special case of some value."""
+
+    def rank(form: str) -> tuple[bool, bool, bool, int]:
+        has_every_input = form.count(",") + form.count("{k}") >= len(intrinsic.parameters)
+        return "imm" in form, has_every_input, "zmm" in form, counted[form]
+
+    return max(counted, key=rank)
 
 
 def _with_siblings(forms: Iterable[str]) -> list[str]:
@@ -195,6 +229,7 @@ def _with_siblings(forms: Iterable[str]) -> list[str]:
     for form in forms:
         group = next((group for group in _SIBLINGS if re.search("|".join(group), form)), ())
         names = [re.sub("|".join(group), one, form, count=1) for one in group] or [form]
+        names.append(f"{{vex}} {form}")  # What it is on a CPU that has AVX-VNNI, say, but no AVX-512.
         found += [name for name in names if target.form(name)]
     return list(dict.fromkeys(found))
 

@@ -105,7 +105,12 @@ def test_no_other_form_stands_in_for_one_that_the_run_lacks(text, other):
     ],
 )
 def test_a_run_of_another_isa(text, form):
-    forms = ["add reg64, reg64, imm", "add reg64, reg64, reg64, lsl imm", "add reg64, reg64, reg64", "b.ne imm"]
+    forms = [
+        "add reg64, reg64, imm",
+        "add reg64, reg64, reg64, lsl imm",
+        "add reg64, reg64, reg64",
+        "b.ne imm",
+    ]
     forms += ["ldr q, [reg64, imm]", "ldr q, [reg64, imm]!", "fmla z.s, p/m, z.s, z.s"]
     run = run_of("aarch64", *forms, "fmla v.4s, v.4s, v.s[imm]", "fmla v.4s, v.4s, v.4s")
     assert run.form(text).form == form

@@ -1,8 +1,8 @@
 """How many of clang's SSE to AVX-512 intrinsics that compile to one instruction select it.
 
-Each is compiled afresh and alone, without the neighbours with which the table is made, so name another
-version of clang for a check that shares less with the table. The headers' comments, which name the
-instruction of many an intrinsic, are a second check that needs no compiler's choice.
+Each is compiled afresh and alone, without the neighbours with which the table is made. That shares the
+reading of the headers with the table, so the headers' comments, which name the instruction of many an
+intrinsic, are a second check.
 """
 
 import argparse
@@ -19,7 +19,8 @@ from opbench.targets.notation import intrinsics_of
 X86 = registry.load("x86-64")
 _VECTOR_HEADER = re.compile(r"[xepstnw]mmintrin|__wmm|avx|fmaintrin|f16c|gfni|vaes|vpclmul|shaintrin")
 _COMMENT = re.compile(
-    r"corresponds to the[ /\n]*(?:<c>(.*?)</c>|\\c (\w+))[ /\n]*instruction\.(?:[^\n]*\n///)*[^\n]*\n(?:static[^;{]*?|#define )\b(_m\w+) ?\("
+    r"corresponds to the[ /\n]*(?:<c>(.*?)</c>|\\c (\w+))[ /\n]*instruction\."
+    r"(?:[^\n]*\n///)*[^\n]*\n(?:static[^;{]*?|#define )\b(_m\w+) ?\("
 )
 
 

@@ -43,7 +43,7 @@ def report(title, cases, names, shown):
     other = sum(bool(forms) for *_, forms in wrong)
     print(
         f"{title}: of {len(found)}, {alone / len(found):.1%} select their form alone, "
-        f"{len(found) - alone - len(wrong)} with others, {len(wrong) - other} nothing, and {other} only another"
+        f"{len(found) - alone - len(wrong)} with others, {len(wrong) - other} nothing, and {other} another"
     )
     for text, form, forms in list({form.split(",")[0][:9]: (t, form, f) for t, form, f in wrong}.values())[
         :shown

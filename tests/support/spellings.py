@@ -35,7 +35,9 @@ ONE_FORM = {
     "movzx reg32, mem8": ["movzbl (%rdi), %eax", "movzx eax, byte [rdi]"],
     "cmove reg32, reg32": ["cmovzl %ebx, %eax", "CMOVZ r32, r32"],
     "vcmpps ymm, ymm, ymm, imm8": ["vcmpltps %ymm2, %ymm1, %ymm0", "_mm256_cmp_ps"],
-    "vgatherdps ymm, vm32y, ymm": ["vgatherdps %ymm2, (%rax,%ymm1,4), %ymm0", "VGATHERDPS (YMM, VSIB_YMM, YMM)"],
+    "vgatherdps ymm, vm32y, ymm": [
+        "vgatherdps %ymm2, (%rax,%ymm1,4), %ymm0", "VGATHERDPS (YMM, VSIB_YMM, YMM)", "_mm256_i32gather_ps",
+    ],
     "vaddps zmm, zmm, zmm, {er}": ["vaddps {rn-sae}, %zmm2, %zmm1, %zmm0", "vaddps zmm0, zmm1, zmm2{rz-sae}"],
     "rep stosq": ["rep stos %rax,%es:(%rdi)", "STOSQ_REP"],
 }  # fmt: skip

@@ -16,7 +16,8 @@ start(async (site) => {
     .filter((result) => result.form === name && result.column.target === form.target);
   const wanted = results.find((result) => result.column.key === view.get("cpu"));
   const detail = h("div.stack");
-  const show = (result) => fill(detail, details(result, shard.snippets), siblings(form, forms, result.column));
+  const show = (result) =>
+    fill(detail, details(result, shard.snippets), siblings(form, forms, result.column));
   const choose = (result) => {
     view.set({ cpu: result.column.key });
     show(result);
@@ -324,7 +325,8 @@ function siblings(form, forms, column) {
   const others = forms.filter(
     (other) => other !== form && other.target === form.target && other.mnemonic === form.mnemonic,
   );
-  const link = (other) => h("li", {}, formLink(other.name, { ...column, key: view.get("cpu") || column.key }));
+  const link = (other) =>
+    h("li", {}, formLink(other.name, { ...column, key: view.get("cpu") || column.key }));
   return (
     others.length > 0 && section(`Other forms of ${form.mnemonic}`, h("ul.columns", {}, others.map(link)))
   );

@@ -36,7 +36,8 @@ class Names {
   /** Names that `find` takes. */
   nearest(what) {
     const text = tidy(what.slice(0, MAX_NAME_CHARACTERS));
-    if (intrinsicIn(text) && this.intrinsics.size) return closest(intrinsicIn(text), this.intrinsics.keys(), 6);
+    if (intrinsicIn(text) && this.intrinsics.size)
+      return closest(intrinsicIn(text), this.intrinsics.keys(), 6);
     const texts = this.readings(text);
     const formsOf = (reading) => this.byMnemonic.get(this.wordsOf(reading).mnemonic);
     const known = texts.find(formsOf);
@@ -57,7 +58,9 @@ class Names {
     const found = firstFound([this.wholly, this.inPart], (find) =>
       firstFound(readings, (words) => {
         const glob = words.mnemonic.includes("*") && globPattern(words.mnemonic);
-        const mnemonics = glob ? [...this.byMnemonic.keys()].filter((one) => glob.test(one)) : [words.mnemonic];
+        const mnemonics = glob
+          ? [...this.byMnemonic.keys()].filter((one) => glob.test(one))
+          : [words.mnemonic];
         return mnemonics.flatMap((one) => find.call(this, words, this.byMnemonic.get(one) ?? []));
       }),
     );
@@ -130,7 +133,9 @@ class Names {
   meaningsOf(word) {
     if (/^-?(0x[\da-f]+|\d+)$/.test(word)) {
       const value = word.startsWith("-") ? -BigInt(word.slice(1)) : BigInt(word);
-      const range = this.notation.numbers.find(([low, high]) => BigInt(low) <= value && value <= BigInt(high));
+      const range = this.notation.numbers.find(
+        ([low, high]) => BigInt(low) <= value && value <= BigInt(high),
+      );
       return [`${value}|${escaped(word)}`, ...(range?.[2].split(" ") ?? [])];
     }
     const rule = this.meanings.find(([pattern]) => pattern.test(word));

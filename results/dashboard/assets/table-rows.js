@@ -33,7 +33,8 @@ function namedBy(query, names) {
   // In `lock add sub reg64`, the first and the last word narrow the search.
   const { kinds, prefixes } = names.notation;
   const isPart = (word) => word.search(kinds) === 0 || prefixes.includes(word);
-  const isList = named.length || (each.every((forms) => forms.length) && !words(query.toLowerCase()).some(isPart));
+  const isList =
+    named.length || (each.every((forms) => forms.length) && !words(query.toLowerCase()).some(isPart));
   return new Set(isList ? each.flat() : []);
 }
 
@@ -121,7 +122,8 @@ function sortKey(name, columns, named) {
   }
   // Whoever types "or" wants `or` before `andor` and `por`.
   const typed = words(view.get("q").toLowerCase())[0] ?? "";
-  const nearness = (form) => (named.has(form) ? 0 : form.mnemonic === typed ? 1 : form.mnemonic.startsWith(typed) ? 2 : 3);
+  const nearness = (form) =>
+    named.has(form) ? 0 : form.mnemonic === typed ? 1 : form.mnemonic.startsWith(typed) ? 2 : 3;
   // A CPU skips every extension that it lacks, and those rows would bury the rest.
   const hasFigures = (cells) => cells.some((cell) => cell && !cell.status);
   // What a name finds may be mostly forms that only an imported table has.

@@ -32,7 +32,8 @@ start(async (site) => {
     view.set({ open: "" });
     const [form, another] = firstFound([target, ...targets], (isa) => namesOf(isa).find(view.get("q")));
     if (form && !another) location.replace(linkTo("form", { form: form.name, isa: form.target }));
-    else if (form && form.target !== target) location.replace(linkTo("table", { q: view.get("q"), isa: form.target }));
+    else if (form && form.target !== target)
+      location.replace(linkTo("table", { q: view.get("q"), isa: form.target }));
   }
 
   const grid = h("div.grid", { tabindex: 0, role: "region", "aria-label": "Forms" });
@@ -146,7 +147,8 @@ function whyNothing(names, matches) {
   if (!query.trim()) return [];
   if (matches.size || names.forms.some(searchFor(query, names.forms)))
     return [" The filters or the chosen CPUs leave out what the search finds."];
-  const link = (q) => h("a.form", { href: linkTo("table", { ...Object.fromEntries(view.parameters), q }) }, q);
+  const link = (q) =>
+    h("a.form", { href: linkTo("table", { ...Object.fromEntries(view.parameters), q }) }, q);
   return names.nearest(query).flatMap((name, at) => [at ? "; " : " The nearest: ", link(name)]);
 }
 

@@ -65,7 +65,7 @@ def declared(clang: str) -> list[Intrinsic]:
 def _typed(
     clang: str, macros: dict[str, tuple[str, list[str]]], functions: dict[str, Intrinsic]
 ) -> Iterator[Intrinsic]:
-    """A macro declares no types, but its expansion casts each parameter to one, or passes it to a function."""
+    """A macro declares no types, but it casts each parameter to one or passes it to a function."""
     calls = (
         f"@{name}_ {name}({', '.join(f'P{at}_' for at in range(len(names)))})\n"
         for name, (_, names) in macros.items()

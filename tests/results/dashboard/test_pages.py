@@ -25,7 +25,7 @@ from opbench.results.records.run import (
     Throughput,
 )
 from support.browser import visit
-from support.histories import date, host, sweep
+from support.histories import date, form_names, host, sweep
 
 ADD, IMUL, LOCK, POR, OR = (
     "add reg64, reg64",
@@ -270,6 +270,25 @@ def test_the_chosen_cpu_and_an_opened_snippet_are_kept(page, site):
     page.reload()
     expect(page.get_by_text("imul rbx, rax")).to_be_visible()
     assert page.evaluate("scrollY") == top == 400
+
+
+def test_back_keeps_a_list_that_was_opened_further(page, build):
+    slowed = {name: 2 for name, _ in form_names(60)}
+    visit(
+        page,
+        build(sweep(day, 60, slowed=slowed if day > 1 else None) for day in range(4)),
+        "regressions.html",
+    )
+    links = page.locator(".event a.form")
+    at_first = links.count()
+    page.locator(".event button.more").first.click()
+    opened = links.count()
+    links.last.click()
+    page.wait_for_selector("h1.form")
+    page.go_back()
+    expect(links).to_have_count(opened)
+    expect(links.last).to_be_in_viewport()
+    assert opened > at_first
 
 
 def test_a_form_with_braces_in_its_name_has_a_page_that_says_why_it_was_skipped(page, site):

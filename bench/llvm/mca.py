@@ -99,7 +99,10 @@ class LlvmMca:
         elif done.returncode == 1 and "error: found an unsupported instruction" in done.stderr:
             # It stopped at that instruction, having printed all those before it.
             answers |= dict.fromkeys(unanswered[:1], uncovered)
-        return answers, _last_line(done.stderr)
+        # A crash ends in a list of addresses, which differ each time.
+        return answers, f"it died of signal {-done.returncode}" if done.returncode < 0 else _last_line(
+            done.stderr
+        )
 
 
 def _last_line(text: str) -> str:

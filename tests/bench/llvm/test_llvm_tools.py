@@ -86,7 +86,7 @@ def test_a_crash_costs_only_the_instruction_that_caused_it(program, tmp_path):
     answers = predict(
         LlvmMca(script(tmp_path / "mca", body), INTEL, "znver3"), {line: line for line in lines}
     )
-    assert answers["popcnt rax, rbx"].startswith("llvm-mca failed")
+    assert answers["popcnt rax, rbx"] == "llvm-mca failed: it died of signal 9"
     assert (answers["add rax, rbx"].latency, answers["imul rax, rbx"].latency) == (1, 3)
 
 

@@ -27,6 +27,7 @@ class Outcome:
     mended: Sequence[str]
     """The forms that disagreed, and no longer do."""
     worse: Sequence[str]
+    """Of the whole run, while `mended` and `left` have only the forms that were chosen."""
     left: Mapping[str, str]
     """The forms that still disagree, each with why."""
     unmeasured: Sequence[str]

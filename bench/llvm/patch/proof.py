@@ -87,7 +87,7 @@ def make_patch(
                 obstacle = Obstacle.TWO_SPEEDS
             obstacle = obstacle or (Obstacle.LOAD if new.loads else Obstacle.IDIOM)
             left[name] = str(Obstacle.PROOF if is_planned else obstacle)
-        elif any(evidence.miss(axis, evidence.original(axis)) for axis in Axis) and not wrong:
+        elif case.is_chosen and any(evidence.miss(axis, evidence.original(axis)) for axis in Axis):
             mended.append(name)
     unmeasured = [
         one for one in planner.unmeasured if tables.predict(one, ()) != model.tables.predict(one, ())

@@ -9,8 +9,9 @@ from dataclasses import replace
 import pytest
 import yaml
 
+from opbench.bench.llvm.check import check_run
 from opbench.bench.llvm.mca import LlvmMca
-from opbench.bench.llvm.tools import find_tool
+from opbench.bench.llvm.tools import find_tool, newest_tool
 from opbench.results.records.run import Example, Throughput
 from opbench.results.store.store import Store
 from opbench.targets.errors import InputError
@@ -115,6 +116,34 @@ def test_the_newest_numbered_tool_is_found(tmp_path, monkeypatch):
     assert find_tool("llvm-mca") == "llvm-mca-19"
 
 
+@pytest.mark.parametrize(("plain", "newest"), [(14, "llvm-mca-19"), (23, "llvm-mca")])
+def test_check_takes_the_newest_llvm_whatever_its_name(tmp_path, monkeypatch, plain, newest):
+    script(tmp_path / "llvm-mca", f"echo LLVM version {plain}.0.0")
+    script(tmp_path / "llvm-mca-19", "echo Debian LLVM version 19.1.7")
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert newest_tool("llvm-mca") == newest
+
+
+@needs_x86_model
+def test_gathers_scatters_and_branches_are_predicted(llvm):
+    examples = {
+        "vgatherdps ymm0, dword ptr [rbx+ymm1], ymm2": "c4e26d92040b",
+        "vscatterdps dword ptr [rbx+zmm1]{k1}, zmm0": "62f27d49a2040b",
+        "je .+2": "7400",
+        "{disp32} je .+6": "0f8400000000",
+    }
+    forms = [
+        form(text, Throughput(cycles=1.0), example=Example(text, code)) for text, code in examples.items()
+    ]
+    found = check_run(run(*forms), 0.05, llvm_mca=llvm("llvm-mca"), llvm_cpu="skylake-avx512").findings
+    assert [(one.loads, one.stores) for one in found.predictions.values()] == [
+        (True, False),
+        (False, True),
+        (False, False),
+        (False, False),
+    ]
+
+
 def test_without_llvm_mca_check_says_how_to_install_it(opbench, sweep, tmp_path):
     done = opbench("check", sweep, env={**os.environ, "PATH": str(tmp_path)})
     assert (done.returncode, "apt install llvm" in done.stderr) == (2, True)
@@ -187,6 +216,16 @@ def test_the_export_has_llvms_operands_and_can_be_imported(opbench, llvm, tmp_pa
     assert imul["info"] == "opbench: imul reg64, reg64; ports 1*b"
     opbench("import", "-", input=text)
     assert json.loads(opbench("compare", "latest", path, "--json").stdout)["counts"]["same"] == 3
+
+
+@needs_x86_model
+def test_the_export_keeps_its_operands_where_no_register_is_printed_as_nothing(opbench, program, tmp_path):
+    """As by LLVM 22."""
+    mc = script(tmp_path / "mc", f"""{program("llvm-mc-19")} "$@" | sed 's/Reg:0>/Reg:>/'""")
+    text = opbench(
+        "export", written(tmp_path / "a.json", full_run()), "--format", "exegesis", "--llvm-mc", mc
+    )
+    assert "- VADDPSYrm YMM0 YMM1 RDI i_0x1 %noreg i_0x0 %noreg\n" in text.stdout
 
 
 @needs_x86_model

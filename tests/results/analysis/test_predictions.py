@@ -22,6 +22,8 @@ WITH_BOUND = [latency(3.0), latency(6.0, destination="flags", kind=LatencyKind.A
         (LOAD_OP, predicted(9, loads=True), "latency op2.base -> op1"),
         (LOAD_OP, predicted(6, loads=True, stores=True), None),
         ([latency(1.0, "op1")], predicted(5, loads=True), None),
+        ([latency(4.0, "any", "any")], predicted(10, loads=True), None),
+        ([latency(9.0, "any", "any")], predicted(10, loads=True), "latency any -> any"),
         (DIVISION, predicted(10), "latency op2 -> op1"),
         (DIVISION, predicted(17), "latency op2 -> op1 (slow values)"),
         ([latency(2.0), latency(0.25, variant="same register")], predicted(0), "latency op2 -> op1"),

@@ -1,8 +1,10 @@
 """The Models page, in Chromium."""
 
+from dataclasses import replace
+
 from playwright.sync_api import expect
 
-from opbench.results.analysis.predictions import Prediction, model_run
+from opbench.results.analysis.predictions import PATCHED, Prediction, SchedClass, Source, model_run
 from opbench.results.records.run import Throughput
 from support.runs import form, latency, run
 
@@ -34,3 +36,17 @@ def test_nothing_agrees_where_nothing_could_be_compared(page, build):
         "No figure could be compared."
     )
     expect(page.locator(".tile, .meter")).to_have_count(0)
+
+
+def test_a_patched_model_stands_beside_its_original_with_the_real_classes(page, build):
+    measured, _ = with_model(stable=4, unstable=0)
+    named = replace(RIGHT, sched_class=SchedClass("WriteALU", (Source("WriteALU", "X86/Zn3.td", 528),)))
+    wrong = replace(named, latency=2)
+    original, patched = (
+        model_run(measured, {one.form: prediction for one in measured.forms}, "19.1.7", "znver3", edition)
+        for prediction, edition in ((wrong, "source"), (named, f"source{PATCHED}abc123"))
+    )
+    page.goto((build([measured, original, patched]) / "models.html").as_uri())
+    expect(page.locator(".tile").first).to_contain_text("100%of 4 latencies0% before the patch")
+    cells = page.locator(".classes tbody td")
+    expect(cells).to_have_text(["WriteALU (Zn3.td:528)", "8", "4", "0", "List"])

@@ -4,6 +4,7 @@ import math
 from bisect import bisect_right, insort
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from operator import mul
 from typing import NamedTuple
 
 from opbench.bench.engine import thresholds as limit
@@ -25,6 +26,8 @@ class Question(NamedTuple):
     """Above this, only a chain of dependencies can be the limit, even with half the core."""
     effort: int = 1
     """How many times the usual visits it is worth."""
+    priority: int = 0
+    """Where quiet is scarce, the lowest get it first."""
 
     def is_rough(self, cycles: float) -> bool:
         return not self.below <= cycles <= self.above
@@ -50,6 +53,11 @@ class Evidence:
     near_misses: int = 0
     """Visits that met some quiet, but too little for a run."""
 
+    @property
+    def accidents(self) -> int:
+        """How many of the fastest visits beside a neighbour may only seem so."""
+        return min(int(limit.BOTH_CLOCKS_SLOWED * self.visits), _KEPT // 2)
+
     def add(self, visit: Visit, rounds: int) -> bool:
         """Whether it could change the estimate."""
         self.visits += 1
@@ -60,26 +68,36 @@ class Evidence:
             insort(self.clean, Speed(visit.clean, visit.clean_rounds))
         if is_steady := not math.isnan(visit.steady):
             insort(self.steady, Speed(visit.steady, rounds))
-        del self.rough[_KEPT:], self.steady[_KEPT:], self.ceilings[_KEPT:]
+        if self.visits > _KEPT:
+            del self.rough[_KEPT:], self.steady[_KEPT:], self.ceilings[_KEPT:]
         return is_steady or visit.clean_rounds > 0
 
 
 def estimate(
     evidence: Evidence, question: Question, precision: Precision, is_quiet_scarce: bool = True
 ) -> Timing | None:
-    """None while more visits could still help. A chain is judged without quiet only if that is scarce."""
+    """None while more visits could still help. Where quiet is scarce, code without stores needs less of it."""
     clean, steady = evidence.clean, evidence.steady
     # A neighbour cannot make code much faster, so a low time needs no quiet.
-    if len(steady) >= 2 and steady[1].cycles < question.below:
-        return _timing(steady[:2])
+    if len(low := steady[evidence.accidents :][:2]) == 2 and low[1].cycles < question.below:
+        return _timing(low)
     if len(clean) >= 2 and clean[0].cycles > question.above and sum(x.rounds for x in clean) > 2:
         return _timing(clean[:2])
     least = precision.visits * question.effort
     if len(clean) >= least and (timing := _from_clean(evidence, least, precision.tolerance)):
         return timing
-    if is_quiet_scarce and question.chain_above < limit.LONGEST_CHAIN and not evidence.has_stores:
+    if not is_quiet_scarce or evidence.has_stores:
+        return None
+    if len(clean) >= 2 and not (timing := last_estimate(evidence, precision)).doubt and not timing.also:
+        return timing
+    if may_be_chain(evidence, question):
         return _from_chain(evidence, question.chain_above, least * limit.CHAIN_EFFORT, precision.tolerance)
     return None
+
+
+def may_be_chain(evidence: Evidence, question: Question) -> bool:
+    """Whether its time could be had beside a neighbour, which can make a chain through memory faster."""
+    return question.chain_above < limit.LONGEST_CHAIN and not evidence.has_stores
 
 
 def last_estimate(evidence: Evidence, precision: Precision) -> Timing:
@@ -94,15 +112,17 @@ def last_estimate(evidence: Evidence, precision: Precision) -> Timing:
     return _timing(speeds, Doubt.NEIGHBOUR)
 
 
-def may_be_throttled(timing: Timing, instructions: float, question: Question) -> bool:
+def may_be_unsettled(timing: Timing, instructions: float, question: Question) -> bool:
     """Whether longer runs are worth a try. `instructions` is for an instance.
 
-    A core that suddenly draws much current may hold back for some microseconds, at random.
+    A core that suddenly draws much current may hold back for some microseconds, at random, and the
+    predictors of loads and stores may take as long to settle.
     """
     if question.is_rough(timing.cycles) or timing.doubt not in (None, Doubt.SPEEDS):
         return False
     is_dense = timing.cycles < limit.DENSE_CYCLES * instructions
-    return timing.doubt is Doubt.SPEEDS or (is_dense and not _is_round(timing.cycles))
+    is_smeared = len(timing.also) > 1 and max(timing.also) > limit.SMEAR * min(timing.cycles, *timing.also)
+    return timing.doubt is Doubt.SPEEDS or is_smeared or (is_dense and not _is_round(timing.cycles))
 
 
 def better_of(short: Timing, long: Timing, tolerance: float) -> Timing:
@@ -143,10 +163,10 @@ def _from_chain(evidence: Evidence, chain_above: float, needed: int, tolerance: 
     if len(evidence.steady) < needed:
         return None
     start, level = _lowest_level(evidence.steady, needed, tolerance)
-    if not level or start:
+    if not level or start > evidence.accidents:
         return None
-    timing = _timing(level)
-    is_floor = evidence.ceilings[limit.LOWEST_IGNORED] >= timing.cycles - _reach(timing.cycles, tolerance)
+    timing, ceiling = _timing(level), evidence.ceilings[limit.LOWEST_IGNORED + evidence.accidents]
+    is_floor = ceiling >= timing.cycles - _reach(timing.cycles, tolerance)
     is_chain = chain_above < timing.cycles < limit.LONGEST_CHAIN
     # Some chains keep another rhythm beside a neighbour, which one clean visit is enough to show.
     is_same = all(
@@ -180,8 +200,10 @@ def _is_round(cycles: float) -> bool:
 def _timing(speeds: Sequence[Speed], doubt: Doubt | None = None) -> Timing:
     outer = len(speeds) // 5
     inner = speeds[outer : len(speeds) - outer]
-    cycles = sum(x.cycles * (x.rounds or 1) for x in inner) / sum(x.rounds or 1 for x in inner)
-    return Timing(cycles, (inner[-1].cycles - inner[0].cycles) / 2, sum(x.rounds for x in speeds), doubt)
+    times, rounds = zip(*inner, strict=True)
+    weights = rounds if all(rounds) else [1] * len(rounds)
+    cycles = sum(map(mul, times, weights)) / sum(weights)
+    return Timing(cycles, (times[-1] - times[0]) / 2, sum([x.rounds for x in speeds]), doubt)
 
 
 def _with_others(timing: Timing, speeds: Sequence[Speed], level: Sequence[Speed], tolerance: float) -> Timing:

@@ -33,7 +33,9 @@ class SnippetTimer:
 
     def time(self, code: Code, question: Question = EXACTLY) -> Timing:
         """Cycles for one instance. Raises FaultError."""
-        key = hash((code.block, code.instances, code.state, code.memory, question.effort))
+        key = hash(
+            (code.block, code.instances, code.state, code.memory, code.strategy.is_chain, question.effort)
+        )
         if known := self._known.get(key):
             return known
         if promise := self._under_way.get((key, question)):
@@ -56,7 +58,8 @@ class SnippetTimer:
             self._sampler.stage(program_of(code)),
             code.instructions / code.instances,
             code.has_stores,
-            question,
+            # Code without memory settles in the fewest visits.
+            question._replace(priority=question.priority + bool(code.memory) + code.has_stores),
         )
 
     def registers_after(self, code: Code) -> bytes:

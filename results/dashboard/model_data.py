@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from opbench.results.analysis.agreement import agreement
 from opbench.results.analysis.comparison import Difference, Verdict, judged
+from opbench.results.analysis.faults import MICROCODED_CYCLES
 from opbench.results.analysis.predictions import CLASS_TRAIT, PATCHED, PLACEHOLDER_NOTE
-from opbench.results.analysis.regressions import change_size
 from opbench.results.dashboard.columns import Column
 from opbench.results.records.readings import figures_of
 from opbench.results.records.run import Origin, Status
@@ -92,9 +92,11 @@ def _pair(pair: Difference, verdict: Verdict, model: Column, hardware: Column) -
     }
 
 
-def _worst_first(pair: Json) -> tuple[bool, float]:
-    """As in `opbench check`, a mistake in the model comes before what the model never tried."""
-    return pair["unmodelled"], -change_size(pair["predicted"], pair["measured"])
+def _worst_first(pair: Json) -> tuple[bool, bool, float]:
+    """As in `opbench check`, what is microcoded comes late, and what the model never tried comes last."""
+    low, high = sorted((pair["predicted"], pair["measured"]))
+    is_microcoded = pair["figure"].startswith("throughput") and pair["measured"] >= MICROCODED_CYCLES
+    return pair["unmodelled"], is_microcoded, -(high / low if low else 1 + high)
 
 
 def _progress(before: _Agrees | None, after: _Agrees) -> Json:

@@ -109,7 +109,8 @@ def summary(report: PatchReport, everything: bool = False) -> str:
             f"Opcodes that were not measured, and change with their class: {len(outcome.unmeasured):,} "
             f"({_names(outcome.unmeasured, everything)})."
         )
-    commands.append(["check", "latest", "--llvm-source", ".", "--llvm-cpu", cpu, *report.narrowing])
+    run = "latest" if report.measured.origin is Origin.MEASURED else "table"
+    commands.append(["check", run, "--llvm-source", ".", "--llvm-cpu", cpu, *report.narrowing])
     return "\n\n".join(
         [
             *map(_wrapped, lead),
@@ -127,7 +128,9 @@ def _origin(report: PatchReport) -> tuple[str, list[list[str]]]:
     run, host = report.measured, report.measured.host
     if run.origin is not Origin.MEASURED:
         table = f"the table {run.label!r}" if run.label else "a table"
-        return f"The figures are those of {table} for {host.cpu}.", [["import", "TABLE", "--core", host.core]]
+        return f"The figures are those of {table} for {host.cpu}.", [
+            ["import", "FILE", "--core", host.core, "--label", "table"]
+        ]
     facts = [
         host.core,
         host.microcode and f"microcode {host.microcode}",

@@ -154,15 +154,16 @@ function extensionSection(pairs, check) {
   return section("By extension", growingTable(["Extension", "Agrees", "Figures>"], groups, row, 10));
 }
 
-/** The real scheduling classes that have, or had before the patch, a figure that disagrees. */
+/** The real scheduling classes that have, or had before the patch, a figure that disagrees. Mended ones lead. */
 function classSection(pairs, check, before) {
   const [now, then] = [pairs, before ?? []].map((all) => grouped(all, (pair) => pair.class));
   const wrong = (among = []) => among.filter((pair) => !pair.agrees);
   const worst = (name) => Math.max(wrong(now.get(name)).length, wrong(then.get(name)).length);
+  const isMended = (name) => wrong(now.get(name)).length < wrong(then.get(name)).length;
   const isPlaceholder = (name) => (then.get(name) ?? now.get(name)).some((pair) => pair.unmodelled);
   const names = [...now.keys()]
     .filter((name) => name && worst(name))
-    .sort((a, b) => isPlaceholder(a) - isPlaceholder(b) || worst(b) - worst(a));
+    .sort((a, b) => isMended(b) - isMended(a) || isPlaceholder(a) - isPlaceholder(b) || worst(b) - worst(a));
   const picked = h("div");
   const pick = (name) => () => {
     const among = [...now.get(name)].sort((a, b) => a.agrees - b.agrees);

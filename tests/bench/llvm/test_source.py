@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from opbench.bench.llvm import tblgen
-from opbench.results.records.run import PortUse, Throughput
+from opbench.results.records.run import Origin, PortUse, Throughput
 from opbench.results.store.store import Store
 from support.commands import called
 from support.runs import needs_x86_model, written
@@ -164,3 +164,14 @@ def test_a_missing_llvm_tblgen_gets_advice(check, tmp_path, monkeypatch):
 def test_a_fault_in_the_source_is_given_with_its_line(check, copy):
     (copy / MODEL).write_text("def Broken : Missing;\n")
     assert "X86ScheduleToy.td:1:14: error:" in words(check(SLOW_MULTIPLIER, source=copy).err)
+
+
+def test_the_summary_of_a_table_checks_that_table_and_not_the_latest_sweep(check, tmp_path):
+    table = replace(SLOW_MULTIPLIER, origin=Origin.REFERENCE)
+    summary = check(table, "--only", "mul*", "--patch", tmp_path / "a.patch", "--json").json["patch"][
+        "summary"
+    ]
+    assert summary.splitlines()[-2:] == [
+        "    opbench import FILE --core toy --label table",
+        "    opbench check table --llvm-source . --llvm-cpu toy --only 'mul*'",
+    ]

@@ -25,7 +25,7 @@ def test_a_sliver_gives_no_share(page, build):
     expect(page.locator(".coverage")).to_have_text(
         "Compared 2 of 20 figures (10.0%). Not compared: 18 unstable."
     )
-    expect(page.locator(".notice")).to_contain_text("Cannot tell how well the model agrees")
+    expect(page.locator(".notice:visible")).to_contain_text("Cannot tell how well the model agrees")
     expect(page.locator(".tile, .meter")).to_have_count(0)
     expect(page.locator("main")).to_contain_text("No disagreement among the 2 figures that could be compared")
 
@@ -47,6 +47,14 @@ def test_a_patched_model_stands_beside_its_original_with_the_real_classes(page, 
         for prediction, edition in ((wrong, "source"), (named, f"source{PATCHED}abc123"))
     )
     page.goto((build([measured, original, patched]) / "models.html").as_uri())
-    expect(page.locator(".tile").first).to_contain_text("100%of 4 latencies0% before the patch")
+    expect(page.locator(".tile").first).to_contain_text("100.0%of 4 latencies0.0% before the patch")
     cells = page.locator(".classes tbody td")
     expect(cells).to_have_text(["WriteALU (Zn3.td:528)", "8", "4", "0", "List"])
+
+
+def test_the_worst_forms_are_in_the_order_of_their_ratios_with_microcoded_ones_last(page, build):
+    rates = {"pause": 77.0, "add": 0.5, "popf": 13.0}
+    measured = run(*(form(name, Throughput(cycles=cycles)) for name, cycles in rates.items()))
+    model = model_run(measured, dict.fromkeys(rates, RIGHT), "19.1.7", "znver3")
+    page.goto((build([measured, model]) / "models.html").as_uri())
+    expect(page.locator(".predictions tbody td:first-child")).to_have_text(["popf", "add", "pause"])

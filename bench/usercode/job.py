@@ -1,6 +1,6 @@
 """What the parent tells the sandbox, and what it may hear back."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from opbench.bench.engine.program import FaultError
@@ -31,6 +31,15 @@ class Framed(NamedTuple):
     memory: Content | None
 
 
+class Learnt(NamedTuple):
+    """What a program's last sandbox found out, which spares the next one the search."""
+
+    pages: Sequence[Sequence[int]] = ()
+    """Each address that it needed a page for, and the offset of the instruction that did."""
+    pace: Sequence[float] = ()
+    """The ticks of a run of one pass, and those of each further pass."""
+
+
 class Order(NamedTuple):
     """How to visit it."""
 
@@ -40,6 +49,7 @@ class Order(NamedTuple):
     """What a long run should add to a short one."""
     visits: int
     """At most. Slow code gets fewer."""
+    learnt: Learnt
 
 
 class Stage(NamedTuple):

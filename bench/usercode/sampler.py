@@ -18,7 +18,7 @@ from opbench.bench.engine.rounds import VISIT_RESULTS, Batch, Rounds
 from opbench.bench.engine.runner import Runner, check_cpu
 from opbench.bench.engine.scale import measure_scale
 from opbench.bench.engine.script import RUN_CYCLES
-from opbench.bench.usercode.job import GUARD_SLOTS, Confinement, Framed, Order, Stage, Trap, TrapError
+from opbench.bench.usercode.job import GUARD_SLOTS, Confinement, Framed, Learnt, Order, Stage, Trap, TrapError
 from opbench.snippets.blocks.seeds import THREAD_POINTER
 from opbench.snippets.child import Child, ChildError
 from opbench.targets.errors import OpbenchError
@@ -32,8 +32,9 @@ _PASSED_ON = (
 )  # fmt: skip
 _WORKER_SECONDS = 30.0
 _LARGEST_NUMBER = 1 << 50
-_FIRST_VISITS, _FIRST_LONG_VISITS, _MOST_VISITS = 12, 4, 96
-"""In one sandbox, which costs as much to start as thirty short visits. Each next one has twice as many."""
+_VISITS, _LONG_VISITS, _MOST_VISITS, _SMALL_SANDBOXES = 8, 4, 96, 3
+"""A core can keep one rhythm for all of a sandbox's life, so a time in any doubt must rest on several
+sandboxes with few visits each. After so many, it is waiting for quiet, and each has twice as many."""
 _WITNESS_VISITS = 24
 _FREE_SECONDS = 0.05
 """Of each sandbox, which do not count as the snippet's time: it may only be waiting for quiet."""
@@ -57,6 +58,7 @@ class Attempt:
     allowance: Allowance
     sandboxes: Counter[int] = field(default_factory=Counter)
     """How many it has had for each stretch."""
+    learnt: Learnt = field(default_factory=Learnt)
     last_seconds: float = 0.0
     stretch: int = 1
     saved_state: bytes = b""
@@ -106,8 +108,8 @@ class SandboxSampler:
         tables, instances = [], []
         errors: dict[Attempt, Exception] = {}
         for attempt, wanted in Counter(batch).items():
-            first = _FIRST_VISITS if attempt.stretch == 1 else _FIRST_LONG_VISITS
-            visits = min(first << attempt.sandboxes[attempt.stretch], _MOST_VISITS)
+            doublings = max(0, attempt.sandboxes[attempt.stretch] + 1 - _SMALL_SANDBOXES)
+            visits = min((_VISITS if attempt.stretch == 1 else _LONG_VISITS) << doublings, _MOST_VISITS)
             try:
                 table, passes = self._visit(attempt, max(wanted, visits))
             except FaultError as error:
@@ -130,13 +132,12 @@ class SandboxSampler:
         self._confine()
         scale = self.scale
         ticks = RUN_CYCLES * attempt.stretch * scale.stretch * scale.ticks_per_cycle
-        order = Order(
-            scale.reference_calls(self.runner.addresses), ticks, 1 if self.harness.emulated else visits
-        )
-        text, passes, state = self._request("visit", attempt, order, _FREE_SECONDS)
+        visits = 1 if self.harness.emulated else visits
+        order = Order(scale.reference_calls(self.runner.addresses), ticks, visits, attempt.learnt)
+        text, passes, state, *learnt = self._request("visit", attempt, order, _FREE_SECONDS)
         if max(passes) >= _LARGEST_NUMBER:
             raise FaultError(_GARBLED)
-        attempt.saved_state = bytes.fromhex(state)
+        attempt.saved_state, attempt.learnt = bytes.fromhex(state), Learnt(*learnt)
         table = np.frombuffer(bytes.fromhex(text), np.int64).reshape(-1, VISIT_RESULTS)
         return table.clip(0, _LARGEST_NUMBER), passes
 

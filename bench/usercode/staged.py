@@ -30,6 +30,10 @@ class StagedCode:
         self._room = whole_pages(len(program.code))
         self.span = range(stage.address, stage.address + stage.places * self._room)
         self._places = self.span[:: self._room]
+        self.pages: list[tuple[int, int]] = []
+        self.pace: Sequence[float] = ()
+        self._mappings = b""
+        """The calls that map the pages which have been supplied since the last script."""
         size = self._shared.rules.state_bytes
         self._state = self._shared.reserve(size)
         self._saving = call(self._shared.copy, self._state, layout.STATE_OUT, size + -size % 8)
@@ -58,7 +62,9 @@ class StagedCode:
 
     def visit(self, order: Order) -> tuple["array[int]", list[int]]:
         """The results of `script.rounds` for each visit, and the passes that its long run has more."""
-        start, each = self._pace(order.ticks / SHORT_SHARE)
+        for address, offset in order.learnt.pages:
+            self._supply(address, offset)
+        start, each = self.pace = order.learnt.pace or self._pace(order.ticks / SHORT_SHARE)
         extras = [math.ceil(order.ticks * length / each) for length in _LENGTHS]
         lengths = [(short := math.ceil(extra / SHORT_SHARE), short + extra) for extra in extras]
         visits = max(1, min(order.visits, int(_USUAL_VISITS * order.ticks / (start + extras[0] * each))))
@@ -106,16 +112,22 @@ class StagedCode:
 
     def _completed(self, script: Callable[[], bytes]) -> "array[int]":
         """The script is made anew after each page that the code turns out to need."""
-        mapping, trap = b"", None
+        trap = None
         while True:
-            results, left = self._sandbox.run(mapping + script() + self._saving)
+            mappings, self._mappings = self._mappings, b""
+            results, left = self._sandbox.run(mappings + script() + self._saving)
+            del results[: len(mappings) // CALL_BYTES]
             if not left:
-                return results[bool(mapping) : -1]
-            if trap and left == len(results):
-                raise TrapError(trap)  # The page could not be mapped.
+                return results[:-1]
+            if left > len(results):
+                raise TrapError(trap) if trap else OSError("cannot map a page that it had before")
             trap = self._missing_page()
-            content = self._stage.fill_by_offset.get(trap.offset % self._stage.copy_bytes, self._stage.fill)
-            mapping = self._memory.supplying(trap.address, content)
+            self._supply(trap.address, trap.offset)
+
+    def _supply(self, address: int, offset: int) -> None:
+        content = self._stage.fill_by_offset.get(offset % self._stage.copy_bytes, self._stage.fill)
+        self._mappings += self._memory.supplying(address, content)
+        self.pages.append((address, offset))
 
     def _missing_page(self) -> Trap:
         """Raises TrapError if the code stopped for any other reason, or can have no such page."""

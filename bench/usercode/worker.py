@@ -48,7 +48,7 @@ class SandboxWorker(Worker):
     def visit(self, program: Framed, stage: Stage, seconds: float, order: Order) -> Any:
         def work(staged: StagedCode) -> Any:
             results, passes = staged.visit(order)
-            return results.tobytes().hex(), passes, staged.state.hex()
+            return results.tobytes().hex(), passes, staged.state.hex(), staged.pages, staged.pace
 
         return self._confined(program, stage, seconds, work)
 

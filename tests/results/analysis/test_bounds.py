@@ -11,7 +11,8 @@ from opbench.bench.engine.program import Doubt, Timing
 from opbench.bench.ports.layout import Layout
 from opbench.bench.ports.stored import with_layout
 from opbench.bench.usercode import summary
-from opbench.bench.usercode.running import with_bound, with_bounds
+from opbench.bench.usercode.dataflow import dataflow_of
+from opbench.bench.usercode.host_bounds import HostBounds, with_bound
 from opbench.results.analysis import bounds
 from opbench.results.analysis.chains import slowest_chain
 from opbench.results.analysis.core_model import CoreModel
@@ -73,11 +74,11 @@ def timed(text, cycles, doubt=None):
     (source,) = READER.assembly(text, "a.s", "a.s")
     timing = Timing(cycles, samples=5, doubt=doubt)
     block = read_block(registry.host(), source)
-    return summary.measured(SimpleNamespace(block=block, timing=timing, notes=()))
+    return summary.measured(SimpleNamespace(block=block, timing=timing, notes=())), dataflow_of(registry.host(), block)
 
 
 def judged(text, cycles, width=4, doubt=None):
-    return with_bound(timed(text, cycles, doubt), CoreModel("x86-64", FORMS, width))
+    return with_bound(*timed(text, cycles, doubt), CoreModel("x86-64", FORMS, width))
 
 
 def verdict(result):
@@ -159,7 +160,9 @@ def test_figures_come_from_runs_of_the_same_cpu_with_the_usual_operands():
         store.save(with_layout(run(*FORMS, created="2026-01-01T00:00:00+00:00"), Layout(4, {2: ("imul",)})))
         store.save(run(slow, host=replace(HOST, cpu="Another CPU")))
         store.save(run(slow, settings={"set op2": "rbx"}))
-    (result,) = with_bounds(HOST, [timed("imul rax, rbx", 3)])
+    stored = HostBounds(HOST)
+    assert stored.added_to(*timed("nop", 1)).bound.missing == ("nop",)
+    result = stored.added_to(*timed("imul rax, rbx", 3))
     assert [limit.cycles for limit in result.bound.limits] == [3.0, 1.0, 0.25]
 
 

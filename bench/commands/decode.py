@@ -19,7 +19,7 @@ from opbench.bench.usercode.dataflow import live_register
 from opbench.bench.usercode.inputs import InputKind, or_standard_input, read_bytes
 from opbench.bench.usercode.verdict import NothingReadError, gather_some, verdict_on
 from opbench.results.records.run import FORMAT
-from opbench.results.reports.snippet_report import indented
+from opbench.results.reports.snippet_report import titled, under_title
 from opbench.results.reports.text import printable
 from opbench.results.store.files import place_of
 from opbench.snippets.blocks.block import widest
@@ -68,7 +68,7 @@ def execute(args: argparse.Namespace) -> int:
     decoded = [_decode(target, item.source) for item in gathered]
     if args.json:
         print(json.dumps(_to_json(target, decoded)))
-    elif texts := [indented(x.name, _lines(x)) for x in decoded if x.steps]:
+    elif texts := [under_title(x.name, _lines(x)) for x in decoded if x.steps]:
         print("\n\n".join(texts))
     outcomes = [(x.problem, InputError.exit_status * bool(x.problem)) for x in decoded]
     return input_options.tell(verdict_on(gathered, outcomes), "decoded")
@@ -119,13 +119,13 @@ def _to_json(target: Target, decoded: Sequence[_Decoded]) -> dict[str, object]:
 
 def _lines(decoded: _Decoded) -> Iterator[str]:
     for step, operands in decoded.steps:
-        yield f"{step.offset:4x}  {step.text}  ({step.instruction.form.name})"
+        yield f"  {step.offset:4x}  {step.text}  ({step.instruction.form.name})"
         for x in operands:
             access = "r" * x.reads + "w" * x.writes
-            yield f"        {x.name:14}{access:4}{_location(x)}"
+            yield f"          {x.name:14}{access:4}{_location(x)}"
     yield ""
-    yield f"live in:   {_registers(decoded.live.live_in)}"
-    yield f"live out:  {_registers(decoded.live.live_out)}"
+    yield from titled("live in:", [_registers(decoded.live.live_in)])
+    yield from titled("live out:", [_registers(decoded.live.live_out)])
 
 
 def _location(x: Location) -> str:

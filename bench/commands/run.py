@@ -20,7 +20,7 @@ from opbench.bench.usercode.verdict import NothingReadError
 from opbench.results.records import snippet_records
 from opbench.results.records.run import Status
 from opbench.results.records.snippet_records import SnippetResult
-from opbench.results.reports import snippet_report
+from opbench.results.reports import snippet_report, snippet_table
 from opbench.results.reports.progress import progress_bar
 
 
@@ -79,5 +79,5 @@ def _report(results: Sequence[SnippetResult], are_named: bool) -> str:
     if len(results) > 1:
         # Generated snippets differ in length, and blocks have nothing to do with each other.
         compare = are_named and not any(result.instances for result in results)
-        parts.append(snippet_report.side_by_side(results, compare))
+        parts.append(snippet_table.side_by_side(results, compare))
     return "\n\n".join(parts)

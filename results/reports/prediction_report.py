@@ -5,30 +5,35 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from opbench.results.records.run import Run
 from opbench.results.records.snippet_records import Bound, PredictedSnippet
-from opbench.results.reports.snippet_report import code_lines, indented, limit_lines, limit_text, some_forms
-from opbench.results.reports.terminal import table
-from opbench.results.reports.text import counted, printable, run_title
+from opbench.results.reports.snippet_report import bound_lines, code_lines, some_forms, under_title
+from opbench.results.reports.snippet_table import brief_limit, named_table
+from opbench.results.reports.terminal import Style, Styled, paragraph
+from opbench.results.reports.text import counted, run_title
 
 _MOST_MISSING = 40
+_SIGNS = {
+    "≥": "the run has no figure for some instructions",
+    "≤": "a latency on the chain is not known exactly",
+    "~": "figures are missing, and a latency is not known exactly",
+}
 
 
 def details(snippet: PredictedSnippet) -> str:
-    return indented(snippet.name, _lines(snippet))
+    return under_title(snippet.name, _lines(snippet))
 
 
 def _lines(snippet: PredictedSnippet) -> Iterator[str]:
     yield from code_lines(snippet.changes, snippet.instructions)
     for run, bound in snippet.predictions:
         if bound.limit is None:
-            yield f"on {run}: not known: {bound.reason}"
+            yield paragraph(f"on {run}: not known: {bound.reason}", "  ", "    ", Style.DOUBT)
             continue
         size = snippet.bytes_per_pass
-        per_byte = f", {_cycles(bound, size, 3)} for each of {counted(size, 'byte')}" if size else ""
-        yield f"on {run}: {_cycles(bound)} cycles a pass{per_byte}"
-        yield f"  bound by:  {limit_text(snippet.instructions, bound.limit)}"
-        yield from (f"  {line}" for line in limit_lines(snippet.instructions, bound))
+        per_byte = f" of {counted(size, 'byte')}, {_cycles(bound, size, 3)} a byte" if size else ""
+        yield paragraph(f"on {run}: {_cycles(bound)} cycles a pass{per_byte}", "  ", "    ", Style.GOOD)
+        yield from bound_lines(snippet.instructions, bound, "    ")
         if bound.missing:
-            yield f"  no figure: {some_forms(bound.missing)}"
+            yield some_forms("no figure:", bound.missing, "    ")
 
 
 def _cycles(bound: Bound, divisor: int = 1, digits: int = 2) -> str:
@@ -42,29 +47,42 @@ def _cycles(bound: Bound, divisor: int = 1, digits: int = 2) -> str:
 
 
 def side_by_side(runs: Mapping[str, Run], snippets: Sequence[PredictedSnippet], compare: bool) -> str:
-    """A row for each snippet, and columns for each run. With `compare`, ranked by the byte if all can be."""
+    """A row for each snippet, and a column for each run. With `compare`, ranked by the byte if all can be."""
     read = [snippet for snippet in snippets if not snippet.reason]
-    has_bytes = compare and any(snippet.bytes_per_pass for snippet in read)
-    if has_bytes and all(snippet.bytes_per_pass for snippet in read):
+    if compare and all(snippet.bytes_per_pass for snippet in read):
         snippets = sorted(
             snippets, key=lambda x: (x.predictions[0].bound.cycles or math.inf) / (x.bytes_per_pass or 1)
         )
-    rows = []
-    for snippet in snippets:
-        size = snippet.bytes_per_pass
-        rows.append(row := [snippet.name, *[f"{size or ''}"] * has_bytes])
-        for _, bound in snippet.predictions:
-            limit = limit_text(snippet.instructions, bound.limit, True) if bound.limit else f"{bound.reason}"
-            row += [_cycles(bound), *[_cycles(bound, size, 3) if size else ""] * has_bytes, limit]
-    titles = [title for run in runs for title in (run, *["a byte"] * has_bytes, "bound by")]
-    align = "l" + "r" * has_bytes + ("r" + "r" * has_bytes + "l") * len(runs)
-    return table(rows, ["snippet", *["bytes"] * has_bytes, *map(printable, titles)], align)
+    columns = [_column(snippets, index, len(runs) == 1) for index in range(len(runs))]
+    rows = list(zip((snippet.name for snippet in snippets), *columns, strict=True))
+    align = "l" + ("f" * len(runs) if len(runs) > 1 else "w")
+    parts = [named_table(rows, ["cycles a pass", *runs], align)]
+    if sized := [(x, size) for x in snippets if compare and (size := x.bytes_per_pass)]:
+        rows = [(x.name, f"{n}", *(_cycles(bound, n, 3) for _, bound in x.predictions)) for x, n in sized]
+        parts.append(named_table(rows, ["cycles a byte", "bytes", *runs], "lr" + "r" * len(runs)))
+    return "\n\n".join(parts)
+
+
+def _column(snippets: Sequence[PredictedSnippet], index: int, has_room: bool) -> list[str]:
+    """Each cell has the cycles and what bounds them."""
+    bounds = [snippet.predictions[index].bound for snippet in snippets]
+    width = max(len(_cycles(bound)) for bound in bounds)
+    cells = []
+    for snippet, bound in zip(snippets, bounds, strict=True):
+        if bound.limit:
+            by = brief_limit(bound.limit) if has_room else bound.limit.kind
+            cells.append(f"{_cycles(bound):>{width}}  {by}")
+        else:
+            text = f"{'?':>{width}}  {'failed' if snippet.reason else 'not known'}"
+            cells.append(Styled(text, Style.BAD if snippet.reason else Style.DOUBT))
+    return cells
 
 
 def about_runs(runs: Mapping[str, Run], snippets: Sequence[PredictedSnippet]) -> str:
-    lines = []
+    signs = {_cycles(bound)[0] for snippet in snippets for _, bound in snippet.predictions}
+    lines = [paragraph(f"{sign} {text}", style=Style.FAINT) for sign, text in _SIGNS.items() if sign in signs]
     for index, (name, run) in enumerate(runs.items()):
-        lines.append(f"{name}: {run_title(run)}")
+        lines.append(paragraph(f"{name}: {run_title(run)}", hanging="  "))
         if missing := list(dict.fromkeys(x for s in snippets for x in s.predictions[index].bound.missing)):
-            lines.append(f"  has no figure for: {some_forms(missing, _MOST_MISSING)}")
-    return "\n".join(map(printable, lines))
+            lines.append(some_forms("has no figure for:", missing, most=_MOST_MISSING))
+    return "\n".join(lines)

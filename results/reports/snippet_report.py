@@ -1,9 +1,7 @@
-"""Prints what `opbench run` finds."""
+"""Prints what `opbench run` finds of one snippet."""
 
-import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from opbench.results.records.run import Status
 from opbench.results.records.snippet_records import (
     Bound,
     CarriedChain,
@@ -12,26 +10,40 @@ from opbench.results.records.snippet_records import (
     LiveRegister,
     SnippetResult,
 )
-from opbench.results.reports.terminal import table
-from opbench.results.reports.text import counted, printable
+from opbench.results.reports.snippet_table import brief_limit, per_byte
+from opbench.results.reports.terminal import Style, listing, paint, paragraph
+from opbench.results.reports.text import counted
 
 _MOST_LINES = 200
 _MOST_CHAINS = 12
 _MOST_LINKS = 16
 _MOST_FORMS = 6
+_TITLE_WIDTH = 11
 
 
 def details(result: SnippetResult) -> str:
-    return indented(result.name, _lines(result))
+    return under_title(result.name, _lines(result))
 
 
-def indented(title: str, lines: Iterable[str]) -> str:
-    return "\n".join([printable(title), *(f"  {printable(line)}".rstrip() for line in lines)])
+def under_title(title: str, lines: Iterable[str]) -> str:
+    return "\n".join([paragraph(title, hanging="  ", style=Style.STRONG), *lines])
+
+
+def titled(title: str, texts: Iterable[str], indent: str = "  ") -> Iterator[str]:
+    """A paragraph for each text, in a column beside the title."""
+    for index, text in enumerate(texts):
+        start = f"{indent}{'' if index else title:{_TITLE_WIDTH}}"
+        yield paragraph(text, start, " " * (len(start) + 2))
+
+
+def some_forms(title: str, forms: Sequence[str], indent: str = "  ", most: int = _MOST_FORMS) -> str:
+    more = [f"and {len(forms) - most:,} more"] * (len(forms) > most)
+    return listing([*forms[:most], *more], f"{indent}{title + ' ':{_TITLE_WIDTH}}")
 
 
 def _lines(result: SnippetResult) -> Iterator[str]:
     if result.cycles is None:
-        yield f"failed: {result.reason}"
+        yield paragraph(f"failed: {result.reason}", "  ", style=Style.BAD)
         return
     figures = [f"{result.cycles:.2f} ± {result.spread:.2f} cycles a pass"]
     if result.cycles_per_instance is not None and result.instances:
@@ -39,67 +51,57 @@ def _lines(result: SnippetResult) -> Iterator[str]:
             f"{result.cycles_per_instance:.2f} for each of {counted(result.instances, 'instance')}"
         )
     if result.bytes_per_pass and not result.instances:
-        figures.append(f"{_per_byte(result) or 0:.3f} for each of {counted(result.bytes_per_pass, 'byte')}")
+        figures[0] += f" of {counted(result.bytes_per_pass, 'byte')}, {per_byte(result) or 0:.3f} a byte"
     if result.ipc is not None:
         figures.append(f"{result.ipc:.2f} instructions a cycle")
-    yield ", ".join(figures)
+    yield paragraph(", ".join(figures), "  ", style=Style.GOOD if result.stable else Style.DOUBT)
     if not result.stable:
-        yield f"unstable: {result.note}"
+        yield paragraph(f"unstable: {result.note}", "  ", "    ", Style.DOUBT)
     yield from code_lines(result.changes, result.instructions)
-    yield f"live in:   {_registers(result.live_in)}"
-    yield f"live out:  {_registers(result.live_out)}"
+    yield from titled("live in:", [_registers(result.live_in)])
+    yield from titled("live out:", [_registers(result.live_out)])
     chains = [_chain(result.instructions, chain) for chain in result.chains[:_MOST_CHAINS]] or ["none"]
     chains += [f"and {len(result.chains) - _MOST_CHAINS} more"] * (len(result.chains) > _MOST_CHAINS)
-    yield from _titled("chains:", chains)
+    yield from titled("chains:", chains)
     if result.bound:
-        yield from _bound(result, result.bound)
+        yield from bound_lines(result.instructions, result.bound)
 
 
 def code_lines(changes: Sequence[str], instructions: Sequence[InstructionRun]) -> Iterator[str]:
-    yield from (f"note: {change}" for change in changes[:_MOST_LINKS])
+    yield from (paragraph(change, "  note: ") for change in changes[:_MOST_LINKS])
     if len(changes) > _MOST_LINKS:
-        yield f"and {len(changes) - _MOST_LINKS:,} more notes"
+        yield f"  and {len(changes) - _MOST_LINKS:,} more notes"
     yield ""
     shown = instructions[:_MOST_LINES]
     width = max(len(x.bytes) for x in shown)
-    yield from (f"{x.offset:4x}  {x.bytes:{width}}  {x.text}{'  (skipped)' * x.skipped}" for x in shown)
+    for x in shown:
+        place = paint(f"  {x.offset:4x}  {x.bytes:{width}}", Style.FAINT)
+        yield place + paint(
+            f"  {x.text}{'  (skipped)' * x.skipped}", Style.FAINT if x.skipped else Style.PLAIN
+        )
     if len(instructions) > len(shown):
-        yield f"      and {counted(len(instructions) - len(shown), 'more instruction')}"
+        yield f"        and {counted(len(instructions) - len(shown), 'more instruction')}"
     yield ""
 
 
-def _titled(title: str, lines: Sequence[str]) -> Iterator[str]:
-    return (f"{'' if index else title:11}{line}" for index, line in enumerate(lines))
-
-
-def _bound(result: SnippetResult, bound: Bound) -> Iterator[str]:
-    named = limit_text(result.instructions, bound.limit) if bound.limit else f"not known: {bound.reason}"
-    yield f"bound by:  {named}"
-    yield from limit_lines(result.instructions, bound)
-
-
-def limit_lines(instructions: Sequence[InstructionRun], bound: Bound) -> Iterator[str]:
+def bound_lines(instructions: Sequence[InstructionRun], bound: Bound, indent: str = "  ") -> Iterator[str]:
+    named = _limit_text(instructions, bound.limit) if bound.limit else f"not known: {bound.reason}"
+    yield from titled("bound by:", [named], indent)
     limits = sorted(bound.limits, key=lambda limit: -limit.cycles)
     numbers = [f"{'≤' * limit.at_most}{limit.cycles:.2f}" for limit in limits]
     width = max(map(len, numbers), default=0)
-    lines = [
-        f"{n:>{width}} cycles for {limit_text(instructions, x)}" for n, x in zip(numbers, limits, strict=True)
-    ]
-    yield from _titled("limits:", lines)
+    for index, (number, limit) in enumerate(zip(numbers, limits, strict=True)):
+        start = f"{indent}{'' if index else 'limits:':{_TITLE_WIDTH}}{number:>{width}} "
+        yield paragraph(f"cycles for {_limit_text(instructions, limit)}", start)
     if bound.without_ports:
-        yield f"no ports:  {some_forms(bound.without_ports)}"
+        yield some_forms("no ports:", bound.without_ports, indent)
 
 
-def some_forms(forms: Sequence[str], most: int = _MOST_FORMS) -> str:
-    return "; ".join([*forms[:most], *[f"and {len(forms) - most:,} more"] * (len(forms) > most)])
-
-
-def limit_text(instructions: Sequence[InstructionRun], limit: Limit, is_brief: bool = False) -> str:
+def _limit_text(instructions: Sequence[InstructionRun], limit: Limit) -> str:
     if limit.chain:
-        through = ", ".join(dict.fromkeys(limit.chain.through))
-        return f"the chain through {through if is_brief else _chain(instructions, limit.chain)}"
+        return f"the chain through {_chain(instructions, limit.chain)}"
     if limit.ports:
-        return f"port{'s' * (len(limit.ports) > 1)} {'/'.join(limit.ports)}"
+        return brief_limit(limit)
     return f"the throughput of {limit.form}" if limit.form else f"the issue width of {limit.width}"
 
 
@@ -113,60 +115,3 @@ def _chain(instructions: Sequence[InstructionRun], chain: CarriedChain) -> str:
     names += [f"{len(chain.links) - _MOST_LINKS:,} more"] * (len(chain.links) > _MOST_LINKS)
     passes = f", over {len(chain.through)} passes" * (len(chain.through) > 1)
     return f"{', '.join(dict.fromkeys(chain.through))}: {' -> '.join(names)}{passes}"
-
-
-def side_by_side(results: Sequence[SnippetResult], compare: bool) -> str:
-    """A row for each snippet. With `compare`, also how many times as long as the fastest each takes.
-
-    Compilers unroll differently, so where every snippet advances through memory they are ranked by the byte.
-    """
-    timed = [result for result in results if result.cycles and result.cycles > 0]
-    by_byte = compare and all(result.bytes_per_pass for result in timed)
-    pace = _per_byte if by_byte else lambda result: result.cycles
-    fastest = min(timed, key=lambda result: pace(result) or 0, default=None) if compare else None
-    if by_byte:
-        results = sorted(results, key=lambda result: pace(result) or math.inf)
-    columns: dict[str, Callable[[SnippetResult], str]] = {
-        "snippet": lambda x: x.name,
-        "cycles": lambda x: _number(x.cycles),
-        "±": lambda x: _number(x.spread),
-        "bytes": lambda x: f"{x.bytes_per_pass or ''}" * compare,
-        "cycles a byte": lambda x: f"{cycles:.3f}" if compare and (cycles := _per_byte(x)) else "",
-        "per instance": lambda x: _number(x.cycles_per_instance),
-        "IPC": lambda x: _number(x.ipc),
-        "relative": lambda x: _relative(x, fastest, pace) if fastest else "",
-        "bound by": lambda x: (
-            limit_text(x.instructions, x.bound.limit, True) if x.bound and x.bound.limit else ""
-        ),
-        "": _remark,
-    }
-    cells = {title: [cell(result) for result in results] for title, cell in columns.items()}
-    cells = {title: column for title, column in cells.items() if any(column)}
-    align = "".join("l" if title in ("snippet", "bound by", "") else "r" for title in cells)
-    return table(zip(*cells.values(), strict=True), list(cells), align)
-
-
-def _per_byte(result: SnippetResult) -> float | None:
-    return result.cycles / result.bytes_per_pass if result.cycles and result.bytes_per_pass else None
-
-
-def _number(value: float | None) -> str:
-    return "" if value is None else f"{value:.2f}"
-
-
-def _relative(
-    result: SnippetResult, fastest: SnippetResult, pace: Callable[[SnippetResult], float | None]
-) -> str:
-    if result is fastest:
-        return "fastest"
-    if not result.cycles or not fastest.cycles or result.cycles < 0:
-        return ""
-    ratio = (pace(result) or 0) / (pace(fastest) or 1)
-    error = math.hypot((result.spread or 0) / result.cycles, (fastest.spread or 0) / fastest.cycles)
-    return f"{ratio:.2f} ± {ratio * error:.2f} ×"
-
-
-def _remark(result: SnippetResult) -> str:
-    if result.status is not Status.MEASURED:
-        return f"failed: {result.reason}"
-    return "" if result.stable else f"unstable: {result.note}"

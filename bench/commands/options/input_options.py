@@ -90,5 +90,6 @@ def tell(verdict: Verdict, verb: str, warnings: Sequence[str] = ()) -> int:
     for message in (*warnings, *verdict.failures[:MOST_DETAILED]):
         warn(message)
     if verdict.failures and verdict.snippets > 1:
-        warn(f"{len(verdict.failures):,} of {counted(verdict.snippets, 'snippet')} could not be {verb}")
+        rest = "; --json has each reason" * (len(verdict.failures) > MOST_DETAILED)
+        warn(f"{len(verdict.failures):,} of {counted(verdict.snippets, 'snippet')} could not be {verb}{rest}")
     return verdict.exit_status

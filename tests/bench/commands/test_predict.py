@@ -1,5 +1,6 @@
 """Predictions from made-up runs, of real code."""
 
+import re
 from dataclasses import replace
 from functools import partial
 
@@ -139,7 +140,7 @@ def test_stored_runs_stand_side_by_side_and_a_bad_block_costs_only_itself(capsys
     assert [(x["run"], x["cycles"]) for x in good["predictions"]] == [("old", 3), ("new", 2)]
     assert [x["cycles"] for x in bad["predictions"]] == [None, None]
     done = predict()
-    assert [word for word in done.out.splitlines()[2].split() if word.endswith(".00")] == ["3.00", "2.00"]
+    assert re.search(r"1 +3.00  chain +2.00  chain\n", done.out)
     assert (done.status, "1 of 2 snippets could not be predicted" in done.err) == (0, True)
 
 

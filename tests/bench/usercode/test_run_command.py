@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -35,11 +36,8 @@ def test_loops_are_the_default_and_are_ranked_by_the_byte(command):
         return f".type {name}, @function; {name}: test rsi, rsi; jnz 1f; ret; {loop}; ret\n"
 
     text = function("narrow", 1) + function("wide", 64)
-    rows = [line.split() for line in command(input=text).stdout.splitlines()[-2:]]
-    assert [(row[1], row[4], "fastest" in row) for row in rows] == [
-        ("input:wide+0x6", "64", True),
-        ("input:narrow+0x6", "1", False),
-    ]
+    rows = re.findall(r"(\w+\+0x6) +[\d.]+ +[\d.]+ +(\d+) +[\d.]+ +(fastest)?", command(input=text).stdout)
+    assert rows == [("wide+0x6", "64", "fastest"), ("narrow+0x6", "1", "")]
     whole = snippets(command("--whole", "--json", input=text))
     assert [(x["name"], x["bytes_per_pass"]) for x in whole] == [
         ("standard input:narrow", None),

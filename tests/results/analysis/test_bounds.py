@@ -19,7 +19,7 @@ from opbench.results.analysis.core_model import CoreModel
 from opbench.results.records import snippet_records
 from opbench.results.records.run import LatencyKind, PortUse, Throughput
 from opbench.results.records.snippet_records import ChainLink, LimitKind, Wait
-from opbench.results.reports import snippet_report
+from opbench.results.reports import snippet_report, snippet_table
 from opbench.results.store.store import Store
 from opbench.snippets.blocks.straighten import read_block
 from opbench.snippets.sources.reader import Reader
@@ -74,7 +74,9 @@ def timed(text, cycles, doubt=None):
     (source,) = READER.assembly(text, "a.s", "a.s")
     timing = Timing(cycles, samples=5, doubt=doubt)
     block = read_block(registry.host(), source)
-    return summary.measured(SimpleNamespace(block=block, timing=timing, notes=())), dataflow_of(registry.host(), block)
+    return summary.measured(SimpleNamespace(block=block, timing=timing, notes=())), dataflow_of(
+        registry.host(), block
+    )
 
 
 def judged(text, cycles, width=4, doubt=None):
@@ -82,7 +84,7 @@ def judged(text, cycles, width=4, doubt=None):
 
 
 def verdict(result):
-    return snippet_report.details(result).partition("bound by:")[2].splitlines()[0].strip()
+    return " ".join(snippet_report.details(result).partition("bound by:")[2].partition("limits:")[0].split())
 
 
 @on_x86
@@ -142,7 +144,7 @@ def test_every_limit_is_printed_and_is_in_the_json():
         "             0.50 cycles for the issue width of 4",
         "  no ports:  bswap reg64",
     ]
-    assert "the chain through rax" in snippet_report.side_by_side([result, result], True)
+    assert "chain: rax" in snippet_table.side_by_side([result, result], True)
     (data,) = json.loads(snippet_records.dumps(HOST, True, [result]))["snippets"]
     chain, ports, width = data["bound"]["limits"]
     assert (data["bound"]["by"], data["bound"]["without_ports"]) == ("chain", ["bswap reg64"])

@@ -4,10 +4,10 @@ Every valid chain is an upper bound, so where one may have met with an accident,
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple
 
 from opbench.bench.engine.estimator import Question
@@ -205,19 +205,25 @@ class PairMeter:
         if not is_odd and min(self._throughput, timed.cycles) < _RHYTHM_CYCLES:
             return timed
         below = round(timed.cycles) - 1 if timed.is_whole else math.floor(timed.cycles)
-        best = timed
-        for shape, is_usual in self._other_shapes(timed, below):
+        shapes = list(self._other_shapes(timed, below))
+        try_shape = partial(self.timed, above=timed.cycles - _BETTER)
+        first = [shape for shape, is_usual in shapes if is_usual and not is_odd]
+        others = self._all([partial(try_shape, shape) for shape in first])
+        if is_odd or any(other.cycles < timed.cycles - _BETTER for other in others):
+            rest = [partial(try_shape, shape) for shape, _ in shapes if shape not in first]
+            # Slow helpers leave the form's ports idle.
+            others += self._all([*rest, *[partial(self._slowed, timed)] * may_slow])
+        return reduce(_lower, others, timed)
+
+    def _all(self, chains: Sequence[Callable[[], Timed]]) -> list[Timed]:
+        """Those that can be made. They are timed at once, so that they can share a scrap of quiet."""
+
+        def attempt(chain: Callable[[], Timed]) -> Timed | None:
             with suppress(NoSnippetError):
-                if is_odd or is_usual:
-                    other = self.timed(shape, above=timed.cycles - _BETTER)
-                    best = _lower(best, other)
-                    if _shows(best, min(below, 1)):
-                        return best
-                    is_odd |= other.cycles < timed.cycles - _BETTER
-        if may_slow and is_odd:  # Slow helpers leave the form's ports idle.
-            with suppress(NoSnippetError):
-                best = _lower(best, self._slowed(timed))
-        return best
+                return chain()
+            return None
+
+        return list(filter(None, self._context.timer.tasks.each(attempt, chains)))
 
     def _other_shapes(self, timed: Timed, below: int) -> Iterator[tuple[Shape, bool]]:
         """Those that could show `below` cycles, each with whether a whole number is worth its try too."""
@@ -245,9 +251,7 @@ class PairMeter:
         also = () if is_independent else tuple(round(max(cycles - helpers, 0), 2) for cycles in timing.also)
         least = "" if timed.cost.is_exact and not timed.chain.transfers else "at least "
         # What is known to be a whole number is off by at least its distance from that.
-        error = abs(timed.cycles - round(timed.cycles)) * (
-            timed.is_whole and not (is_independent or stays_in_memory)
-        )
+        error = abs(timed.cycles - round(timed.cycles)) if timed.is_whole and not stays_in_memory else 0
         remark = f"helpers take {least}{helpers:.3g} of an instance's cycles" if helpers else ""
         names = self._pair.source, self._pair.destination
         figure = Latency(
@@ -269,7 +273,7 @@ class PairMeter:
 
 
 def _lower(known: Timed, other: Timed) -> Timed:
-    """Of two shapes of a chain. A fraction must gain more than a whole number, and below a cycle is no chain."""
+    """Of two shapes. A fraction must gain more than a whole number, and below a cycle is no chain."""
     if other.cycles < _LEAST_CHAIN and not (known.cycles < 1 and _shows(other, 0)):
         return known
     return known.or_better(other, _LATE if known.is_whole and not other.is_whole else _BETTER)

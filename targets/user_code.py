@@ -220,7 +220,7 @@ class GuardSlots(NamedTuple):
     context: int
     """These two get the handler's second and third arguments."""
     result: int
-    """That of the last system call."""
+    """That of the last system call which did not give what was expected."""
 
 
 class Routines(NamedTuple):

@@ -92,7 +92,8 @@ class StagedCode:
         extra, ticks = 1, self._runs([1, 1, 2, 2])
         start = min(ticks[:2])
         while (added := min(ticks[-2:]) - start) < enough:
-            extra = max(4 * extra, int(2 * enough * extra / (start + added)))
+            # A coarse timer may not have moved at all.
+            extra = min(max(4 * extra, int(2 * enough * extra / max(start + added, 1))), 16 * extra)
             ticks = self._runs([1 + extra] * 2)
         return start, added / extra
 

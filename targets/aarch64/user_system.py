@@ -79,14 +79,16 @@ def _call_from_words() -> list[Instruction]:
 
 
 def _system_call(slots: GuardSlots) -> bytes:
+    leave = make("ret reg64", LINK)
+    failing = [*_slot("str", _X0, slots.result), make("mvn reg64, reg64", _X0, XZR), leave]
     return encode(
         make("mov reg64, reg64", _VALUE, _X1),
         *_call_from_words(),
-        *_slot("str", _X0, slots.result),
-        make("sub reg64, reg64, reg64", _X0, _X0, _VALUE),
-        make("cbz reg64, imm", _X0, 2 * INSTRUCTION_BYTES),
-        make("mvn reg64, reg64", _X0, XZR),
-        make("ret reg64", LINK),
+        make("sub reg64, reg64, reg64", _VALUE, _X0, _VALUE),
+        make("cbz reg64, imm", _VALUE, (1 + len(failing)) * INSTRUCTION_BYTES),
+        *failing,
+        make("mov reg64, imm", _X0, 0),
+        leave,
     )
 
 

@@ -13,6 +13,7 @@ _CALLS = {
     "clone": 56, "getppid": 110, "sigaltstack": 131, "prctl": 157, "arch_prctl": 158, "exit_group": 231,
     "prlimit64": 302, "seccomp": 317,
 }  # fmt: skip
+_REP_MOVSB = bytes.fromhex("f3a4")
 _SET_BASE = {"gs": 0x1001, "fs": 0x1002}
 _RAX, _RCX, _RDX, _RSI, _RDI, _RSP, _EAX, _EDI = map(
     REGISTERS.__getitem__, ("rax", "rcx", "rdx", "rsi", "rdi", "rsp", "eax", "edi")
@@ -24,6 +25,10 @@ _NUMBER_AND_ARGUMENTS = [REGISTERS[name] for name in ("rax", "rdi", "rsi", "rdx"
 
 def _exit() -> bytes:
     return encoded(make("mov reg32, imm32", _EAX, _CALLS["exit_group"]), make("syscall"))
+
+
+def _return_zero() -> bytes:
+    return encoded(make("mov reg32, imm32", _EAX, 0), make("ret"))
 
 
 def _guard(slots: GuardSlots) -> tuple[bytes, int]:
@@ -60,15 +65,15 @@ def _call_from_words() -> bytes:
 
 
 def _system_call(slots: GuardSlots) -> bytes:
-    checking = encoded(
+    failing = encoded(
         make("mov mem64, reg64", Absolute(slots.result), _RAX),
-        make("pop reg64", _RSI),
-        make("sub reg64, reg64", _RAX, _RSI),
-        make("neg reg64", _RAX),  # This sets the carry unless the two were equal.
-        make("sbb reg64, reg64", _RAX, _RAX),
+        make("mov reg64, imm32", _RAX, -1),
         make("ret"),
     )
-    return encoded(make("push reg64", _RSI)) + _call_from_words() + checking
+    checking = encoded(
+        make("pop reg64", _RSI), make("cmp reg64, reg64", _RAX, _RSI), make("je rel8", len(failing))
+    )
+    return encoded(make("push reg64", _RSI)) + _call_from_words() + checking + failing + _return_zero()
 
 
 def _spawn() -> bytes:
@@ -97,6 +102,5 @@ class X86System(SystemRules):
         )
 
     def routines(self, slots: GuardSlots, thread_pointer: int) -> Routines:
-        count, zero = make("mov reg64, reg64", _RCX, _RDX), make("mov reg32, imm32", _EAX, 0)
-        copy = encoded(count) + bytes.fromhex("f3a4") + encoded(zero, make("ret"))  # rep movsb
+        copy = encoded(make("mov reg64, reg64", _RCX, _RDX)) + _REP_MOVSB + _return_zero()
         return Routines(*_guard(slots), copy, _system_call(slots), _spawn())

@@ -18,7 +18,7 @@ import tempfile
 import time
 from collections import Counter
 from contextlib import suppress
-from itertools import cycle, islice
+from itertools import cycle, islice, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -93,16 +93,14 @@ def timed(title, program, blocks, env=None):
     found = Timed(json.loads(done.stdout)["snippets"], seconds, cpu_seconds() - before)
     print(
         f"  {title:10}{found.stable:6} of {len(blocks)} stable in {seconds:5.2f} s: "
-        f"{found.stable / seconds:4.0f} a second, {found.cpu_seconds / found.stable * 1000:4.1f} ms of CPU each"
+        f"{found.stable / seconds:4.0f} a second, {found.cpu_seconds / found.stable * 1000:4.1f} CPU ms each"
     )
     return found
 
 
 def disagreement(runs):
     """Between each run and the next, the share of the stable figures that differ."""
-    pairs = [
-        x for a, b in zip(runs, runs[1:], strict=False) for x in zip(a.snippets, b.snippets, strict=True)
-    ]
+    pairs = [x for a, b in pairwise(runs) for x in zip(a.snippets, b.snippets, strict=True)]
     ratios = [a["cycles"] / b["cycles"] for a, b in pairs if a["stable"] and b["stable"]]
     return sum(abs(ratio - 1) > TOLERANCE for ratio in ratios) / max(len(ratios), 1)
 

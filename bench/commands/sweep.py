@@ -108,12 +108,12 @@ def _summary(swept: Swept, seconds: float) -> str:
     figures = _stabilities(run)
     # Rounded down, so that 100% means all.
     share = math.floor(1000 * sum(figures) / len(figures)) / 10 if figures else 0
-    time_taken = f"{seconds:.0f} s on {counted(swept.cores or 1, 'core')}"
+    time_taken = f"{seconds:.0f} s"
     if run.quiet_share is not None and not run.host.emulated:
         time_taken += f", on a host that was quiet {run.quiet_share:.1%} of the time"
     facts = {
         "forms": ", ".join(f"{counts[status]:,} {status}" for status in Status),
-        "figures": f"{share:g}% of {len(figures):,} are stable",
+        "figures": f"{share:g}% of {len(figures):,} are stable" if figures else "none",
         "time": time_taken,
     }
     lines = (paragraph(text, f"  {name:9}") for name, text in facts.items())

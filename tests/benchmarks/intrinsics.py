@@ -1,8 +1,8 @@
 """How many of clang's SSE to AVX-512 intrinsics that compile to one instruction select it.
 
-Each is compiled afresh and alone, without the neighbours with which the table is made, so name another
-version of clang for a check that shares less with the table. The headers' comments, which name the
-instruction of many an intrinsic, are a second check that needs no compiler's choice.
+Each is compiled afresh and alone, without the neighbours with which the table is made. That shares the
+reading of the headers with the table, so the headers' comments, which name the instruction of many an
+intrinsic, are a second check.
 """
 
 import argparse
@@ -12,18 +12,27 @@ from pathlib import Path
 
 from opbench.snippets.selection import select
 from opbench.targets import registry
+from opbench.targets.errors import InputError
 from opbench.targets.llvm.maintain.intrinsics import one_instruction
 from opbench.targets.notation import intrinsics_of
 
 X86 = registry.load("x86-64")
 _VECTOR_HEADER = re.compile(r"[xepstnw]mmintrin|__wmm|avx|fmaintrin|f16c|gfni|vaes|vpclmul|shaintrin")
 _COMMENT = re.compile(
-    r"corresponds to the[ /\n]*(?:<c>(.*?)</c>|\\c (\w+))[ /\n]*instruction\.(?:[^\n]*\n///)*[^\n]*\n(?:static[^;{]*?|#define )\b(_m\w+) ?\("
+    r"corresponds to the[ /\n]*(?:<c>(.*?)</c>|\\c (\w+))[ /\n]*instruction\."
+    r"(?:[^\n]*\n///)*[^\n]*\n(?:static[^;{]*?|#define )\b(_m\w+) ?\("
 )
 
 
 def selected(name):
     return select(X86, name) if name.lower() in intrinsics_of(X86.name) else []
+
+
+def named(mnemonic):
+    try:
+        return select(X86, mnemonic)
+    except InputError:
+        return []  # Some comments misspell it.
 
 
 def report(title, cases, shown):
@@ -37,7 +46,9 @@ def report(title, cases, shown):
 def documented(clang):
     folder = subprocess.run([clang, "-print-resource-dir"], check=True, capture_output=True, text=True).stdout
     for header in sorted(Path(folder.strip(), "include").glob("*intrin*.h")):
-        for marked, bare, name in _COMMENT.findall(header.read_text()) if _VECTOR_HEADER.match(header.name) else ():
+        for marked, bare, name in (
+            _COMMENT.findall(header.read_text()) if _VECTOR_HEADER.match(header.name) else ()
+        ):
             if "+" not in marked:
                 yield name, re.findall(r"\w+", (marked or bare).lower())
 
@@ -49,7 +60,11 @@ def main():
     parser.add_argument("--show", type=int, default=0, metavar="N", help="list about so many misses")
     args = parser.parse_args()
     cases = [
-        (name, mnemonics, any(form.mnemonic in mnemonics for form in selected(name)))
+        (
+            name,
+            mnemonics,
+            not set(selected(name)).isdisjoint(form for one in mnemonics for form in named(one)),
+        )
         for name, mnemonics in documented(args.clang)
         if selected(name)
     ]

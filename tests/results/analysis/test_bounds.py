@@ -11,14 +11,15 @@ from opbench.bench.engine.program import Doubt, Timing
 from opbench.bench.ports.layout import Layout
 from opbench.bench.ports.stored import with_layout
 from opbench.bench.usercode import summary
-from opbench.bench.usercode.running import with_bound, with_bounds
+from opbench.bench.usercode.dataflow import dataflow_of
+from opbench.bench.usercode.host_bounds import HostBounds, with_bound
 from opbench.results.analysis import bounds
 from opbench.results.analysis.chains import slowest_chain
 from opbench.results.analysis.core_model import CoreModel
 from opbench.results.records import snippet_records
 from opbench.results.records.run import LatencyKind, PortUse, Throughput
 from opbench.results.records.snippet_records import ChainLink, LimitKind, Wait
-from opbench.results.reports import snippet_report
+from opbench.results.reports import snippet_report, snippet_table
 from opbench.results.store.store import Store
 from opbench.snippets.blocks.straighten import read_block
 from opbench.snippets.sources.reader import Reader
@@ -73,15 +74,17 @@ def timed(text, cycles, doubt=None):
     (source,) = READER.assembly(text, "a.s", "a.s")
     timing = Timing(cycles, samples=5, doubt=doubt)
     block = read_block(registry.host(), source)
-    return summary.measured(SimpleNamespace(block=block, timing=timing, notes=()))
+    return summary.measured(SimpleNamespace(block=block, timing=timing, notes=())), dataflow_of(
+        registry.host(), block
+    )
 
 
 def judged(text, cycles, width=4, doubt=None):
-    return with_bound(timed(text, cycles, doubt), CoreModel("x86-64", FORMS, width))
+    return with_bound(*timed(text, cycles, doubt), CoreModel("x86-64", FORMS, width))
 
 
 def verdict(result):
-    return snippet_report.details(result).partition("bound by:")[2].splitlines()[0].strip()
+    return " ".join(snippet_report.details(result).partition("bound by:")[2].partition("limits:")[0].split())
 
 
 @on_x86
@@ -141,7 +144,7 @@ def test_every_limit_is_printed_and_is_in_the_json():
         "             0.50 cycles for the issue width of 4",
         "  no ports:  bswap reg64",
     ]
-    assert "the chain through rax" in snippet_report.side_by_side([result, result], True)
+    assert "chain: rax" in snippet_table.side_by_side([result, result], True)
     (data,) = json.loads(snippet_records.dumps(HOST, True, [result]))["snippets"]
     chain, ports, width = data["bound"]["limits"]
     assert (data["bound"]["by"], data["bound"]["without_ports"]) == ("chain", ["bswap reg64"])
@@ -159,7 +162,9 @@ def test_figures_come_from_runs_of_the_same_cpu_with_the_usual_operands():
         store.save(with_layout(run(*FORMS, created="2026-01-01T00:00:00+00:00"), Layout(4, {2: ("imul",)})))
         store.save(run(slow, host=replace(HOST, cpu="Another CPU")))
         store.save(run(slow, settings={"set op2": "rbx"}))
-    (result,) = with_bounds(HOST, [timed("imul rax, rbx", 3)])
+    stored = HostBounds(HOST)
+    assert stored.added_to(*timed("nop", 1)).bound.missing == ("nop",)
+    result = stored.added_to(*timed("imul rax, rbx", 3))
     assert [limit.cycles for limit in result.bound.limits] == [3.0, 1.0, 0.25]
 
 

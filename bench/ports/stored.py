@@ -9,28 +9,25 @@ from opbench.bench.commands.options.run_options import warn
 from opbench.bench.ports.gauge import STOPPED
 from opbench.bench.ports.layout import Layout
 from opbench.results.analysis.history import identity
-from opbench.results.records.run import FormResult, Host, Run, Status
+from opbench.results.records.run import PORT_BLOCKERS, PORTS_FOUND, PORTS_FROM, FormResult, Host, Run, Status
 from opbench.results.store.store import Store
 from opbench.targets.errors import OpbenchError
 
-# Keys of a run's settings.
-_BLOCKERS, _FOUND, _FROM = "port blockers", "ports found", "ports from"
-
 
 def with_layout(run: Run, layout: Layout | None) -> Run:
-    settings = {key: value for key, value in run.settings.items() if key not in (_BLOCKERS, _FOUND)}
+    settings = {key: value for key, value in run.settings.items() if key not in (PORT_BLOCKERS, PORTS_FOUND)}
     if layout:
         settings |= {
-            _BLOCKERS: layout.to_text(),
-            _FOUND: datetime.now(UTC).isoformat(timespec="milliseconds"),
+            PORT_BLOCKERS: layout.to_text(),
+            PORTS_FOUND: datetime.now(UTC).isoformat(timespec="milliseconds"),
         }
     return replace(run, settings=settings, issue_width=layout.width if layout else None)
 
 
 def layout_of(run: Run) -> Layout | None:
-    if run.issue_width and _BLOCKERS in run.settings:
+    if run.issue_width and PORT_BLOCKERS in run.settings:
         with suppress(ValueError):
-            return Layout.from_text(run.issue_width, run.settings[_BLOCKERS])
+            return Layout.from_text(run.issue_width, run.settings[PORT_BLOCKERS])
     return None
 
 
@@ -46,7 +43,7 @@ class StoredPorts:
         model = identity(Run(host=host))
         runs = [run for run in reversed(store.runs()) if identity(run.header) == model]
         self._all = [run.id for run in runs if has_usual_operands(run.header)]
-        by_age = sorted(runs, key=lambda run: run.header.settings.get(_FOUND, ""), reverse=True)
+        by_age = sorted(runs, key=lambda run: run.header.settings.get(PORTS_FOUND, ""), reverse=True)
         layouts = {run.id: layout for run in by_age if (layout := layout_of(run.header))}
         self.layout = next(iter(layouts.values()), None)
         self._with_ports = [run_id for run_id, layout in layouts.items() if layout == self.layout]
@@ -89,5 +86,5 @@ def with_stored_ports(run: Run) -> Run:
     sources = ", ".join(dict.fromkeys(run_id for run_id, _ in found.values()))
     warn(f"the ports are from run {sources}")
     forms = (ports_from(found[x.form][1], x) if x.form in found else x for x in run.forms)
-    settings = {**run.settings, _FROM: sources}
+    settings = {**run.settings, PORTS_FROM: sources}
     return replace(run, forms=tuple(forms), issue_width=stored.layout.width, settings=settings)

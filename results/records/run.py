@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 
+PORT_BLOCKERS, PORTS_FOUND, PORTS_FROM = "port blockers", "ports found", "ports from"
+"""Keys of a run's settings that say how, when and in which run its ports were found."""
+
 # msgspec checks these when it reads a record. The bounds also keep out NaN and infinity.
 Name = Annotated[str, Meta(min_length=1)]
 Number = Annotated[float, Meta(gt=-1e18, lt=1e18)]

@@ -10,7 +10,11 @@ MODELLED = {
     **dict.fromkeys(["ADDrr", "SUBrr", "ANDrr", "XORrr"], (1, 0.5)),
     **dict.fromkeys(["ADDrm", "SUBrm", "ANDrm", "XORrm"], (5, 0.5)),
     **dict.fromkeys(["SHLrr", "SHRrr", "SARrr", "ROLrr"], (1, 1)),
-    **{"MULrr": (3, 1), "MULrm": (7, 1), "ENCrr": (4, 1), "DECrr": (4, 1), "ENCrm": (6, 1)},
+    "MULrr": (3, 1),
+    "MULrm": (7, 1),
+    "ENCrr": (4, 1),
+    "DECrr": (4, 1),
+    "ENCrm": (6, 1),
 }
 
 

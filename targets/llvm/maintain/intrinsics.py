@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from elftools.elf.elffile import ELFFile
+from elftools.elf.sections import SymbolTableSection
 
 from opbench.targets import registry
 from opbench.targets.errors import OpbenchError
@@ -173,8 +174,10 @@ def compiled(clang: str, level: str, calls: Sequence[Call]) -> Iterator[tuple[Ca
             kept = {at: call for at, call in kept.items() if at not in refused}
         with open(f"{folder}/calls.o", "rb") as file:
             elf = ELFFile(file)
-            code = elf.get_section_by_name(".text").data()
-            for symbol in elf.get_section_by_name(".symtab").iter_symbols():
+            section, symbols = elf.get_section_by_name(".text"), elf.get_section_by_name(".symtab")
+            assert section and isinstance(symbols, SymbolTableSection)
+            code = section.data()
+            for symbol in symbols.iter_symbols():
                 if named := re.fullmatch(r"_ZL\d+f(\d+)v", symbol.name):
                     start = symbol["st_value"]
                     yield kept[int(named[1])], _forms(code[start : start + symbol["st_size"]])

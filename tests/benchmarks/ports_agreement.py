@@ -19,7 +19,8 @@ from opbench.targets import registry
 from opbench.targets.errors import OpbenchError
 from opbench.targets.model import Kind
 
-GOAL = 0.9
+GOALS = 0.93, 0.95
+"""For the sizes, and for the pairs."""
 
 
 def only_set(result):
@@ -73,7 +74,7 @@ def main():
     for title, chosen in ("with ports", answered), ("in all", forms):
         sizes, pairs = shares(chosen)
         print(f"{len(chosen)} forms {title}: {sizes:.1%} of sizes and {pairs:.1%} of pairs agree")
-    return 0 if min(shares(forms)) >= GOAL else 1
+    return int(any(share < goal for share, goal in zip(shares(forms), GOALS, strict=True)))
 
 
 if __name__ == "__main__":

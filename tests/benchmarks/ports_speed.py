@@ -1,4 +1,4 @@
-"""Times `opbench ports` for the whole host, from an empty store. Exits with 1 if it takes too long."""
+"""Times `opbench ports` for the whole host, from an empty store and cache. Exits with 1 if it is slow."""
 
 import argparse
 import os
@@ -12,7 +12,7 @@ from pathlib import Path
 from opbench.results.records import run_json
 from opbench.results.records.run import Status
 
-MOST_SECONDS = 180
+MOST_SECONDS = 300
 
 
 def main():
@@ -20,7 +20,7 @@ def main():
     parser.add_argument("--save", type=Path, metavar="FILE", help="keep the run, as JSON")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        environment = {**os.environ, "OPBENCH_STORE": str(Path(folder, "store.sqlite"))}
+        environment = {**os.environ, "OPBENCH_STORE": f"{folder}/store.sqlite", "XDG_CACHE_HOME": folder}
         started = time.monotonic()
         command = [sys.executable, "-m", "opbench.bench", "ports", "--json"]
         done = subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True)

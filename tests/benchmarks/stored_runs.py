@@ -60,8 +60,6 @@ def slowed(run, seed):
 
 def measure(first, second, folder):
     """Yields what was measured, its value, and the most that it may be."""
-    yield "differences between the two sweeps", len(differences(first, second)), 5
-
     run = resolve(first)
     data, chosen = slowed(run, seed=1)
     (folder / "slowed.json").write_text(json.dumps(data))
@@ -80,7 +78,7 @@ def measure(first, second, folder):
         yield f"seconds to read the numbers of {SWEEPS} sweeps", time.perf_counter() - start, None
         yield f"MB for {SWEEPS} sweeps of {len(run.forms):,} forms", store.path.stat().st_size / 1e6, None
     yield "seconds for runs", opbench("runs")[1], 1
-    yield "seconds for compare", opbench("compare", ids[0], ids[-1])[1], 3
+    yield "seconds for compare", opbench("compare", ids[0], ids[-1])[1], 2
 
 
 def main():

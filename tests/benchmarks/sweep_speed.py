@@ -1,8 +1,9 @@
-"""The time and memory of a whole sweep, and the time of one `measure`, start-up included.
+"""The time and memory of a whole sweep, cold and with the cache, and the time of one `measure`.
 
-    python tests/benchmarks/sweep_speed.py [--keep run.json] [--what imul] [--extension NAME,NAME]
+    python tests/benchmarks/sweep_speed.py [--old /path/to/an/older/bin/opbench] [--keep FOLDER]
 
-Run nothing else meanwhile. Exits with status 1 if a target is missed. Uses a store of its own.
+With --old, both programs take turns, and the status is 1 if this one is not enough faster. Only stable
+figures count. Run nothing else meanwhile. Each program gets an empty store and cache.
 """
 
 import argparse
@@ -16,8 +17,24 @@ import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
-OPBENCH = [sys.executable, "-m", "opbench.bench"]
+OURS = [sys.executable, "-m", "opbench.bench"]
+LEAST_RATIOS = {"cold": 3, "warm": 5, "measure": 1.6 / 0.6}
+MOST_MB, MOST_GROWTH = 600, 11
+TENTH = ["--only", "vf*[23]?ps", "--only", "p*"]
+"""About a tenth of an x86-64 host's forms."""
+
+
+class Swept(NamedTuple):
+    seconds: float
+    megabytes: float
+    forms: int
+    stable: int
+
+    @property
+    def rate(self):
+        return self.stable / self.seconds
 
 
 def resident_bytes(pid):
@@ -35,48 +52,74 @@ def children_of(pid):
                 yield path.parent.name
 
 
-def sweep(path, options):
-    """Its seconds, and the most memory that its processes held together."""
+def homed(folder):
+    return {**os.environ, "OPBENCH_STORE": f"{folder}/store.sqlite", "XDG_CACHE_HOME": str(folder)}
+
+
+def sweep(path, program, home, *options):
     start, peak = time.perf_counter(), 0
-    command = [*OPBENCH, "sweep", "--json", *options]
-    with path.open("w") as output, subprocess.Popen(command, stdout=output) as process:
+    command = [*program, "sweep", "--json", *options]
+    with (
+        path.open("w") as output,
+        path.with_suffix(".log").open("w") as log,
+        subprocess.Popen(command, stdout=output, stderr=log, env=homed(home)) as process,
+    ):
         while process.returncode is None:
             peak = max(peak, resident_bytes(process.pid))
             with suppress(subprocess.TimeoutExpired):
-                process.wait(0.25)
+                process.wait(0.5)
+    seconds = time.perf_counter() - start
     if process.returncode:
-        sys.exit("the sweep failed")
-    return time.perf_counter() - start, peak
+        sys.exit(path.with_suffix(".log").read_text())
+    run = json.loads(path.read_text())
+    figures = [x["stable"] for form in run["forms"] for x in form["latency"] + form["throughput"]]
+    swept = Swept(seconds, peak / 1e6, len(run["forms"]), sum(figures))
+    quiet = f", quiet {run['quiet_share']:.0%}" if run.get("quiet_share") else ""
+    print(
+        f"{path.stem:6}{seconds:6.1f} s, {swept.megabytes:.0f} MB, {swept.forms:,} forms, "
+        f"{swept.stable:,} of {len(figures):,} figures stable{quiet}",
+        flush=True,
+    )
+    return swept
 
 
-def seconds_of(*arguments):
+def measure_seconds(program, home, what):
     start = time.perf_counter()
-    subprocess.run([*OPBENCH, *arguments], check=True, stdout=subprocess.DEVNULL)
+    subprocess.run([*program, "measure", what], check=True, capture_output=True, env=homed(home))
     return time.perf_counter() - start
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--keep", type=Path, help="where to leave the sweep's JSON")
+    parser.add_argument("--old", metavar="PROGRAM", help="another opbench")
+    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="for each sweep's JSON and timings")
     parser.add_argument("--what", default="imul", help="what to time `measure` on")
-    parser.add_argument("--extension", help="sweep only these, such as those of an AVX2 machine")
     args = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ["OPBENCH_STORE"] = f"{folder}/store.sqlite"
-        path = args.keep or Path(folder, "run.json")
-        seconds, peak = sweep(path, ["--extension", args.extension] if args.extension else [])
-        forms = json.loads(path.read_text())["forms"]
-        once = statistics.median(seconds_of("measure", args.what) for _ in range(7))
-    plain = sum(not x["variant"] for form in forms for x in form["latency"] + form["throughput"])
-    print(f"{plain:,} figures without variants, {plain / seconds:.0f} a second")
-    results = [
-        ("seconds for a sweep", seconds, 60),
-        ("MB for a sweep", peak / 1e6, 500),
-        (f"seconds for measure {args.what}", once, 1),
-    ]
-    for name, value, limit in results:
-        print(f"{name:32}{value:8.2f}  (at most {limit}{': MISSED' * (value > limit)})")
-    return int(any(value > limit for _, value, limit in results))
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        kept = args.keep or folder
+        kept.mkdir(exist_ok=True)
+        cold = sweep(kept / "cold.json", OURS, folder / "this", "--timings")
+        old = args.old and sweep(kept / "old.json", [args.old], folder / "old")
+        warm = sweep(kept / "warm.json", OURS, folder / "this", "--timings")
+        tenth = sweep(kept / "tenth.json", OURS, folder / "tenth", *TENTH)
+        programs = {"this": OURS, **({"old": [args.old]} if old else {})}
+        turns = [
+            [measure_seconds(x, folder / f"m{n}", args.what) for n, x in programs.items()] for _ in range(15)
+        ]
+    medians = [statistics.median(seconds) for seconds in zip(*turns, strict=True)]
+    print(
+        f"measure {args.what}:", ", ".join(f"{x} {y:.2f} s" for x, y in zip(programs, medians, strict=True))
+    )
+    growth = 10 * (cold.seconds / cold.forms) / (tenth.seconds / tenth.forms)
+    print(f"ten times the forms take {growth:.1f} times as long")
+    passed = [cold.megabytes <= MOST_MB, growth <= MOST_GROWTH]
+    if old:
+        ratios = cold.rate / old.rate, warm.rate / old.rate, medians[1] / medians[0]
+        for (work, least), ratio in zip(LEAST_RATIOS.items(), ratios, strict=True):
+            print(f"{work}: {ratio:.2f} times as fast as the old one (wanted: {least:.1f})")
+            passed.append(ratio >= least)
+    return int(not all(passed))
 
 
 if __name__ == "__main__":

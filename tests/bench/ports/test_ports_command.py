@@ -5,7 +5,9 @@ import json
 import pytest
 
 from opbench.bench.cli import main
-from opbench.bench.ports import core
+from opbench.bench.commands import ports
+from opbench.bench.engine import pool
+from opbench.bench.ports import core, visits
 from opbench.bench.ports.classes import Candidate
 from opbench.bench.ports.gauge import NOT_WHOLE, STOPPED, Mix
 from opbench.bench.ports.host_machine import HostMachine, candidates
@@ -95,6 +97,30 @@ def test_ctrl_c_says_what_was_not_reached_and_leaves_the_stored_ports(
     assert json.loads(capsys.readouterr().out)["forms"][0]["ports_reason"] == STOPPED
     with Store() as store:
         assert StoredPorts(store, host[0]).forms([good])[good][1].ports
+
+
+def test_a_whole_search_that_was_stopped_goes_on_where_it_was(simulate, capsys, monkeypatch):
+    good, odd = simulate(5)
+    monkeypatch.setattr(ports, "swept_forms", lambda target, *_: [target.form(good), target.form(odd)])
+    monkeypatch.setattr(visits, "_COMMON", 1)
+    monkeypatch.setattr(pool, "_MOST_ITEMS", 1)
+    asked, find = [], core.UopCounter.find
+
+    def find_but_once(counter, name, pace):
+        asked.append(name)
+        if asked == [good, odd]:
+            raise KeyboardInterrupt
+        return find(counter, name, pace)
+
+    monkeypatch.setattr(core.UopCounter, "find", find_but_once)
+    assert main(["ports"]) == 130
+    assert main(["ports"]) == 0
+    assert asked.count(good) == 1
+    with Store() as store:
+        (summary,) = store.runs()
+        first, second = store.load(summary.id).forms
+    assert len(first.ports) == 2
+    assert second.ports_reason.startswith("it seems to use 1*a")
 
 
 def test_an_unknown_name_is_bad_input(opbench):

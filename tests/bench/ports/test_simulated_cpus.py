@@ -9,7 +9,7 @@ from opbench.bench.ports.classes import Candidate, size_of
 from opbench.bench.ports.counting import Finding, Pace, UopCounter
 from opbench.bench.ports.discovery import discover, still_holds
 from opbench.bench.ports.gauge import Blocker, Gauge, NoisyError
-from opbench.bench.ports.layout import Layout
+from opbench.bench.ports.layout import Layout, port_uses
 from opbench.bench.ports.visits import UNSTEADY, settled_findings
 from support.simulated_cpu import SimulatedCpu
 
@@ -105,6 +105,14 @@ def test_a_fused_load_takes_a_port_and_no_slot():
     counter, own = counter_for({"fused": ["45", "89A"]}, slots={"fused": 1})
     finding = counter.find("fused")
     assert (finding.slots, uops_found(own, finding)) == (1, ["45", "89A"])
+
+
+@pytest.mark.parametrize(("slots", "expected"), [(1, (1, 2)), (2, (2, 1))])
+def test_two_cycles_on_a_set_are_one_held_port_unless_they_took_two_slots(slots, expected):
+    counter, _ = counter_for({"wide": ["45", "45"]}, slots={"wide": slots})
+    finding = counter.find("wide")
+    (use,) = port_uses(finding.uops, finding.held)
+    assert (use.count, use.cycles) == expected
 
 
 def test_a_unit_that_is_not_pipelined_gets_a_reason_and_no_ports():

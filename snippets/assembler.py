@@ -111,6 +111,10 @@ class Assembler:
             )
         return b"".join(pieces), [text for _, text in found]
 
+    def lines(self, instructions: Sequence[Instruction]) -> list[str]:
+        """That text alone, which a target has even where there is no assembler for it."""
+        return [text for _, text in self._lookup(instructions)]
+
     def read(self, text: str) -> Instruction | None:
         """The one instruction that a user's line means. Only LLVM is asked: Keystone errs silently."""
         for engine in self._engines:

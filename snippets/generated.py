@@ -68,7 +68,7 @@ def _written(target: Target, assembler: Assembler, made: Plan) -> GeneratedForm:
         if isinstance(snippet, str):
             snippets.append(GeneratedSnippet(figure, reason=snippet))
         else:
-            lines = assembler.listed(snippet.code)[1]
+            lines = assembler.lines(snippet.code)
             body = listing_body(dialect, snippet, usage(snippet.code).touched_units, lines)
             text = listing(dialect, f"{made.form.name}: {figure}", snippet.strategy, body)
             snippets.append(GeneratedSnippet(figure, snippet.strategy.name.lower(), snippet.instances, text))

@@ -43,7 +43,7 @@ def compare(before, after, shows_misses):
     command = [sys.executable, "-m", "opbench.bench", "compare", before, after, "--json"]
     differences = json.loads(subprocess.run(command, stdout=subprocess.PIPE).stdout)["differences"]
     for x in differences if shows_misses else ():
-        print(f"    {x['form']}: {x['figure']}: {x['before']['cycles']}, then {x['after']['cycles']}")
+        print(f"    {x['form']}: {x['figure']}: {x['before']}, then {x['after']}")
     print(f"{before} and {after}: {len(differences)} differences")
     return len(differences) <= MOST_DIFFERENCES
 

@@ -83,7 +83,10 @@ def test_show_filters(opbench, stored, options, forms):
 
 def test_show_names_a_filter_that_matches_nothing(opbench, stored):
     done = opbench("show", stored, "imol")
-    assert (done.returncode, done.stderr) == (2, "opbench: the run has no form that matches 'imol'\n")
+    assert (done.returncode, done.stderr) == (
+        2,
+        "opbench: the run has no form that matches 'imol'. The nearest: imul\n",
+    )
 
 
 def test_show_prints_the_snippet_behind_a_figure(opbench, stored):

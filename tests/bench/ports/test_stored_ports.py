@@ -77,7 +77,8 @@ def test_ports_of_two_layouts_are_never_mixed():
 )
 def test_ports_no_port_and_unknown_ports_all_read_differently(opbench, command):
     saved(with_ports())
-    lines = opbench(command[0], "latest", *command[1:]).stdout.replace("\\*", "*").splitlines()
+    text = opbench(command[0], "latest", *command[1:]).stdout.replace("\\*", "*")
+    lines = text.replace("\n  ", " ").splitlines()
     for name, expected in ("two", "2*a/b + 1*c"), ("move", "none"), ("odd", "no mapping explains it"):
         assert expected in next(line for line in lines if line.lstrip("| ").startswith(name))
 

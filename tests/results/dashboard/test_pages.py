@@ -117,7 +117,7 @@ def test_the_overview_says_what_regressed_and_when_each_cpu_was_swept(page, site
     expect(page.locator(".cpu", has_text="icelake")).to_contain_text("2025-03-10")
     page.get_by_role("searchbox").fill("por")
     page.keyboard.press("Enter")
-    expect_forms(page, POR)
+    expect(page.locator("h1.form")).to_have_text(POR)
 
 
 @pytest.mark.parametrize(
@@ -130,7 +130,7 @@ def test_the_overview_says_what_regressed_and_when_each_cpu_was_swept(page, site
         ("v*ps", [VADD]),
         ("zmm{k}", [VADD]),
         ("add reg64,reg64", [ADD]),
-        ("imul add", [IMUL, ADD, LOCK]),
+        ("imul add", [ADD, IMUL, LOCK]),
         ("or, v*ps imul reg", [OR, IMUL]),
         ("lock add", [LOCK]),
         ("([", []),
@@ -276,7 +276,7 @@ def test_back_keeps_a_list_that_was_opened_further(page, build):
     slowed = {name: 2 for name, _ in form_names(60)}
     visit(
         page,
-        build(sweep(day, 60, slowed=slowed if day > 1 else None) for day in range(4)),
+        build(sweep(day, 60, scale=slowed if day > 1 else None) for day in range(4)),
         "regressions.html",
     )
     links = page.locator(".event a.form")

@@ -33,4 +33,4 @@ def listen(runner: Runner, scale: Scale, count: int) -> Rounds:
     script = rounds(scale.reference_calls(runner.addresses), nothing, nothing)
     results = runner.ask_own("run_own", script * count)
     size = len(results) // count
-    return Rounds.of_scripts([results[at : at + size] for at in range(0, len(results), size)], [1] * count)
+    return Rounds.of_scripts([results[at : at + size] for at in range(0, len(results), size)], (0, 1))

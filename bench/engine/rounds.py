@@ -22,16 +22,19 @@ class Rounds(NamedTuple):
     runs: Floats
     """By visit and round: the short run, then the long one."""
     instances: Floats
-    """By visit: how many more a long run has than a short one."""
+    """By visit: in the short run, then in the long one."""
+    starts: Floats
+    """By visit: how many calls a run's ticks are the sum of."""
 
     @classmethod
-    def of_scripts(cls, results: ArrayLike, instances: ArrayLike) -> "Rounds":
+    def of_scripts(cls, results: ArrayLike, instances: ArrayLike, starts: ArrayLike = 1) -> "Rounds":
         """From the results of `script.rounds`, a row for each visit."""
         ticks, kernels = np.asarray(results)[:, 1:], len(References._fields)
         table = np.zeros((len(ticks), ticks.shape[1] + 2))
         table[:, :-2] = ticks
         timed = table.reshape(len(ticks), -1, UNTIMED_REFERENCES + kernels + 2)[:, :, UNTIMED_REFERENCES:]
-        return cls(timed[:, :, :kernels], timed[:, :-1, kernels:], np.asarray(instances, np.float64))
+        rows = np.ones(len(ticks))
+        return cls(timed[:, :, :kernels], timed[:, :-1, kernels:], rows[:, None] * instances, rows * starts)
 
 
 class Batch(NamedTuple, Generic[_Staged]):

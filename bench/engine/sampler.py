@@ -138,7 +138,8 @@ class Sampler:
         ticks = self._run(set_up, timed)[:, -1 - VISIT_RESULTS : -1]
         for staged, copy in saved.items():
             staged.saved_state = exchange.get(copy, size)
-        return Rounds.of_scripts(ticks, extra * [x.repeats * x.program.instances for x in batch])
+        in_a_pass = [x.repeats * x.program.instances for x in batch]
+        return Rounds.of_scripts(ticks, np.stack((short * in_a_pass, (short + extra) * in_a_pass), axis=1))
 
     def _run(self, set_up: Calls, timed: Calls) -> NDArray[np.int64]:
         script = np.concatenate((set_up, timed), axis=1)

@@ -13,6 +13,12 @@ SAME_CLOCK = 0.015
 MULTIPLY_SLOWED = 0.25
 """Cycles. The multiplies' length is their ratio to the adds, rounded up, since adds are slowed the more."""
 
+# A round
+
+LONGEST_START = 60
+"""Cycles that a run may take beyond an empty call and its instances: the registers' loads, the pipeline's
+depth and the loop's last branch. Of 687 programs on Zen 4, all with one speed took under 55."""
+
 # The canaries
 
 CANARY_MARGIN = 0.02

@@ -101,13 +101,27 @@ def clocked(rounds: Rounds, scale: Scale, calibration: Calibration) -> Clocked:
         multiplies /= calibration.multiply_cycles
         agree = np.abs(adds / multiplies - 1) <= limit.SAME_CLOCK
         clock = np.where(agree, (adds + multiplies) / 2, np.minimum(adds, multiplies))
-    unit = 1 / (clock * rounds.instances)
+    unit = 1 / (clock * rounds.instances[:, 1])
     return Clocked(
         canaries=ticks[:, :, ISSUE:] / clock[:, None, None] / counts[ISSUE:],
         canary_step=scale.step / calibration.ticks_per_cycle / counts[ISSUE : STORES + 1],
-        times=(rounds.runs[:, :, 1] - rounds.runs[:, :, 0]) * unit[:, None],
+        times=(rounds.runs[:, :, 1] - _start_ticks(rounds, calibration)) * unit[:, None],
         step=scale.step * unit,
         clocks_agree=agree,
+    )
+
+
+def _start_ticks(rounds: Rounds, calibration: Calibration) -> Floats:
+    """By visit and round: what a run of no instances would take, by the line through both runs.
+
+    Some code has two speeds, and changes at every run. That line is then flatter or steeper than either
+    speed, and shows it by a start that cannot be.
+    """
+    few, many = rounds.instances.T[:, :, None]
+    start = (rounds.runs[:, :, 0] * many - rounds.runs[:, :, 1] * few) / (many - few)
+    least = calibration.overhead * rounds.starts[:, None]
+    return np.clip(
+        start, least, least + limit.LONGEST_START * calibration.ticks_per_cycle * rounds.starts[:, None]
     )
 
 

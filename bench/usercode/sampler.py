@@ -117,16 +117,18 @@ class SandboxSampler:
                 continue
             tables.append(table)
             visited += [attempt] * len(table)
-            instances += [count * attempt.instances for count in passes]
+            instances.append(passes * attempt.instances)
             attempt.sandboxes[attempt.stretch] += visits < _MOST_VISITS
         if not visited:
             return Batch([], None, errors)
         # The worker runs no user code, so no snippet can spoil the baseline that others are judged by.
         witness = listen(self.runner, self.scale, _WITNESS_VISITS)
-        return Batch(visited, Rounds.of_scripts(np.concatenate(tables), instances), errors, witness)
+        starts = [attempt.stage.restarts for attempt in visited]
+        rounds = Rounds.of_scripts(np.concatenate(tables), np.concatenate(instances), starts)
+        return Batch(visited, rounds, errors, witness)
 
-    def _visit(self, attempt: Attempt, visits: int) -> tuple[NDArray[np.int64], list[int]]:
-        """A row of results for each visit, and the passes that its long run has more."""
+    def _visit(self, attempt: Attempt, visits: int) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+        """A row of results for each visit, and the passes of its short and its long run."""
         if attempt.allowance.seconds < attempt.last_seconds:
             raise OutOfTimeError
         self._confine()
@@ -135,11 +137,11 @@ class SandboxSampler:
         visits = 1 if self.harness.emulated else visits
         order = Order(scale.reference_calls(self.runner.addresses), ticks, visits, attempt.learnt)
         text, passes, state, *learnt = self._request("visit", attempt, order, _FREE_SECONDS)
-        if max(passes) >= _LARGEST_NUMBER:
+        if max(map(max, passes)) >= _LARGEST_NUMBER:
             raise FaultError(_GARBLED)
         attempt.saved_state, attempt.learnt = bytes.fromhex(state), Learnt(*learnt)
         table = np.frombuffer(bytes.fromhex(text), np.int64).reshape(-1, VISIT_RESULTS)
-        return table.clip(0, _LARGEST_NUMBER), passes
+        return table.clip(0, _LARGEST_NUMBER), np.array(passes, np.float64)
 
     def _request(self, method: str, attempt: Attempt, argument: object, free_seconds: float = 0.0) -> Any:
         if attempt.allowance.seconds <= 0:

@@ -60,8 +60,8 @@ class StagedCode:
         self._runs([passes])
         return self.state
 
-    def visit(self, order: Order) -> tuple["array[int]", list[int]]:
-        """The results of `script.rounds` for each visit, and the passes that its long run has more."""
+    def visit(self, order: Order) -> tuple["array[int]", list[tuple[int, int]]]:
+        """The results of `script.rounds` for each visit, and the passes of its short and its long run."""
         for address, offset in order.learnt.pages:
             self._supply(address, offset)
         start, each = self.pace = order.learnt.pace or self._pace(order.ticks / SHORT_SHARE)
@@ -80,12 +80,12 @@ class StagedCode:
         results, references = self._completed(script), [True] * (len(order.references) // CALL_BYTES)
         del results[: len(run := self._is_time())]  # That run has found the pages, and woken the units.
         is_time = [x for is_run in _IS_RUN for x in (run if is_run else references)]
-        extras = list(islice(cycle(extras), len(results) // len(is_time)))
+        passes = list(islice(cycle(lengths), len(results) // len(is_time)))
         times = compress(results, cycle(is_time))
         if (restarts := self._stage.restarts) == 1:
-            return array("q", times), extras
+            return array("q", times), passes
         counts = [x for is_run in _IS_RUN for x in ([restarts] if is_run else references)]
-        return array("q", (sum(islice(times, count)) for count in counts * len(extras))), extras
+        return array("q", (sum(islice(times, count)) for count in counts * len(passes))), passes
 
     def _pace(self, enough: float) -> tuple[int, float]:
         """The ticks of a run of one pass, and those of each further pass, from a run that adds `enough`."""

@@ -15,7 +15,7 @@ from opbench.bench.engine.scale import Scale
 from opbench.bench.engine.script import ROUNDS, RUN_CYCLES
 from opbench.bench.engine.thresholds import PRECISIONS
 
-TICKS_PER_CYCLE, STEP, OVERHEAD = 0.7, 26, 70
+TICKS_PER_CYCLE, STEP, OVERHEAD, START = 0.7, 26, 70, 25
 SCALE = Scale(STEP, TICKS_PER_CYCLE)
 QUIET_CYCLES = np.array([0, 1, 3, 1 / 6, 1 / 2]) * SCALE.instructions
 PATIENT_VISITS = 3000
@@ -39,6 +39,8 @@ BUSY = Moment(issue=1.7, stores=1.5, program=1.6)
 class Program:
     cycles: float | Callable[["Program"], float]
     has_stores: bool = False
+    short_factor: float = 1
+    """How many times slower it is in its short runs."""
     stretch: int = 1
     visits: int = 0
     saved_state: bytes = b""
@@ -67,14 +69,19 @@ class SimulatedHost:
             moment = self.neighbour(next(self.numbers))
             program.visits += 1
             cycles = program.cycles(program) if callable(program.cycles) else program.cycles
-            instances.append(extra := round(RUN_CYCLES * program.stretch / cycles))
+            instances.append(np.array([0.25, 1.25]) * round(RUN_CYCLES * program.stretch / cycles))
             references.append([QUIET_CYCLES * (1, *moment[:4])] * (ROUNDS + 1))
-            runs.append([np.array([0.25, 1.25]) * extra * cycles * moment.program] * ROUNDS)
+            runs.append(
+                [START + instances[-1] * cycles * (program.short_factor, 1) * moment.program] * ROUNDS
+            )
         # Patience is counted in visits, so that a slow machine gives the same answers.
         self.visits += len(batch)
         self.engine.wait(Patience(np.inf, -np.inf if self.visits > self.limit else np.inf))
         rounds = Rounds(
-            self.ticks(np.array(references)), self.ticks(np.array(runs)), np.array(instances, float)
+            self.ticks(np.array(references)),
+            self.ticks(np.array(runs)),
+            np.array(instances),
+            np.ones(len(batch)),
         )
         return Batch(batch, rounds, {})
 

@@ -37,7 +37,7 @@ class Neighbour:
         self.references[:, :, EMPTY] = 1
 
         self.usual = np.array([(kernel.low + kernel.high) / 2 for kernel in trace.kernels])
-        times = np.diff(trace.rounds.runs)[:, :, 0] / trace.rounds.instances[:, None] / clock
+        times = np.diff(trace.rounds.runs)[:, :, 0] / np.diff(trace.rounds.instances) / clock
         slowed = times / self.usual[trace.kernel_of.astype(int), None]
         self.runs = np.where(visits.clean_rounds(clean), 1, slowed)
         self.visits_of = [np.flatnonzero(trace.kernel_of == at) for at in range(len(trace.kernels))]
@@ -73,8 +73,8 @@ class Neighbour:
         )
         overhead = np.median(rounds.references[:, :, EMPTY])
         references = overhead + (rounds.references - overhead) * self.references[at]
-        runs = rounds.runs * self.runs[at[0][:, :-1], at[1][:-1]][:, :, None]
-        return Rounds(references, runs, rounds.instances)
+        runs = overhead + (rounds.runs - overhead) * self.runs[at[0][:, :-1], at[1][:-1]][:, :, None]
+        return rounds._replace(references=references, runs=runs)
 
     def beside(self, judge):
         """Wraps `Engine._judge`."""

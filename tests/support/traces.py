@@ -51,8 +51,7 @@ class Trace(NamedTuple):
 
     def save(self, path):
         about = json.dumps([self.kernels, self.scale, self.least_rate, self.has_whole_rates])
-        references, runs, instances = (column.clip(0, 2**31 - 1).astype(np.int32) for column in self.rounds)
-        arrays = {"references": references, "runs": runs, "instances": instances}
+        arrays = {name: x.clip(0, 2**31 - 1).astype(np.int32) for name, x in self.rounds._asdict().items()}
         np.savez_compressed(path, about=about, kernel_of=self.kernel_of.astype(np.uint8), **arrays)
 
 
@@ -75,7 +74,7 @@ def _from_table(path):
     rows = np.arange(0, len(table) - ROUNDS, ROUNDS)[:, None] + np.arange(ROUNDS + 1)
     # It has no short runs, so the empty call stands for them.
     runs = table[rows[:, :-1]][:, :, [3, 8]]
-    rounds = Rounds(table[rows][:, :, 3:8], runs, table[rows[:, 0], 2])
+    rounds = Rounds(table[rows][:, :, 3:8], runs, table[rows[:, 0], 2, None] * (0, 1), np.ones(len(rows)))
     step = np.diff(np.unique(table[:, 3][table[:, 3] < 2 * np.median(table[:, 3])])).max()
     scale = Scale(step, 0.0, 1, References(0, 2000, 1950, 3600, 1200))
     return Trace(path.name.partition(".")[0], kernels, table[rows[:, 0], 1], rounds, scale, 6, True)

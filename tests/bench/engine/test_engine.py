@@ -73,6 +73,11 @@ def test_of_two_common_speeds_the_faster_is_the_time_and_the_other_is_listed():
     assert timing.also == pytest.approx([7], rel=0.02)
 
 
+@pytest.mark.parametrize("factor", [1.6, 1.17, 0.6])
+def test_code_that_changes_speed_at_every_run_reads_as_a_speed_that_it_has(factor):
+    assert SimulatedHost().time(Program(2, short_factor=factor)).cycles == pytest.approx(2, rel=0.012)
+
+
 def test_code_with_no_common_speed_is_unstable():
     timing = SimulatedHost().time(Program(lambda program: 6 * 1.1 ** (program.visits % 11)))
     assert timing.doubt is Doubt.SPEEDS

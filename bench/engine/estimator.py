@@ -88,8 +88,10 @@ def estimate(
         return timing
     if not is_quiet_scarce or evidence.has_stores:
         return None
-    if len(clean) >= 2 and not (timing := last_estimate(evidence, precision)).doubt and not timing.also:
-        return timing
+    if len(clean) >= 2:
+        timing = last_estimate(evidence, precision)
+        if not timing.doubt and not timing.also and _is_round(timing.cycles):
+            return timing
     if may_be_chain(evidence, question):
         return _from_chain(evidence, question.chain_above, least * limit.CHAIN_EFFORT, precision.tolerance)
     return None

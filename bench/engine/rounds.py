@@ -6,12 +6,16 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from opbench.bench.engine.script import ROUNDS, UNTIMED_REFERENCES, References
+from opbench.bench.engine.script import ROUNDS, UNTIMED_REFERENCES, References, rounds
 
 Floats = NDArray[np.float64]
 EMPTY, ADDS, MULTIPLIES, ISSUE, STORES = range(len(References._fields))
-VISIT_RESULTS = 1 + (ROUNDS + 1) * (UNTIMED_REFERENCES + len(References._fields)) + 2 * ROUNDS
-"""The calls of `script.rounds`."""
+_REFERENCES = b"-" * UNTIMED_REFERENCES + b"k" * len(References._fields)
+_CALLS = np.frombuffer(rounds(_REFERENCES, b"s", b"l"), "S1")
+"""A letter for each call of a visit."""
+VISIT_RESULTS = len(_CALLS)
+_KERNELS = np.flatnonzero(_CALLS == b"k").reshape(ROUNDS + 1, -1)
+_RUNS = np.flatnonzero(_CALLS == b"l")[:, None] - (1, 0)
 
 _Staged = TypeVar("_Staged")
 
@@ -29,12 +33,9 @@ class Rounds(NamedTuple):
     @classmethod
     def of_scripts(cls, results: ArrayLike, instances: ArrayLike, starts: ArrayLike = 1) -> "Rounds":
         """From the results of `script.rounds`, a row for each visit."""
-        ticks, kernels = np.asarray(results)[:, 1:], len(References._fields)
-        table = np.zeros((len(ticks), ticks.shape[1] + 2))
-        table[:, :-2] = ticks
-        timed = table.reshape(len(ticks), -1, UNTIMED_REFERENCES + kernels + 2)[:, :, UNTIMED_REFERENCES:]
+        ticks = np.asarray(results, np.float64)
         rows = np.ones(len(ticks))
-        return cls(timed[:, :, :kernels], timed[:, :-1, kernels:], rows[:, None] * instances, rows * starts)
+        return cls(ticks[:, _KERNELS], ticks[:, _RUNS], rows[:, None] * instances, rows * starts)
 
 
 class Batch(NamedTuple, Generic[_Staged]):

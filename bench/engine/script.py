@@ -35,5 +35,8 @@ class References(NamedTuple):
 
 
 def rounds(references: bytes, short: bytes, long: bytes) -> bytes:
-    """A visit's timed calls. An untimed run comes first, to fill the caches and train the predictors."""
-    return short + (references + short + long) * ROUNDS + references
+    """A visit's calls. An untimed run comes first, to fill the caches and train the predictors.
+
+    Another comes halfway, so that code which changes speed at every run has long runs at both.
+    """
+    return (short + (references + short + long) * (ROUNDS // 2)) * 2 + references

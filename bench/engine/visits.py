@@ -105,24 +105,24 @@ def clocked(rounds: Rounds, scale: Scale, calibration: Calibration) -> Clocked:
     return Clocked(
         canaries=ticks[:, :, ISSUE:] / clock[:, None, None] / counts[ISSUE:],
         canary_step=scale.step / calibration.ticks_per_cycle / counts[ISSUE : STORES + 1],
-        times=(rounds.runs[:, :, 1] - _start_ticks(rounds, calibration)) * unit[:, None],
+        times=(rounds.runs[:, :, 1] - _start_ticks(rounds, scale.step, calibration)) * unit[:, None],
         step=scale.step * unit,
         clocks_agree=agree,
     )
 
 
-def _start_ticks(rounds: Rounds, calibration: Calibration) -> Floats:
+def _start_ticks(rounds: Rounds, step: float, calibration: Calibration) -> Floats:
     """By visit and round: what a run of no instances would take, by the line through both runs.
 
     Some code has two speeds, and changes at every run. That line is then flatter or steeper than either
-    speed, and shows it by a start that cannot be.
+    speed, and shows it by a start that cannot be. The batch's usual start then stands in.
     """
     few, many = rounds.instances.T[:, :, None]
     start = (rounds.runs[:, :, 0] * many - rounds.runs[:, :, 1] * few) / (many - few)
-    least = calibration.overhead * rounds.starts[:, None]
-    return np.clip(
-        start, least, least + limit.LONGEST_START * calibration.ticks_per_cycle * rounds.starts[:, None]
-    )
+    own = start / rounds.starts[:, None] - calibration.overhead
+    possible = own.clip(0, limit.LONGEST_START * calibration.ticks_per_cycle)
+    likely = np.where(np.abs(own - possible) <= step, possible, np.median(possible))
+    return np.asarray((calibration.overhead + likely) * rounds.starts[:, None])
 
 
 def quiet_level(samples: Clocked, least_rate: int, has_whole_rates: bool) -> Level | None:

@@ -9,7 +9,7 @@ from opbench.bench.figures.context import Context, Measured
 from opbench.bench.figures.latency import PairMeter
 from opbench.bench.figures.throughput import measure_throughput
 from opbench.results.records.run import Figure, Gap
-from opbench.snippets.compiled import CaseKey, PairOutline
+from opbench.snippets.compiled import CaseKey
 from opbench.snippets.snippet import NoSnippetError
 from opbench.targets.figure_names import name_of
 
@@ -48,20 +48,22 @@ def measure_case(context: Context, earlier: Earlier, key: CaseKey) -> list[Measu
     except (FaultError, NoSnippetError) as error:
         needs_alignment = case.is_misaligned and isinstance(error, FaultError)
         return [Gap(name, f"{error}{': it needs aligned data' * needs_alignment}")]
-    measure = partial(_measure_pair, context, earlier, key, case.variant, throughput.figure.cycles or 0)
-    return [throughput, *context.timer.tasks.each(measure, case.pairs)]
+    meters = [PairMeter(context, key, pair, throughput.figure.cycles or 0) for pair in case.pairs]
+    each, measure = context.timer.tasks.each, partial(_measure_pair, earlier, case.variant)
+    found = dict(zip(meters, each(measure, meters), strict=True))
+    # A form that started late in one chain may do so in all, even in those that read a whole number.
+    if any(meter.was_late for meter in meters):
+        again = [meter for meter in meters if not meter.has_searched]
+        found.update(zip(again, each(partial(measure, is_suspect=True), again), strict=True))
+    return [throughput, *found.values()]
 
 
 def _measure_pair(
-    context: Context,
-    earlier: Earlier,
-    key: CaseKey,
-    variant: str | None,
-    throughput: float,
-    pair: PairOutline,
+    earlier: Earlier, variant: str | None, meter: PairMeter, is_suspect: bool = False
 ) -> Measured[Figure] | Gap:
-    name, meter = name_of((pair.source, pair.destination), variant), PairMeter(context, key, pair, throughput)
+    name = name_of((meter.pair.source, meter.pair.destination), variant)
+    is_suspect |= name in earlier.suspects
     try:
-        return earlier.kept(name) or earlier.merged(name, meter.measure(is_suspect=name in earlier.suspects))
+        return earlier.kept(name) or earlier.merged(name, meter.measure(is_suspect=is_suspect))
     except (FaultError, NoSnippetError) as error:
         return Gap(name, str(error))

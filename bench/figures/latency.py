@@ -4,7 +4,7 @@ Every valid chain is an upper bound, so where one may have met with an accident,
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial, reduce
@@ -46,10 +46,14 @@ _EXACT = 0.1
 """Cycles. A latency further than this from a whole number has something else in it."""
 _LATE = 0.5
 """Cycles. A chain that is further above a whole number is no sign of that number."""
+_DOUBTED = 0.4
+"""The share of the clock's error beyond which a time is worth another shape."""
 _MOST_RESHAPED = 16
 _RINGS = (2, 3, 6)
 _SPACINGS = (0.58, 0.67, 0.5, 0.62, 0.54)
 """Shares of the issue slots to fill with NOPs: too few change nothing, and too many are the limit."""
+_USUAL_SPACINGS = 2
+"""So many are tried first, and the others only if these leave something to gain."""
 
 
 class Timed(NamedTuple):
@@ -96,15 +100,19 @@ class PairMeter:
     """`throughput` tells whether a chain can be the limit. Methods raise FaultError or NoSnippetError."""
 
     def __init__(self, context: Context, case: CaseKey, pair: PairOutline, throughput: float) -> None:
-        self._context, self._pair, self._throughput = context, pair, throughput
+        self._context, self.pair, self._throughput = context, pair, throughput
         self._key = PairKey(case, pair.source, pair.destination)
         self._is_disturbed = False
         """Some chain was timed beside a neighbour, so it is not known which one is the best."""
+        self.has_searched = self.was_late = False
+        """Whether other shapes of chain were tried, and whether one of them gained most of a cycle."""
+        self._rival: Timed | None = None
+        """The chain that they were held against."""
 
     def measure(self, always_slowed: bool = False, is_suspect: bool = False) -> Measured[Latency]:
         """For a suspect, other chains are tried even if the first gives a whole number."""
         plain = self._best(Shape())
-        if self._pair.can_displace:
+        if self.pair.can_displace:
             # Both are bounds. With few places, loads may be held back for stores that they do not depend on.
             with suppress(NoSnippetError):
                 plain = self._better(plain, Shape(displaced=True))
@@ -200,20 +208,31 @@ class PairMeter:
                 timed = other if _shows(other, cycles - 1) else timed
         if timed.chain.is_bound or timed.timing.doubt is Doubt.NEIGHBOUR or timed.cycles > _MOST_RESHAPED:
             return timed
-        is_odd = not timed.is_whole or bool(timed.timing.also) or is_suspect
+        is_faster_at_times = min(timed.timing.also, default=math.inf) < timed.timing.cycles
+        # Seven late starts in eight come near a whole number, and a try costs only time.
+        is_odd = (
+            not is_whole(timed.cycles, _DOUBTED * timed.timing.cycles) or is_faster_at_times or is_suspect
+        )
         # Only a form that holds its ports for several cycles can make every instance late.
         if not is_odd and min(self._throughput, timed.cycles) < _RHYTHM_CYCLES:
             return timed
         below = round(timed.cycles) - 1 if timed.is_whole else math.floor(timed.cycles)
-        shapes = list(self._other_shapes(timed, below))
+        rings, spacings = self._rings(timed), self._spacings(timed, below)
+        first = rings[:1] if is_odd and rings else spacings[:_USUAL_SPACINGS]
         try_shape = partial(self.timed, above=timed.cycles - _BETTER)
-        first = [shape for shape, is_usual in shapes if is_usual and not is_odd]
         others = self._all([partial(try_shape, shape) for shape in first])
-        if is_odd or any(other.cycles < timed.cycles - _BETTER for other in others):
-            rest = [partial(try_shape, shape) for shape, _ in shapes if shape not in first]
+        is_promising = is_odd or any(other.cycles < timed.cycles - _BETTER for other in others)
+        if is_promising and not any(_shows(other, below) for other in others):
+            rest = [partial(try_shape, shape) for shape in (*rings, *spacings) if shape not in first]
             # Slow helpers leave the form's ports idle.
             others += self._all([*rest, *[partial(self._slowed, timed)] * may_slow])
-        return reduce(_lower, others, timed)
+        best = reduce(_lower, others, timed)
+        self.has_searched, self.was_late, self._rival = (
+            is_promising,
+            best.cycles < timed.cycles - _LATE,
+            timed,
+        )
+        return best
 
     def _all(self, chains: Sequence[Callable[[], Timed]]) -> list[Timed]:
         """Those that can be made. They are timed at once, so that they can share a scrap of quiet."""
@@ -225,21 +244,24 @@ class PairMeter:
 
         return list(filter(None, self._context.timer.tasks.each(attempt, chains)))
 
-    def _other_shapes(self, timed: Timed, below: int) -> Iterator[tuple[Shape, bool]]:
-        """Those that could show `below` cycles, each with whether a whole number is worth its try too."""
-        if timed.chain.code.strategy is Strategy.ROTATION:
-            yield from ((Shape(ring=size), False) for size in _RINGS if size != timed.chain.code.instances)
-        if not self._pair.from_memory:  # Spaced out, a store may be renamed, and only NOPs be timed.
-            timer = self._context.timer
-            slots = (below + timed.helper_cycles) * timer.issue_width * timer.harness.nops_in_a_slot
-            counts = filter(None, dict.fromkeys(round(share * slots) for share in _SPACINGS))
-            yield from ((timed.shape._replace(nops=count), at < 2) for at, count in enumerate(counts))
+    def _rings(self, timed: Timed) -> list[Shape]:
+        code = timed.chain.code
+        return [Shape(ring=x) for x in _RINGS if code.strategy is Strategy.ROTATION and x != code.instances]
+
+    def _spacings(self, timed: Timed, below: int) -> list[Shape]:
+        """Those that could show `below` cycles."""
+        if self.pair.from_memory:  # Spaced out, a store may be renamed, and only NOPs be timed.
+            return []
+        timer = self._context.timer
+        slots = (below + timed.helper_cycles) * timer.issue_width * timer.harness.nops_in_a_slot
+        counts = dict.fromkeys(round(share * slots) for share in _SPACINGS)
+        return [timed.shape._replace(nops=count) for count in counts if count]
 
     def _figure(self, timed: Timed, kind: LatencyKind | None = None) -> Measured[Latency]:
         timing, case = timed.timing, self._context.code.case(self._key.case)
         # A dependency takes whole cycles. Only a chain that stays in memory has a true average.
         is_fraction = abs(timed.cycles - round(timed.cycles)) > _EXACT
-        stays_in_memory = self._pair.from_memory and not timed.chain.helpers
+        stays_in_memory = self.pair.from_memory and not timed.chain.helpers
         is_exact = timed.cost.is_exact and not timed.chain.is_bound and (stays_in_memory or not is_fraction)
         kind = kind or (LatencyKind.EXACT if is_exact else LatencyKind.AT_MOST)
         doubt = Doubt.NEIGHBOUR if self._is_disturbed else timing.doubt or timed.cost.doubt
@@ -249,11 +271,14 @@ class PairMeter:
             doubt = Doubt.MAIN_MEMORY
         is_independent, helpers = kind is LatencyKind.INDEPENDENT, timed.helper_cycles
         also = () if is_independent else tuple(round(max(cycles - helpers, 0), 2) for cycles in timing.also)
+        if kind is LatencyKind.AT_MOST and self._rival and self._rival.cycles > timed.cycles + _BETTER:
+            # How much a search takes off a bound is a matter of luck, and the next one may take off nothing.
+            also = tuple(sorted({*also, round(self._rival.cycles, 2)}))
         least = "" if timed.cost.is_exact and not timed.chain.transfers else "at least "
         # What is known to be a whole number is off by at least its distance from that.
         error = abs(timed.cycles - round(timed.cycles)) if timed.is_whole and not stays_in_memory else 0
         remark = f"helpers take {least}{helpers:.3g} of an instance's cycles" if helpers else ""
-        names = self._pair.source, self._pair.destination
+        names = self.pair.source, self.pair.destination
         figure = Latency(
             source=names[0],
             destination=names[1],

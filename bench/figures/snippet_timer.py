@@ -10,6 +10,7 @@ from opbench.bench.engine.program import Program, Timing
 from opbench.bench.engine.sampler import Sampler, Staged
 from opbench.bench.engine.tasks import Promise
 from opbench.snippets.compiled import Code
+from opbench.snippets.snippet import Strategy
 
 EXACTLY = Question()
 
@@ -56,7 +57,10 @@ class SnippetTimer:
     def time_afresh(self, code: Code, question: Question = EXACTLY) -> Timing:
         return self._engine.time(
             self._sampler.stage(program_of(code)),
-            code.instructions / code.instances,
+            # Neither a chain nor the NOPs between its links draw enough current to be throttled.
+            0
+            if code.strategy.is_chain or code.strategy is Strategy.SPACED
+            else code.instructions / code.instances,
             code.has_stores,
             # Code without memory settles in the fewest visits.
             question._replace(priority=question.priority + bool(code.memory) + code.has_stores),

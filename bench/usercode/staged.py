@@ -7,7 +7,7 @@ from array import array
 from collections.abc import Callable, Iterator, Sequence
 from itertools import compress, cycle, islice
 
-from opbench.bench.engine.script import CALL_BYTES, ROUNDS, SHORT_SHARE, call, rounds
+from opbench.bench.engine.script import CALL_BYTES, SHORT_SHARE, call, rounds
 from opbench.bench.usercode.job import Framed, Order, Stage, Trap, TrapError
 from opbench.bench.usercode.memory import TAKEN, Memory, mapping_call, whole_pages
 from opbench.bench.usercode.sandbox import SHARED_BYTES, Sandbox
@@ -19,7 +19,7 @@ _USUAL_VISITS = 1000
 """Slow code is visited for no longer than it would take to visit ordinary code so often."""
 _LENGTHS = 1.2, 0.8, 1.07, 0.93
 """Of the usual run. Visits of one length could agree on a rhythm of that length."""
-_IS_RUN = (True, *(False, True, True) * ROUNDS, False)
+_IS_RUN = rounds(b"\0", b"\1", b"\1")
 """For each part of `script.rounds`. The others are the references."""
 
 

@@ -4,15 +4,16 @@ import importlib
 import json
 import os
 import re
+import socket
 import struct
 import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
-from typing import Any
+from functools import cache, partial
+from typing import IO, Any
 
-from opbench.snippets.child import serve
+from opbench.snippets.child import read_message, serve, write_message
 
 Row = list[str]
 """A form's name, and the text of one instance of it."""
@@ -60,28 +61,80 @@ def _llvm() -> Any:
     return llvm
 
 
-def assemble_object(
-    triple: str, features: str, source: str, confine: Callable[[], None] = lambda: None
-) -> tuple[bytes | None, str]:
-    """An ELF object, or None, and LLVM's messages. Runs in a fork, since an error makes LLVM exit."""
-    llvm = _llvm()
+@cache
+def _machine(triple: str, features: str) -> Any:
+    return _llvm().Target.from_triple(triple).create_target_machine(features=features)
+
+
+def _emit(triple: str, features: str, source: str) -> bytes:
+    """An error makes LLVM print it and exit, so this runs only in a fork."""
     escaped = "".join(
         chr(byte) if chr(byte).isalnum() and byte < 128 else f"\\{byte:02X}" for byte in source.encode()
     )
+    module = _llvm().parse_assembly(f'target triple = "{triple}"\nmodule asm "{escaped}"')
+    return bytes(_machine(triple, features).emit_object(module))
+
+
+def _fork(work: Callable[[], object], messages: IO[bytes]) -> int:
+    _llvm()
+    if (pid := os.fork()) == 0:
+        try:
+            os.dup2(messages.fileno(), sys.stderr.fileno())
+            work()
+        finally:
+            os._exit(0)
+    return pid
+
+
+def _last_words(pid: int, messages: IO[bytes]) -> str:
+    os.waitpid(pid, 0)
+    messages.seek(0)
+    return messages.read().decode(errors="replace")
+
+
+def assemble_object(
+    triple: str, features: str, source: str, confine: Callable[[], None]
+) -> tuple[bytes | None, str]:
+    """An ELF object, or None, and LLVM's messages. It has a confined process to itself."""
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as messages:
-        if (pid := os.fork()) == 0:
-            try:
-                os.dup2(messages.fileno(), sys.stderr.fileno())
-                confine()
-                machine = llvm.Target.from_triple(triple).create_target_machine(features=features)
-                module = llvm.parse_assembly(f'target triple = "{triple}"\nmodule asm "{escaped}"')
-                os.write(output.fileno(), machine.emit_object(module))
-            finally:
-                os._exit(0)
-        os.waitpid(pid, 0)
+
+        def work() -> None:
+            confine()
+            os.write(output.fileno(), _emit(triple, features, source))
+
+        said = _last_words(_fork(work, messages), messages)
         output.seek(0)
-        messages.seek(0)
-        return output.read() or None, messages.read().decode(errors="replace")
+        return output.read() or None, said
+
+
+class _LastingFork:
+    """Assembles our own text until LLVM refuses some, since a fork costs as much as ten calls."""
+
+    def __init__(self) -> None:
+        self._pid = 0
+
+    def assemble(self, triple: str, features: str, source: str) -> tuple[bytes | None, str]:
+        if not self._pid:
+            self._link, theirs = socket.socketpair()
+            self._messages = tempfile.TemporaryFile()  # noqa: SIM115
+            with theirs:
+                self._pid = _fork(partial(self._serve, theirs.fileno()), self._messages)
+        if sys.platform == "linux":  # This process may have been moved.
+            os.sched_setaffinity(self._pid, os.sched_getaffinity(0))
+        write_message(self._link.fileno(), json.dumps([triple, features, source]).encode())
+        if data := read_message(self._link.fileno()):
+            return data, ""
+        pid, self._pid = self._pid, 0
+        with self._link, self._messages:
+            return None, _last_words(pid, self._messages)
+
+    def _serve(self, link: int) -> None:
+        self._link.close()  # So that it ends with its parent.
+        while request := read_message(link):
+            write_message(link, _emit(*json.loads(request)))
+
+
+_FORK = _LastingFork()
 
 
 def _with_llvm(triple: str, features: str, preamble: str, rows: list[Row]) -> list[str | None]:
@@ -92,7 +145,7 @@ def _with_llvm(triple: str, features: str, preamble: str, rows: list[Row]) -> li
         batch = batches.pop()
         # Each instruction follows its own length, and takes two lines.
         lines = [f".long .Le{i}-.Ls{i}; .Ls{i}: {text}\n.Le{i}:" for i, (_, text) in enumerate(batch)]
-        data, messages = assemble_object(triple, features, "\n".join([*header, *lines]))
+        data, messages = _FORK.assemble(triple, features, "\n".join([*header, *lines]))
         if data is not None:
             sections = _llvm().ObjectFileRef.from_data(data).sections()
             code = next(section.data() for section in sections if section.name() == b".text")

@@ -25,7 +25,7 @@ _MOST_ITEMS = 24
 """In a turn."""
 _LEAST_BATCHES = 1.5
 """With so many waiting, a program's visits lie further apart than most of a core's passing states last."""
-_MOST_BATCHES = 4
+_MOST_BATCHES = 8
 """Beside a neighbour, so many batches of programs are made ready for the next quiet spell."""
 _OBJECTS_UNCOLLECTED = 200_000
 """Measuring makes millions of objects, and hardly a cycle among them."""
@@ -118,6 +118,8 @@ class CoreWorker:
         return True
 
     def _think(self) -> None:
+        if self._engine.is_quiet and not self._has_room:
+            return  # It can be done as well beside a neighbour, and sampling cannot.
         with self._engine.stopwatch.timing(Phase.GENERATING):
             self._engine.tasks.run()
 

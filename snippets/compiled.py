@@ -47,6 +47,7 @@ class Code(Struct, frozen=True, array_like=True):
     live_units: str
     """Bit sets, in hex."""
     state: bytes
+    """Without the zeros at its end, which are most of it."""
     memory: bytes | None
     has_stores: bool
     strategy: Strategy

@@ -46,7 +46,7 @@ class Compiler:
             instances=snippet.instances,
             touched_units=f"{touched:x}",
             live_units=f"{live:x}",
-            state=self.harness.pack_state(snippet.contents),
+            state=self.harness.pack_state(snippet.contents).rstrip(b"\0"),
             memory=snippet.memory,
             has_stores=any(x.kind is Kind.MEMORY and x.writes for form in forms for x in form.operands),
             strategy=snippet.strategy,

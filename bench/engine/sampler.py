@@ -153,10 +153,11 @@ class Sampler:
         """
         own, put = self.runner.addresses, cache(self.exchange.put)
         pages = cache(lambda memory: put(filled(memory, layout.PAGE_BYTES)) if memory else 0)
+        states = cache(lambda state: put(state.ljust(self.harness.state_bytes, b"\0")))
         distinct = {staged: at for at, staged in enumerate(dict.fromkeys(batch))}
         heads = {ways: at for at, ways in enumerate(dict.fromkeys(x.heads for x in distinct))}
         rows = [
-            (heads[x.heads], put(x.loop), len(x.loop), put(x.program.state), pages(x.program.memory))
+            (heads[x.heads], put(x.loop), len(x.loop), states(x.program.state), pages(x.program.memory))
             for x in distinct
         ]
         kind, loop_at, loop_size, state_at, page_at = np.array(rows)[[distinct[x] for x in batch]].T

@@ -19,11 +19,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 OURS = [sys.executable, "-m", "opbench.bench"]
 LEAST_RATIOS = {"cold": 3, "warm": 5, "measure": 1.6 / 0.6}
 MOST_MB, MOST_GROWTH = 600, 11
-TENTH = ["--only", "vf*[23]?ps", "--only", "p*"]
-"""About a tenth of an x86-64 host's forms."""
 
 
 class Swept(NamedTuple):
@@ -38,11 +38,14 @@ class Swept(NamedTuple):
 
 
 def resident_bytes(pid):
-    """Of a process and all below it. Pages that they share count for each."""
+    """Of a process and all below it: with a page that they share counted once, and counted for each."""
     with suppress(OSError, TypeError):  # It has just ended.
-        own = int(re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024
+        text = Path(f"/proc/{pid}/smaps_rollup").read_text()
+        own = np.array(
+            [int(re.search(rf"^{kind}:\s*(\d+)", text, re.M)[1]) * 1024 for kind in ("Pss", "Rss")]
+        )
         return own + sum(map(resident_bytes, children_of(pid)))
-    return 0
+    return np.zeros(2)
 
 
 def children_of(pid):
@@ -57,7 +60,7 @@ def homed(folder):
 
 
 def sweep(path, program, home, *options):
-    start, peak = time.perf_counter(), 0
+    start, peak = time.perf_counter(), np.zeros(2)
     command = [*program, "sweep", "--json", *options]
     with (
         path.open("w") as output,
@@ -65,19 +68,19 @@ def sweep(path, program, home, *options):
         subprocess.Popen(command, stdout=output, stderr=log, env=homed(home)) as process,
     ):
         while process.returncode is None:
-            peak = max(peak, resident_bytes(process.pid))
+            peak = np.maximum(peak, resident_bytes(process.pid))
             with suppress(subprocess.TimeoutExpired):
-                process.wait(0.5)
+                process.wait(1)
     seconds = time.perf_counter() - start
     if process.returncode:
         sys.exit(path.with_suffix(".log").read_text())
     run = json.loads(path.read_text())
     figures = [x["stable"] for form in run["forms"] for x in form["latency"] + form["throughput"]]
-    swept = Swept(seconds, peak / 1e6, len(run["forms"]), sum(figures))
+    swept = Swept(seconds, peak[0] / 1e6, len(run["forms"]), sum(figures))
     quiet = f", quiet {run['quiet_share']:.0%}" if run.get("quiet_share") else ""
     print(
-        f"{path.stem:6}{seconds:6.1f} s, {swept.megabytes:.0f} MB, {swept.forms:,} forms, "
-        f"{swept.stable:,} of {len(figures):,} figures stable{quiet}",
+        f"{path.stem:6}{seconds:6.1f} s, {swept.megabytes:.0f} MB ({peak[1] / 1e6:.0f} by adding up RSS), "
+        f"{swept.forms:,} forms, {swept.stable:,} of {len(figures):,} figures stable{quiet}",
         flush=True,
     )
     return swept
@@ -102,7 +105,8 @@ def main():
         cold = sweep(kept / "cold.json", OURS, folder / "this", "--timings")
         old = args.old and sweep(kept / "old.json", [args.old], folder / "old")
         warm = sweep(kept / "warm.json", OURS, folder / "this", "--timings")
-        tenth = sweep(kept / "tenth.json", OURS, folder / "tenth", *TENTH)
+        names = [form["form"] for form in json.loads((kept / "warm.json").read_text())["forms"]]
+        tenth = sweep(kept / "tenth.json", OURS, folder / "tenth", *(f"--only={x}" for x in names[::10]))
         programs = {"this": OURS, **({"old": [args.old]} if old else {})}
         turns = [
             [measure_seconds(x, folder / f"m{n}", args.what) for n, x in programs.items()] for _ in range(15)

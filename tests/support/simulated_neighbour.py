@@ -7,7 +7,7 @@ import time
 import numpy as np
 
 from opbench.bench.engine import visits
-from opbench.bench.engine.rounds import ADDS, EMPTY, MULTIPLIES, Rounds
+from opbench.bench.engine.rounds import ADDS, EMPTY, MULTIPLIES
 from opbench.bench.engine.script import ROUNDS
 from support import traces
 

@@ -136,6 +136,7 @@ class FormCode:
             no_latency=special.no_latency,
             traps=special.traps,
             bypasses_caches=special.bypasses_caches,
+            starts_late=special.starts_late,
             stalls=bool(special.pad or special.aligned_only),
             walkers=len(special.walks),
         )

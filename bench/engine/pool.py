@@ -26,7 +26,7 @@ _MOST_ITEMS = 24
 _LEAST_BATCHES = 1.5
 """With so many waiting, a program's visits lie further apart than most of a core's passing states last."""
 _MOST_BATCHES = 3
-"""Beside a neighbour, so many batches of programs are made ready for the next quiet spell. Each takes 25 MB."""
+"""Beside a neighbour, so many batches are made ready for the next quiet spell. Each takes about 25 MB."""
 _OBJECTS_UNCOLLECTED = 200_000
 """Measuring makes millions of objects, and hardly a cycle among them."""
 

@@ -106,11 +106,13 @@ class PairMeter:
         """Some chain was timed beside a neighbour, so it is not known which one is the best."""
         self.has_searched = self.was_late = False
         """Whether other shapes of chain were tried, and whether one of them gained most of a cycle."""
-        self._rival: Timed | None = None
-        """The chain that they were held against."""
+        self._plain: Timed | None = None
+        self._is_limit = False
+        """Whether the plain chain was too slow to be mere throughput."""
 
     def measure(self, always_slowed: bool = False, is_suspect: bool = False) -> Measured[Latency]:
         """For a suspect, other chains are tried even if the first gives a whole number."""
+        is_suspect |= self._context.code.outline.starts_late
         plain = self._best(Shape())
         if self.pair.can_displace:
             # Both are bounds. With few places, loads may be held back for stores that they do not depend on.
@@ -119,6 +121,7 @@ class PairMeter:
         is_limit = (
             plain.cycles >= _LEAST_CHAIN and plain.timing.cycles > 1.1 * self._unchained(plain.chain) + 0.1
         )
+        self._plain, self._is_limit = plain, is_limit
         if is_limit and not always_slowed and not self._context.code.outline.stalls:
             return self._figure(self._reshaped(plain, is_suspect, may_slow=True))
         # A chain that does not exist, or costs nothing, would read the same. Only a slowed one can tell.
@@ -227,11 +230,7 @@ class PairMeter:
             # Slow helpers leave the form's ports idle.
             others += self._all([*rest, *[partial(self._slowed, timed)] * may_slow])
         best = reduce(_lower, others, timed)
-        self.has_searched, self.was_late, self._rival = (
-            is_promising,
-            best.cycles < timed.cycles - _LATE,
-            timed,
-        )
+        self.has_searched, self.was_late = is_promising, best.cycles < timed.cycles - _LATE
         return best
 
     def _all(self, chains: Sequence[Callable[[], Timed]]) -> list[Timed]:
@@ -257,6 +256,14 @@ class PairMeter:
         counts = dict.fromkeys(round(share * slots) for share in _SPACINGS)
         return [timed.shape._replace(nops=count) for count in counts if count]
 
+    def _plain_time(self, winner: Timed, kind: LatencyKind) -> float | None:
+        """The plain chain's, if another sweep might well give that: what a search gains is partly luck."""
+        plain = self._plain
+        if not plain or not _BETTER < plain.cycles - winner.cycles < 1 + _LATE:
+            return None
+        may_stand = kind is LatencyKind.AT_MOST or (self._is_limit and plain.is_whole)
+        return round(plain.cycles, 2) if may_stand else None
+
     def _figure(self, timed: Timed, kind: LatencyKind | None = None) -> Measured[Latency]:
         timing, case = timed.timing, self._context.code.case(self._key.case)
         # A dependency takes whole cycles. Only a chain that stays in memory has a true average.
@@ -271,9 +278,8 @@ class PairMeter:
             doubt = Doubt.MAIN_MEMORY
         is_independent, helpers = kind is LatencyKind.INDEPENDENT, timed.helper_cycles
         also = () if is_independent else tuple(round(max(cycles - helpers, 0), 2) for cycles in timing.also)
-        if kind is LatencyKind.AT_MOST and self._rival and self._rival.cycles > timed.cycles + _BETTER:
-            # How much a search takes off a bound is a matter of luck, and the next one may take off nothing.
-            also = tuple(sorted({*also, round(self._rival.cycles, 2)}))
+        if not is_independent and (plain := self._plain_time(timed, kind)):
+            also = tuple(sorted({*also, plain}))
         least = "" if timed.cost.is_exact and not timed.chain.transfers else "at least "
         # What is known to be a whole number is off by at least its distance from that.
         error = abs(timed.cycles - round(timed.cycles)) if timed.is_whole and not stays_in_memory else 0

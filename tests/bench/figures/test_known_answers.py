@@ -277,6 +277,21 @@ def test_a_cycle_that_is_lost_only_between_two_copies_is_no_part_of_the_latency(
     assert simulate(name)[1]["latency op2 -> op1"].cycles == 1
 
 
+def test_an_x87_chain_whose_every_link_is_late_has_one_figure_and_keeps_the_other(monkeypatch):
+    name = "fmul mem32"
+    with_late_links(monkeypatch, name, lambda x: x.strategy is Strategy.SELF, 1)
+    figure = simulate(name, latency={name: 6})[1]["latency st0 -> st0"]
+    assert (figure.cycles, figure.kind, figure.also) == (6, LatencyKind.EXACT, (7,))
+
+
+def test_a_form_that_is_late_in_one_chain_has_its_whole_numbers_searched_too(monkeypatch):
+    name = "vpaddd ymm{k}, ymm, ymm"
+    with_late_links(monkeypatch, name, lambda x: x.strategy is Strategy.LINKED, 1)
+    assert simulate(name)[1]["latency op1.mask -> op1"].cycles == 2
+    with_late_links(monkeypatch, name, lambda x: x.strategy is Strategy.ROTATION and x.instances > 2, 0.87)
+    assert simulate(name)[1]["latency op1.mask -> op1"].cycles == 1
+
+
 def test_a_fraction_that_no_shape_mends_is_a_bound(monkeypatch):
     name = "imul reg64, reg64"
     with_late_links(monkeypatch, name, lambda x: x.strategy is not Strategy.PARALLEL, 0.4)

@@ -123,7 +123,9 @@ class PairMeter:
         )
         self._plain, self._is_limit = plain, is_limit
         if is_limit and not always_slowed and not self._context.code.outline.stalls:
-            return self._figure(self._reshaped(plain, is_suspect, may_slow=True))
+            best = self._reshaped(plain, is_suspect, may_slow=True)
+            self.was_late = best.cycles < plain.cycles - _LATE
+            return self._figure(best)
         # A chain that does not exist, or costs nothing, would read the same. Only a slowed one can tell.
         try:
             slowed = self._slowed(plain)
@@ -229,9 +231,8 @@ class PairMeter:
             rest = [partial(try_shape, shape) for shape in (*rings, *spacings) if shape not in first]
             # Slow helpers leave the form's ports idle.
             others += self._all([*rest, *[partial(self._slowed, timed)] * may_slow])
-        best = reduce(_lower, others, timed)
-        self.has_searched, self.was_late = is_promising, best.cycles < timed.cycles - _LATE
-        return best
+        self.has_searched = is_promising
+        return reduce(_lower, others, timed)
 
     def _all(self, chains: Sequence[Callable[[], Timed]]) -> list[Timed]:
         """Those that can be made. They are timed at once, so that they can share a scrap of quiet."""

@@ -54,6 +54,13 @@ class _Fit(NamedTuple):
     def error(self) -> float:
         return sum(self.excess.values())
 
+    @property
+    def is_bad_luck(self) -> bool:
+        """Whether each excess is on a set that some µop could have kept out of."""
+        return all(
+            any(x & ports and not is_within(x, ports) for x in self.demand.uops) for ports in self.excess
+        )
+
     def __str__(self) -> str:
         return ports_text(port_uses(self.demand.uops)) if self.demand.uops else "no port"
 
@@ -101,6 +108,8 @@ class UopCounter:
             left = _closest([fit for fit in paced if not self._outruns(form, fit.demand)])
             best = left if left and left[0] in best else best
         if len(best) > 1:
+            best = [fit for fit in best if fit.is_bad_luck] or best
+        if len(best) > 1:
             return Finding(slots, None, f"{best[0]} and {best[1]} fit its timings equally well")
         uops = best[0].demand.uops
         machine = self._gauge.machine
@@ -120,16 +129,24 @@ class UopCounter:
     def _issued(self, form: str, slots: int, uops: Mapping[Ports, int]) -> int:
         return sum(uops.values()) - sum(uops[ports] // 2 for ports in self._held(form, slots, uops))
 
+    def _can_issue(self, form: str, slots: int, uops: Mapping[Ports, int]) -> bool:
+        """A slot sends no second µop to a part of the same set, though a badly picked port looks so."""
+        most = max(slots, self._gauge.machine.accesses(form))
+        inner = ({used: n for used, n in uops.items() if is_within(used, ports)} for ports in uops)
+        return all(len(some) == 1 or self._issued(form, slots, some) <= most for some in inner)
+
     def _counts(self, form: str, slots: int, pace: Pace, known: _Counts, thorough: bool = False) -> _Counts:
         """Leaves out the sets that are too narrow for its pace, and those within one that it does not use."""
         possible = [ports for ports in self._blockers if ports.bit_count() * pace.cycles * _FASTER >= 1]
         counts: _Counts = {}
         for ports in possible:
-            if any(is_within(ports, wider) and count < _WHOLE for wider, count in counts.items()):
+            unused = [wider for wider, count in counts.items() if is_within(ports, wider) and count < _WHOLE]
+            # A lone form may run at n a cycle for another reason than n ports, as `pavgb mm` does on Zen 4.
+            if any(len(self._blockers[wider]) > 1 for wider in unused):
                 continue
             count = known[ports] if ports in known else self._count(form, ports, slots, thorough)
-            if count is not None:
-                counts[ports] = count
+            if count is not None and (not unused or count > 1 - _WHOLE):
+                counts = {x: n for x, n in counts.items() if x not in unused} | {ports: count}
         if possible and not counts:
             raise UntimedError("it cannot be run beside any blocker")
         return counts
@@ -165,6 +182,7 @@ class UopCounter:
             x
             for x in fits
             if self._issued(form, slots, x.demand.uops) <= most and x.error < fits[0].error + _FAR
+            if self._can_issue(form, slots, x.demand.uops)
         ]
         return fits, [fit for fit in fits if self._keeps_pace(fit.demand, pace)]
 

@@ -1,5 +1,6 @@
 """Finds the ports of made-up CPUs, whose layouts are known, from noisy timings alone."""
 
+import math
 import random
 
 import pytest
@@ -188,6 +189,28 @@ def test_an_even_mix_tells_a_forms_own_set_from_one_that_it_overlaps():
     gauge = Gauge(cpu)
     layout = discover(gauge, [Candidate(name) for name in [*NARROW, "vec mul"]])
     assert uops_found(renamed(cpu, layout), UopCounter(gauge, layout).find("wide mul")) == ["56"]
+
+
+@pytest.mark.parametrize("loads", [[], ["89A", "89A"]])
+def test_a_held_port_that_is_badly_picked_is_no_second_uop(loads):
+    name = "wide mem" if loads else "wide"
+
+    class Picky(SimulatedCpu):
+        def time(self, mix, careful):
+            is_among_fmas = dict(mix.parts).get("fma", 0) > dict(mix.parts).get(name, math.inf)
+            parts = tuple(("picked" if x == name and is_among_fmas else x, n) for x, n in mix.parts)
+            return super().time(mix._replace(parts=parts), careful)
+
+    forms = {name: ["4567", "4567", *loads], "picked": ["45", "4567", *loads]}
+    gauge = Gauge(cpu := Picky(6, NARROW | forms, slots=dict.fromkeys(forms, 1), noise=0.002))
+    layout = discover(gauge, [Candidate(name) for name in NARROW])
+    assert uops_found(renamed(cpu, layout), UopCounter(gauge, layout).find(name)) == ["4567", "4567", *loads]
+
+
+def test_a_set_that_rests_on_one_form_does_not_hide_the_sets_within_it():
+    gauge = Gauge(SimulatedCpu(6, NARROW | {"max": ["45"], "odd": ["CDE"]}, noise=0.002))
+    layout = Layout(6, {0b1111: ("vec",), 0b0111: ("odd",), 0b0011: ("fma",)})
+    assert UopCounter(gauge, layout).find("max").uops == {0b0011: 1}
 
 
 def test_a_layout_holds_only_on_the_cpu_that_it_was_found_on():

@@ -20,7 +20,7 @@ from opbench.bench.usercode.inputs import InputKind, or_standard_input, read_byt
 from opbench.bench.usercode.verdict import NothingReadError, gather_some, verdict_on
 from opbench.results.records.run import FORMAT
 from opbench.results.reports.snippet_report import titled, under_title
-from opbench.results.reports.text import printable
+from opbench.results.reports.text import counted, printable
 from opbench.results.store.files import place_of
 from opbench.snippets.blocks.block import widest
 from opbench.snippets.blocks.locations import (
@@ -130,9 +130,8 @@ def _lines(decoded: _Decoded) -> Iterator[str]:
 
 def _location(x: Location) -> str:
     if isinstance(x, RegisterLocation):
-        return f"register {_numbered(x.register, x.dwarf)}, {x.size} bits" + f" from bit {x.offset}" * bool(
-            x.offset
-        )
+        place = f" from bit {x.offset}" * bool(x.offset)
+        return f"register {_numbered(x.register, x.dwarf)}, {counted(x.size, 'bit')}{place}"
     if isinstance(x, MemoryLocation):
         terms = [
             x.segment,

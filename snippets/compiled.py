@@ -113,7 +113,7 @@ class Outline(Struct, frozen=True, array_like=True):
     """Other values to try in its free immediate."""
     no_latency: str | None = None
     traps: bool = False
-    bypasses_caches: bool = False
+    leaves_core: bool = False
     starts_late: bool = False
     stalls: bool = False
     """Its copies in a row may be held up by the decoders, or by each atomic update waiting for the last."""

@@ -135,7 +135,7 @@ class FormCode:
             immediates=tuple(values_to_try(immediate)) if immediate else (),
             no_latency=special.no_latency,
             traps=special.traps,
-            bypasses_caches=special.bypasses_caches,
+            leaves_core=special.leaves_core,
             starts_late=special.starts_late,
             stalls=bool(special.pad or special.aligned_only),
             walkers=len(special.walks),

@@ -99,8 +99,8 @@ class Special:
     """It is illegal with one register in every place."""
     traps: bool = False
     """A hypervisor or the kernel may take over and emulate it."""
-    bypasses_caches: bool = False
-    """Each copy goes to main memory, so its time is not the core's alone."""
+    leaves_core: bool = False
+    """Each copy goes to main memory or to a unit that cores share, so its time is not the core's alone."""
     starts_late: bool = False
     """Every link of its chain may start a cycle late, so even a whole number is worth other shapes."""
     aligned_only: str | None = None

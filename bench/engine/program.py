@@ -34,7 +34,7 @@ class Doubt(Enum):
     DENORMAL = Drift.DENORMAL.value
     INVALID = Drift.INVALID.value
     EMULATED = "measured under an emulator"
-    MAIN_MEMORY = "it waits for main memory, whose speed depends on the rest of the machine"
+    MAIN_MEMORY = "it waits for main memory or a shared unit, whose speed depends on the rest of the machine"
     MANY_PAGES = "its addresses spread over many pages, so it may wait for the TLB"
     FEW_PASSES = "it survives only a few passes, too few to reach a steady pace"
 

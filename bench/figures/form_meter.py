@@ -62,13 +62,14 @@ def measure_form(
         gaps.append(Gap("latency", outline.no_latency))
 
     plain = [x.figure for x in cases[0] if isinstance(x, Measured)]
-    findings = _findings(context, earlier, plain) if plain else []
+    is_searched = before is not None and not open_figures(before)
+    findings = _findings(context, earlier, plain) if plain and not is_searched else []
     doubts = {doubt for _, doubt in measured if doubt}
     figures = {
         figure_name(x): x for x in (*(x.figure for x in measured), *(x for y in findings for x in y.figures))
     }
     traits = [finding.trait for finding in findings if finding.trait]
-    if any(finding.is_disturbed for finding in findings):
+    if is_searched or any(finding.is_disturbed for finding in findings):
         if before and UNSEARCHED not in before.gaps:
             figures, traits = {**earlier.figures, **figures}, list(before.traits)
         else:

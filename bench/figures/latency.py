@@ -44,6 +44,8 @@ _SUBTRACTED_CYCLES = 12
 """For each so many of them, a chain needs its visits once more."""
 _EXACT = 0.1
 """Cycles. A latency further than this from a whole number has something else in it."""
+_NEAR = 0.16
+"""Cycles. A time this near a whole number is that number, but for an error or a few late starts."""
 _LATE = 0.5
 """Cycles. A chain that is further above a whole number is no sign of that number."""
 _DOUBTED = 0.4
@@ -64,9 +66,12 @@ class Timed(NamedTuple):
 
     @property
     def helper_cycles(self) -> float:
-        links = self.cost.cycles / self.chain.code.instances
         # A load or a store cannot be timed alone, but takes a cycle or more unless memory is renamed.
-        return links + self.chain.transfers * (self.timing.cycles - links > _LEAST_FORWARDING)
+        return self.cost.cycles / self.chain.code.instances + self.chain.transfers * self.is_forwarded
+
+    @property
+    def is_forwarded(self) -> bool:
+        return self.timing.cycles - self.cost.cycles / self.chain.code.instances > _LEAST_FORWARDING
 
     @property
     def cycles(self) -> float:
@@ -118,10 +123,8 @@ class PairMeter:
             # Both are bounds. With few places, loads may be held back for stores that they do not depend on.
             with suppress(NoSnippetError):
                 plain = self._better(plain, Shape(displaced=True))
-        is_limit = (
-            plain.cycles >= _LEAST_CHAIN and plain.timing.cycles > 1.1 * self._unchained(plain.chain) + 0.1
-        )
-        self._plain, self._is_limit = plain, is_limit
+        self._plain = plain
+        self._is_limit = is_limit = self._outlasts_throughput(plain)
         if is_limit and not always_slowed and not self._context.code.outline.stalls:
             best = self._reshaped(plain, is_suspect, may_slow=True)
             self.was_late = best.cycles < plain.cycles - _LATE
@@ -162,6 +165,14 @@ class PairMeter:
         timed = Timed(shape, chain, context.timer.time(chain.code, question), cost)
         self._is_disturbed |= Doubt.NEIGHBOUR in (timed.timing.doubt, cost.doubt)
         return timed
+
+    def _outlasts_throughput(self, plain: Timed) -> bool:
+        """Whether only a chain of dependencies can account for its time."""
+        # Helpers may wait for all of a slow form's µops, and the front end may limit a store that is renamed.
+        is_slow = self._throughput >= max(_RHYTHM_CYCLES, plain.cycles / 1.1)
+        if is_slow or (plain.chain.transfers and not plain.is_forwarded):
+            return False
+        return plain.cycles >= _LEAST_CHAIN and plain.timing.cycles > 1.1 * self._unchained(plain.chain) + 0.1
 
     def _unchained(self, chain: ChainCode) -> float:
         """The most that an instance and its helpers could take if there were no chain."""
@@ -260,7 +271,7 @@ class PairMeter:
     def _plain_time(self, winner: Timed, kind: LatencyKind) -> float | None:
         """The plain chain's, if another sweep might well give that: what a search gains is partly luck."""
         plain = self._plain
-        if not plain or not _BETTER < plain.cycles - winner.cycles < 1 + _LATE:
+        if not plain or plain.cycles < winner.cycles + _BETTER:
             return None
         may_stand = kind is LatencyKind.AT_MOST or (self._is_limit and plain.is_whole)
         return round(plain.cycles, 2) if may_stand else None
@@ -268,12 +279,13 @@ class PairMeter:
     def _figure(self, timed: Timed, kind: LatencyKind | None = None) -> Measured[Latency]:
         timing, case = timed.timing, self._context.code.case(self._key.case)
         # A dependency takes whole cycles. Only a chain that stays in memory has a true average.
-        is_fraction = abs(timed.cycles - round(timed.cycles)) > _EXACT
+        distance = abs(timed.cycles - round(timed.cycles))
+        is_fraction = distance > _EXACT
         stays_in_memory = self.pair.from_memory and not timed.chain.helpers
         is_exact = timed.cost.is_exact and not timed.chain.is_bound and (stays_in_memory or not is_fraction)
         kind = kind or (LatencyKind.EXACT if is_exact else LatencyKind.AT_MOST)
         doubt = Doubt.NEIGHBOUR if self._is_disturbed else timing.doubt or timed.cost.doubt
-        if self._context.code.outline.bypasses_caches or (
+        if self._context.code.outline.leaves_core or (
             timed.chain.transfers and timed.cycles > _MAIN_MEMORY_CYCLES
         ):
             doubt = Doubt.MAIN_MEMORY
@@ -283,7 +295,7 @@ class PairMeter:
             also = tuple(sorted({*also, plain}))
         least = "" if timed.cost.is_exact and not timed.chain.transfers else "at least "
         # What is known to be a whole number is off by at least its distance from that.
-        error = abs(timed.cycles - round(timed.cycles)) if timed.is_whole and not stays_in_memory else 0
+        error = distance if (timed.is_whole or distance < _NEAR) and not stays_in_memory else 0
         remark = f"helpers take {least}{helpers:.3g} of an instance's cycles" if helpers else ""
         names = self.pair.source, self.pair.destination
         figure = Latency(

@@ -39,7 +39,7 @@ def best_trial(context: Context, case: CaseKey) -> tuple[Trial, Doubt | None]:
 def measure_throughput(context: Context, key: CaseKey) -> Measured[Throughput]:
     (_, code, timing), doubt = best_trial(context, key)
     case, outline = context.code.case(key), context.code.outline
-    doubt = Doubt.MAIN_MEMORY if outline.bypasses_caches else doubt
+    doubt = Doubt.MAIN_MEMORY if outline.leaves_core else doubt
     is_trapped = outline.traps and timing.cycles > _TRAP_CYCLES
     trap_note = "slow enough to have been trapped by a hypervisor or the kernel" if is_trapped else None
     if outline.traps and context.timer.is_counted and not is_trapped:

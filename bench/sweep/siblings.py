@@ -1,12 +1,12 @@
 """Finds the latencies that stand above those of a form's other widths, masks and element types."""
 
-import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 from opbench.results.records.run import FormResult, Latency, LatencyKind, figure_name
 
-_APART = 0.5
+_APART, _FAR = 0.5, 1.5
+"""Cycles. An accident makes a chain's links start a cycle late, and more than that is another unit."""
 
 
 def suspects(results: Iterable[FormResult], family_of: Callable[[str], str]) -> dict[str, set[str]]:
@@ -19,9 +19,9 @@ def suspects(results: Iterable[FormResult], family_of: Callable[[str], str]) -> 
                 families[family, figure_name(figure), figure.kind].append((result.form, figure))
     found: defaultdict[str, set[str]] = defaultdict(set)
     for members in families.values():
-        least = min((x.cycles or 0 for _, x in members if _may_prompt(x)), default=math.inf)
+        lower = {round(x.cycles or 0, 1) for _, x in members if _may_prompt(x)}
         for form, figure in members:
-            if (figure.cycles or 0) > least + _APART:
+            if any(_APART < (figure.cycles or 0) - cycles < _FAR for cycles in lower):
                 found[form].add(figure_name(figure))
     return found
 

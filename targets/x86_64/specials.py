@@ -187,10 +187,11 @@ _ROWS: dict[str, Special | Callable[[Form], Special]] = {
     r"v?ldmxcsr": _holding(op1=word(0x1F80, 32)),
     r"fldcw": _holding(op1=word(0x37F, 16)),
     r"f?x(save|rstor)\w*|frstor|fn(save|stenv|init)|fldenv|f(in|de)cstp|vzero\w+": _processor_state,
-    r"cpuid|xgetbv|rdpru|rdtscp?|rdrand|rdseed|pause|s[gil]dt|smsw|str": _query,
+    r"cpuid|xgetbv|rdpru|rdtscp?|rdrand|pause|s[gil]dt|smsw|str": _query,
+    r"rdseed": lambda form: replace(_query(form), leaves_core=True),
     r"(rd|wr)pkru": partial(_query, traps=False),
     r"clzero": Special(
-        cases=(Case(contents=dict.fromkeys(("rax", "eax"), word(layout.POINTERS[0]))),), bypasses_caches=True
+        cases=(Case(contents=dict.fromkeys(("rax", "eax"), word(layout.POINTERS[0]))),), leaves_core=True
     ),
     r"movdir64b": Special(cases=(Case(contents={"op1": word(layout.POINTERS[1])}),)),
 }

@@ -211,7 +211,10 @@ class PairMeter:
             return first
         # A form that starts only every few cycles can pull a chain into its rhythm, but not at two lengths.
         second = self._best(Shape(delays + 1))
-        return second if second.cycles < first.cycles - _BETTER else first
+        if second.cycles >= first.cycles - _BETTER:
+            return first
+        also = (*second.timing.also, first.cycles + second.helper_cycles)
+        return second._replace(timing=replace(second.timing, also=tuple(sorted(also))))
 
     def _reshaped(self, timed: Timed, is_suspect: bool, may_slow: bool = False) -> Timed:
         """In a full scheduler, some instances start a cycle late. Another shape shows the whole number."""
@@ -232,7 +235,7 @@ class PairMeter:
         # Only a form that holds its ports for several cycles can make every instance late.
         if not is_odd and min(self._throughput, timed.cycles) < _RHYTHM_CYCLES:
             return timed
-        below = round(timed.cycles) - 1 if timed.is_whole else math.floor(timed.cycles)
+        below = round(timed.cycles) - 1 if timed.is_whole else math.floor(timed.cycles - _NEAR)
         rings, spacings = self._rings(timed), self._spacings(timed, below)
         first = rings[:1] if is_odd and rings else spacings[:_USUAL_SPACINGS]
         try_shape = partial(self.timed, above=timed.cycles - _BETTER)
@@ -295,7 +298,9 @@ class PairMeter:
             also = tuple(sorted({*also, plain}))
         least = "" if timed.cost.is_exact and not timed.chain.transfers else "at least "
         # What is known to be a whole number is off by at least its distance from that.
-        error = distance if (timed.is_whole or distance < _NEAR) and not stays_in_memory else 0
+        is_late_at_random = self.has_searched and bool(timing.also)
+        is_off = timed.is_whole or distance < _NEAR or is_late_at_random
+        error = distance if is_off and not stays_in_memory else 0
         remark = f"helpers take {least}{helpers:.3g} of an instance's cycles" if helpers else ""
         names = self.pair.source, self.pair.destination
         figure = Latency(
@@ -320,7 +325,10 @@ def _lower(known: Timed, other: Timed) -> Timed:
     """Of two shapes. A fraction must gain more than a whole number, and below a cycle is no chain."""
     if other.cycles < _LEAST_CHAIN and not (known.cycles < 1 and _shows(other, 0)):
         return known
-    return known.or_better(other, _LATE if known.is_whole and not other.is_whole else _BETTER)
+    is_fraction = known.is_whole and not other.is_whole
+    return known.or_better(
+        other, 2 * (_NEAR + _SUBTRACTION_ERROR * other.helper_cycles) if is_fraction else _BETTER
+    )
 
 
 def _shows(timed: Timed, cycles: int) -> bool:

@@ -16,7 +16,7 @@ from opbench.results.analysis.levels import levels
 from opbench.results.analysis.sources import Source, narrowed, source_of
 from opbench.results.analysis.unpaired import with_unpaired_of
 from opbench.results.records.readings import Reading, Readings, readings_of
-from opbench.results.records.run import FormResult, LatencyKind, Origin, Run, Status, figure_name
+from opbench.results.records.run import FormResult, LatencyKind, Origin, Run, Status
 from opbench.targets.errors import InputError
 
 FLOOR_CYCLES = 0.05
@@ -32,8 +32,6 @@ class Side(NamedTuple):
 
     origin: Origin
     readings: Readings
-    other_speeds: Mapping[tuple[str, str], tuple[float, ...]]
-    """By form and figure."""
 
 
 class Verdict(Enum):
@@ -129,12 +127,7 @@ def compare_sources(
             for run, read in ((before, old), (after, new))
         ]
     else:
-        # Whole records are slow to read, and only a figure that has moved needs its other speeds.
-        moved = _moved_forms(old.readings, new.readings, threshold)
-        sides = [
-            Side(run.header.origin, read.readings, _other_speeds(run.forms(moved)))
-            for run, read in ((before, old), (after, new))
-        ]
+        sides = [Side(origin, read.readings) for origin, read in zip(origins, (old, new), strict=True)]
     verdicts, coverage, differences = dict.fromkeys(Verdict, 0), Coverage(), []
     same_method = origins == (Origin.MEASURED, Origin.MEASURED)
     for pair, verdict in judged(sides[0], sides[1], threshold):
@@ -166,33 +159,12 @@ def _contents(run: Source) -> Contents:
     return Contents(run.name, run.header, readings, unmeasured)
 
 
-def _moved_forms(before: Readings, after: Readings, threshold: float) -> list[str]:
-    moved = []
-    for form, figures in before.items():
-        others = after.get(form, {})
-        for name, old in figures.items():
-            cycles, new = old.cycles or 0.0, others.get(name)
-            if new and abs((new.cycles or 0.0) - cycles) > max(FLOOR_CYCLES, threshold * cycles):
-                moved.append(form)
-                break
-    return moved
-
-
 def side_of(origin: Origin, forms: Collection[FormResult], with_uops: bool = False) -> Side:
     readings = readings_of(forms)
     for form in forms:
         if with_uops and form.uops is not None:
             readings[form.form]["uops"] = Reading(form.uops, 0.0, True, LatencyKind.EXACT.value)
-    return Side(origin, readings, _other_speeds(forms))
-
-
-def _other_speeds(forms: Iterable[FormResult]) -> dict[tuple[str, str], tuple[float, ...]]:
-    return {
-        (form.form, figure_name(figure)): figure.also
-        for form in forms
-        for figure in (*form.latency, *form.throughput)
-        if figure.also
-    }
+    return Side(origin, readings)
 
 
 def judged(
@@ -209,7 +181,7 @@ def judged(
                 continue
             pair, verdict = Difference(form, name, old, new), judge(name, old, new, threshold, same_method)
             differs = verdict in (Verdict.SLOWER, Verdict.FASTER)
-            is_known = differs and same_method and _was_seen(pair, before, after, threshold)
+            is_known = differs and same_method and _was_seen(pair, threshold)
             yield pair, Verdict.UNSTABLE if is_known else verdict
 
 
@@ -240,15 +212,18 @@ def has_value(reading: Reading) -> bool:
     return reading.cycles is not None or reading.kind == LatencyKind.INDEPENDENT
 
 
-def _was_seen(pair: Difference, before: Side, after: Side, threshold: float) -> bool:
-    """Whether either run met the other's value on its own host, which makes it no sign of a change."""
-    old, new = pair.cycles
+def also_ran_at(reading: Reading, cycles: float, old: float, new: float, threshold: float) -> bool:
+    """Whether it met `cycles`, which is one end of a change from `old` to `new`."""
     # Half the gap keeps a large threshold from taking any speed for the other's.
     slack = min(max(FLOOR_CYCLES, threshold * old), abs(new - old) / 2)
+    return any(abs(speed - cycles) <= slack for speed in reading.also)
+
+
+def _was_seen(pair: Difference, threshold: float) -> bool:
+    """Whether either run met the other's value on its own host, which makes it no sign of a change."""
+    old, new = pair.cycles
     return any(
-        abs(speed - theirs) <= slack
-        for side, theirs in ((before, new), (after, old))
-        for speed in side.other_speeds.get((pair.form, pair.figure), ())
+        also_ran_at(x, theirs, old, new, threshold) for x, theirs in ((pair.before, new), (pair.after, old))
     )
 
 

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from statistics import median
 from typing import NamedTuple
 
-from opbench.results.analysis.comparison import FLOOR_CYCLES, Verdict, has_value, judge
+from opbench.results.analysis.comparison import FLOOR_CYCLES, Verdict, also_ran_at, has_value, judge
 from opbench.results.analysis.gate import Unjudged
 from opbench.results.analysis.history_steps import (
+    CONFIRMING_RUNS,
     RUNS_NEEDED,
     Level,
     Shape,
@@ -95,6 +96,9 @@ def examine(
         if unconfirmed and not unjudged and unconfirmed.left != due[-2]:
             # The run before might have confirmed it.
             unjudged = _why_unusable(readings[due[-2]]) or Unjudged.UNDECIDED
+    if any(one.has_both_speeds(shift) for one, shift in shifts):
+        shifts = [(one, shift) for one, shift in shifts if not one.has_both_speeds(shift)]
+        unjudged = unjudged or Unjudged.UNSTABLE
     if not shifts:
         return FigureFindings(unjudged, (), unconfirmed)
     news = [(shift, one.change(shift, accepted)) for one, shift in shifts]
@@ -120,6 +124,7 @@ class _Series:
     runs: Sequence[int]
     cycles: Sequence[float]
     spreads: Sequence[float]
+    readings: Sequence[Reading]
     threshold: float
 
     def differs(self, before: Level, after: Level) -> bool:
@@ -128,6 +133,15 @@ class _Series:
 
     def shifts(self) -> list[Shift]:
         return find_shifts(self.cycles, self.spreads, self.differs)
+
+    def has_both_speeds(self, shift: Shift) -> bool:
+        """Whether several runs at one level also met the other. One run's may have been an accident."""
+        old, new = shift.before.cycles, shift.after.cycles
+        earlier = [
+            x for x in self.readings[: shift.left + 1] if also_ran_at(x, new, old, new, self.threshold)
+        ]
+        later = [x for x in self.readings[shift.arrived :] if also_ran_at(x, old, old, new, self.threshold)]
+        return len(earlier) + len(later) >= CONFIRMING_RUNS
 
     def slowdowns_not_undone_by(self, reading: Reading) -> Iterator[Shift]:
         now = Level(reading.cycles or 0.0, reading.spread)
@@ -170,4 +184,4 @@ def _moving_series(
         return None
     runs, spreads = [run for run, _ in readings], [one.spread for _, one in readings]
     at_most = readings[0][1].kind == _BOUND
-    return _Series(form, figure, at_most, runs, cycles, spreads, threshold)
+    return _Series(form, figure, at_most, runs, cycles, spreads, [one for _, one in readings], threshold)

@@ -12,6 +12,7 @@ class Reading(NamedTuple):
     stable: bool
     kind: str
     """A `LatencyKind`'s value. A throughput is `at_most` if it includes a breaker, else `exact`."""
+    also: tuple[float, ...] = ()
 
 
 Readings = dict[str, dict[str, Reading]]
@@ -24,7 +25,7 @@ def reading_of(figure: Figure) -> Reading:
     else:
         kind = LatencyKind.AT_MOST if isinstance(figure, Throughput) and figure.breaker else LatencyKind.EXACT
     # A history makes millions, and this is twice as fast as `Reading(...)` with `kind.value`.
-    return tuple.__new__(Reading, (figure.cycles, figure.spread, figure.stable, kind._value_))
+    return tuple.__new__(Reading, (figure.cycles, figure.spread, figure.stable, kind._value_, figure.also))
 
 
 def figures_of(form: FormResult) -> dict[str, Figure]:

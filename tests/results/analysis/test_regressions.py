@@ -104,6 +104,12 @@ def test_unstable_figures_never_count(report):
     assert report()["regressions"] == []
 
 
+@pytest.mark.parametrize(("sightings", "verdict"), [(1, "regression"), (2, "inconclusive")])
+def test_a_figure_that_settles_on_its_other_speed_is_not_judged(report, sightings, verdict):
+    store(night(day, timed(cycles=3 + (day > 2), also=(4.02,) * (day < sightings))) for day in range(6))
+    assert report()["verdict"] == verdict
+
+
 def test_a_new_dependency_is_a_regression(report):
     independent = timed(cycles=None, kind=LatencyKind.INDEPENDENT)
     store(night(day, independent if day < 2 else timed()) for day in range(4))

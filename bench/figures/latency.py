@@ -325,10 +325,9 @@ def _lower(known: Timed, other: Timed) -> Timed:
     """Of two shapes. A fraction must gain more than a whole number, and below a cycle is no chain."""
     if other.cycles < _LEAST_CHAIN and not (known.cycles < 1 and _shows(other, 0)):
         return known
-    is_fraction = known.is_whole and not other.is_whole
-    return known.or_better(
-        other, 2 * (_NEAR + _SUBTRACTION_ERROR * other.helper_cycles) if is_fraction else _BETTER
-    )
+    if known.is_whole and not other.is_whole:
+        return known.or_better(other, 2 * (_NEAR + _SUBTRACTION_ERROR * other.helper_cycles))
+    return known.or_better(other)
 
 
 def _shows(timed: Timed, cycles: int) -> bool:

@@ -137,11 +137,9 @@ class _Series:
     def has_both_speeds(self, shift: Shift) -> bool:
         """Whether several runs at one level also met the other. One run's may have been an accident."""
         old, new = shift.before.cycles, shift.after.cycles
-        earlier = [
-            x for x in self.readings[: shift.left + 1] if also_ran_at(x, new, old, new, self.threshold)
-        ]
-        later = [x for x in self.readings[shift.arrived :] if also_ran_at(x, old, old, new, self.threshold)]
-        return len(earlier) + len(later) >= CONFIRMING_RUNS
+        sides = (self.readings[: shift.left + 1], new), (self.readings[shift.arrived :], old)
+        met = (also_ran_at(x, other, old, new, self.threshold) for side, other in sides for x in side)
+        return sum(met) >= CONFIRMING_RUNS
 
     def slowdowns_not_undone_by(self, reading: Reading) -> Iterator[Shift]:
         now = Level(reading.cycles or 0.0, reading.spread)

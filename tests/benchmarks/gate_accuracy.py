@@ -44,7 +44,10 @@ def gate(ids):
 
 def slowed(run, name):
     def scaled(figures):
-        return tuple(replace(one, cycles=one.cycles and one.cycles * FACTOR) for one in figures)
+        return tuple(
+            replace(one, cycles=one.cycles and one.cycles * FACTOR, also=tuple(x * FACTOR for x in one.also))
+            for one in figures
+        )
 
     forms = (
         replace(x, latency=scaled(x.latency), throughput=scaled(x.throughput)) if x.form == name else x

@@ -34,8 +34,9 @@ class Rounds(NamedTuple):
     def of_scripts(cls, results: ArrayLike, instances: ArrayLike, starts: ArrayLike = 1) -> "Rounds":
         """From the results of `script.rounds`, a row for each visit."""
         ticks = np.asarray(results, np.float64)
-        rows = np.ones(len(ticks))
-        return cls(ticks[:, _KERNELS], ticks[:, _RUNS], rows[:, None] * instances, rows * starts)
+        counts, calls = np.empty((len(ticks), 2)), np.empty(len(ticks))
+        counts[:], calls[:] = instances, starts
+        return cls(ticks[:, _KERNELS], ticks[:, _RUNS], counts, calls)
 
 
 class Batch(NamedTuple, Generic[_Staged]):

@@ -283,9 +283,10 @@ class PairMeter:
         timing, case = timed.timing, self._context.code.case(self._key.case)
         # A dependency takes whole cycles. Only a chain that stays in memory has a true average.
         distance = abs(timed.cycles - round(timed.cycles))
-        is_fraction = distance > _EXACT
+        # Nor is it exact if a chain through the same pair has been seen to run much faster.
+        is_doubtful = distance > _EXACT or min(timing.also, default=math.inf) < timing.cycles - _LATE
         stays_in_memory = self.pair.from_memory and not timed.chain.helpers
-        is_exact = timed.cost.is_exact and not timed.chain.is_bound and (stays_in_memory or not is_fraction)
+        is_exact = timed.cost.is_exact and not timed.chain.is_bound and (stays_in_memory or not is_doubtful)
         kind = kind or (LatencyKind.EXACT if is_exact else LatencyKind.AT_MOST)
         doubt = Doubt.NEIGHBOUR if self._is_disturbed else timing.doubt or timed.cost.doubt
         if self._context.code.outline.leaves_core or (

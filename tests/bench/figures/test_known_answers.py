@@ -292,6 +292,18 @@ def test_a_form_that_is_late_in_one_chain_has_its_whole_numbers_searched_too(mon
     assert simulate(name)[1]["latency op1.mask -> op1"].cycles == 1
 
 
+def test_a_whole_number_is_a_bound_if_the_chain_was_also_seen_a_cycle_faster(monkeypatch):
+    name, time = "imul reg64, reg64", SimulatedCore.run
+
+    def faster_at_times(core, snippet):
+        timing = time(core, snippet)
+        return replace(timing, also=(timing.cycles - 1,) * (snippet.strategy is Strategy.ROTATION))
+
+    monkeypatch.setattr(SimulatedCore, "run", faster_at_times)
+    figure = simulate(name, latency={name: 3})[1]["latency op2 -> op1"]
+    assert (figure.cycles, figure.kind) == (3, LatencyKind.AT_MOST)
+
+
 def test_a_fraction_that_no_shape_mends_is_a_bound(monkeypatch):
     name = "imul reg64, reg64"
     with_late_links(monkeypatch, name, lambda x: x.strategy is not Strategy.PARALLEL, 0.4)

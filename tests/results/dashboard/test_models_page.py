@@ -25,7 +25,7 @@ def test_a_sliver_gives_no_share(page, build):
     expect(page.locator(".coverage")).to_have_text(
         "Compared 2 of 20 figures (10.0%). Not compared: 18 unstable."
     )
-    expect(page.locator(".notice:visible")).to_contain_text("Cannot tell how well the model agrees")
+    expect(page.locator("main .notice")).to_contain_text("Cannot tell how well the model agrees")
     expect(page.locator(".tile, .meter")).to_have_count(0)
     expect(page.locator("main")).to_contain_text("No disagreement among the 2 figures that could be compared")
 

@@ -61,7 +61,9 @@ def test_a_saved_run_loads_unchanged(store):
 def test_readings_are_the_numbers_of_the_run(store):
     readings = store.readings(store.save(full_run()))
     assert readings == readings_of(full_run().forms)
-    assert readings["imul reg64, reg64"]["latency op1 -> op1"] == Reading(3.0, 0.01, True, "exact")
+    assert readings["imul reg64, reg64"]["latency op1 -> op1"] == Reading(
+        3.0, 0.01, True, "exact", (3.5, 4.25)
+    )
     assert readings["cpuid"]["throughput"].kind == "at_most"
 
 

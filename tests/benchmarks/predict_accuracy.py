@@ -17,7 +17,7 @@ from pathlib import Path
 
 from blocks_speed import basic_blocks
 
-from opbench.bench.llvm.tools import find_tool
+from opbench.bench.llvm.tools import newest_tool
 from opbench.targets import registry
 from opbench.targets.llvm_cpus import llvm_cpu_of
 
@@ -65,7 +65,7 @@ def judge(name, path, args):
     pairs = zip(measured["snippets"], (x["predictions"][0] for x in predicted), strict=True)
     stable = [(snippet, guess) for snippet, guess in pairs if snippet["stable"]]
     is_close = errors_of("predict", [(guess["cycles"], x["cycles"]) for x, guess in stable])
-    if args.mca and (program := find_tool("llvm-mca")):
+    if args.mca and (program := newest_tool("llvm-mca")):
         some = random.Random(0).sample(stable, min(args.mca, len(stable)))
         errors_of("predict", [(guess["cycles"], x["cycles"]) for x, guess in some])
         core = measured["host"]["core"]

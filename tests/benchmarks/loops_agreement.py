@@ -15,7 +15,7 @@ from pathlib import Path
 TOLERANCE = 0.05
 # perf annotates only the functions in which it has samples, so this one calls each on some zeros.
 DRIVER = (
-    "static char zeros[1 << 16]; int main(void) {{ for (int i = 0; i < 3000; i++) {{ {calls} }} return 0; }}"
+    "static char zeros[1 << 16]; int main(void) {{ for (int i = 0; i < 30000; i++) {{ {calls} }} return 0; }}"
 )
 
 

@@ -22,7 +22,7 @@ from support.runs import HOST, form, full_run, latency, needs_x86_model, run, wr
 INTEL = Dialect("x86_64-unknown-linux-gnu", preamble=".intel_syntax noprefix")
 
 
-@pytest.fixture(params=[14, 19])
+@pytest.fixture(params=[14, 19, 22])
 def llvm(request, program):
     return lambda name: program(f"{name}-{request.param}")
 

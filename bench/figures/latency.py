@@ -112,8 +112,6 @@ class PairMeter:
         self.has_searched = self.was_late = False
         """Whether other shapes of chain were tried, and whether one of them gained most of a cycle."""
         self._plain: Timed | None = None
-        self._is_limit = False
-        """Whether the plain chain was too slow to be mere throughput."""
 
     def measure(self, always_slowed: bool = False, is_suspect: bool = False) -> Measured[Latency]:
         """For a suspect, other chains are tried even if the first gives a whole number."""
@@ -124,8 +122,7 @@ class PairMeter:
             with suppress(NoSnippetError):
                 plain = self._better(plain, Shape(displaced=True))
         self._plain = plain
-        self._is_limit = is_limit = self._outlasts_throughput(plain)
-        if is_limit and not always_slowed and not self._context.code.outline.stalls:
+        if self._outlasts_throughput(plain) and not always_slowed and not self._context.code.outline.stalls:
             best = self._reshaped(plain, is_suspect, may_slow=True)
             self.was_late = best.cycles < plain.cycles - _LATE
             return self._figure(best)
@@ -276,7 +273,7 @@ class PairMeter:
         plain = self._plain
         if not plain or plain.cycles < winner.cycles + _BETTER:
             return None
-        may_stand = kind is LatencyKind.AT_MOST or (self._is_limit and plain.is_whole)
+        may_stand = kind is LatencyKind.AT_MOST or (plain.is_whole and self._outlasts_throughput(plain))
         return round(plain.cycles, 2) if may_stand else None
 
     def _figure(self, timed: Timed, kind: LatencyKind | None = None) -> Measured[Latency]:

@@ -55,12 +55,11 @@ class SnippetTimer:
         return timing
 
     def time_afresh(self, code: Code, question: Question = EXACTLY) -> Timing:
+        # Neither a chain nor the NOPs between its links draw enough current to be throttled.
+        is_sparse = code.strategy.is_chain or code.strategy is Strategy.SPACED
         return self._engine.time(
             self._sampler.stage(program_of(code)),
-            # Neither a chain nor the NOPs between its links draw enough current to be throttled.
-            0
-            if code.strategy.is_chain or code.strategy is Strategy.SPACED
-            else code.instructions / code.instances,
+            0 if is_sparse else code.instructions / code.instances,
             code.has_stores,
             # Code without memory settles in the fewest visits.
             question._replace(priority=question.priority + bool(code.memory) + code.has_stores),

@@ -3,11 +3,13 @@
 from collections import deque
 
 from opbench.bench.engine import visits
-from opbench.bench.engine.rounds import Rounds
+from opbench.bench.engine.rounds import ISSUE, Rounds
 from opbench.bench.engine.runner import Runner
 from opbench.bench.engine.scale import Scale
 from opbench.bench.engine.script import References, call, rounds
 from opbench.bench.engine.thresholds import LEVELS_KEPT
+
+_GLANCES = 5
 
 
 class Canary:
@@ -26,6 +28,14 @@ class Canary:
         heard = listen(runner, scale, count)
         self.learn(samples := visits.clocked(heard, scale, visits.calibrate(heard, scale)))
         return float(visits.clean_rounds(visits.clean_canaries(samples, self.baseline)).mean())
+
+
+def glance(runner: Runner, scale: Scale) -> list[list[int]]:
+    """A few readings of each reference kernel, in the order of `References`."""
+    clocks, canaries = scale.reference_calls(runner.addresses)
+    results = runner.ask_own("run_own", (clocks + canaries) * _GLANCES)
+    size = len(results) // _GLANCES
+    return [results[at::size] for at in (*range(ISSUE), size - 2, size - 1)]
 
 
 def listen(runner: Runner, scale: Scale, count: int) -> Rounds:

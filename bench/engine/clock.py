@@ -35,9 +35,10 @@ def try_counter(sampler: Sampler, event: Event) -> tuple[float, float]:
         for _ in range(3):
             kernels = References(*exchange.begin().kernels)
             started = time.perf_counter()
-            exchange.run(call(kernels.empty, 1) * _RUNS)
+            exchange.run(exchange.put(call(kernels.empty, 1) * _RUNS))
             seconds = min(seconds, (time.perf_counter() - started) / _RUNS)
-        counts = exchange.run((call(kernels.adds, _PASSES) + call(kernels.adds, 2 * _PASSES)) * 10)
+        script = (call(kernels.adds, _PASSES) + call(kernels.adds, 2 * _PASSES)) * 10
+        counts = exchange.run(exchange.put(script))
     return float(counts[1::2].min() - counts[::2].min()) / _PASSES / IN_A_PASS.adds, seconds
 
 

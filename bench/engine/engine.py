@@ -3,6 +3,7 @@
 import math
 import random
 import time
+from bisect import bisect_right
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -29,11 +30,12 @@ from opbench.bench.engine.tasks import Promise, Tasks
 from opbench.bench.engine.thresholds import NEAR_MISSES, STRETCHES, Precision
 from opbench.targets.harness import Harness
 
-_QUIET_SHARE, _SCARCE_SHARE = 0.25, 0.1
-_RECENT_SECONDS = 0.5
-_LEAST_VISITS = 16
-"""Beside a neighbour, before a program is given up. They are enough for most chains."""
-_CHAIN_VISITS = 500
+_QUIET_SHARE, _SCARCE_SHARE = 0.25, 0.04
+_RECENT_SECONDS = 10.0
+_HOPE = 0.2, 0.05
+"""Until it knows better, an engine takes it that it has seen so much quiet, for so many seconds."""
+_LEAST_VISITS, _FLOOR_VISITS, _CHAIN_VISITS = 16, 64, 160
+"""So many visits beside a neighbour are enough for a guess, for most floors, and for a chain's."""
 _MOST_REPEATS = 3
 _SHORTEST_NAP, _LONGEST_NAP = 0.0001, 0.002
 _BETWEEN_NAPS = 0.015
@@ -41,7 +43,7 @@ _BETWEEN_NAPS = 0.015
 
 class Staged(Protocol):
     saved_state: bytes
-    """The registers after its last run."""
+    """The registers after its last run, once it is timed."""
     stretch: int
     """How many times longer than usual its runs are to be."""
 
@@ -59,6 +61,12 @@ class Sampler(Protocol[_Staged]):
 
     def visit(self, batch: Sequence[_Staged]) -> Batch[_Staged]:
         """A visit for each entry, which may be there several times."""
+
+    def saved_state(self, staged: _Staged) -> bytes:
+        """The registers after a run in the last batch."""
+
+    def glance(self) -> Sequence[Sequence[int]]:
+        """A few readings of each reference kernel."""
 
 
 class Patience(NamedTuple):
@@ -84,18 +92,13 @@ class Quiet(NamedTuple):
         return round(self.quiet_seconds / self.seconds, 4) if self.seconds else None
 
 
-@dataclass(slots=True)
+@dataclass(eq=False, slots=True)
 class _Request:
     question: Question
     evidence: Evidence
     promise: Promise[Timing]
-
-    @property
-    def is_curious(self) -> bool:
-        """Whether a visit beside a neighbour is still of use."""
-        return self.evidence.visits < (
-            _CHAIN_VISITS if may_be_chain(self.evidence, self.question) else _LEAST_VISITS
-        )
+    wanted: int
+    """Where quiet is scarce, up to so many visits beside a neighbour are of use."""
 
 
 class Engine(Generic[_Staged]):
@@ -105,8 +108,9 @@ class Engine(Generic[_Staged]):
         self.stopwatch, self.quiet = Stopwatch(), Quiet()
         self.canary = Canary(sampler.harness.least_canary_rate, sampler.harness.has_whole_rates)
         self.is_quiet = True
-        """Whether much of the last batch was clean."""
-        self._recent_share = 2 * _SCARCE_SHARE
+        """Whether the core was quiet when last seen."""
+        self._recent = Quiet(_HOPE[0] * _HOPE[1], _HOPE[1])
+        self._multiply_cycles = 1
         self._requests: dict[_Staged, _Request] = {}
         self._queue = deque[_Staged]()
         self.wait(Patience(0))
@@ -131,6 +135,11 @@ class Engine(Generic[_Staged]):
     @property
     def is_hurried(self) -> bool:
         return self.seconds_without_quiet > self._patience.seconds or self.is_overdue
+
+    @property
+    def _is_scarce(self) -> bool:
+        """Clean visits tell more than a floor does, so long as they are easily had."""
+        return self.is_hurried or self._recent.quiet_seconds < _SCARCE_SHARE * self._recent.seconds
 
     def clear(self) -> None:
         """Drops all that is under way, as after Ctrl-C."""
@@ -159,22 +168,23 @@ class Engine(Generic[_Staged]):
         return timing
 
     def _time(self, staged: _Staged, has_stores: bool, question: Question) -> Timing:
-        request = self._requests[staged] = _Request(question, Evidence(has_stores), Promise())
+        evidence = Evidence(has_stores)
+        wanted = _CHAIN_VISITS if may_be_chain(evidence, question) else _FLOOR_VISITS
+        request = self._requests[staged] = _Request(question, evidence, Promise(), wanted)
         self._queue.append(staged)
         return self.tasks.result(request.promise)
 
     def step(self) -> None:
         """Visits a batch. The tasks that it wakes are yet to be run."""
-        # Visits to one program lie as far apart as the batch allows. Beside a neighbour, a few get many.
-        room = self.sampler.most_visits
-        repeats = 1 if self.sampler.harness.emulated else min(self.precision.visits, _MOST_REPEATS)
-        count = min(max(1, room // repeats), len(self._queue))
-        if self._recent_share < _SCARCE_SHARE and not self.is_hurried:
-            count = min(count, self._bring_forward(count // 4))
-        chosen = [self._queue.popleft() for _ in range(count)]
-        repeats = repeats if self.is_quiet else max(repeats, room // 3 // count)
+        room, queue = self.sampler.most_visits, self._queue
+        count = self._bring_forward() if len(queue) <= room and self._is_scarce else min(room, len(queue))
+        chosen = [queue.popleft() for _ in range(count)]
+        # A program's visits lie as far apart as the others allow, and so seldom meet the same accident.
+        repeats = min(room // count, self.precision.visits, _MOST_REPEATS)
+        if not self.is_quiet:
+            repeats = max(repeats, room // 3 // count)
         with self.stopwatch.timing(Phase.SAMPLING if self.is_quiet else Phase.WAITING):
-            batch = self.sampler.visit(chosen * repeats)
+            batch = self.sampler.visit(chosen * (1 if self.sampler.harness.emulated else repeats))
         with self.stopwatch.timing(Phase.JUDGING):
             for staged, error in batch.errors.items():
                 evidence = self._requests[staged].evidence
@@ -182,13 +192,25 @@ class Engine(Generic[_Staged]):
                 self._finish(staged, last_estimate(evidence, self.precision) if has_run else error)
             if batch.rounds:
                 self._judge(batch.visited, batch.rounds, batch.trusted)
-            self._queue.extend(staged for staged in chosen if staged in self._requests)
+            queue.extend(filter(self._requests.__contains__, chosen))
 
-    def _bring_forward(self, least: int) -> int:
-        """Sorts the queue by priority, and counts those as urgent as the one after the first `least`."""
-        priorities = {staged: self._requests[staged].question.priority for staged in self._queue}
-        self._queue = deque(sorted(priorities, key=priorities.__getitem__))
-        return sum(priority <= priorities[self._queue[least]] for priority in priorities.values())
+    def glance(self) -> None:
+        """Brings `is_quiet` up to date, in a small part of a batch's time."""
+        if (baseline := self.canary.baseline) and not self.sampler.harness.emulated:
+            with self.stopwatch.timing(Phase.WAITING):
+                readings, scale = self.sampler.glance(), self.sampler.scale
+                self.is_quiet = visits.is_quiet(readings, scale, self._multiply_cycles, baseline)
+            self._note(float(self.is_quiet))
+
+    def _bring_forward(self) -> int:
+        """Sorts the queue by priority, and counts the most urgent quarter and those as urgent as they."""
+        if self.is_hurried:
+            return len(self._queue)
+        ordered = sorted(self._queue, key=lambda staged: self._requests[staged].question.priority)
+        priorities = [self._requests[staged].question.priority for staged in ordered]
+        self._queue.clear()
+        self._queue.extend(ordered)
+        return bisect_right(priorities, priorities[len(ordered) // 4])
 
     def nap(self) -> None:
         """Makes way while nothing is clean: the neighbour may be our own worker on the other thread."""
@@ -204,40 +226,49 @@ class Engine(Generic[_Staged]):
         self.canary.learn(visits.clocked(trusted, scale, calibration) if trusted else samples)
         canaries = visits.clean_canaries(samples, self.canary.baseline)
         clean = visits.clean_rounds(canaries)
-        self._note(float(clean.mean()))
-        is_hurried, requests = self.is_hurried, self._requests
-        # Most visits beside a neighbour tell nothing new, and the time is better spent on more of them.
-        curious = {x for x in set(visited) if x in requests and (is_hurried or requests[x].is_curious)}
-        rows = np.flatnonzero(canaries.any(axis=1) | np.array([staged in curious for staged in visited]))
+        self._multiply_cycles = calibration.multiply_cycles
+        self.is_quiet = clean[-1 - len(clean) // 8 :].mean() >= _QUIET_SHARE or harness.emulated
+        self._note(share := float(clean.mean()))
+        self._last_clean = self._last_batch if share else self._last_clean
+        is_hurried, is_scarce, requests = self.is_hurried, self._is_scarce, self._requests
+        is_telling = canaries.any(axis=1)
+        if is_scarce or harness.emulated:
+            is_telling |= [is_hurried or (x := requests[y]).evidence.visits < x.wanted for y in visited]
+        rows = np.flatnonzero(is_telling)
         news: dict[_Staged, bool] = {}
         for row, visit in zip(rows.tolist(), visits.visits(samples.part(rows), canaries[rows]), strict=True):
-            if request := requests.get(staged := visited[row]):
-                news[staged] = request.evidence.add(visit, clean.shape[1]) or news.get(staged, False)
-        # Clean rounds tell more than a chain's floor does, so long as they are easily had.
-        is_scarce = is_hurried or self._recent_share < _SCARCE_SHARE
+            staged = visited[row]
+            news[staged] = requests[staged].evidence.add(visit, clean.shape[1]) or news.get(staged, False)
         for staged, is_changed in news.items():
-            request = self._requests[staged]
+            request = requests[staged]
             evidence = request.evidence
             if harness.emulated:  # Only whether it runs is of any interest.
                 self._finish(staged, replace(last_estimate(evidence, self.precision), doubt=Doubt.EMULATED))
             elif is_changed and (timing := estimate(evidence, request.question, self.precision, is_scarce)):
                 self._finish(staged, timing)
-            elif (is_hurried and evidence.visits - len(evidence.clean) >= _LEAST_VISITS) or (
+            elif (is_hurried and evidence.visits - len(evidence.clean) >= self._enough(request)) or (
                 staged.stretch > 1 and evidence.near_misses >= NEAR_MISSES * (1 + len(evidence.clean))
             ):
                 self._finish(staged, last_estimate(evidence, self.precision))
 
+    def _enough(self, request: _Request) -> int:
+        """After how many visits beside a neighbour a program is given up."""
+        if not may_be_chain(request.evidence, request.question):
+            return _LEAST_VISITS
+        return _FLOOR_VISITS if self.is_overdue else _CHAIN_VISITS
+
     def _note(self, share: float) -> None:
         now = time.monotonic()
         seconds, self._last_batch = now - self._last_batch, now
-        self.quiet = self.quiet.plus(Quiet(share * seconds, seconds))
-        self.is_quiet = share >= _QUIET_SHARE or self.sampler.harness.emulated
-        self._recent_share += (share - self._recent_share) * min(seconds / _RECENT_SECONDS, 1)
-        self._last_clean = now if share else self._last_clean
+        kept = math.exp(-seconds / _RECENT_SECONDS)
+        self.quiet = self.quiet.plus(seen := Quiet(share * seconds, seconds))
+        self._recent = seen.plus(Quiet(kept * self._recent.quiet_seconds, kept * self._recent.seconds))
 
     def _finish(self, staged: _Staged, outcome: Timing | Exception) -> None:
-        if isinstance(outcome, Timing) and (drift := self.sampler.harness.drift(staged.saved_state)):
-            outcome = replace(outcome, doubt=Doubt(drift.value))
+        if isinstance(outcome, Timing):
+            staged.saved_state = self.sampler.saved_state(staged)
+            if drift := self.sampler.harness.drift(staged.saved_state):
+                outcome = replace(outcome, doubt=Doubt(drift.value))
         self.tasks.keep(self._requests.pop(staged).promise, outcome)
 
 

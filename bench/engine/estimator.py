@@ -76,24 +76,24 @@ class Evidence:
 def estimate(
     evidence: Evidence, question: Question, precision: Precision, is_quiet_scarce: bool = True
 ) -> Timing | None:
-    """None while more visits could still help. Where quiet is scarce, code without stores needs less."""
+    """None while more visits could still help. Where quiet is scarce, fewer clean visits will do."""
     clean, steady = evidence.clean, evidence.steady
     # A neighbour cannot make code much faster, so a low time needs no quiet.
     if len(low := steady[evidence.accidents :][:2]) == 2 and low[1].cycles < question.below:
         return _timing(low)
-    if len(clean) >= 2 and clean[0].cycles > question.above and sum(x.rounds for x in clean) > 2:
-        return _timing(clean[:2])
-    least = precision.visits * question.effort
+    above = [] if not clean or clean[0].cycles <= question.above else clean[:2]
+    if len(above) >= 2 - is_quiet_scarce and sum(x.rounds for x in above) > 2:
+        return _timing(above)
+    least = max(2, precision.visits - is_quiet_scarce) * question.effort
     if len(clean) >= least and (timing := _from_clean(evidence, least, precision.tolerance)):
         return timing
-    if not is_quiet_scarce or evidence.has_stores:
+    if not is_quiet_scarce:
         return None
-    if len(clean) >= 2:
-        timing = last_estimate(evidence, precision)
-        if not timing.doubt and not timing.also and _is_round(timing.cycles):
-            return timing
-    if may_be_chain(evidence, question):
-        return _from_chain(evidence, question.chain_above, least * limit.CHAIN_EFFORT, precision.tolerance)
+    if timing := _from_floor(evidence, least // 2 + evidence.has_stores, precision):
+        return timing
+    if may_be_chain(evidence, question) and evidence.visits >= limit.CHAIN_WAIT:
+        needed = precision.visits * question.effort * limit.CHAIN_EFFORT
+        return _from_chain(evidence, question.chain_above, needed, precision.tolerance)
     return None
 
 
@@ -158,6 +158,20 @@ def _from_clean(evidence: Evidence, least: int, tolerance: float) -> Timing | No
     if timing and timing.cycles > 0 and start <= limit.FASTER_SHARE * len(clean):
         return _with_others(timing, clean, level, tolerance)
     return _with_others(_timing(clean, Doubt.SPEEDS), clean, (), tolerance)
+
+
+def _from_floor(evidence: Evidence, least: int, precision: Precision) -> Timing | None:
+    """Visits beside a neighbour give the time, once clean ones show that it cannot move their floor."""
+    clean, tolerance = evidence.clean, precision.tolerance
+    if len(clean) < least or len(evidence.steady) < limit.FLOOR_VISITS + len(clean):
+        return None
+    start, level = _lowest_level(evidence.steady, limit.FLOOR_VISITS + len(clean), tolerance)
+    if not level or start > evidence.accidents:
+        return None
+    timing = _timing(level)
+    is_same = all(abs(x.cycles - timing.cycles) <= _reach(timing.cycles, tolerance) for x in clean)
+    is_vouched = is_same and sum(x.rounds for x in clean) >= least * limit.ROUNDS_A_VISIT
+    return timing if is_vouched and _is_round(timing.cycles) else None
 
 
 def _from_chain(evidence: Evidence, chain_above: float, needed: int, tolerance: float) -> Timing | None:

@@ -1,6 +1,7 @@
 """Runs long scripts in a worker, through a file that both map. It outlives a worker that dies."""
 
 import io
+import math
 import mmap
 import os
 from collections.abc import Iterator
@@ -20,7 +21,12 @@ SCRIPT_SECONDS = 5.0
 """How long a script may take before it counts as hung."""
 _FILE_BYTES = 1 << 28
 """Only the pages that are used take memory."""
+_KEPT_START = _FILE_BYTES // 2
 _UNWRITTEN = -2
+WORDS = CALL_BYTES // 8
+
+Calls = NDArray[np.int64]
+"""Its last axis is a call's words."""
 
 
 class ScriptError(Exception):
@@ -36,10 +42,11 @@ class Exchange:
         self._file = io.FileIO(os.memfd_create("scripts"), "r+")
         self._file.truncate(_FILE_BYTES)
         self._memory = mmap.mmap(self._file.fileno(), 0)
+        self._own_base = np.frombuffer(self._memory, np.uint8).ctypes.data
         child = Child("opbench.bench.engine.worker", cpu=check_cpu(cpu), descriptors=[self._file.fileno()])
         self.runner = Runner(target, child)
         self._known: Addresses | None = None
-        self._base = self._used = 0
+        self.base = self._used = self.kept_bytes = 0
         self._event: Event | None = None
         self._counter: int | None = None
 
@@ -51,22 +58,32 @@ class Exchange:
         """Forgets what was put here for the last script."""
         if (addresses := self.runner.addresses) is not self._known:
             self._known, self._counter = addresses, None
-            self._base = self.runner.ask_own("share", self._file.fileno())
+            self.base = self.runner.ask_own("share", self._file.fileno())
         self._used = 0
         return addresses
 
     def reserve(self, size: int) -> int:
         """The worker's address of so many bytes."""
         start, self._used = self._used, self._used + size + -size % LINE_BYTES
-        return self._base + start
+        return self.base + start
 
-    def put(self, data: bytes) -> int:
-        start = self._used
+    def put(self, script: bytes) -> Calls:
+        calls = self.blank(len(script) // CALL_BYTES)
+        calls[:] = np.frombuffer(script, np.int64).reshape(calls.shape)
+        return calls
+
+    def keep(self, data: bytes) -> int:
+        """Its distance from `base`. It lasts until `forget`, even if the worker does not."""
+        start = _KEPT_START + self.kept_bytes
         self._memory[start : start + len(data)] = data
-        return self.reserve(len(data))
+        self.kept_bytes += len(data) + -len(data) % LINE_BYTES
+        return start
+
+    def forget(self) -> None:
+        self.kept_bytes = 0
 
     def get(self, address: int, size: int) -> bytes:
-        return self._memory[address - self._base : address - self._base + size]
+        return self._memory[address - self.base : address - self.base + size]
 
     def count(self, event: Event | None) -> None:
         """From now on, a call's result is its count of this event. Raises CounterError."""
@@ -88,20 +105,26 @@ class Exchange:
     def _open(self, event: Event) -> int:
         return int(self.runner.ask_own("open_counter", *event, self.runner.harness.perf_event_open))
 
-    def run(self, script: bytes) -> NDArray[np.int64]:
-        """Each call's result. Raises ScriptError or CounterError."""
+    def blank(self, *shape: int) -> Calls:
+        """Room for a script of so many calls, to be written in place."""
+        words = np.frombuffer(self._memory, np.int64, math.prod(shape) * WORDS, self._used)
+        self.reserve(words.nbytes)
+        return words.reshape(*shape, WORDS)
+
+    def run(self, script: Calls) -> NDArray[np.int64]:
+        """Each call's result, until the next `begin`. Raises ScriptError or CounterError."""
         if not self._event:
             return self._run(script)
         self._counter = self._open(self._event) if self._counter is None else self._counter
-        calls = np.frombuffer(script, np.uint64).reshape(-1, CALL_BYTES // 8)
+        calls = script.reshape(-1, WORDS)
         size = 8 * READING_WORDS
         start = self.reserve(2 * size * len(calls))
-        wrapped = np.empty((len(calls), 3, calls.shape[1]), np.uint64)
+        wrapped = self.blank(len(calls), 3)
         wrapped[:] = self.runner.addresses.read, self._counter, 0, size
         wrapped[:, 1] = calls
         wrapped[:, ::2, 2] = start + size * np.arange(2 * len(calls)).reshape(-1, 2)
         try:
-            results = self._run(wrapped.tobytes())
+            results = self._run(wrapped)
         except ScriptError as error:
             raise ScriptError(str(error), error.call // 3) from None
         if (results.reshape(-1, 3)[:, ::2] != size).any():
@@ -109,15 +132,15 @@ class Exchange:
         readings = np.frombuffer(self.get(start, 2 * size * len(calls)), np.int64)
         return differences(readings.reshape(-1, 2, READING_WORDS))
 
-    def _run(self, script: bytes) -> NDArray[np.int64]:
-        count = len(script) // CALL_BYTES
-        start, results = self.put(script), self.put(np.full(count, _UNWRITTEN, np.int64).tobytes())
+    def _run(self, script: Calls) -> NDArray[np.int64]:
+        count, start = script.size // WORDS, self.base + script.ctypes.data - self._own_base
+        results = np.frombuffer(self._memory, np.int64, count, self._used)
+        results[:] = _UNWRITTEN
         try:
-            self.runner.ask(SCRIPT_SECONDS, "run", start, results, count)
+            self.runner.ask(SCRIPT_SECONDS, "run", start, self.reserve(count * RESULT_BYTES), count)
         except ChildError as error:
-            written = np.frombuffer(self.get(results, count * RESULT_BYTES), np.int64) != _UNWRITTEN
-            raise ScriptError(str(error), min(int(written.sum()), count - 1)) from None
-        return np.frombuffer(self.get(results, count * RESULT_BYTES), np.int64)
+            raise ScriptError(str(error), min(int((results != _UNWRITTEN).sum()), count - 1)) from None
+        return results
 
 
 def differences(readings: NDArray[np.int64]) -> NDArray[np.int64]:

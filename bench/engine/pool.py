@@ -23,6 +23,9 @@ _STUCK_SECONDS = 0.04
 """After this long without a clean round, a core's work moves to a CPU that is free."""
 _MOST_ITEMS = 24
 """In a turn."""
+_THINKING_SECONDS = 0.0025
+"""After so long at other work, a core looks whether its neighbour has paused."""
+_READY_SHARE = 2
 _LEAST_BATCHES = 1.5
 """With so many waiting, a program's visits lie further apart than most of a core's passing states last."""
 _MOST_BATCHES = 3
@@ -94,8 +97,7 @@ class CoreWorker:
         for entry in turn.items:
             engine.tasks.start(partial(self._work, *entry))
         until = time.monotonic() + _TURN_SECONDS
-        self._think()
-        while not (turn.has_more and self._has_room) and time.monotonic() < until and self.step():
+        while self.step() and not (turn.has_more and self._has_room) and time.monotonic() < until:
             pass
         if self._error:
             raise self._error
@@ -109,19 +111,21 @@ class CoreWorker:
         )
 
     def step(self) -> bool:
-        """Whether there was anything to sample."""
-        if not self._engine.backlog:
+        """Whether there was anything to do. Tasks run as well beside a neighbour, and samples do not."""
+        engine = self._engine
+        is_full = engine.backlog >= min(engine.sampler.most_visits, _READY_SHARE * engine.tasks.ready)
+        if engine.tasks.ready and not (engine.is_quiet and is_full):
+            with engine.stopwatch.timing(Phase.GENERATING):
+                engine.tasks.run(time.monotonic() + _THINKING_SECONDS)
+            if engine.backlog and engine.tasks.ready and not engine.is_quiet:
+                engine.glance()
+        elif engine.backlog:
+            engine.step()
+            if not engine.tasks.ready:
+                engine.nap()
+        else:
             return False
-        self._engine.step()
-        self._think()
-        self._engine.nap()
         return True
-
-    def _think(self) -> None:
-        if self._engine.is_quiet and not self._has_room:
-            return  # It can be done as well beside a neighbour, and sampling cannot.
-        with self._engine.stopwatch.timing(Phase.GENERATING):
-            self._engine.tasks.run()
 
     def _work(self, index: int, item: object) -> None:
         try:
@@ -135,9 +139,8 @@ class CoreWorker:
     @property
     def _has_room(self) -> bool:
         engine = self._engine
-        return engine.backlog < engine.sampler.most_visits * (
-            _LEAST_BATCHES if engine.is_quiet else _MOST_BATCHES
-        )
+        batches = _LEAST_BATCHES if engine.is_quiet else _MOST_BATCHES
+        return not engine.tasks.ready and engine.backlog < engine.sampler.most_visits * batches
 
 
 def usable_cpus(chosen: int | None) -> list[int]:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from opbench.bench.engine.runner import IN_A_PASS, Addresses, Runner
-from opbench.bench.engine.script import References, call
+from opbench.bench.engine.script import ReferenceCalls, References, call
 
 _PASSES = References(empty=1, adds=20, multiplies=13, issue=15, stores=10)
 _USUAL = References(*(count * passes for count, passes in zip(IN_A_PASS, _PASSES, strict=True)))
@@ -27,12 +27,12 @@ class Scale(NamedTuple):
     is_counter: bool = False
     """The ticks are a counter's cycles, and need no clock."""
 
-    def reference_calls(self, addresses: Addresses) -> bytes:
-        """The canaries also run untimed first, since a large program pushes them out of the caches."""
+    def reference_calls(self, addresses: Addresses) -> ReferenceCalls:
         kernels = References(*addresses.kernels)
-        warm = b"".join(call(kernel, 2, addresses.line) for kernel in (kernels.issue, kernels.stores))
+        warm = [call(kernel, 2, addresses.line) for kernel in (kernels.issue, kernels.stores)]
         passes = (1, *(count * self.stretch for count in _PASSES[1:]))
-        return warm + b"".join(call(*pair, addresses.line) for pair in zip(kernels, passes, strict=True))
+        timed = [call(*pair, addresses.line) for pair in zip(kernels, passes, strict=True)]
+        return ReferenceCalls(b"".join(timed[: -len(warm)]), b"".join(warm + timed[-len(warm) :]))
 
 
 COUNTED = Scale(step=1.0, ticks_per_cycle=1.0, is_counter=True)

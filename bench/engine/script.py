@@ -1,18 +1,17 @@
 """Scripts: lists of C calls, which the harness's sampler makes one after another with no Python between."""
 
 import struct
+from collections.abc import Iterator
 from typing import NamedTuple
 
 CALL_BYTES, RESULT_BYTES = 32, 8
 ROUNDS = 4
-"""In a visit. Each is the reference kernels, a short run and a long one; the references also come last."""
+"""In a visit. Each is the canaries, a short run and a long one; the canaries also come last."""
 
 RUN_CYCLES = 3000
 """What a long run adds to a short one: a hundred steps of the timer, and yet a mere scrap of quiet."""
 SHORT_SHARE = 4
 """A short run is a quarter of that."""
-UNTIMED_REFERENCES = 2
-"""Calls that come before the reference kernels in each round."""
 
 _CALL = struct.Struct("<4Q")
 
@@ -21,8 +20,12 @@ def call(function: int, first: int = 0, second: int = 0, third: int = 0) -> byte
     return _CALL.pack(function, first, second, third)
 
 
+def calls_of(script: bytes) -> Iterator[tuple[int, int, int, int]]:
+    return _CALL.iter_unpack(script)
+
+
 class References(NamedTuple):
-    """Something of each reference kernel, in the order in which a round runs them."""
+    """Something of each reference kernel, in the order in which a visit runs them."""
 
     empty: int
     """Does nothing, so its time is the overhead of the others."""
@@ -34,9 +37,17 @@ class References(NamedTuple):
     """The two canaries: a neighbour takes issue slots, or if it is stalled, its half of the store queue."""
 
 
-def rounds(references: bytes, short: bytes, long: bytes) -> bytes:
+class ReferenceCalls(NamedTuple):
+    clocks: bytes
+    """The empty call and the two chains."""
+    canaries: bytes
+    """Both untimed, since a large program pushes them out of the caches, and then both timed."""
+
+
+def rounds(references: ReferenceCalls, short: bytes, long: bytes) -> bytes:
     """A visit's calls. An untimed run comes first, to fill the caches and train the predictors.
 
     Another comes halfway, so that code which changes speed at every run has long runs at both.
     """
-    return (short + (references + short + long) * (ROUNDS // 2)) * 2 + references
+    clocks, canaries = references
+    return (short + clocks + (canaries + short + long) * (ROUNDS // 2)) * 2 + clocks + canaries

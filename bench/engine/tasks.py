@@ -1,5 +1,7 @@
 """Lets plain functions take turns in one thread, so that many measurements can wait for samples at once."""
 
+import math
+import time
 from collections import deque
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -74,9 +76,14 @@ class Tasks:
             raise promise.error
         return promise.value
 
-    def run(self) -> None:
-        """Until every task has ended or waits."""
-        while self._woken or self._new or self._deferred:
+    @property
+    def ready(self) -> int:
+        """How many could go on."""
+        return len(self._woken) + len(self._new) + len(self._deferred)
+
+    def run(self, until: float = math.inf) -> None:
+        """Until every task has ended or waits, or `time.monotonic` is past that."""
+        while (self._woken or self._new or self._deferred) and time.monotonic() < until:
             if self._woken:
                 self._woken.popleft().switch()
             elif self._new:

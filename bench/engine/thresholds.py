@@ -23,6 +23,8 @@ depth and the loop's last branch. Of 687 programs on Zen 4, all with one speed t
 
 CANARY_MARGIN = 0.02
 """A clean reading lies within this and a step of the baseline: the clock of one visit is no better."""
+GLANCE_MARGIN = 0.12
+"""Likewise for a quick guess, which has single readings of the clock and the overhead."""
 LOWEST_IGNORED = 2
 """So many of the lowest readings, or of the lowest levels, may be accidents."""
 CANARY_RANGE = (0.97, 1.07)
@@ -58,8 +60,11 @@ STRETCHES = (12, 48)
 """Runs that are this many times as long as usual, about 15 and 60 µs, outlast most throttles and then all."""
 NEAR_MISSES = 32
 """After so many visits whose quiet was too short for such runs, the short runs must do."""
-CHAIN_EFFORT = 3
-"""Beside a neighbour, a chain needs this many times the visits, so that a faster one would have shown."""
+FLOOR_VISITS = 4
+"""So many steady visits beside a neighbour make a floor, for a clean visit to vouch for."""
+CHAIN_EFFORT, CHAIN_WAIT = 3, 48
+"""With no clean visit, a chain's floor needs this many times the usual visits, out of at least so many,
+so that a faster one would have shown."""
 BOTH_CLOCKS_SLOWED = 0.03
 """In up to this share of visits a neighbour slows both clocks alike, and a chain reads below its floor."""
 LONGEST_CHAIN = 20

@@ -1,6 +1,7 @@
 """The estimator's first half: from raw rounds to a time for each visit. Pure functions of arrays."""
 
 import math
+import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from opbench.bench.engine.rounds import ADDS, EMPTY, ISSUE, MULTIPLIES, STORES, 
 from opbench.bench.engine.scale import Scale
 
 Flags = NDArray[np.bool_]
+_CALIBRATING_VISITS = 64
 
 
 class Level(NamedTuple):
@@ -75,15 +77,17 @@ def _mean_where(values: Floats, chosen: Flags) -> Floats:
 def _low_level(values: Floats, step: float | Floats, ignored: int = 0) -> Floats:
     """Along the last axis: the mean of the readings that are as good as the lowest."""
     at = min(ignored, values.shape[-1] - 1)
-    lowest = np.partition(values, at, axis=-1)[..., at : at + 1]
+    lowest = np.partition(values, at)[..., at : at + 1] if at else values.min(axis=-1, keepdims=True)
     return _mean_where(values, (values >= lowest) & (values <= lowest + limit.SAME_READING * step))
 
 
 def calibrate(rounds: Rounds, scale: Scale) -> Calibration:
-    empties, counts = rounds.references[:, :, EMPTY].ravel(), scale.instructions
+    # A few hundred readings tell as much as thousands.
+    references = rounds.references[:: 1 + len(rounds.references) // _CALIBRATING_VISITS]
+    empties, counts = references[:, :, EMPTY].ravel(), scale.instructions
     overhead = float(_low_level(empties, scale.step, len(empties) // 10))
     adds, multiplies = (
-        max(float(np.sort(rounds.references[:, :, x], axis=None)[len(empties) // 4]) - overhead, 1)
+        max(float(np.sort(references[:, :, x], axis=None)[len(empties) // 4]) - overhead, 1)
         / counts[x]
         for x in (ADDS, MULTIPLIES)
     )
@@ -130,7 +134,7 @@ def quiet_level(samples: Clocked, least_rate: int, has_whole_rates: bool) -> Lev
 
     A neighbour that never leaves is told by a rate that is too low, or is no whole number.
     """
-    readings = samples.canaries[samples.clocks_agree].reshape(-1, 2).T
+    readings = samples.canaries.T[:, :, samples.clocks_agree].reshape(2, -1)
     if not readings.size:
         return None
     level = Level(*_low_level(readings, samples.canary_step[:, None], limit.LOWEST_IGNORED).tolist())
@@ -152,6 +156,16 @@ def clean_canaries(samples: Clocked, quiet: Level | None) -> Flags:
     level = np.array(quiet)
     margin = limit.CANARY_MARGIN * level + samples.canary_step
     return np.asarray((np.abs(samples.canaries - level) <= margin).all(axis=2))
+
+
+def is_quiet(readings: Sequence[Sequence[int]], scale: Scale, multiply_cycles: int, quiet: Level) -> bool:
+    """A quick guess, from a few readings of each reference kernel. No figure rests on it."""
+    overhead, counts = min(readings[EMPTY]), scale.instructions
+    clock = (min(readings[MULTIPLIES]) - overhead) / counts[MULTIPLIES] / multiply_cycles
+    return all(
+        statistics.median(readings[x]) - overhead <= (1 + limit.GLANCE_MARGIN) * cycles * counts[x] * clock
+        for x, cycles in zip((ISSUE, STORES), quiet, strict=True)
+    )
 
 
 def clean_rounds(canaries: Flags) -> Flags:

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from functools import partial
 
 from opbench.bench.engine.counter import Event
+from opbench.bench.engine.depot import Staged
 from opbench.bench.engine.engine import Engine
 from opbench.bench.engine.estimator import Question
 from opbench.bench.engine.program import Program, Timing
-from opbench.bench.engine.sampler import Sampler, Staged
+from opbench.bench.engine.sampler import Sampler
 from opbench.bench.engine.tasks import Promise
 from opbench.snippets.compiled import Code
 from opbench.snippets.snippet import Strategy

@@ -21,7 +21,7 @@ from opbench.results.records.run import FormResult, Host, Run
 
 _FORMS_FOR_A_CORE = 50
 """Fewer are done before another core's processes would have started."""
-_FIRST_WAIT = 1.0
+_FIRST_WAIT, _FIRST_WAIT_FOR_A_FORM = 1.0, 0.001
 """Seconds without quiet after which the first pass goes on, since much can be had beside a neighbour."""
 _LEAST_WAIT, _WAIT_FOR_A_FORM, _MOST_WAIT = 3.0, 0.02, 30.0
 """Seconds without quiet after which a later pass gives up."""
@@ -79,7 +79,8 @@ class Session:
         orders += [Order(result.form, result) for result in earlier if open_figures(result)]
         factor, deadline = self.core.engine.precision.patience, self.deadline
         later_wait = min(_LEAST_WAIT + _WAIT_FOR_A_FORM * len(forms), _MOST_WAIT)
-        patience, left = Patience(_FIRST_WAIT * factor, deadline), math.inf
+        first_wait = _FIRST_WAIT + _FIRST_WAIT_FOR_A_FORM * len(forms)
+        patience, left = Patience(first_wait * factor, deadline), math.inf
         retaken: set[str] = set()
         while orders:
             for results in self.pool.map(orders, patience, len(orders) // _FORMS_FOR_A_CORE):

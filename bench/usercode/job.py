@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from opbench.bench.engine.program import FaultError
+from opbench.bench.engine.script import ReferenceCalls
 from opbench.snippets.sources.source import Patch, Region
 from opbench.targets.layout import STATE_IN
 from opbench.targets.user_code import GuardSlots, Routines
@@ -43,8 +44,7 @@ class Learnt(NamedTuple):
 class Order(NamedTuple):
     """How to visit it."""
 
-    references: bytes
-    """A round's calls of the reference kernels."""
+    references: ReferenceCalls
     ticks: float
     """What a long run should add to a short one."""
     visits: int

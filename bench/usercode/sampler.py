@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from opbench.bench.engine.canary import listen
+from opbench.bench.engine.canary import glance, listen
 from opbench.bench.engine.program import FaultError, OutOfTimeError
 from opbench.bench.engine.rounds import VISIT_RESULTS, Batch, Rounds
 from opbench.bench.engine.runner import Runner, check_cpu
@@ -67,7 +67,7 @@ class Attempt:
 class SandboxSampler:
     """Visits each program in a confined process of its own."""
 
-    most_visits = 48
+    most_visits = 16
 
     def __init__(self, target: Target, cpu: int, allow_unsandboxed: bool) -> None:
         environment = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
@@ -126,6 +126,12 @@ class SandboxSampler:
         starts = [attempt.stage.restarts for attempt in visited]
         rounds = Rounds.of_scripts(np.concatenate(tables), np.concatenate(instances), starts)
         return Batch(visited, rounds, errors, witness)
+
+    def glance(self) -> list[list[int]]:
+        return glance(self.runner, self.scale)
+
+    def saved_state(self, attempt: Attempt) -> bytes:
+        return attempt.saved_state
 
     def _visit(self, attempt: Attempt, visits: int) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
         """A row of results for each visit, and the passes of its short and its long run."""

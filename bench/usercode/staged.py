@@ -7,7 +7,7 @@ from array import array
 from collections.abc import Callable, Iterator, Sequence
 from itertools import compress, cycle, islice
 
-from opbench.bench.engine.script import CALL_BYTES, SHORT_SHARE, call, rounds
+from opbench.bench.engine.script import CALL_BYTES, SHORT_SHARE, ReferenceCalls, call, rounds
 from opbench.bench.usercode.job import Framed, Order, Stage, Trap, TrapError
 from opbench.bench.usercode.memory import TAKEN, Memory, mapping_call, whole_pages
 from opbench.bench.usercode.sandbox import SHARED_BYTES, Sandbox
@@ -19,8 +19,6 @@ _USUAL_VISITS = 1000
 """Slow code is visited for no longer than it would take to visit ordinary code so often."""
 _LENGTHS = 1.2, 0.8, 1.07, 0.93
 """Of the usual run. Visits of one length could agree on a rhythm of that length."""
-_IS_RUN = rounds(b"\0", b"\1", b"\1")
-"""For each part of `script.rounds`. The others are the references."""
 
 
 class StagedCode:
@@ -77,14 +75,16 @@ class StagedCode:
             fitting = min(visits, max(1, SHARED_BYTES // 2 // len(kinds[0])))
             return b"".join([self._calls(self._places[0], lengths[0][1]), *islice(cycle(kinds), fitting)])
 
-        results, references = self._completed(script), [True] * (len(order.references) // CALL_BYTES)
+        results = self._completed(script)
+        references = ReferenceCalls(*(bytes(len(calls) // CALL_BYTES) for calls in order.references))
+        is_run = rounds(references, b"\1", b"\1")
         del results[: len(run := self._is_time())]  # That run has found the pages, and woken the units.
-        is_time = [x for is_run in _IS_RUN for x in (run if is_run else references)]
+        is_time = [x for flag in is_run for x in (run if flag else [True])]
         passes = list(islice(cycle(lengths), len(results) // len(is_time)))
         times = compress(results, cycle(is_time))
         if (restarts := self._stage.restarts) == 1:
             return array("q", times), passes
-        counts = [x for is_run in _IS_RUN for x in ([restarts] if is_run else references)]
+        counts = [restarts if flag else 1 for flag in is_run]
         return array("q", (sum(islice(times, count)) for count in counts * len(passes))), passes
 
     def _pace(self, enough: float) -> tuple[int, float]:

@@ -32,8 +32,6 @@ class Harness(ABC):
 
     sync_code: bytes = b""
     """`void f(void *start, void *end)`, which makes freshly written code fit to run, if it must."""
-    closing_code: bytes = b""
-    """`void f(void)`, which saves and cleans the registers that an open loop leaves, if it leaves any."""
 
     features: frozenset[str]
     """What both the CPU and the kernel support."""
@@ -79,8 +77,8 @@ class Harness(ABC):
         """The frame up to its loop, in several versions, since the way in can set a core's rhythm."""
 
     @abstractmethod
-    def loop(self, body: bytes, touched_units: int, live_units: int, is_open: bool = False) -> bytes:
-        """The rest of the frame. Until `closing_code` has run, only integer code may follow an open one."""
+    def loop(self, body: bytes, touched_units: int, live_units: int) -> bytes:
+        """The rest of the frame."""
 
     @abstractmethod
     def bare_frame(self, body: bytes) -> bytes:

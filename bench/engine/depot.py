@@ -64,7 +64,7 @@ class Depot:
         if memory and memory not in self._pages:
             self._pages[memory] = keep(filled(memory, layout.PAGE_BYTES))
         body = program.block * staged.repeats
-        loop = self._harness.loop(body, program.touched_units, program.live_units, is_open=True)
+        loop = self._harness.loop(body, program.touched_units, program.live_units)
         places = self._first_heads[heads], len(heads), keep(loop), len(loop), self._states[state]
         staged.epoch, staged.row = self._epoch, _ROW.pack(*places, self._pages[memory])
         return staged.row

@@ -25,8 +25,7 @@ class Addresses(NamedTuple):
     copy: int
     read: int
     sync: int
-    close: int
-    """memcpy(3), read(2), and the harness's `sync_code` and `closing_code`, or 0 for those that it lacks."""
+    """memcpy(3), read(2), and the harness's `sync_code` or 0."""
     code: int
     """Room for programs."""
     line: int
@@ -101,10 +100,10 @@ class Runner:
         return self._addresses
 
     @cached_property
-    def _own_code(self) -> tuple[bytes, bytes, bytes, list[bytes]]:
+    def _own_code(self) -> tuple[bytes, bytes, list[bytes]]:
         harness, kernels = self.harness, []
         blocks = ((), (harness.cycle,), (harness.multiply,), (harness.canary,), harness.stores)
         for block, count in zip(blocks, IN_A_PASS, strict=True):
             code = b"".join(self._target.encode(instruction) or b"" for instruction in block)
             kernels.append(harness.bare_frame(code * (count // max(len(block), 1))))
-        return harness.sync_code, harness.closing_code, harness.sampler_code(), kernels
+        return harness.sync_code, harness.sampler_code(), kernels

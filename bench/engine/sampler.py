@@ -129,7 +129,7 @@ class Sampler:
         own, size = self.runner.addresses, self.harness.state_bytes
         self._saved = self.exchange.reserve(size * entries)
         saving = own.copy, self._saved + size * np.arange(entries), layout.STATE_OUT, size
-        calls = [*set_up, *timed, *[(own.close, 0, 0, 0)] * bool(own.close), saving]
+        calls = [*set_up, *timed, saving]
         words = [word for each in calls for word in each]
         script = self.exchange.blank(entries, len(calls))
         columns = script.reshape(entries, -1)

@@ -21,15 +21,14 @@ class Worker:
     def call(self, code: bytes, data: bytes) -> str:
         return arena.call_once(code, data).hex()
 
-    def prepare(self, sync: bytes, closing: bytes, sampler: bytes, kernels: Sequence[bytes]) -> dict[str, object]:
+    def prepare(self, sync_code: bytes, sampler_code: bytes, kernels: Sequence[bytes]) -> dict[str, object]:
         """The addresses that a script needs."""
         arena.map_fixed_blocks()
-        self._sampler = arena.SAMPLER(arena.sealed(sampler))
+        self._sampler = arena.SAMPLER(arena.sealed(sampler_code))
         return {
             "copy": arena.c_function("memcpy"),
             "read": arena.c_function("read"),
-            "sync": arena.sealed(sync) if sync else 0,
-            "close": arena.sealed(closing) if closing else 0,
+            "sync": arena.sealed(sync_code) if sync_code else 0,
             "code": arena.map_memory(arena.CODE_BYTES, executable=True),
             "line": arena.map_memory(layout.PAGE_BYTES),
             "kernels": arena.sealed_together(kernels),

@@ -52,9 +52,9 @@ _DOUBTED = 0.4
 """The share of the clock's error beyond which a time is worth another shape."""
 _MOST_RESHAPED = 16
 _RINGS = (2, 3, 6)
-_SPACINGS = (0.58, 0.67, 0.5, 0.62, 0.54)
+_SPACINGS = (0.58, 0.67, 0.5, 0.62, 0.54, 0.92)
 """Shares of the issue slots to fill with NOPs: too few change nothing, and too many are the limit."""
-_USUAL_SPACINGS = 2
+_FIRST_SHAPES = 2
 """So many are tried first, and the others only if these leave something to gain."""
 
 
@@ -131,6 +131,8 @@ class PairMeter:
             slowed = self._slowed(plain)
         except NoSnippetError:
             return self._figure(self.timed(plain.shape, exactly=True), LatencyKind.AT_MOST)
+        if _UNCHAINED <= slowed.cycles < plain.cycles - _LATE:
+            slowed = self._slower_still(slowed)
         if slowed.cycles < _UNCHAINED:
             self._is_disturbed = False  # No neighbour can have made it that fast.
             return self._figure(slowed, LatencyKind.INDEPENDENT)
@@ -213,6 +215,13 @@ class PairMeter:
         also = (*second.timing.also, first.cycles + second.helper_cycles)
         return second._replace(timing=replace(second.timing, also=tuple(sorted(also))))
 
+    def _slower_still(self, slowed: Timed) -> Timed:
+        """A block may be limited by the CPU's window at about its helpers' time, but not at twice that."""
+        with suppress(NoSnippetError):
+            longer = self.timed(Shape(2 * slowed.shape.delays + 1), above=2 * _UNCHAINED)
+            return longer if longer.cycles < 2 * _UNCHAINED else slowed
+        return slowed
+
     def _reshaped(self, timed: Timed, is_suspect: bool, may_slow: bool = False) -> Timed:
         """In a full scheduler, some instances start a cycle late. Another shape shows the whole number."""
         cycles = round(timed.cycles)
@@ -234,14 +243,18 @@ class PairMeter:
             return timed
         below = round(timed.cycles) - 1 if timed.is_whole else math.floor(timed.cycles - _NEAR)
         rings, spacings = self._rings(timed), self._spacings(timed, below)
-        first = rings[:1] if is_odd and rings else spacings[:_USUAL_SPACINGS]
+        delayed = [timed.shape._replace(delays=timed.shape.delays + 1)] * may_slow
+        first = (rings[:1] or [*delayed, *spacings][:_FIRST_SHAPES]) if is_odd else spacings[:_FIRST_SHAPES]
         try_shape = partial(self.timed, above=timed.cycles - _BETTER)
         others = self._all([partial(try_shape, shape) for shape in first])
         is_promising = is_odd or any(other.cycles < timed.cycles - _BETTER for other in others)
-        if is_promising and not any(_shows(other, below) for other in others):
-            rest = [partial(try_shape, shape) for shape in (*rings, *spacings) if shape not in first]
+        # The last fraction of a cycle is of no interest in a bound that holds several of its helpers'.
+        is_worthwhile = timed.cost.is_exact or is_suspect or min(timed.timing.also, default=math.inf) < timed.timing.cycles - _LATE
+        if is_promising and is_worthwhile and not any(_shows(other, below) for other in others):
+            rest = [partial(try_shape, shape) for shape in (*rings, *delayed, *spacings) if shape not in first]
             # Slow helpers leave the form's ports idle.
-            others += self._all([*rest, *[partial(self._slowed, timed)] * may_slow])
+            holds_ports = self._throughput >= _LEAST_MICROCODE_CYCLES
+            others += self._all([*rest, *[partial(self._slowed, timed)] * (may_slow and holds_ports)])
         self.has_searched = is_promising
         return reduce(_lower, others, timed)
 
@@ -279,7 +292,7 @@ class PairMeter:
     def _figure(self, timed: Timed, kind: LatencyKind | None = None) -> Measured[Latency]:
         timing, case = timed.timing, self._context.code.case(self._key.case)
         # A dependency takes whole cycles. Only a chain that stays in memory has a true average.
-        distance = abs(timed.cycles - round(timed.cycles))
+        distance = abs(round(timed.cycles, 2) - round(timed.cycles))
         # Nor is it exact if a chain through the same pair has been seen to run much faster.
         is_doubtful = distance > _EXACT or min(timing.also, default=math.inf) < timing.cycles - _LATE
         stays_in_memory = self.pair.from_memory and not timed.chain.helpers
@@ -296,8 +309,7 @@ class PairMeter:
             also = tuple(sorted({*also, plain}))
         least = "" if timed.cost.is_exact and not timed.chain.transfers else "at least "
         # What is known to be a whole number is off by at least its distance from that.
-        is_late_at_random = self.has_searched and bool(timing.also)
-        is_off = timed.is_whole or distance < _NEAR or is_late_at_random
+        is_off = timed.is_whole or distance < _NEAR or self.has_searched
         error = distance if is_off and not stays_in_memory else 0
         remark = f"helpers take {least}{helpers:.3g} of an instance's cycles" if helpers else ""
         names = self.pair.source, self.pair.destination
@@ -330,5 +342,5 @@ def _lower(known: Timed, other: Timed) -> Timed:
 
 def _shows(timed: Timed, cycles: int) -> bool:
     """Whether it is a sound chain of that many cycles or fewer. Less than one may be no chain at all."""
-    is_sound = not timed.timing.doubt and timed.cost.is_exact and timed.is_whole
+    is_sound = not timed.timing.doubt and timed.is_whole
     return is_sound and (round(timed.cycles) == cycles or 1 <= round(timed.cycles) < cycles)

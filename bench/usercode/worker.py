@@ -25,9 +25,9 @@ _CANNOT_SET_UP = "cannot set up its sandbox: {}"
 
 
 class SandboxWorker(Worker):
-    def prepare(self, sync: bytes, closing: bytes, sampler: bytes, kernels: Sequence[bytes]) -> dict[str, object]:
+    def prepare(self, sync_code: bytes, sampler_code: bytes, kernels: Sequence[bytes]) -> dict[str, object]:
         hide_from_forks()
-        return super().prepare(sync, closing, sampler, kernels)
+        return super().prepare(sync_code, sampler_code, kernels)
 
     def confine(self, rules: Confinement) -> str | None:
         """Why the filter cannot be installed, if it cannot. Without it, later requests run unfiltered."""

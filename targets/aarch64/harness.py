@@ -123,7 +123,7 @@ class Aarch64Harness(Harness):
         head = self._prologue + (_counting(counter)[0] if counter else b"")
         return (head + self._padding * (-len(head) % LINE_BYTES // INSTRUCTION_BYTES),)
 
-    def loop(self, body: bytes, touched_units: int, live_units: int, is_open: bool = False) -> bytes:
+    def loop(self, body: bytes, touched_units: int, live_units: int) -> bytes:
         counter = _counter(touched_units)
         return (_loop(body, counter) if counter else _loop_in_memory(body)) + self._epilogue
 

@@ -23,7 +23,7 @@ _RAX, _RBX, _RCX, _RDI, _RSP, _EAX, _EDX = map(
 _CALLEE_SAVED = [REGISTERS[name] for name in ("rbx", "rbp", "rsp", "r12", "r13", "r14", "r15")]
 _COUNTERS = [register for register in reversed(GPR[64].registers) if register is not _RSP]
 
-_PASSES, _SPILL, _START, _END, _SAVED = (HARNESS_DATA + 8 * slot for slot in range(5))
+_PASSES, _SPILL, _START, _END, _MXCSR, _SAVED = (HARNESS_DATA + 8 * slot for slot in range(6))
 _WAYS_IN = 12
 _CLEAN_IMAGE = HARNESS_DATA + 0x1000
 
@@ -59,6 +59,7 @@ def _prologue(components: int) -> bytes:
     return encoded(
         *(_store(_SAVED + 8 * i, register) for i, register in enumerate(_CALLEE_SAVED)),
         _store(_PASSES, _RDI),
+        make("stmxcsr mem32", Absolute(_MXCSR)),
         *_image("rstor", STATE_IN + state.IMAGE_OFFSET, components),
         *_rewrite_mmx(),
         make("push mem64", Absolute(STATE_IN + state.FLAGS_OFFSET)),
@@ -68,8 +69,9 @@ def _prologue(components: int) -> bytes:
     )
 
 
-def _epilogue(closing: bytes) -> bytes:
-    stop = encoded(
+def _epilogue(components: int) -> bytes:
+    """Every run needs it: without the clean image between runs, Zen 4 keeps some forms in a slow rhythm."""
+    return encoded(
         *(_store(STATE_OUT + state.general_offset(register), register) for register in GPR[64].registers),
         *_read_timer(_END),
         *(_load(register, _SAVED + 8 * i) for i, register in enumerate(_CALLEE_SAVED)),
@@ -77,17 +79,12 @@ def _epilogue(closing: bytes) -> bytes:
         make("pop mem64", Absolute(STATE_OUT + state.FLAGS_OFFSET)),
         make("push imm8", 0),
         make("popfq"),
-    )
-    ticks = _load(_RAX, _END), make("sub reg64, mem64", _RAX, Absolute(_START))
-    return stop + closing + encoded(*ticks, make("ret"))
-
-
-def _closing(components: int) -> bytes:
-    """This takes as long as a short run."""
-    return encoded(
         *_image("save", STATE_OUT + state.IMAGE_OFFSET, components),
         *(_image("rstor", _CLEAN_IMAGE, components) if components else [make("fninit")]),
-        make("ldmxcsr mem32", Absolute(STATE_IN + state.MXCSR_OFFSET)),
+        make("ldmxcsr mem32", Absolute(_MXCSR)),
+        _load(_RAX, _END),
+        make("sub reg64, mem64", _RAX, Absolute(_START)),
+        make("ret"),
     )
 
 
@@ -150,18 +147,16 @@ class X86Harness(Harness):
         self._state = state.StateLayout(cpuid)
         self.state_bytes = self._state.size
         self._prologue = _prologue(self._state.components)
-        closing = _closing(self._state.components)
-        self.closing_code = closing + encoded(make("ret"))
-        self._epilogues = _epilogue(closing), _epilogue(b"")
+        self._epilogue = _epilogue(self._state.components)
 
     def heads(self, touched_units: int, live_units: int) -> tuple[bytes, ...]:
         return _heads(self._prologue, _counting(touched_units, live_units)[0])
 
-    def loop(self, body: bytes, touched_units: int, live_units: int, is_open: bool = False) -> bytes:
+    def loop(self, body: bytes, touched_units: int, live_units: int) -> bytes:
         _, top, bottom = _counting(touched_units, live_units)
         loop = top + body + bottom
         # `top` also gives rcx back after the last pass.
-        return loop + struct.pack("<i", -len(loop) - 4) + top + self._epilogues[is_open]
+        return loop + struct.pack("<i", -len(loop) - 4) + top + self._epilogue
 
     def bare_frame(self, body: bytes) -> bytes:
         return sampling.bare_frame(body)

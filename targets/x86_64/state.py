@@ -18,7 +18,7 @@ IMAGE_OFFSET = 192
 TAGS_OFFSET = IMAGE_OFFSET + 4
 MMX_TAGS, _X87_TAGS = 0xFF, 0x7F
 """Which of the eight registers are in use. x87 code needs one free, to push."""
-_STATUS_WORD, MXCSR_OFFSET, _STACK, _XMM, _HEADER = (IMAGE_OFFSET + x for x in (2, 24, 32, 160, 512))
+_STATUS_WORD, _MXCSR, _STACK, _XMM, _HEADER = (IMAGE_OFFSET + x for x in (2, 24, 32, 160, 512))
 _X87, _SSE, _YMM_UPPER, _MASKS, _ZMM_UPPER, _ZMM_EXTRA = 0, 1, 2, 5, 6, 7
 _USER_FLAGS = 0xCD5  # The arithmetic flags and the direction flag.
 _INVALID, _DENORMAL, _UNDERFLOW = 0x1, 0x2, 0x10
@@ -85,7 +85,7 @@ class StateLayout:
                 state[TAGS_OFFSET] |= _X87_TAGS if register.file == X87 else MMX_TAGS
         struct.pack_into("<Q", state, FLAGS_OFFSET, flags & _USER_FLAGS)
         struct.pack_into("<H", state, IMAGE_OFFSET, 0x37F)  # Exceptions masked, full precision.
-        struct.pack_into("<I", state, MXCSR_OFFSET, 0x1F80)  # Exceptions masked, no flush to zero.
+        struct.pack_into("<I", state, _MXCSR, 0x1F80)  # Exceptions masked, no flush to zero.
         struct.pack_into("<Q", state, _HEADER, in_use)
         return bytes(state)
 
@@ -98,7 +98,7 @@ class StateLayout:
 
 def drift(state: bytes) -> Drift | None:
     (status_word,) = struct.unpack_from("<H", state, _STATUS_WORD)
-    (mxcsr,) = struct.unpack_from("<I", state, MXCSR_OFFSET)
+    (mxcsr,) = struct.unpack_from("<I", state, _MXCSR)
     if (status_word | mxcsr) & (_DENORMAL | _UNDERFLOW):
         return Drift.DENORMAL
     # Only x87 is slow on NaNs.

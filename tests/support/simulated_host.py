@@ -63,6 +63,9 @@ class SimulatedHost:
             (OVERHEAD + TICKS_PER_CYCLE * cycles + self.chance.uniform(0, STEP, cycles.shape)) // STEP * STEP
         )
 
+    def saved_state(self, program):
+        return b""
+
     def visit(self, batch):
         references, runs, instances = [], [], []
         for program in batch:

@@ -11,7 +11,7 @@ from opbench.bench.engine.rounds import ADDS, EMPTY, MULTIPLIES
 from opbench.bench.engine.script import ROUNDS
 from support import traces
 
-RECORDED_SECONDS, OWN_SECONDS = 13e-6, 22e-6
+RECORDED_SECONDS, OWN_SECONDS = 13e-6, 20e-6
 """About what a visit of a trace took, and what one of ours takes. The trace is played again and again."""
 CLOCK_VISITS = 64
 """The core's frequency holds for so many, and in some of them the multiplies are left alone."""
@@ -75,6 +75,18 @@ class Neighbour:
         references = overhead + (rounds.references - overhead) * self.references[at]
         runs = overhead + (rounds.runs - overhead) * self.runs[at[0][:, :-1], at[1][:-1]][:, :, None]
         return rounds._replace(references=references, runs=runs)
+
+    def glanced(self, glance):
+        """Wraps `Sampler.glance`."""
+
+        def disturbed(sampler):
+            readings = np.array(glance(sampler), float)
+            moment = int(self.start + time.monotonic() / RECORDED_SECONDS) % len(self.runs)
+            overhead = readings[EMPTY].min()
+            factors = np.resize(self.references[self.next_of[0, moment]], readings.shape[::-1]).T
+            return (overhead + (readings - overhead) * factors).tolist()
+
+        return disturbed
 
     def beside(self, judge):
         """Wraps `Engine._judge`."""

@@ -94,6 +94,10 @@ class Cache:
         self._connection: sqlite3.Connection | None = None
         self._unsaved: dict[str, bytes] = {}
 
+    @property
+    def is_kept(self) -> bool:
+        return self._path is not None
+
     def close(self) -> None:
         self.flush()
         self._disconnect()

@@ -48,6 +48,11 @@ class FormCode:
         self._chains: dict[tuple[PairKey, Shape], Chain] = {}
         self._parallel: dict[CaseKey, list[Snippet]] = {}
 
+    @property
+    def is_new(self) -> bool:
+        """Whether none of its code has been made yet."""
+        return not self._shelf.stored
+
     def save(self) -> None:
         self._cache.save(self._shelf)
 

@@ -14,6 +14,8 @@ from opbench.bench.engine.visits import Visit
 
 _KEPT = 64
 """Of the visits beside a neighbour, only so many of the fastest are kept."""
+_BETWEEN_ESTIMATES = 16
+"""A floor with no clean visit to vouch for it is looked at after every so many visits."""
 
 
 class Question(NamedTuple):
@@ -59,18 +61,21 @@ class Evidence:
         return min(int(limit.BOTH_CLOCKS_SLOWED * self.visits), _KEPT // 2)
 
     def add(self, visit: Visit, rounds: int) -> bool:
-        """Whether it could change the estimate."""
+        """Whether it is worth another estimate."""
+        clean_rounds, clean, steady, rough, ceiling, met_quiet = visit
         self.visits += 1
-        self.near_misses += visit.met_quiet and not visit.clean_rounds
-        insort(self.rough, visit.rough)
-        insort(self.ceilings, visit.ceiling)
-        if visit.clean_rounds:
-            insort(self.clean, Speed(visit.clean, visit.clean_rounds))
-        if is_steady := not math.isnan(visit.steady):
-            insort(self.steady, Speed(visit.steady, rounds))
+        insort(self.rough, rough)
+        insort(self.ceilings, ceiling)
+        if clean_rounds:
+            insort(self.clean, Speed(clean, clean_rounds))
+        else:
+            self.near_misses += met_quiet
+        if is_steady := not math.isnan(steady):
+            insort(self.steady, Speed(steady, rounds))
         if self.visits > _KEPT:
             del self.rough[_KEPT:], self.steady[_KEPT:], self.ceilings[_KEPT:]
-        return is_steady or visit.clean_rounds > 0
+        is_early = len(self.steady) <= limit.FLOOR_VISITS or bool(self.clean)
+        return clean_rounds > 0 or (is_steady and is_early) or self.visits % _BETWEEN_ESTIMATES == 0
 
 
 def estimate(

@@ -48,6 +48,9 @@ class Client(Protocol[_Item, _Result]):
     def work(self, item: _Item) -> _Result:
         """Runs as a task."""
 
+    def prepare(self, item: _Item) -> None:
+        """Runs as a task, in time that a neighbour makes useless for samples. Any core may get the item."""
+
     def move_to(self, cpu: int) -> None:
         """Takes its child processes there."""
 
@@ -60,6 +63,8 @@ class Turn(NamedTuple):
 
     cpu: int
     items: Sequence[tuple[int, Any]]
+    previews: Sequence[Any]
+    """Items that are yet to be given out, for it to prepare."""
     has_more: bool
     """More items are to come, once it has room for them."""
     patience: Patience | None
@@ -69,6 +74,8 @@ class Turn(NamedTuple):
 class Progress(NamedTuple):
     results: list[tuple[int, Any]]
     has_room: bool
+    has_time: bool
+    """It only waits for quiet."""
     is_idle: bool
     is_stuck: bool
     quiet: Quiet
@@ -96,6 +103,8 @@ class CoreWorker:
         self._unfinished += len(turn.items)
         for entry in turn.items:
             engine.tasks.start(partial(self._work, *entry))
+        for item in turn.previews:
+            engine.tasks.start(partial(self.client.prepare, item))
         until = time.monotonic() + _TURN_SECONDS
         while self.step() and not (turn.has_more and self._has_room) and time.monotonic() < until:
             pass
@@ -106,9 +115,9 @@ class CoreWorker:
         results, self._results = self._results, []
         quiet, engine.quiet = engine.quiet, Quiet()
         is_stuck = engine.seconds_without_quiet > _STUCK_SECONDS
-        return Progress(
-            results, self._has_room, not self._unfinished, is_stuck, quiet, engine.stopwatch.take()
-        )
+        has_time = not engine.is_quiet and not engine.tasks.ready
+        state = self._has_room, has_time, not self._unfinished, is_stuck
+        return Progress(results, *state, quiet, engine.stopwatch.take())
 
     def step(self) -> bool:
         """Whether there was anything to do. Tasks run as well beside a neighbour, and samples do not."""
@@ -186,14 +195,20 @@ class Pool(Generic[_In, _Out]):
         places = dict(enumerate(self.cpus[: len(self._children) or 1]))
         spare = deque(self.cpus[len(places) :])
 
-        def send(index: int, has_room: bool, first: Patience | None = None) -> None:
+        previewed = 0
+
+        def send(index: int, has_room: bool, has_time: bool = False, first: Patience | None = None) -> None:
+            nonlocal previewed
             count = min(_MOST_ITEMS, math.ceil(len(waiting) / len(places))) * has_room
             taken = [waiting.popleft() for _ in range(count)]
-            team.send(index, Turn(places[index], taken, bool(waiting), first))
+            start = max(previewed, len(items) - len(waiting) + _MOST_ITEMS * len(places))
+            previews = items[start : start + _MOST_ITEMS * (has_time and not taken)]
+            previewed = start + len(previews)
+            team.send(index, Turn(places[index], taken, previews, bool(waiting), first))
 
         try:
             for index in places:
-                send(index, True, patience)
+                send(index, True, first=patience)
             while places:
                 index, progress = team.receive()
                 self.quiet = self.quiet.plus(progress.quiet)
@@ -204,7 +219,7 @@ class Pool(Generic[_In, _Out]):
                     if progress.is_stuck:
                         spare.append(places[index])
                         places[index] = spare.popleft()
-                    send(index, progress.has_room)
+                    send(index, progress.has_room, progress.has_time)
                 yield progress.results
         finally:
             team.leave()

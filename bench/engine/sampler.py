@@ -120,7 +120,9 @@ class Sampler:
         sampled = Rounds.of_scripts(self._run(len(batch), set_up, timed), instances.T)
         seen = sampled.runs[:, :, 1].min(axis=1) / (short + extra) / self.scale.ticks_per_cycle
         low, high = _MISJUDGED
-        for at in np.flatnonzero((seen > 0) & (seen < low * pass_cycles) | (seen > high * pass_cycles)).tolist():
+        for at in np.flatnonzero(
+            (seen > 0) & (seen < low * pass_cycles) | (seen > high * pass_cycles)
+        ).tolist():
             batch[at].pass_cycles = float(seen[at])
         return sampled
 

@@ -87,8 +87,7 @@ def calibrate(rounds: Rounds, scale: Scale) -> Calibration:
     empties, counts = references[:, :, EMPTY].ravel(), scale.instructions
     overhead = float(_low_level(empties, scale.step, len(empties) // 10))
     adds, multiplies = (
-        max(float(np.sort(references[:, :, x], axis=None)[len(empties) // 4]) - overhead, 1)
-        / counts[x]
+        max(float(np.sort(references[:, :, x], axis=None)[len(empties) // 4]) - overhead, 1) / counts[x]
         for x in (ADDS, MULTIPLIES)
     )
     cycles = max(1, math.ceil(multiplies / adds - limit.MULTIPLY_SLOWED))

@@ -8,46 +8,30 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial, reduce
-from typing import NamedTuple
 
 from opbench.bench.engine.estimator import Question
-from opbench.bench.engine.program import Doubt, Timing, doubt_text
+from opbench.bench.engine.program import Doubt
 from opbench.bench.engine.thresholds import is_whole
 from opbench.bench.figures.context import Context, Measured
-from opbench.bench.figures.helper_costs import Cost
+from opbench.bench.figures.latency_figure import Search, kind_of, latency_figure
+from opbench.bench.figures.timed_chain import BETTER, LATE, LEAST_CHAIN, NEAR, Timed, lower, shows
 from opbench.results.records.run import Latency, LatencyKind
 from opbench.snippets.compiled import CaseKey, ChainCode, PairKey, PairOutline, Shape
 from opbench.snippets.snippet import NoSnippetError, Strategy
-from opbench.targets.figure_names import name_of
 
 _HELPER_CYCLES = 0.34
 """A generous guess at what a helper takes of a block's throughput."""
 _LEAST_MICROCODE_CYCLES = 0.9
 _SHARED_CORE = 2.1
 """How many times slower than its throughput a block may run beside a neighbour."""
-_LEAST_CHAIN = 0.85
-"""Cycles. A form that adds less to its helpers' time may not be in their chain at all."""
 _MOST_DELAYED = 45
 """Cycles. The delays for a slower chain would not fit in the CPU's window, so could not overlap."""
-_LEAST_FORWARDING = 3.5
-"""Cycles. A store that reaches a load sooner was renamed away."""
 _UNCHAINED = -0.5
 """Cycles. A block that is this much faster than its helpers' chain does not wait for it."""
-_BETTER = 0.1
-"""Cycles by which another chain must be faster, to be preferred."""
 _RHYTHM_CYCLES = 1.5
 """A form that holds its ports for longer can fall into a rhythm, and into another beside a neighbour."""
-_MAIN_MEMORY_CYCLES = 300
-_SUBTRACTION_ERROR = 0.005
-"""What one round's clock may be off by, which counts for all that is subtracted."""
 _SUBTRACTED_CYCLES = 12
 """For each so many of them, a chain needs its visits once more."""
-_EXACT = 0.1
-"""Cycles. A latency further than this from a whole number has something else in it."""
-_NEAR = 0.16
-"""Cycles. A time this near a whole number is that number, but for an error or a few late starts."""
-_LATE = 0.5
-"""Cycles. A chain that is further above a whole number is no sign of that number."""
 _DOUBTED = 0.4
 """The share of the clock's error beyond which a time is worth another shape."""
 _MOST_RESHAPED = 16
@@ -58,49 +42,6 @@ _FIRST_SHAPES = 2
 """So many are tried first, and the others only if these leave something to gain."""
 
 
-class Timed(NamedTuple):
-    shape: Shape
-    chain: ChainCode
-    timing: Timing
-    cost: Cost
-
-    @property
-    def helper_cycles(self) -> float:
-        # A load or a store cannot be timed alone, but takes a cycle or more unless memory is renamed.
-        return self.cost.cycles / self.chain.code.instances + self.chain.transfers * self.is_forwarded
-
-    @property
-    def is_forwarded(self) -> bool:
-        return self.timing.cycles - self.cost.cycles / self.chain.code.instances > _LEAST_FORWARDING
-
-    @property
-    def cycles(self) -> float:
-        return self.timing.cycles - self.helper_cycles
-
-    @property
-    def is_whole(self) -> bool:
-        return is_whole(self.cycles, self.timing.cycles)
-
-    def or_better(self, other: "Timed", margin: float = _BETTER) -> "Timed":
-        """The lower bound of the two, if it is lower by that many cycles and no less sound."""
-        is_as_good = other.cost.is_exact >= self.cost.is_exact and other.timing.doubt in (
-            None,
-            self.timing.doubt,
-        )
-        is_better = is_as_good and other.cycles < self.cycles - margin
-        return other._against(self) if is_better else self._against(other)
-
-    def _against(self, rival: "Timed") -> "Timed":
-        """With those of a losing chain's speeds that would have won while this one ran at its slowest."""
-        own, shift = self.timing, self.helper_cycles - rival.helper_cycles
-        slowest = max((own.cycles, *own.also)) - _BETTER
-        speeds = (cycles + shift for cycles in (rival.timing.cycles, *rival.timing.also))
-        winning = [x for x in speeds if x < slowest and abs(x - own.cycles) > _BETTER]
-        return (
-            self._replace(timing=replace(own, also=tuple(sorted((*own.also, *winning))))) if winning else self
-        )
-
-
 class PairMeter:
     """`throughput` tells whether a chain can be the limit. Methods raise FaultError or NoSnippetError."""
 
@@ -108,7 +49,6 @@ class PairMeter:
         self._context, self.pair, self._throughput = context, pair, throughput
         self._key = PairKey(case, pair.source, pair.destination)
         self._is_disturbed = False
-        """Some chain was timed beside a neighbour, so it is not known which one is the best."""
         self.has_searched = self.was_late = False
         """Whether other shapes of chain were tried, and whether one of them gained most of a cycle."""
         self._plain: Timed | None = None
@@ -124,23 +64,23 @@ class PairMeter:
         self._plain = plain
         if self._outlasts_throughput(plain) and not always_slowed and not self._context.code.outline.stalls:
             best = self._reshaped(plain, is_suspect, may_slow=True)
-            self.was_late = best.cycles < plain.cycles - _LATE
+            self.was_late = best.cycles < plain.cycles - LATE
             return self._figure(best)
         # A chain that does not exist, or costs nothing, would read the same. Only a slowed one can tell.
         try:
             slowed = self._slowed(plain)
         except NoSnippetError:
             return self._figure(self.timed(plain.shape, exactly=True), LatencyKind.AT_MOST)
-        if _UNCHAINED <= slowed.cycles < plain.cycles - _LATE:
+        if _UNCHAINED <= slowed.cycles < plain.cycles - LATE:
             slowed = self._slower_still(slowed)
         if slowed.cycles < _UNCHAINED:
             self._is_disturbed = False  # No neighbour can have made it that fast.
             return self._figure(slowed, LatencyKind.INDEPENDENT)
-        if plain.cycles < _LEAST_CHAIN or slowed.cycles < plain.cycles - _BETTER - plain.timing.cycles / 100:
+        if plain.cycles < LEAST_CHAIN or slowed.cycles < plain.cycles - BETTER - plain.timing.cycles / 100:
             return self._figure(self._reshaped(slowed, is_suspect))
         best = self._reshaped(plain, is_suspect)
         # Its time may be only its throughput, unless the slowed chain agrees or no chain could be shorter.
-        is_confirmed = round(best.cycles) in (1, round(slowed.cycles)) or best.cycles < plain.cycles - _BETTER
+        is_confirmed = round(best.cycles) in (1, round(slowed.cycles)) or best.cycles < plain.cycles - BETTER
         return self._figure(
             best if best.is_whole else best.or_better(slowed), None if is_confirmed else LatencyKind.AT_MOST
         )
@@ -154,7 +94,7 @@ class PairMeter:
         question = Question(
             below=-math.inf
             if exactly
-            else links + (2 * _UNCHAINED if shape.delays else _LEAST_CHAIN - _BETTER),
+            else links + (2 * _UNCHAINED if shape.delays else LEAST_CHAIN - BETTER),
             above=links + chain.transfers + above,
             chain_above=_SHARED_CORE * self._unchained(chain)
             if 0 < self._throughput < _RHYTHM_CYCLES
@@ -171,7 +111,7 @@ class PairMeter:
         is_slow = self._throughput >= max(_RHYTHM_CYCLES, plain.cycles / 1.1)
         if is_slow or (plain.chain.transfers and not plain.is_forwarded):
             return False
-        return plain.cycles >= _LEAST_CHAIN and plain.timing.cycles > 1.1 * self._unchained(plain.chain) + 0.1
+        return plain.cycles >= LEAST_CHAIN and plain.timing.cycles > 1.1 * self._unchained(plain.chain) + 0.1
 
     def _unchained(self, chain: ChainCode) -> float:
         """The most that an instance and its helpers could take if there were no chain."""
@@ -184,7 +124,7 @@ class PairMeter:
     def _better(self, known: Timed, shape: Shape) -> Timed:
         if self._context.code.chain(self._key, shape).code.block == known.chain.code.block:
             return known
-        return known.or_better(self.timed(shape, above=known.cycles - _BETTER / 2))
+        return known.or_better(self.timed(shape, above=known.cycles - BETTER / 2))
 
     def _best(self, shape: Shape, above: float = math.inf) -> Timed:
         """Helpers that do not suit a form can only add time, so where they may not, others are tried too."""
@@ -194,7 +134,7 @@ class PairMeter:
         if (
             may_be_delayed
             and not first.chain.is_bound
-            and first.cycles > (_BETTER if shape.delays else _LEAST_CHAIN)
+            and first.cycles > (BETTER if shape.delays else LEAST_CHAIN)
         ):
             with suppress(NoSnippetError):
                 return self._better(first, shape._replace(alternative=True))
@@ -204,13 +144,13 @@ class PairMeter:
         if plain.timing.cycles > _MOST_DELAYED:
             raise NoSnippetError("too slow to be slowed")
         # A delay is two cycles or more. Together they must outlast the block even where they overlap.
-        delays = math.ceil(0.8 * max(round(plain.timing.cycles), plain.helper_cycles + _LEAST_CHAIN) + 0.53)
+        delays = math.ceil(0.8 * max(round(plain.timing.cycles), plain.helper_cycles + LEAST_CHAIN) + 0.53)
         first = self._best(Shape(delays))
         if min(first.cycles, plain.cycles) < _RHYTHM_CYCLES:
             return first
         # A form that starts only every few cycles can pull a chain into its rhythm, but not at two lengths.
         second = self._best(Shape(delays + 1))
-        if second.cycles >= first.cycles - _BETTER:
+        if second.cycles >= first.cycles - BETTER:
             return first
         also = (*second.timing.also, first.cycles + second.helper_cycles)
         return second._replace(timing=replace(second.timing, also=tuple(sorted(also))))
@@ -229,34 +169,33 @@ class PairMeter:
             # Every link can be a whole cycle late beside a neighbour, or where one-cycle copies follow
             # each other on different ports. A delay between them undoes that.
             with suppress(NoSnippetError):
-                other = self._best(Shape(timed.shape.delays + 1), above=cycles - 1 + _LATE)
-                timed = other if _shows(other, cycles - 1) else timed
+                other = self._best(Shape(timed.shape.delays + 1), above=cycles - 1 + LATE)
+                timed = other if shows(other, cycles - 1) else timed
         if timed.chain.is_bound or timed.timing.doubt is Doubt.NEIGHBOUR or timed.cycles > _MOST_RESHAPED:
             return timed
-        is_faster_at_times = min(timed.timing.also, default=math.inf) < timed.timing.cycles
         # Seven late starts in eight come near a whole number, and a try costs only time.
-        is_odd = (
-            not is_whole(timed.cycles, _DOUBTED * timed.timing.cycles) or is_faster_at_times or is_suspect
-        )
+        is_odd = not is_whole(timed.cycles, _DOUBTED * timed.timing.cycles) or timed.lead > 0 or is_suspect
         # Only a form that holds its ports for several cycles can make every instance late.
         if not is_odd and min(self._throughput, timed.cycles) < _RHYTHM_CYCLES:
             return timed
-        below = round(timed.cycles) - 1 if timed.is_whole else math.floor(timed.cycles - _NEAR)
+        below = round(timed.cycles) - 1 if timed.is_whole else math.floor(timed.cycles - NEAR)
         rings, spacings = self._rings(timed), self._spacings(timed, below)
         delayed = [timed.shape._replace(delays=timed.shape.delays + 1)] * may_slow
         first = (rings[:1] or [*delayed, *spacings][:_FIRST_SHAPES]) if is_odd else spacings[:_FIRST_SHAPES]
-        try_shape = partial(self.timed, above=timed.cycles - _BETTER)
+        try_shape = partial(self.timed, above=timed.cycles - BETTER)
         others = self._all([partial(try_shape, shape) for shape in first])
-        is_promising = is_odd or any(other.cycles < timed.cycles - _BETTER for other in others)
+        is_promising = is_odd or any(other.cycles < timed.cycles - BETTER for other in others)
         # The last fraction of a cycle is of no interest in a bound that holds several of its helpers'.
-        is_worthwhile = timed.cost.is_exact or is_suspect or min(timed.timing.also, default=math.inf) < timed.timing.cycles - _LATE
-        if is_promising and is_worthwhile and not any(_shows(other, below) for other in others):
-            rest = [partial(try_shape, shape) for shape in (*rings, *delayed, *spacings) if shape not in first]
+        is_worthwhile = timed.cost.is_exact or is_suspect or timed.lead > LATE
+        if is_promising and is_worthwhile and not any(shows(other, below) for other in others):
+            rest = [
+                partial(try_shape, shape) for shape in (*rings, *delayed, *spacings) if shape not in first
+            ]
             # Slow helpers leave the form's ports idle.
             holds_ports = self._throughput >= _LEAST_MICROCODE_CYCLES
             others += self._all([*rest, *[partial(self._slowed, timed)] * (may_slow and holds_ports)])
         self.has_searched = is_promising
-        return reduce(_lower, others, timed)
+        return reduce(lower, others, timed)
 
     def _all(self, chains: Sequence[Callable[[], Timed]]) -> list[Timed]:
         """Those that can be made. They are timed at once, so that they can share a scrap of quiet."""
@@ -284,63 +223,12 @@ class PairMeter:
     def _plain_time(self, winner: Timed, kind: LatencyKind) -> float | None:
         """The plain chain's, if another sweep might well give that: what a search gains is partly luck."""
         plain = self._plain
-        if not plain or plain.cycles < winner.cycles + _BETTER:
+        if not plain or plain.cycles < winner.cycles + BETTER:
             return None
         may_stand = kind is LatencyKind.AT_MOST or (plain.is_whole and self._outlasts_throughput(plain))
-        return round(plain.cycles, 2) if may_stand else None
+        return plain.cycles if may_stand else None
 
     def _figure(self, timed: Timed, kind: LatencyKind | None = None) -> Measured[Latency]:
-        timing, case = timed.timing, self._context.code.case(self._key.case)
-        # A dependency takes whole cycles. Only a chain that stays in memory has a true average.
-        distance = abs(round(timed.cycles, 2) - round(timed.cycles))
-        # Nor is it exact if a chain through the same pair has been seen to run much faster.
-        is_doubtful = distance > _EXACT or min(timing.also, default=math.inf) < timing.cycles - _LATE
-        stays_in_memory = self.pair.from_memory and not timed.chain.helpers
-        is_exact = timed.cost.is_exact and not timed.chain.is_bound and (stays_in_memory or not is_doubtful)
-        kind = kind or (LatencyKind.EXACT if is_exact else LatencyKind.AT_MOST)
-        doubt = Doubt.NEIGHBOUR if self._is_disturbed else timing.doubt or timed.cost.doubt
-        if self._context.code.outline.leaves_core or (
-            timed.chain.transfers and timed.cycles > _MAIN_MEMORY_CYCLES
-        ):
-            doubt = Doubt.MAIN_MEMORY
-        is_independent, helpers = kind is LatencyKind.INDEPENDENT, timed.helper_cycles
-        also = () if is_independent else tuple(round(max(cycles - helpers, 0), 2) for cycles in timing.also)
-        if not is_independent and (plain := self._plain_time(timed, kind)):
-            also = tuple(sorted({*also, plain}))
-        least = "" if timed.cost.is_exact and not timed.chain.transfers else "at least "
-        # What is known to be a whole number is off by at least its distance from that.
-        is_off = timed.is_whole or distance < _NEAR or self.has_searched
-        error = distance if is_off and not stays_in_memory else 0
-        remark = f"helpers take {least}{helpers:.3g} of an instance's cycles" if helpers else ""
-        names = self.pair.source, self.pair.destination
-        figure = Latency(
-            source=names[0],
-            destination=names[1],
-            variant=case.variant,
-            kind=kind,
-            cycles=None if is_independent else round(max(timed.cycles, 0), 2),
-            spread=0.0
-            if is_independent
-            else round(max(timing.spread, _SUBTRACTION_ERROR * helpers, error), 3),
-            stable=not doubt,
-            samples=timing.samples,
-            also=also,
-            note="; ".join(filter(None, (doubt_text(doubt, also), case.note))) or None,
-            snippet=self._context.listing(name_of(names, case.variant), timed.chain.code, remark),
-        )
-        return Measured(figure, doubt)
-
-
-def _lower(known: Timed, other: Timed) -> Timed:
-    """Of two shapes. A fraction must gain more than a whole number, and below a cycle is no chain."""
-    if other.cycles < _LEAST_CHAIN and not (known.cycles < 1 and _shows(other, 0)):
-        return known
-    if known.is_whole and not other.is_whole:
-        return known.or_better(other, 2 * (_NEAR + _SUBTRACTION_ERROR * other.helper_cycles))
-    return known.or_better(other)
-
-
-def _shows(timed: Timed, cycles: int) -> bool:
-    """Whether it is a sound chain of that many cycles or fewer. Less than one may be no chain at all."""
-    is_sound = not timed.timing.doubt and timed.is_whole
-    return is_sound and (round(timed.cycles) == cycles or 1 <= round(timed.cycles) < cycles)
+        kind = kind or kind_of(timed, self.pair)
+        search = Search(timed, kind, self.has_searched, self._is_disturbed, self._plain_time(timed, kind))
+        return latency_figure(self._context, self._key.case, self.pair, search)

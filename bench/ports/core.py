@@ -35,6 +35,9 @@ class PortsCore:
     def on(cls, options: Options, cpu: int) -> Self:
         return cls(Core(options, cpu))
 
+    def prepare(self, item: FindLayout | CountUops) -> None:
+        pass
+
     def work(self, item: FindLayout | CountUops) -> Layout | Finding | NoisyError:
         try:
             return self._layout(item.known) if isinstance(item, FindLayout) else self._count(item)

@@ -12,6 +12,7 @@ from opbench.bench.figures.context import Context
 from opbench.bench.figures.form_meter import Outcome, measure_form, open_figures
 from opbench.bench.figures.helper_costs import HelperCosts
 from opbench.bench.figures.snippet_timer import SnippetTimer
+from opbench.bench.figures.usual_code import make_usual_code
 from opbench.bench.sweep.options import Options
 from opbench.results.records.run import FormResult
 from opbench.snippets import cache
@@ -54,12 +55,18 @@ class Core:
     def rest(self) -> None:
         self._cache.flush()
 
+    def prepare(self, order: Order) -> None:
+        if not order.before and self._cache.is_kept and (code := self._code(order.form)).is_new:
+            make_usual_code(code, self.engine.tasks)
+            code.save()
+
+    def _code(self, form: str) -> FormCode:
+        return FormCode(self.compiler, self._cache, form, self._options.settings, self._options.alignment)
+
     def work(self, order: Order) -> Outcome:
         if order.before and self.engine.is_overdue:
             return Outcome(order.before, frozenset([Doubt.NEIGHBOUR] * bool(open_figures(order.before))))
-        code = FormCode(
-            self.compiler, self._cache, order.form, self._options.settings, self._options.alignment
-        )
+        code = self._code(order.form)
         outcome = measure_form(
             Context(self.target, self.timer, self._costs, code), order.before, order.suspects
         )

@@ -86,6 +86,9 @@ class SandboxCore:
     def rest(self) -> None:
         pass
 
+    def prepare(self, source: Source | Unreadable) -> None:
+        pass
+
     def work(self, source: Source | Unreadable) -> Outcome:
         result, status = self._result(source)
         return Outcome(

@@ -7,12 +7,14 @@ import time
 import numpy as np
 
 from opbench.bench.engine import visits
-from opbench.bench.engine.rounds import ADDS, EMPTY, MULTIPLIES
+from opbench.bench.engine.rounds import ADDS, EMPTY, ISSUE, MULTIPLIES
 from opbench.bench.engine.script import ROUNDS
 from support import traces
 
 RECORDED_SECONDS, OWN_SECONDS = 13e-6, 20e-6
 """About what a visit of a trace took, and what one of ours takes. The trace is played again and again."""
+REAL_NEIGHBOUR = 1.3
+"""Canaries that take this many times their least time were slowed already."""
 CLOCK_VISITS = 64
 """The core's frequency holds for so many, and in some of them the multiplies are left alone."""
 
@@ -45,7 +47,7 @@ class Neighbour:
             [own[np.searchsorted(own, np.arange(len(ticks))) % len(own)] for own in self.visits_of]
         )
         self.start = os.getpid() * 7919
-        self.kernels = {}
+        self.kernels, self.least_load = {}, math.inf
         piece = round(piece_seconds / RECORDED_SECONDS) or len(ticks)
         starts = np.random.default_rng(0).permutation(np.arange(0, len(ticks), piece))
         self.next_of = self.next_of[:, (starts[:, None] + np.arange(piece)).ravel() % len(ticks)]
@@ -71,10 +73,17 @@ class Neighbour:
             self.next_of[kernels[:, None], (moments[:, None] + steps).astype(int) % count],
             np.arange(ROUNDS + 1),
         )
-        overhead = np.median(rounds.references[:, :, EMPTY])
-        references = overhead + (rounds.references - overhead) * self.references[at]
-        runs = overhead + (rounds.runs - overhead) * self.runs[at[0][:, :-1], at[1][:-1]][:, :, None]
-        return rounds._replace(references=references, runs=runs)
+        overhead = rounds.references[:, :, EMPTY].min()
+        ticks = rounds.references - overhead
+        # A core has one other thread, so a visit that met a real neighbour gets no second.
+        load = ticks[:, :, ISSUE:].sum(axis=(1, 2)) / ticks[:, :, MULTIPLIES].min(axis=1)
+        self.least_load = min(self.least_load, np.quantile(load, 0.1))
+        rows = np.flatnonzero(load < REAL_NEIGHBOUR * self.least_load)
+        at = at[0][rows], at[1]
+        rounds.references[rows] = overhead + ticks[rows] * self.references[at]
+        factors = self.runs[at[0][:, :-1], at[1][:-1]][:, :, None]
+        rounds.runs[rows] = overhead + (rounds.runs[rows] - overhead) * factors
+        return rounds
 
     def glanced(self, glance):
         """Wraps `Sampler.glance`."""
@@ -89,18 +98,20 @@ class Neighbour:
         return disturbed
 
     def beside(self, judge):
-        """Wraps `Engine._judge`."""
+        """Wraps `Engine._judge`. It is kept cheap, since its time is lost to the engine."""
+        known = {}
 
         def disturbed(engine, visited, rounds, trusted):
-            kernels = {
-                x: self.kernel_like(
-                    x.program.is_chain,
-                    engine._requests[x].evidence.has_stores,
-                    x.pass_cycles / x.repeats / x.program.instances,
-                )
-                for x in set(visited)
-            }
-            chosen, stretches = np.array([(kernels[x], x.stretch) for x in visited]).T
-            judge(engine, visited, self.slowed(rounds, chosen, stretches), trusted)
+            if len(known) > 100_000:
+                known.clear()
+            for x in (x for x in visited if x.row not in known):
+                cycles = x.pass_cycles / x.repeats / x.program.instances
+                has_stores = engine._requests[x].evidence.has_stores
+                known[x.row] = self.kernel_like(x.program.is_chain, has_stores, cycles)
+            kernels, stretches = (
+                np.array([known[x.row] for x in visited]),
+                np.array([x.stretch for x in visited]),
+            )
+            judge(engine, visited, self.slowed(rounds, kernels, stretches), trusted)
 
         return disturbed

@@ -11,7 +11,7 @@ import json
 from collections import defaultdict
 from collections.abc import Sequence
 
-from opbench.results.analysis.history import identity
+from opbench.results.records.identity import identity
 from opbench.results.records.run import FORMAT
 from opbench.results.reports.terminal import paragraph
 from opbench.results.reports.text import run_title

@@ -20,7 +20,7 @@ from opbench.bench.commands.options import measure_options
 from opbench.bench.engine.stopwatch import Phase
 from opbench.bench.sweep.options import MAX_SECONDS
 from opbench.bench.sweep.sweeper import Swept, resume_sweep, start_sweep
-from opbench.results.analysis.history import identity
+from opbench.results.records.identity import identity
 from opbench.results.records.run import Origin, Run, Status
 from opbench.results.reports.terminal import Style, labelled, paint, paragraph, table
 from opbench.results.reports.text import counted, run_title

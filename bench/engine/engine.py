@@ -76,6 +76,8 @@ class Patience(NamedTuple):
     """Since the last clean round."""
     deadline: float = math.inf
     """By `time.monotonic`, which all processes share."""
+    grace: float = 0.0
+    """Seconds past the deadline in which chains may still find their floors."""
 
 
 class Quiet(NamedTuple):
@@ -169,7 +171,9 @@ class Engine(Generic[_Staged]):
 
     def _time(self, staged: _Staged, has_stores: bool, question: Question) -> Timing:
         evidence = Evidence(has_stores)
-        wanted = _CHAIN_VISITS if may_be_chain(evidence, question) else _FLOOR_VISITS
+        # Code that fills its units has no floor beside a neighbour, and nobody asks whether its time is low.
+        may_have_floor = question.below > -math.inf
+        wanted = _CHAIN_VISITS if may_be_chain(evidence, question) else _FLOOR_VISITS * may_have_floor
         request = self._requests[staged] = _Request(question, evidence, Promise(), wanted)
         self._queue.append(staged)
         return self.tasks.result(request.promise)
@@ -203,14 +207,14 @@ class Engine(Generic[_Staged]):
             self._note(float(self.is_quiet))
 
     def _bring_forward(self) -> int:
-        """Sorts the queue by priority, and counts the most urgent quarter and those as urgent as they."""
+        """Sorts the queue by priority, and counts the most urgent."""
         if self.is_hurried:
             return len(self._queue)
         ordered = sorted(self._queue, key=lambda staged: self._requests[staged].question.priority)
         priorities = [self._requests[staged].question.priority for staged in ordered]
         self._queue.clear()
         self._queue.extend(ordered)
-        return bisect_right(priorities, priorities[len(ordered) // 4])
+        return bisect_right(priorities, max(priorities[0], 0))
 
     def nap(self) -> None:
         """Makes way while nothing is clean: the neighbour may be our own worker on the other thread."""
@@ -253,7 +257,8 @@ class Engine(Generic[_Staged]):
 
     def _enough(self, request: _Request) -> int:
         """After how many visits beside a neighbour a program is given up."""
-        if not may_be_chain(request.evidence, request.question):
+        is_late = self._last_batch > self._patience.deadline + self._patience.grace
+        if is_late or not may_be_chain(request.evidence, request.question):
             return _LEAST_VISITS
         return _FLOOR_VISITS if self.is_overdue else _CHAIN_VISITS
 

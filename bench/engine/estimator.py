@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from opbench.bench.engine import thresholds as limit
 from opbench.bench.engine.program import Doubt, Timing
+from opbench.bench.engine.script import ROUNDS
 from opbench.bench.engine.thresholds import Precision, is_whole
 from opbench.bench.engine.visits import Visit
 
@@ -28,8 +29,10 @@ class Question(NamedTuple):
     """Above this, only a chain of dependencies can be the limit, even with half the core."""
     effort: int = 1
     """How many times the usual visits it is worth."""
+    is_seconded: bool = False
+    """Other programs are timed for the same figure, and the fastest counts."""
     priority: int = 0
-    """Where quiet is scarce, the lowest get it first."""
+    """Where quiet is scarce, the lowest get it first. Those below 0 need not have it to themselves."""
 
     def is_rough(self, cycles: float) -> bool:
         return not self.below <= cycles <= self.above
@@ -94,6 +97,9 @@ def estimate(
         return timing
     if not is_quiet_scarce:
         return None
+    is_lone = len(clean) == 1 and clean[0].rounds == ROUNDS and not evidence.has_stores
+    if is_lone and question.is_seconded and least == 2 and _is_round(clean[0].cycles):
+        return _timing(clean)
     if timing := _from_floor(evidence, least // 2 + evidence.has_stores, precision):
         return timing
     if may_be_chain(evidence, question) and evidence.visits >= limit.CHAIN_WAIT:

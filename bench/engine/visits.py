@@ -124,7 +124,8 @@ def _start_ticks(rounds: Rounds, step: float, calibration: Calibration) -> Float
     start = (rounds.runs[:, :, 0] * many - rounds.runs[:, :, 1] * few) / (many - few)
     own = start / rounds.starts[:, None] - calibration.overhead
     possible = own.clip(0, limit.LONGEST_START * calibration.ticks_per_cycle)
-    likely = np.where(np.abs(own - possible) <= step, possible, np.median(possible))
+    usual = np.sort(possible[:: 1 + len(possible) // _CALIBRATING_VISITS], axis=None)
+    likely = np.where(np.abs(own - possible) <= step, possible, usual[len(usual) // 2])
     return np.asarray((calibration.overhead + likely) * rounds.starts[:, None])
 
 

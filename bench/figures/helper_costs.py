@@ -1,5 +1,6 @@
 """What the helpers in a chain add to its time. Each kind is timed alone on this host, once."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -18,7 +19,7 @@ _SIMPLE_TIE = 2.5
 _DELAYS = 4
 _ELIMINATED = 0.7
 """A chain of helpers that runs this fast is held up only by the issue width."""
-_PROBE = Question(below=_ELIMINATED, chain_above=_ELIMINATED, effort=3, priority=-3)
+_PROBE = Question(below=_ELIMINATED, chain_above=_ELIMINATED, effort=3, priority=-2)
 """Every chain with a helper will rest on the answer, so it is worth more visits."""
 
 Probes = Callable[[Helper, int], ProbeCode]
@@ -51,17 +52,19 @@ class HelperCosts:
         return self._timer.tasks.result(known)
 
     def _probe(self, helper: Helper, probes: Probes) -> Cost:
+        is_sure = True
         try:
             alone = probes(helper, 0)
             timing = self._timer.time(alone.code, _PROBE)
             if helper.is_tie and timing.cycles > _SIMPLE_TIE and alone.delay:
-                timing = self._slowed(helper, alone.delay, probes) or timing
+                slowed = self._slowed(helper, alone.delay, probes)
+                timing, is_sure = slowed or timing, bool(slowed)
         except NoSnippetError:
             return Cost(helper.crosses_files, False)
         # With several speeds, all that is known is that it takes no less than the fastest.
         doubt = None if timing.doubt is Doubt.SPEEDS else timing.doubt
         cycles = min(timing.cycles, *timing.also) if timing.doubt and timing.also else timing.cycles
-        is_exact = is_whole(cycles) and timing.doubt is not Doubt.SPEEDS
+        is_exact = is_sure and is_whole(cycles) and timing.doubt is not Doubt.SPEEDS
         if helper.crosses_files:
             # Only the round trip can be timed. Each way takes a cycle or more, so two cycles split evenly.
             return Cost(1, is_exact and round(cycles) == 1, doubt)
@@ -74,7 +77,7 @@ class HelperCosts:
         cost = self._cost(delay, probes)
         if not cost.is_exact:
             return None
-        timing = self._timer.time(probes(helper, _DELAYS).code, _PROBE)
+        timing = self._timer.time(probes(helper, _DELAYS).code, _PROBE._replace(chain_above=math.inf))
         subtracted = _DELAYS * cost.cycles
         also = tuple(cycles - subtracted for cycles in timing.also)
         return replace(timing, cycles=timing.cycles - subtracted, also=also, doubt=timing.doubt or cost.doubt)

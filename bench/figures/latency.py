@@ -167,10 +167,10 @@ class PairMeter:
         cycles = round(timed.cycles)
         if cycles > 1 and (timed.timing.beside_neighbour or (cycles == 2 and not timed.chain.helpers)):
             # Every link can be a whole cycle late beside a neighbour, or where one-cycle copies follow
-            # each other on different ports. A delay between them undoes that.
-            with suppress(NoSnippetError):
-                other = self._best(Shape(timed.shape.delays + 1), above=cycles - 1 + LATE)
-                timed = other if shows(other, cycles - 1) else timed
+            # each other on different ports. A delay between them undoes that, or else a smaller ring.
+            shapes = [Shape(timed.shape.delays + 1), *self._rings(timed)[: timed.chain.code.instances > 2]]
+            others = self._all([partial(self._best, shape, cycles - 1 + LATE) for shape in shapes])
+            timed = next((other for other in others if shows(other, cycles - 1)), timed)
         if timed.chain.is_bound or timed.timing.doubt is Doubt.NEIGHBOUR or timed.cycles > _MOST_RESHAPED:
             return timed
         # Seven late starts in eight come near a whole number, and a try costs only time.

@@ -1,7 +1,9 @@
 """A case's throughput: the best of its parallel snippets."""
 
+from functools import partial
 from typing import NamedTuple
 
+from opbench.bench.engine.estimator import Question
 from opbench.bench.engine.program import Doubt, Timing, doubt_text
 from opbench.bench.figures.context import Context, Measured
 from opbench.results.records.run import Throughput
@@ -27,7 +29,8 @@ class Trial(NamedTuple):
 def best_trial(context: Context, case: CaseKey) -> tuple[Trial, Doubt | None]:
     """The winner, and why the figure is in doubt. Raises FaultError or NoSnippetError."""
     blocks = context.code.parallel(case)
-    timings = context.timer.tasks.each(context.timer.time, blocks)
+    question = Question(is_seconded=len(blocks) > 1)
+    timings = context.timer.tasks.each(partial(context.timer.time, question=question), blocks)
     trials = [Trial(place, *pair) for place, pair in enumerate(zip(blocks, timings, strict=True))]
     least = min(trial.timing.cycles for trial in trials)
     leaders = [trial for trial in trials if trial.timing.cycles <= max(least, _LEAD * least)]

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from opbench.bench.commands.options.run_options import warn
 from opbench.bench.ports.gauge import STOPPED
 from opbench.bench.ports.layout import Layout
-from opbench.results.analysis.history import identity
+from opbench.results.records.identity import identity
 from opbench.results.records.run import PORT_BLOCKERS, PORTS_FOUND, PORTS_FROM, FormResult, Host, Run, Status
 from opbench.results.store.store import Store
 from opbench.targets.errors import OpbenchError

@@ -17,7 +17,7 @@ from opbench.targets.model import Form
 
 Save = Callable[[Sequence[FormResult]], None]
 
-_NAMED_SECONDS, _NAMED_FORMS = 2.0, 200
+_NAMED_SECONDS, _NAMED_FORMS = 1.75, 200
 """Somebody is watching, so named forms wait only this long for quiet, and as long again for so many."""
 _SAVE_SECONDS = 1.0
 _WORTH_A_BAR = 40

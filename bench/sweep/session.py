@@ -25,6 +25,8 @@ _FIRST_WAIT, _FIRST_WAIT_FOR_A_FORM = 1.0, 0.001
 """Seconds without quiet after which the first pass goes on, since much can be had beside a neighbour."""
 _LEAST_WAIT, _WAIT_FOR_A_FORM, _MOST_WAIT = 3.0, 0.02, 30.0
 """Seconds without quiet after which a later pass gives up."""
+_GRACE = 0.05
+"""Of its time. So much more goes to the chains that are left at the end, which need no quiet."""
 
 
 class Session:
@@ -80,7 +82,7 @@ class Session:
         factor, deadline = self.core.engine.precision.patience, self.deadline
         later_wait = min(_LEAST_WAIT + _WAIT_FOR_A_FORM * len(forms), _MOST_WAIT)
         first_wait = _FIRST_WAIT + _FIRST_WAIT_FOR_A_FORM * len(forms)
-        patience, left = Patience(first_wait * factor, deadline), math.inf
+        patience, left = Patience(first_wait * factor, deadline, _GRACE * self.options.max_seconds), math.inf
         retaken: set[str] = set()
         while orders:
             for results in self.pool.map(orders, patience, len(orders) // _FORMS_FOR_A_CORE):
@@ -94,7 +96,7 @@ class Session:
             )
             if left >= before or time.monotonic() > deadline or self.core.sampler.harness.emulated:
                 break
-            orders, patience = self._retakes(latest, retaken), Patience(later_wait * factor, deadline)
+            orders, patience = self._retakes(latest, retaken), patience._replace(seconds=later_wait * factor)
             retaken.update(order.form for order in orders if Doubt.NEIGHBOUR not in latest[order.form].doubts)
 
     def _retakes(self, latest: Mapping[str, Outcome], retaken: set[str]) -> list[Order]:

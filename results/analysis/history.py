@@ -8,6 +8,7 @@ from itertools import pairwise
 from opbench.results.analysis.history_steps import RUNS_NEEDED
 from opbench.results.analysis.host_changes import HostChange, host_changes
 from opbench.results.analysis.sources import Source, began, is_narrowed, is_same_run
+from opbench.results.records.identity import identity
 from opbench.results.records.readings import Reading, Readings
 from opbench.results.records.run import Origin, Run
 
@@ -74,16 +75,6 @@ def timelines(runs: Iterable[Source]) -> list[Timeline]:
     for run in sorted(runs, key=lambda run: began(run.header)):
         grouped.setdefault(identity(run.header), []).append(run)
     return [Timeline(_newest(group), tuple(_hosts(group))) for group in grouped.values()]
-
-
-def identity(run: Run) -> tuple[object, ...]:
-    """What runs of one CPU model share. A model's or a table's label names it; a sweep's is a remark."""
-    host = run.host
-    label = None if run.origin is Origin.MEASURED else run.label
-    model = run.origin.value, host.target, host.cpu, host.core, host.emulated, host.vector_bits, label
-    # The unlike cores of one chip may get the same guess for a name.
-    kind = "core_is_guess" in host.details and host.details.get("core_kind")
-    return (*model, kind) if kind else model
 
 
 def _newest(runs: Sequence[Source]) -> tuple[Source, ...]:

@@ -8,8 +8,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from opbench.results.analysis.comparison import Side, side_of
-from opbench.results.analysis.history import History, Timeline, identity
+from opbench.results.analysis.history import History, Timeline
 from opbench.results.dashboard.newest import Dates, newest_forms
+from opbench.results.records.identity import identity
 from opbench.results.records.run import FormResult, Origin, Run, Status
 from opbench.results.records.run_json import Json
 

@@ -1,0 +1,13 @@
+"""Which runs are of one CPU model."""
+
+from opbench.results.records.run import Origin, Run
+
+
+def identity(run: Run) -> tuple[object, ...]:
+    """What runs of one CPU model share. A model's or a table's label names it; a sweep's is a remark."""
+    host = run.host
+    label = None if run.origin is Origin.MEASURED else run.label
+    model = run.origin.value, host.target, host.cpu, host.core, host.emulated, host.vector_bits, label
+    # The unlike cores of one chip may get the same guess for a name.
+    kind = "core_is_guess" in host.details and host.details.get("core_kind")
+    return (*model, kind) if kind else model

@@ -5,7 +5,7 @@ import random
 import time
 from bisect import bisect_right
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
@@ -73,7 +73,7 @@ class Patience(NamedTuple):
     """How long programs wait for a quiet core before they are given up."""
 
     seconds: float
-    """Since the last clean round."""
+    """Since clean rounds last settled one."""
     deadline: float = math.inf
     """By `time.monotonic`, which all processes share."""
     grace: float = 0.0
@@ -104,8 +104,10 @@ class _Request:
 
 
 class Engine(Generic[_Staged]):
-    def __init__(self, sampler: Sampler[_Staged], precision: Precision) -> None:
-        self.sampler, self.precision = sampler, precision
+    def __init__(
+        self, sampler: Sampler[_Staged], precision: Precision, now: Callable[[], float] = time.monotonic
+    ) -> None:
+        self.sampler, self.precision, self._now = sampler, precision, now
         self.tasks = Tasks(self.step)
         self.stopwatch, self.quiet = Stopwatch(), Quiet()
         self.canary = Canary(sampler.harness.least_canary_rate, sampler.harness.has_whole_rates)
@@ -120,7 +122,10 @@ class Engine(Generic[_Staged]):
     def wait(self, patience: Patience) -> None:
         """Starts to be that patient."""
         self._patience = patience
-        self._last_clean = self._last_nap = self._last_batch = time.monotonic()
+        self._last_clean = self._last_settled = self._last_nap = self._last_batch = self._now()
+
+    def stay_hurried(self) -> None:
+        self._patience = self._patience._replace(seconds=-math.inf)
 
     @property
     def backlog(self) -> int:
@@ -136,7 +141,7 @@ class Engine(Generic[_Staged]):
 
     @property
     def is_hurried(self) -> bool:
-        return self.seconds_without_quiet > self._patience.seconds or self.is_overdue
+        return self._last_batch - self._last_settled > self._patience.seconds or self.is_overdue
 
     @property
     def _is_scarce(self) -> bool:
@@ -186,7 +191,7 @@ class Engine(Generic[_Staged]):
         # A program's visits lie as far apart as the others allow, and so seldom meet the same accident.
         repeats = min(room // count, self.precision.visits, _MOST_REPEATS)
         if not self.is_quiet:
-            repeats = max(repeats, room // 3 // count)
+            repeats = max(repeats, room // 2 // count)
         with self.stopwatch.timing(Phase.SAMPLING if self.is_quiet else Phase.WAITING):
             batch = self.sampler.visit(chosen * (1 if self.sampler.harness.emulated else repeats))
         with self.stopwatch.timing(Phase.JUDGING):
@@ -208,7 +213,7 @@ class Engine(Generic[_Staged]):
 
     def _bring_forward(self) -> int:
         """Sorts the queue by priority, and counts the most urgent."""
-        if self.is_hurried:
+        if self.is_overdue:
             return len(self._queue)
         ordered = sorted(self._queue, key=lambda staged: self._requests[staged].question.priority)
         priorities = [self._requests[staged].question.priority for staged in ordered]
@@ -249,6 +254,7 @@ class Engine(Generic[_Staged]):
             if harness.emulated:  # Only whether it runs is of any interest.
                 self._finish(staged, replace(last_estimate(evidence, self.precision), doubt=Doubt.EMULATED))
             elif is_changed and (timing := estimate(evidence, request.question, self.precision, is_scarce)):
+                self._last_settled = self._last_batch if evidence.clean else self._last_settled
                 self._finish(staged, timing)
             elif (is_hurried and evidence.visits - len(evidence.clean) >= self._enough(request)) or (
                 staged.stretch > 1 and evidence.near_misses >= NEAR_MISSES * (1 + len(evidence.clean))
@@ -263,7 +269,7 @@ class Engine(Generic[_Staged]):
         return _FLOOR_VISITS if self.is_overdue else _CHAIN_VISITS
 
     def _note(self, share: float) -> None:
-        now = time.monotonic()
+        now = self._now()
         seconds, self._last_batch = now - self._last_batch, now
         kept = math.exp(-seconds / _RECENT_SECONDS)
         self.quiet = self.quiet.plus(seen := Quiet(share * seconds, seconds))

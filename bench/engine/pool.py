@@ -100,6 +100,8 @@ class CoreWorker:
             topology.pin(turn.cpu)
         if turn.patience:
             engine.wait(turn.patience)
+        elif engine.is_hurried and not turn.has_more:
+            engine.stay_hurried()  # What was given up comes again only when the job has ended.
         self._unfinished += len(turn.items)
         for entry in turn.items:
             engine.tasks.start(partial(self._work, *entry))

@@ -94,6 +94,7 @@ def measure_form(
 def _findings(context: Context, earlier: Earlier, plain: list[Figure]) -> list[Finding]:
     """`plain` is the first case's throughput, and then its latencies."""
     throughput, latencies = plain[0].cycles or 0, [x for x in plain if isinstance(x, Latency)]
+    context = replace(context, timer=context.timer.unhurried())
     searches = (
         renamer.same_register(context, latencies, throughput),
         renamer.false_dependencies(context, throughput),

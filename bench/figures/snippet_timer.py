@@ -1,7 +1,9 @@
 """Times generated code on one core's engine. Identical programs are timed once."""
 
 from collections.abc import Sequence
+from copy import copy
 from functools import partial
+from typing import Self
 
 from opbench.bench.engine.counter import Event
 from opbench.bench.engine.depot import Staged
@@ -21,6 +23,7 @@ class SnippetTimer:
         self._sampler, self._engine, self._retired = sampler, engine, retired
         self.harness, self.tasks = sampler.harness, engine.tasks
         self.tolerance = engine.precision.tolerance
+        self._priority = 0
         self._known: dict[int, Timing] = {}
         self._under_way: dict[tuple[int, Question], Promise[Timing]] = {}
 
@@ -32,6 +35,12 @@ class SnippetTimer:
     def issue_width(self) -> int:
         baseline = self._engine.canary.baseline
         return round(1 / baseline.issue) if baseline else self.harness.least_canary_rate
+
+    def unhurried(self) -> Self:
+        """The same timer, for code that gets scarce quiet only after the code of figures."""
+        other = copy(self)
+        other._priority = 1
+        return other
 
     def time(self, code: Code, question: Question = EXACTLY) -> Timing:
         """Cycles for one instance. Raises FaultError."""
@@ -63,7 +72,9 @@ class SnippetTimer:
             0 if is_sparse else code.instructions / code.instances,
             code.has_stores,
             # Code without memory settles in the fewest visits.
-            question._replace(priority=question.priority + bool(code.memory) + code.has_stores),
+            question._replace(
+                priority=question.priority + self._priority + bool(code.memory) + code.has_stores
+            ),
         )
 
     def registers_after(self, code: Code) -> bytes:

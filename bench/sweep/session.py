@@ -21,7 +21,7 @@ from opbench.results.records.run import FormResult, Host, Run
 
 _FORMS_FOR_A_CORE = 50
 """Fewer are done before another core's processes would have started."""
-_FIRST_WAIT, _FIRST_WAIT_FOR_A_FORM = 1.0, 0.001
+_FIRST_WAIT, _FIRST_WAIT_FOR_A_FORM = 0.7, 0.001
 """Seconds without quiet after which the first pass goes on, since much can be had beside a neighbour."""
 _LEAST_WAIT, _WAIT_FOR_A_FORM, _MOST_WAIT = 3.0, 0.02, 30.0
 """Seconds without quiet after which a later pass gives up."""

@@ -43,6 +43,9 @@ class SimulatedCore:
         self.false_dependencies = false_dependencies
         self.forms_run = set()
 
+    def unhurried(self):
+        return self
+
     def registers_after(self, code):
         return b""
 

@@ -18,7 +18,7 @@ from opbench.bench.engine.thresholds import PRECISIONS
 TICKS_PER_CYCLE, STEP, OVERHEAD, START = 0.7, 26, 70, 25
 SCALE = Scale(STEP, TICKS_PER_CYCLE)
 QUIET_CYCLES = np.array([0, 1, 3, 1 / 6, 1 / 2]) * SCALE.instructions
-PATIENT_VISITS = 3000
+PATIENT_VISITS, VISIT_SECONDS = 3000, 0.001
 
 
 class Moment(NamedTuple):
@@ -54,8 +54,9 @@ class SimulatedHost:
 
     def __init__(self, neighbour=lambda _: QUIET):
         self.neighbour, self.numbers, self.chance = neighbour, count(), np.random.default_rng(0)
-        self.engine = Engine(self, PRECISIONS["normal"])
         self.visits = 0
+        # Time is counted in visits, so that a slow machine gives the same answers.
+        self.engine = Engine(self, PRECISIONS["normal"], lambda: self.visits * VISIT_SECONDS)
 
     def ticks(self, cycles):
         """As a timer that moves in steps reads them."""
@@ -77,9 +78,7 @@ class SimulatedHost:
             runs.append(
                 [START + instances[-1] * cycles * (program.short_factor, 1) * moment.program] * ROUNDS
             )
-        # Patience is counted in visits, so that a slow machine gives the same answers.
         self.visits += len(batch)
-        self.engine.wait(Patience(np.inf, -np.inf if self.visits > self.limit else np.inf))
         rounds = Rounds(
             self.ticks(np.array(references)),
             self.ticks(np.array(runs)),
@@ -89,7 +88,7 @@ class SimulatedHost:
         return Batch(batch, rounds, {})
 
     def times(self, *programs, limit=PATIENT_VISITS, **question):
-        self.limit = self.visits + limit
+        self.engine.wait(Patience(np.inf, (self.visits + limit) * VISIT_SECONDS))
         return self.engine.tasks.each(
             lambda x: self.engine.time(x, 1, x.has_stores, Question(**question)), programs
         )

@@ -35,7 +35,53 @@ def test_a_neighbour_that_never_leaves_gives_no_stable_throughput(neighbour):
 
 
 def test_a_chain_needs_no_quiet():
-    assert is_right(SimulatedHost(lambda _: BUSY._replace(program=1)).time(Program(3), **CHAIN), 3)
+    timing = SimulatedHost(lambda _: BUSY._replace(program=1)).time(program := Program(3), **CHAIN)
+    assert is_right(timing, 3)
+    assert (timing.beside_neighbour, program.visits < 600) == (True, True)
+
+
+def quiet_once(at, otherwise):
+    """The first visits give the baseline, and the program under test comes after them."""
+    host = SimulatedHost(lambda number: QUIET if number < 3 or number == at else otherwise)
+    host.time(Program(1))
+    return host
+
+
+@pytest.mark.parametrize(("slowed", "is_stable"), [(1, True), (1.2, False)])
+def test_one_clean_visit_vouches_for_a_floor_only_if_it_agrees(slowed, is_stable):
+    timing = quiet_once(1000, BUSY._replace(program=slowed)).time(Program(5), below=0.8)
+    assert is_right(timing, 5) if is_stable else timing.doubt is Doubt.NEIGHBOUR
+
+
+@pytest.mark.parametrize(
+    ("program", "is_seconded", "is_stable"),
+    [
+        (Program(0.5), True, True),
+        (Program(0.5), False, False),
+        (Program(0.58), True, False),
+        (Program(0.5, has_stores=True), True, False),
+    ],
+)
+def test_a_lone_clean_visit_does_only_for_a_round_time_that_another_program_checks(
+    program, is_seconded, is_stable
+):
+    timing = quiet_once(1000, BUSY).time(program, is_seconded=is_seconded)
+    assert is_right(timing, 0.5) if is_stable else timing.doubt is Doubt.NEIGHBOUR
+
+
+def test_where_quiet_is_easily_had_no_time_rests_on_fewer_than_three_clean_visits():
+    host = SimulatedHost(lambda number: BUSY._replace(program=1) if number % 4 else QUIET)
+    timings = host.times(*(Program(3) for _ in range(301)), limit=10**5, is_seconded=True, **CHAIN)
+    assert min(timing.samples for timing in timings) >= 9
+    assert not any(timing.beside_neighbour for timing in timings)
+
+
+def test_the_visits_of_a_large_job_lie_a_batch_apart():
+    host, batches = SimulatedHost(), []
+    visit = host.visit
+    host.visit = lambda batch: batches.append(batch) or visit(batch)
+    host.times(*(Program(2) for _ in range(host.most_visits)))
+    assert all(len(set(batch)) == len(batch) == host.most_visits for batch in batches[:3])
 
 
 def test_a_chain_that_the_neighbour_delays_by_a_fraction_is_not_stable():
@@ -90,4 +136,4 @@ def test_a_throttle_that_only_short_runs_meet_is_not_the_time():
 def test_a_time_that_is_of_no_interest_is_not_waited_for():
     host = SimulatedHost(lambda _: BUSY)
     assert host.time(program := Program(0.25), below=0.8).doubt is None
-    assert program.visits < 200
+    assert program.visits < 600

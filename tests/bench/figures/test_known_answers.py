@@ -170,7 +170,7 @@ def test_a_chain_whose_links_queue_for_a_port_is_spaced_out_to_its_whole_number(
 
     def queueing(core, snippet):
         timing = time(core, snippet)
-        is_crowded = snippet.strategy in (Strategy.SELF, Strategy.ROTATION)
+        is_crowded = snippet.strategy.is_chain and snippet.strategy is not Strategy.PROBE
         return replace(timing, cycles=timing.cycles + 0.3 * is_crowded)
 
     monkeypatch.setattr(SimulatedCore, "run", queueing)

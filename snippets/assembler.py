@@ -3,7 +3,7 @@
 import importlib.util
 import json
 from collections.abc import Hashable, Iterable, Sequence
-from functools import cache
+from functools import lru_cache
 from itertools import islice
 
 from opbench.snippets.child import Child, ChildError
@@ -30,7 +30,7 @@ class Assembler:
             self._engines.append(["keystone", dialect.keystone])
         if registry.native_name() == target.name:  # llvmlite has only the host's back end.
             self._engines.append(["llvm", dialect.triple, dialect.features, dialect.preamble])
-        self._refused: list[set[Form]] = [set() for _ in self._engines]
+        self._refused: list[set[str]] = [set() for _ in self._engines]
         """For each engine, the forms that it does not know. A refusal is slow, so it is not asked again."""
 
     def move_to(self, cpu: int) -> None:
@@ -43,6 +43,8 @@ class Assembler:
         """All but the instructions that were assembled last, once there are twice as many."""
         if len(self._assembled) > 2 * keep:
             self._assembled = dict(islice(self._assembled.items(), len(self._assembled) - keep, None))
+        if len(self._like_ours) > 2 * keep:
+            self._like_ours = dict(islice(self._like_ours.items(), len(self._like_ours) - keep, None))
 
     def prepare(self, instructions: Iterable[Instruction]) -> None:
         """Assembles many instructions at once, which is much faster than one block at a time.
@@ -66,13 +68,13 @@ class Assembler:
         target = self._target
         pending = {x: target.spell(x) for x in instructions}
         for engine, refused in zip(self._engines, self._refused, strict=True):
-            asked = [x for x in pending if x.form not in refused]
+            asked = [x for x in pending if x.form.name not in refused]
             codes = self._ask(engine, [(x.form.name, pending[x]) for x in asked]) if asked else []
             for instruction, code in zip(asked, codes, strict=True):
                 if code and target.is_encoding_of(code, instruction):
                     self._assembled[instruction] = code, pending.pop(instruction)
                 elif not code and target.encode(instruction):
-                    refused.add(instruction.form)
+                    refused.add(instruction.form.name)
         for instruction, text in pending.items():
             code = target.encode(instruction)
             if not code or not target.is_encoding_of(code, instruction):
@@ -124,7 +126,7 @@ class Assembler:
         return None
 
 
-@cache
+@lru_cache(1024)
 def _immediates(form: Form) -> list[int]:
     return [at for at, x in enumerate(form.operands) if x.immediate and x.role is not Role.DISPLACEMENT]
 
@@ -133,4 +135,4 @@ def _kind(instruction: Instruction, code: bytes) -> Hashable:
     """All that may lead an assembler to another encoding. An ISA's first register may have short ones."""
     form, values = instruction
     firsts = [at for at, value in enumerate(values) if isinstance(value, Register) and value.dwarf == 0]
-    return form, len(code), *[values[at] for at in _immediates(form)], None, *firsts
+    return form.name, len(code), *[values[at] for at in _immediates(form)], None, *firsts

@@ -11,7 +11,7 @@ from opbench.targets.harness import Harness
 from opbench.targets.model import Instruction, Kind
 from opbench.targets.target import Target, unmet
 
-_KEPT_INSTRUCTIONS = 20_000
+_KEPT_INSTRUCTIONS = 10_000
 
 
 class Compiler:

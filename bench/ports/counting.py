@@ -9,8 +9,8 @@ from opbench.bench.ports.layout import Layout, port_uses
 from opbench.bench.ports.model import Demand, Ports, cycles, is_within, total
 from opbench.results.reports.text import ports_text
 
-_SLOWEST = 6
-TOO_SLOW = f"it takes over {_SLOWEST} cycles, too long for one µop to show in its time"
+_SLOWEST, _SLOWEST_WITH_MEMORY = 10, 6
+TOO_SLOW = "it takes too many cycles for one µop to show in its time"
 HOLDS_THE_FRONT_END = "it holds up the front end for a cycle or more, which would be mistaken for µops"
 AT_THE_WIDTH = "it may use a set of ports as wide as the front end, which timing cannot show"
 UNEXPLAINED = "no mapping explains how it slows other instructions"
@@ -21,6 +21,8 @@ _FAR = 1.5
 """How much worse than the closest a mapping may fit, in µops over all the counts."""
 _FASTER, _SLOWER = 1.08, 1.25
 """How far a throughput may lie from a mapping's."""
+_UNPIPELINED = 2
+"""A single µop that is this many times slower than its ports waits for a unit behind them, as a divide does."""
 
 
 class Pace(NamedTuple):
@@ -77,7 +79,8 @@ class UopCounter:
     def find(self, form: str, pace: Pace | None = None) -> Finding:
         """Raises NoisyError."""
         try:
-            if (pace and pace.cycles > _SLOWEST) or (alone := self._gauge.alone(form)) > _SLOWEST:
+            slowest = _SLOWEST_WITH_MEMORY if self._gauge.machine.accesses(form) else _SLOWEST
+            if (pace and pace.cycles > slowest) or (alone := self._gauge.alone(form)) > slowest:
                 return Finding(None, None, TOO_SLOW)
             slots = self._gauge.slots(form)
             if slots >= self._width:
@@ -99,6 +102,8 @@ class UopCounter:
                 pace = min(pace, Pace(self._gauge.alone(form, thorough=True)))
             counts = self._counts(form, slots, pace, kept, thorough=True)
             fits, paced = self._fits(form, slots, counts, pace)
+        if not paced and self._is_unpipelined(form, slots, fits, pace):
+            paced = fits
         if not paced:
             if not fits or fits[0].excess:
                 return Finding(slots, None, UNEXPLAINED)
@@ -119,6 +124,13 @@ class UopCounter:
             return Finding(slots, None, AT_THE_WIDTH)
         return Finding(slots, uops, held=self._held(form, slots, uops), accesses=machine.accesses(form))
 
+    def _is_unpipelined(self, form: str, slots: int, fits: list[_Fit], pace: Pace) -> bool:
+        if not fits or fits[0].excess or slots > 1 or pace.has_helper:
+            return False
+        uops, loads = fits[0].demand.uops, self._gauge.machine.accesses(form)
+        is_single = self._gauge.machine.computes(form) and self._issued(form, slots, uops) == 1 + loads
+        return is_single and pace.cycles >= _UNPIPELINED * cycles(fits[0].demand, self._width)
+
     def _held(self, form: str, slots: int, uops: Mapping[Ports, int]) -> frozenset[Ports]:
         """A slot sends a set one µop, so two cycles there are one µop in halves, like Zen 4's widest."""
         most = max(slots, self._gauge.machine.accesses(form))
@@ -138,6 +150,7 @@ class UopCounter:
     def _counts(self, form: str, slots: int, pace: Pace, known: _Counts, thorough: bool = False) -> _Counts:
         """Leaves out the sets that are too narrow for its pace, and those within one that it does not use."""
         possible = [ports for ports in self._blockers if ports.bit_count() * pace.cycles * _FASTER >= 1]
+        possible = [ports for ports in possible if self._may_use(ports, form, pace)]
         counts: _Counts = {}
         for ports in possible:
             unused = [wider for wider, count in counts.items() if is_within(ports, wider) and count < _WHOLE]
@@ -150,6 +163,14 @@ class UopCounter:
         if possible and not counts:
             raise UntimedError("it cannot be run beside any blocker")
         return counts
+
+    def _may_use(self, ports: Ports, form: str, pace: Pace) -> bool:
+        machine, (first, *others) = self._gauge.machine, self._blockers[ports]
+        # Stores retire in order, so a long run of them is held up behind any slow instruction.
+        if pace.cycles > _UNPIPELINED and machine.accesses(first.form) and not machine.accesses(form):
+            return False
+        # What limits only one form, of a special kind of code, says nothing of other kinds.
+        return bool(others) or machine.mode(first.form) in (None, machine.mode(form))
 
     def _count(self, form: str, ports: Ports, slots: int, thorough: bool) -> float | None:
         """The least over the set's blockers: one of them may share something else with the form too,

@@ -49,6 +49,9 @@ class Machine(Protocol):
     def computes(self, form: str) -> bool:
         """Whether it does more than a plain load or store."""
 
+    def mode(self, form: str) -> str | None:
+        """The kind of code that it belongs in, such as MMX, if it does not go with every kind."""
+
     def is_eliminated(self, form: str) -> bool:
         """Whether the renamer does its work, so that a chain of it takes no time. Raises NoisyError."""
 

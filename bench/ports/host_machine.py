@@ -47,6 +47,10 @@ class HostMachine:
     def computes(self, form: str) -> bool:
         return not self.accesses(form) or not _is_simple(self._subject(form))
 
+    def mode(self, form: str) -> str | None:
+        subject = self._subject(form)
+        return subject.idioms.mode(subject.form)
+
     def is_eliminated(self, form: str) -> bool:
         subject = self._subject(form)
         if subject.memories or len(subject.inputs) != 1 or len(subject.outputs) != 1:

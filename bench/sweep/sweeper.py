@@ -43,10 +43,10 @@ def start_sweep(options: Options, extensions: Sequence[str], only: Sequence[str]
     with Store() as store, Session(options) as session:
         with session.stopwatch.timing(Phase.STARTING):
             session.pool.start(0 if extensions or only else len(session.cpus))
-            forms = swept_forms(session.target, session.features, extensions, only)
+            names = [form.name for form in swept_forms(session.target, session.features, extensions, only)]
             run = session.begin(label, sweep_settings(extensions, only))
             run = replace(run, id=store.begin(run), partial=True)
-        return _fill(store, session, run, [form.name for form in forms])
+        return _fill(store, session, run, names)
 
 
 def resume_sweep(

@@ -3,8 +3,9 @@
 import itertools
 import re
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 import iced_x86 as iced
 
@@ -142,8 +143,16 @@ def features_of(code: int) -> tuple[str, ...]:
     return tuple(_RENAMED.get(name, name.lower().replace("_or_", "|")) for name in names if name not in _BASE)
 
 
-@cache
+_IN_USE = WeakValueDictionary[str, Form]()
+
+
+@lru_cache(1024)
 def form_of(mnemonic: str, name: str) -> Form:
+    """The same object for as long as anything holds it. All at once would take 70 MB."""
+    return _IN_USE.get(name) or _IN_USE.setdefault(name, _new_form(mnemonic, name))
+
+
+def _new_form(mnemonic: str, name: str) -> Form:
     shape = family(mnemonic).shapes[name]
     head = " ".join(name.split()[: name.split().index(mnemonic) + 1])
     numbers = itertools.count(1)

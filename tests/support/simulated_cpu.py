@@ -27,6 +27,9 @@ class SimulatedCpu:
     def computes(self, form):
         return not form.startswith("load")
 
+    def mode(self, form):
+        return "mmx" if form.endswith(" mm") else None
+
     def is_eliminated(self, form):
         return not self.forms[form]
 

@@ -25,7 +25,9 @@ _MOST_ITEMS = 24
 """In a turn."""
 _THINKING_SECONDS = 0.0025
 """After so long at other work, a core looks whether its neighbour has paused."""
+_PROGRAMS_OF_AN_ITEM = 2
 _READY_SHARE = 2
+"""A quiet core samples less than a batch only if that is this many times the tasks that could add to it."""
 _LEAST_BATCHES = 1.5
 """With so many waiting, a program's visits lie further apart than most of a core's passing states last."""
 _MOST_BATCHES = 3
@@ -151,7 +153,9 @@ class CoreWorker:
     def _has_room(self) -> bool:
         engine = self._engine
         batches = _LEAST_BATCHES if engine.is_quiet else _MOST_BATCHES
-        return not engine.tasks.ready and engine.backlog < engine.sampler.most_visits * batches
+        # An item that waits for another's result has no program queued yet, but soon will.
+        load = max(engine.backlog, _PROGRAMS_OF_AN_ITEM * self._unfinished)
+        return not engine.tasks.ready and load < engine.sampler.most_visits * batches
 
 
 def usable_cpus(chosen: int | None) -> list[int]:

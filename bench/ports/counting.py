@@ -1,7 +1,8 @@
 """Counts a form's µops on each set of ports, by running it among a surplus of each set's blocker."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from typing import NamedTuple
 
 from opbench.bench.ports.gauge import Blocker, Gauge, UntimedError
@@ -17,12 +18,14 @@ UNEXPLAINED = "no mapping explains how it slows other instructions"
 
 _WHOLE = 0.35
 """How far a count may lie from a mapping's, in µops."""
+_SHORT = 0.1
+"""A count that is this much below a mapping's needs a second proof."""
 _FAR = 1.5
 """How much worse than the closest a mapping may fit, in µops over all the counts."""
 _FASTER, _SLOWER = 1.08, 1.25
 """How far a throughput may lie from a mapping's."""
 _UNPIPELINED = 2
-"""A single µop that is this many times slower than its ports waits for a unit behind them, as a divide does."""
+"""A single µop that is this many times slower than its ports waits for a unit behind them: a divider."""
 
 
 class Pace(NamedTuple):
@@ -109,6 +112,8 @@ class UopCounter:
                 return Finding(slots, None, UNEXPLAINED)
             predicted = f"{cycles(fits[0].demand, self._width):.2f} cycles and not {pace.cycles:.2f}"
             return Finding(slots, None, f"it seems to use {fits[0]}, but that would take {predicted}")
+        if paced[1:] and _falls_short(paced[0], counts) and self._outruns(form, paced[0].demand):
+            del paced[0]
         if len(best := _closest(paced)) > 1:
             left = _closest([fit for fit in paced if not self._outruns(form, fit.demand)])
             best = left if left and left[0] in best else best
@@ -125,7 +130,8 @@ class UopCounter:
         return Finding(slots, uops, held=self._held(form, slots, uops), accesses=machine.accesses(form))
 
     def _is_unpipelined(self, form: str, slots: int, fits: list[_Fit], pace: Pace) -> bool:
-        if not fits or fits[0].excess or slots > 1 or pace.has_helper:
+        # Its counts are small differences of long times, so they need only round down to the mapping's.
+        if not fits or fits[0].error >= 1 or slots > 1 or pace.has_helper:
             return False
         uops, loads = fits[0].demand.uops, self._gauge.machine.accesses(form)
         is_single = self._gauge.machine.computes(form) and self._issued(form, slots, uops) == 1 + loads
@@ -158,6 +164,9 @@ class UopCounter:
             if any(len(self._blockers[wider]) > 1 for wider in unused):
                 continue
             count = known[ports] if ports in known else self._count(form, ports, slots, thorough)
+            around = [n for wider, n in counts.items() if is_within(ports, wider)]
+            if count and self._is_special(ports) and count > min(around, default=count) + _WHOLE:
+                continue  # It shares something else with that form.
             if count is not None and (not unused or count > 1 - _WHOLE):
                 counts = {x: n for x, n in counts.items() if x not in unused} | {ports: count}
         if possible and not counts:
@@ -165,12 +174,16 @@ class UopCounter:
         return counts
 
     def _may_use(self, ports: Ports, form: str, pace: Pace) -> bool:
-        machine, (first, *others) = self._gauge.machine, self._blockers[ports]
-        # Stores retire in order, so a long run of them is held up behind any slow instruction.
+        machine, first = self._gauge.machine, self._blockers[ports][0]
+        # A slow form holds up a long run of stores, though it takes none of their ports.
         if pace.cycles > _UNPIPELINED and machine.accesses(first.form) and not machine.accesses(form):
             return False
-        # What limits only one form, of a special kind of code, says nothing of other kinds.
-        return bool(others) or machine.mode(first.form) in (None, machine.mode(form))
+        return not self._is_special(ports) or machine.mode(first.form) == machine.mode(form)
+
+    def _is_special(self, ports: Ports) -> bool:
+        """Whether all that is known of the set is one form, of a special kind of code."""
+        first, *others = self._blockers[ports]
+        return not others and self._gauge.machine.mode(first.form) is not None
 
     def _count(self, form: str, ports: Ports, slots: int, thorough: bool) -> float | None:
         """The least over the set's blockers: one of them may share something else with the form too,
@@ -221,7 +234,7 @@ class UopCounter:
         return _Fit(demand, excess)
 
     def _cycles_among(self, demand: Demand, ports: Ports, blockers: int) -> float:
-        return cycles(total([(demand, 1), (Demand({ports: 1}, 1), blockers)]), self._width)
+        return _cycles_among(tuple(demand.uops.items()), demand.slots, ports, blockers, self._width)
 
     def _outruns(self, form: str, demand: Demand) -> bool:
         """Whether an even mix with a blocker is faster than the mapping allows.
@@ -241,6 +254,19 @@ class UopCounter:
         return (
             predicted / _FASTER <= pace.cycles <= (predicted + pace.has_helper * self._plain_cycles) * _SLOWER
         )
+
+
+@lru_cache(1 << 14)
+def _cycles_among(
+    uops: Iterable[tuple[Ports, int]], slots: int, ports: Ports, blockers: int, width: int
+) -> float:
+    return cycles(total([(Demand(dict(uops), slots), 1), (Demand({ports: 1}, 1), blockers)]), width)
+
+
+def _falls_short(fit: _Fit, counts: _Counts) -> bool:
+    """Whether a µop may belong to a wider set, and have gone to busy ports most of the time."""
+    uops = fit.demand.uops
+    return any(counts[ports] < _within(uops, ports) - _SHORT for ports in uops)
 
 
 def _closest(fits: list[_Fit]) -> list[_Fit]:

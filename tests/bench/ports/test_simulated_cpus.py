@@ -116,11 +116,45 @@ def test_two_cycles_on_a_set_are_one_held_port_unless_they_took_two_slots(slots,
     assert (use.count, use.cycles) == expected
 
 
-def test_a_unit_that_is_not_pipelined_gets_a_reason_and_no_ports():
-    counter, _ = counter_for({"divide": ["45"]}, least_cycles={"divide": 4}, noise=0)
-    finding = counter.find("divide", Pace(4.0))
+@pytest.mark.parametrize("cycles", [3, 8.5])
+def test_a_unit_that_is_not_pipelined_has_the_ports_that_lead_to_it(cycles):
+    counter, own = counter_for({"divide": ["45"]}, least_cycles={"divide": cycles}, noise=0.002)
+    assert uops_found(own, counter.find("divide", Pace(cycles))) == ["45"]
+
+
+def test_a_form_that_is_a_little_slower_than_its_ports_gets_a_reason_and_none():
+    counter, _ = counter_for({"odd": ["45"]}, least_cycles={"odd": 0.8}, noise=0)
+    finding = counter.find("odd", Pace(0.8))
     assert finding.uops is None
-    assert "would take 0.50 cycles and not 4.00" in finding.reason
+    assert "would take 0.50 cycles and not 0.80" in finding.reason
+
+
+def test_a_uop_that_often_goes_to_a_busy_port_is_not_taken_for_one_that_must():
+    class Careless(SimulatedCpu):
+        def time(self, mix, careful):
+            copies = dict(mix.parts)
+            is_outnumbered = copies.get("add mem") == 1 and copies.get("shuffle", 0) > 3
+            return super().time(mix, careful) + is_outnumbered * 0.75 / 3
+
+    forms = {"shuffle": ["456"], "load mem": ["89"]}
+    cpu = Careless(6, NARROW | forms | {"add mem": ["4567", "89"]}, slots={"add mem": 1}, noise=0.002)
+    gauge = Gauge(cpu)
+    layout = discover(gauge, [Candidate(name) for name in [*NARROW, *forms]])
+    assert uops_found(renamed(cpu, layout), UopCounter(gauge, layout).find("add mem")) == ["4567", "89"]
+
+
+@pytest.mark.parametrize("name", ["shuffle", "shuffle mm"])
+def test_a_set_that_only_one_mmx_form_shows_costs_no_other_form_its_ports(name):
+    class Quirky(SimulatedCpu):
+        def time(self, mix, careful):
+            copies = dict(mix.parts)
+            return super().time(mix, careful) + (copies.get(name) == 1 and "average mm" in copies) * 2 / 3
+
+    forms = {"average mm": ["457"], "spread": ["456"]}
+    cpu = Quirky(6, NARROW | forms | {name: ["456"]}, noise=0.002)
+    gauge = Gauge(cpu)
+    layout = discover(gauge, [Candidate(name) for name in [*NARROW, *forms]])
+    assert uops_found(renamed(cpu, layout), UopCounter(gauge, layout).find(name)) == ["456"]
 
 
 def test_a_form_with_more_uops_than_its_slots_can_hold_is_not_given_fewer():

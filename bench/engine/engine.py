@@ -37,6 +37,8 @@ _HOPE = 0.2, 0.05
 _LEAST_VISITS, _FLOOR_VISITS, _CHAIN_VISITS = 16, 64, 160
 """So many visits beside a neighbour are enough for a guess, for most floors, and for a chain's."""
 _MOST_REPEATS = 3
+_GLANCING = 2
+"""After a batch with no clean round, it only glances for this many times as long."""
 _SHORTEST_NAP, _LONGEST_NAP = 0.0001, 0.002
 _BETWEEN_NAPS = 0.015
 
@@ -55,6 +57,10 @@ class Sampler(Protocol[_Staged]):
     harness: Harness
     most_visits: int
     """In a batch: a few milliseconds' worth."""
+    most_programs: int
+    """So many are made ready beside a neighbour, for the next quiet spell."""
+    scarce_visits: int
+    """How many of one program are worth its set-up, where nearly all will meet a neighbour."""
 
     @property
     def scale(self) -> Scale: ...
@@ -114,7 +120,7 @@ class Engine(Generic[_Staged]):
         self.is_quiet = True
         """Whether the core was quiet when last seen."""
         self._recent = Quiet(_HOPE[0] * _HOPE[1], _HOPE[1])
-        self._multiply_cycles = 1
+        self._multiply_cycles, self._glancing_until = 1, -math.inf
         self._requests: dict[_Staged, _Request] = {}
         self._queue = deque[_Staged]()
         self.wait(Patience(0))
@@ -185,13 +191,16 @@ class Engine(Generic[_Staged]):
 
     def step(self) -> None:
         """Visits a batch. The tasks that it wakes are yet to be run."""
+        if not self.is_quiet and not self._is_scarce and self._now() < self._glancing_until:
+            return self.glance()
+        started = self._now()
         room, queue = self.sampler.most_visits, self._queue
         count = self._bring_forward() if len(queue) <= room and self._is_scarce else min(room, len(queue))
         chosen = [queue.popleft() for _ in range(count)]
         # A program's visits lie as far apart as the others allow, and so seldom meet the same accident.
         repeats = min(room // count, self.precision.visits, _MOST_REPEATS)
         if not self.is_quiet:
-            repeats = max(repeats, room // 2 // count)
+            repeats = max(repeats, room // 2 // count, self.sampler.scarce_visits * self._is_scarce)
         with self.stopwatch.timing(Phase.SAMPLING if self.is_quiet else Phase.WAITING):
             batch = self.sampler.visit(chosen * (1 if self.sampler.harness.emulated else repeats))
         with self.stopwatch.timing(Phase.JUDGING):
@@ -202,6 +211,9 @@ class Engine(Generic[_Staged]):
             if batch.rounds:
                 self._judge(batch.visited, batch.rounds, batch.trusted)
             queue.extend(filter(self._requests.__contains__, chosen))
+        if self._last_clean < started and self.canary.baseline:
+            # With no scrap of quiet to be had, the next spell is found sooner by glances.
+            self._glancing_until = self._now() + _GLANCING * (self._now() - started)
 
     def glance(self) -> None:
         """Brings `is_quiet` up to date, in a small part of a batch's time."""

@@ -28,10 +28,6 @@ _THINKING_SECONDS = 0.0025
 _PROGRAMS_OF_AN_ITEM = 2
 _READY_SHARE = 2
 """A quiet core samples less than a batch only if that is this many times the tasks that could add to it."""
-_LEAST_BATCHES = 1.5
-"""With so many waiting, a program's visits lie further apart than most of a core's passing states last."""
-_MOST_BATCHES = 3
-"""Beside a neighbour, so many batches are made ready for the next quiet spell. Each takes about 25 MB."""
 _OBJECTS_UNCOLLECTED = 200_000
 """Measuring makes millions of objects, and hardly a cycle among them."""
 
@@ -152,10 +148,10 @@ class CoreWorker:
     @property
     def _has_room(self) -> bool:
         engine = self._engine
-        batches = _LEAST_BATCHES if engine.is_quiet else _MOST_BATCHES
+        most = engine.sampler.most_programs / (2 if engine.is_quiet else 1)
         # An item that waits for another's result has no program queued yet, but soon will.
         load = max(engine.backlog, _PROGRAMS_OF_AN_ITEM * self._unfinished)
-        return not engine.tasks.ready and load < engine.sampler.most_visits * batches
+        return not engine.tasks.ready and load < most
 
 
 def usable_cpus(chosen: int | None) -> list[int]:

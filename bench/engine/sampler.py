@@ -38,7 +38,9 @@ _SHORT, _LONG = 1, 2
 
 
 class Sampler:
-    most_visits = 384
+    most_visits, scarce_visits = 384, 1
+    most_programs = 3 * most_visits
+    """Each batch of them takes about 25 MB, with the forms that they are for."""
 
     def __init__(self, target: Target, cpu: int) -> None:
         self.exchange = Exchange(target, cpu)

@@ -32,9 +32,9 @@ _PASSED_ON = (
 )  # fmt: skip
 _WORKER_SECONDS = 30.0
 _LARGEST_NUMBER = 1 << 50
-_VISITS, _LONG_VISITS, _MOST_VISITS, _SMALL_SANDBOXES = 8, 4, 96, 3
+_VISITS, _LONG_VISITS = 8, 4
 """A core can keep one rhythm for all of a sandbox's life, so a time in any doubt must rest on several
-sandboxes with few visits each. After so many, it is waiting for quiet, and each has twice as many."""
+sandboxes with few visits each."""
 _WITNESS_VISITS = 24
 _FREE_SECONDS = 0.05
 """Of each sandbox, which do not count as the snippet's time: it may only be waiting for quiet."""
@@ -56,8 +56,6 @@ class Attempt:
     instances: int
     """In a pass of its loop."""
     allowance: Allowance
-    sandboxes: Counter[int] = field(default_factory=Counter)
-    """How many it has had for each stretch."""
     learnt: Learnt = field(default_factory=Learnt)
     last_seconds: float = 0.0
     stretch: int = 1
@@ -67,7 +65,7 @@ class Attempt:
 class SandboxSampler:
     """Visits each program in a confined process of its own."""
 
-    most_visits = 16
+    most_visits, scarce_visits, most_programs = 16, 64, 256
 
     def __init__(self, target: Target, cpu: int, allow_unsandboxed: bool) -> None:
         environment = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
@@ -108,8 +106,7 @@ class SandboxSampler:
         tables, instances = [], []
         errors: dict[Attempt, Exception] = {}
         for attempt, wanted in Counter(batch).items():
-            doublings = max(0, attempt.sandboxes[attempt.stretch] + 1 - _SMALL_SANDBOXES)
-            visits = min((_VISITS if attempt.stretch == 1 else _LONG_VISITS) << doublings, _MOST_VISITS)
+            visits = _VISITS if attempt.stretch == 1 else _LONG_VISITS
             try:
                 table, passes = self._visit(attempt, max(wanted, visits))
             except FaultError as error:
@@ -118,7 +115,6 @@ class SandboxSampler:
             tables.append(table)
             visited += [attempt] * len(table)
             instances.append(passes * attempt.instances)
-            attempt.sandboxes[attempt.stretch] += visits < _MOST_VISITS
         if not visited:
             return Batch([], None, errors)
         # The worker runs no user code, so no snippet can spoil the baseline that others are judged by.

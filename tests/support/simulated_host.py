@@ -49,7 +49,7 @@ class Program:
 class SimulatedHost:
     """`neighbour` gives the moment of each visit, by its number."""
 
-    most_visits, scale = 384, SCALE
+    most_visits, scarce_visits, scale = 384, 1, SCALE
     harness = SimpleNamespace(least_canary_rate=4, has_whole_rates=True, emulated=False, drift=lambda _: None)
 
     def __init__(self, neighbour=lambda _: QUIET):
@@ -63,6 +63,11 @@ class SimulatedHost:
         return (
             (OVERHEAD + TICKS_PER_CYCLE * cycles + self.chance.uniform(0, STEP, cycles.shape)) // STEP * STEP
         )
+
+    def glance(self):
+        self.visits += 1
+        cycles = QUIET_CYCLES * (1, *self.neighbour(next(self.numbers))[:4])
+        return self.ticks(np.array([cycles] * 5)).T.tolist()
 
     def saved_state(self, program):
         return b""

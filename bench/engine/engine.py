@@ -7,7 +7,7 @@ from bisect import bisect_right
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
@@ -28,12 +28,10 @@ from opbench.bench.engine.scale import Scale
 from opbench.bench.engine.stopwatch import Phase, Stopwatch
 from opbench.bench.engine.tasks import Promise, Tasks
 from opbench.bench.engine.thresholds import NEAR_MISSES, STRETCHES, Precision
+from opbench.bench.engine.watch import Watch
 from opbench.targets.harness import Harness
 
-_QUIET_SHARE, _SCARCE_SHARE = 0.25, 0.04
-_RECENT_SECONDS = 10.0
-_HOPE = 0.2, 0.05
-"""Until it knows better, an engine takes it that it has seen so much quiet, for so many seconds."""
+_QUIET_SHARE = 0.25
 _LEAST_VISITS, _FLOOR_VISITS, _CHAIN_VISITS = 16, 64, 160
 """So many visits beside a neighbour are enough for a guess, for most floors, and for a chain's."""
 _MOST_REPEATS = 3
@@ -75,31 +73,6 @@ class Sampler(Protocol[_Staged]):
         """A few readings of each reference kernel."""
 
 
-class Patience(NamedTuple):
-    """How long programs wait for a quiet core before they are given up."""
-
-    seconds: float
-    """Since clean rounds last settled one."""
-    deadline: float = math.inf
-    """By `time.monotonic`, which all processes share."""
-    grace: float = 0.0
-    """Seconds past the deadline in which chains may still find their floors."""
-
-
-class Quiet(NamedTuple):
-    """How much of the time a core had no neighbour."""
-
-    quiet_seconds: float = 0.0
-    seconds: float = 0.0
-
-    def plus(self, other: "Quiet") -> "Quiet":
-        return Quiet(self.quiet_seconds + other.quiet_seconds, self.seconds + other.seconds)
-
-    @property
-    def share(self) -> float | None:
-        return round(self.quiet_seconds / self.seconds, 4) if self.seconds else None
-
-
 @dataclass(eq=False, slots=True)
 class _Request:
     question: Question
@@ -108,51 +81,29 @@ class _Request:
     wanted: int
     """Where quiet is scarce, up to so many visits beside a neighbour are of use."""
 
+    @property
+    def wants_any_visit(self) -> bool:
+        return self.evidence.visits < self.wanted
+
 
 class Engine(Generic[_Staged]):
     def __init__(
         self, sampler: Sampler[_Staged], precision: Precision, now: Callable[[], float] = time.monotonic
     ) -> None:
-        self.sampler, self.precision, self._now = sampler, precision, now
+        self.sampler, self.precision = sampler, precision
         self.tasks = Tasks(self.step)
-        self.stopwatch, self.quiet = Stopwatch(), Quiet()
+        self.stopwatch, self.watch = Stopwatch(), Watch(now)
         self.canary = Canary(sampler.harness.least_canary_rate, sampler.harness.has_whole_rates)
         self.is_quiet = True
         """Whether the core was quiet when last seen."""
-        self._recent = Quiet(_HOPE[0] * _HOPE[1], _HOPE[1])
-        self._multiply_cycles, self._glancing_until = 1, -math.inf
+        self._multiply_cycles = 1
+        self._glancing_until = self._last_nap = -math.inf
         self._requests: dict[_Staged, _Request] = {}
         self._queue = deque[_Staged]()
-        self.wait(Patience(0))
-
-    def wait(self, patience: Patience) -> None:
-        """Starts to be that patient."""
-        self._patience = patience
-        self._last_clean = self._last_settled = self._last_nap = self._last_batch = self._now()
-
-    def stay_hurried(self) -> None:
-        self._patience = self._patience._replace(seconds=-math.inf)
 
     @property
     def backlog(self) -> int:
         return len(self._requests)
-
-    @property
-    def seconds_without_quiet(self) -> float:
-        return self._last_batch - self._last_clean
-
-    @property
-    def is_overdue(self) -> bool:
-        return self._last_batch > self._patience.deadline
-
-    @property
-    def is_hurried(self) -> bool:
-        return self._last_batch - self._last_settled > self._patience.seconds or self.is_overdue
-
-    @property
-    def _is_scarce(self) -> bool:
-        """Clean visits tell more than a floor does, so long as they are easily had."""
-        return self.is_hurried or self._recent.quiet_seconds < _SCARCE_SHARE * self._recent.seconds
 
     def clear(self) -> None:
         """Drops all that is under way, as after Ctrl-C."""
@@ -191,16 +142,17 @@ class Engine(Generic[_Staged]):
 
     def step(self) -> None:
         """Visits a batch. The tasks that it wakes are yet to be run."""
-        if not self.is_quiet and not self._is_scarce and self._now() < self._glancing_until:
-            return self.glance()
-        started = self._now()
-        room, queue = self.sampler.most_visits, self._queue
-        count = self._bring_forward() if len(queue) <= room and self._is_scarce else min(room, len(queue))
+        watch, room, queue = self.watch, self.sampler.most_visits, self._queue
+        started, is_scarce = watch.now(), watch.is_scarce
+        if not self.is_quiet and not is_scarce and started < self._glancing_until:
+            self.glance()
+            return
+        count = self._bring_forward() if len(queue) <= room and is_scarce else min(room, len(queue))
         chosen = [queue.popleft() for _ in range(count)]
         # A program's visits lie as far apart as the others allow, and so seldom meet the same accident.
         repeats = min(room // count, self.precision.visits, _MOST_REPEATS)
         if not self.is_quiet:
-            repeats = max(repeats, room // 2 // count, self.sampler.scarce_visits * self._is_scarce)
+            repeats = max(repeats, room // 2 // count, self.sampler.scarce_visits * is_scarce)
         with self.stopwatch.timing(Phase.SAMPLING if self.is_quiet else Phase.WAITING):
             batch = self.sampler.visit(chosen * (1 if self.sampler.harness.emulated else repeats))
         with self.stopwatch.timing(Phase.JUDGING):
@@ -211,9 +163,9 @@ class Engine(Generic[_Staged]):
             if batch.rounds:
                 self._judge(batch.visited, batch.rounds, batch.trusted)
             queue.extend(filter(self._requests.__contains__, chosen))
-        if self._last_clean < started and self.canary.baseline:
+        if watch.seconds_without_quiet and self.canary.baseline:
             # With no scrap of quiet to be had, the next spell is found sooner by glances.
-            self._glancing_until = self._now() + _GLANCING * (self._now() - started)
+            self._glancing_until = watch.now() + _GLANCING * (watch.now() - started)
 
     def glance(self) -> None:
         """Brings `is_quiet` up to date, in a small part of a batch's time."""
@@ -221,11 +173,11 @@ class Engine(Generic[_Staged]):
             with self.stopwatch.timing(Phase.WAITING):
                 readings, scale = self.sampler.glance(), self.sampler.scale
                 self.is_quiet = visits.is_quiet(readings, scale, self._multiply_cycles, baseline)
-            self._note(float(self.is_quiet))
+            self.watch.note(float(self.is_quiet))
 
     def _bring_forward(self) -> int:
         """Sorts the queue by priority, and counts the most urgent."""
-        if self.is_overdue:
+        if self.watch.is_overdue:
             return len(self._queue)
         ordered = sorted(self._queue, key=lambda staged: self._requests[staged].question.priority)
         priorities = [self._requests[staged].question.priority for staged in ordered]
@@ -235,13 +187,14 @@ class Engine(Generic[_Staged]):
 
     def nap(self) -> None:
         """Makes way while nothing is clean: the neighbour may be our own worker on the other thread."""
-        if self._last_batch - max(self._last_clean, self._last_nap) > _BETWEEN_NAPS and not self.is_hurried:
-            self._last_nap = self._last_batch
+        watch, now = self.watch, self.watch.now()
+        if min(watch.seconds_without_quiet, now - self._last_nap) > _BETWEEN_NAPS and not watch.is_hurried:
+            self._last_nap = now
             with self.stopwatch.timing(Phase.WAITING):
                 time.sleep(random.uniform(_SHORTEST_NAP, _LONGEST_NAP))
 
     def _judge(self, visited: Sequence[_Staged], rounds: Rounds, trusted: Rounds | None) -> None:
-        harness, scale = self.sampler.harness, self.sampler.scale
+        harness, scale, watch = self.sampler.harness, self.sampler.scale, self.watch
         calibration = visits.calibrate(trusted or rounds, scale)
         samples = visits.clocked(rounds, scale, calibration)
         self.canary.learn(visits.clocked(trusted, scale, calibration) if trusted else samples)
@@ -249,12 +202,13 @@ class Engine(Generic[_Staged]):
         clean = visits.clean_rounds(canaries)
         self._multiply_cycles = calibration.multiply_cycles
         self.is_quiet = clean[-1 - len(clean) // 8 :].mean() >= _QUIET_SHARE or harness.emulated
-        self._note(share := float(clean.mean()))
-        self._last_clean = self._last_batch if share else self._last_clean
-        is_hurried, is_scarce, requests = self.is_hurried, self._is_scarce, self._requests
+        watch.note(float(clean.mean()))
+        if clean.any():
+            watch.note_clean_rounds()
+        is_hurried, is_scarce, requests = watch.is_hurried, watch.is_scarce, self._requests
         is_telling = canaries.any(axis=1)
         if is_scarce or harness.emulated:
-            is_telling |= [is_hurried or (x := requests[y]).evidence.visits < x.wanted for y in visited]
+            is_telling |= np.array([is_hurried or requests[staged].wants_any_visit for staged in visited])
         rows = np.flatnonzero(is_telling)
         news: dict[_Staged, bool] = {}
         for row, visit in zip(rows.tolist(), visits.visits(samples.part(rows), canaries[rows]), strict=True):
@@ -266,7 +220,8 @@ class Engine(Generic[_Staged]):
             if harness.emulated:  # Only whether it runs is of any interest.
                 self._finish(staged, replace(last_estimate(evidence, self.precision), doubt=Doubt.EMULATED))
             elif is_changed and (timing := estimate(evidence, request.question, self.precision, is_scarce)):
-                self._last_settled = self._last_batch if evidence.clean else self._last_settled
+                if evidence.clean:
+                    watch.note_settled()
                 self._finish(staged, timing)
             elif (is_hurried and evidence.visits - len(evidence.clean) >= self._enough(request)) or (
                 staged.stretch > 1 and evidence.near_misses >= NEAR_MISSES * (1 + len(evidence.clean))
@@ -275,17 +230,9 @@ class Engine(Generic[_Staged]):
 
     def _enough(self, request: _Request) -> int:
         """After how many visits beside a neighbour a program is given up."""
-        is_late = self._last_batch > self._patience.deadline + self._patience.grace
-        if is_late or not may_be_chain(request.evidence, request.question):
+        if self.watch.is_past_grace or not may_be_chain(request.evidence, request.question):
             return _LEAST_VISITS
-        return _FLOOR_VISITS if self.is_overdue else _CHAIN_VISITS
-
-    def _note(self, share: float) -> None:
-        now = self._now()
-        seconds, self._last_batch = now - self._last_batch, now
-        kept = math.exp(-seconds / _RECENT_SECONDS)
-        self.quiet = self.quiet.plus(seen := Quiet(share * seconds, seconds))
-        self._recent = seen.plus(Quiet(kept * self._recent.quiet_seconds, kept * self._recent.seconds))
+        return _FLOOR_VISITS if self.watch.is_overdue else _CHAIN_VISITS
 
     def _finish(self, staged: _Staged, outcome: Timing | Exception) -> None:
         if isinstance(outcome, Timing):

@@ -10,9 +10,10 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
-from opbench.bench.engine.engine import AnyEngine, Patience, Quiet
+from opbench.bench.engine.engine import AnyEngine
 from opbench.bench.engine.runner import check_cpu
 from opbench.bench.engine.stopwatch import Phase
+from opbench.bench.engine.watch import Patience, Quiet
 from opbench.bench.host import topology
 from opbench.bench.host.quota import usable_cores
 from opbench.snippets.child import Child, ChildError, serve
@@ -97,9 +98,9 @@ class CoreWorker:
             self.client.move_to(turn.cpu)
             topology.pin(turn.cpu)
         if turn.patience:
-            engine.wait(turn.patience)
-        elif engine.is_hurried and not turn.has_more:
-            engine.stay_hurried()  # What was given up comes again only when the job has ended.
+            engine.watch.wait(turn.patience)
+        elif engine.watch.is_hurried and not turn.has_more:
+            engine.watch.stay_hurried()  # What was given up comes again only when the job has ended.
         self._unfinished += len(turn.items)
         for entry in turn.items:
             engine.tasks.start(partial(self._work, *entry))
@@ -113,11 +114,10 @@ class CoreWorker:
         if not self._unfinished:
             self.client.rest()
         results, self._results = self._results, []
-        quiet, engine.quiet = engine.quiet, Quiet()
-        is_stuck = engine.seconds_without_quiet > _STUCK_SECONDS
+        is_stuck = engine.watch.seconds_without_quiet > _STUCK_SECONDS
         has_time = not engine.is_quiet and not engine.tasks.ready
         state = self._has_room, has_time, not self._unfinished, is_stuck
-        return Progress(results, *state, quiet, engine.stopwatch.take())
+        return Progress(results, *state, engine.watch.take(), engine.stopwatch.take())
 
     def step(self) -> bool:
         """Whether there was anything to do. Tasks run as well beside a neighbour, and samples do not."""

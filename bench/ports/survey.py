@@ -6,9 +6,9 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 
-from opbench.bench.engine.engine import Patience
 from opbench.bench.engine.pool import Pool
 from opbench.bench.engine.program import Doubt
+from opbench.bench.engine.watch import Patience
 from opbench.bench.ports.core import CountUops, FindLayout, PortsCore
 from opbench.bench.ports.counting import Finding, Pace
 from opbench.bench.ports.gauge import STOPPED, NoisyError

@@ -64,7 +64,7 @@ class Core:
         return FormCode(self.compiler, self._cache, form, self._options.settings, self._options.alignment)
 
     def work(self, order: Order) -> Outcome:
-        if order.before and self.engine.is_overdue:
+        if order.before and self.engine.watch.is_overdue:
             return Outcome(order.before, frozenset([Doubt.NEIGHBOUR] * bool(open_figures(order.before))))
         code = self._code(order.form)
         outcome = measure_form(

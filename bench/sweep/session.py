@@ -8,10 +8,10 @@ from datetime import UTC, datetime
 from functools import cached_property, partial
 from typing import Self
 
-from opbench.bench.engine.engine import Patience
 from opbench.bench.engine.pool import Pool, usable_cpus
 from opbench.bench.engine.program import Doubt
 from opbench.bench.engine.stopwatch import Phase, Stopwatch
+from opbench.bench.engine.watch import Patience
 from opbench.bench.figures.form_meter import Outcome, open_figures
 from opbench.bench.host.identity import describe_host
 from opbench.bench.sweep.core import Core, Order

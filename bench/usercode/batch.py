@@ -6,9 +6,10 @@ from contextlib import ExitStack
 from functools import cached_property, partial
 from typing import NamedTuple, Self
 
-from opbench.bench.engine.engine import Engine, Patience
+from opbench.bench.engine.engine import Engine
 from opbench.bench.engine.pool import Pool, usable_cpus
 from opbench.bench.engine.thresholds import Precision, precision_named
+from opbench.bench.engine.watch import Patience
 from opbench.bench.host.identity import describe_host
 from opbench.bench.sweep.options import Options
 from opbench.bench.usercode import summary

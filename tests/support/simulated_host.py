@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opbench.bench.engine.engine import Engine, Patience
+from opbench.bench.engine.engine import Engine
 from opbench.bench.engine.estimator import Question
 from opbench.bench.engine.rounds import Batch, Rounds
 from opbench.bench.engine.scale import Scale
 from opbench.bench.engine.script import ROUNDS, RUN_CYCLES
 from opbench.bench.engine.thresholds import PRECISIONS
+from opbench.bench.engine.watch import Patience
 
 TICKS_PER_CYCLE, STEP, OVERHEAD, START = 0.7, 26, 70, 25
 SCALE = Scale(STEP, TICKS_PER_CYCLE)
@@ -93,7 +94,7 @@ class SimulatedHost:
         return Batch(batch, rounds, {})
 
     def times(self, *programs, limit=PATIENT_VISITS, **question):
-        self.engine.wait(Patience(np.inf, (self.visits + limit) * VISIT_SECONDS))
+        self.engine.watch.wait(Patience(np.inf, (self.visits + limit) * VISIT_SECONDS))
         return self.engine.tasks.each(
             lambda x: self.engine.time(x, 1, x.has_stores, Question(**question)), programs
         )

@@ -8,12 +8,13 @@ import pytest
 from opbench.bench.engine import clock, exchange
 from opbench.bench.engine.clock import choose_clock, try_counter
 from opbench.bench.engine.counter import SOFTWARE, CounterError, Event
-from opbench.bench.engine.engine import Engine, Patience
+from opbench.bench.engine.engine import Engine
 from opbench.bench.engine.estimator import Question
 from opbench.bench.engine.program import FaultError, Program
 from opbench.bench.engine.sampler import Sampler
 from opbench.bench.engine.scale import timer_step
 from opbench.bench.engine.thresholds import PRECISIONS
+from opbench.bench.engine.watch import Patience
 from opbench.bench.host import topology
 from opbench.bench.sweep.options import Options
 from opbench.bench.sweep.session import Session
@@ -49,7 +50,7 @@ def program(sampler, block, instructions=1):
 
 def time(sampler, block, instructions=1):
     engine = Engine(sampler, PRECISIONS["normal"])
-    engine.wait(Patience(0.1))
+    engine.watch.wait(Patience(0.1))
     return engine.time(
         sampler.stage(program(sampler, block, instructions)), instructions, False, Question()
     ).cycles

@@ -38,10 +38,10 @@ def simulate(host, monkeypatch):
     """Stores a sweep of two forms: one with two µops, and one that no mapping explains."""
     here, (good, odd) = host
     with Store() as store:
-        store.save(run(form(good, Throughput(cycles=1.0)), form(odd, Throughput(cycles=4.0)), host=here))
+        store.save(run(form(good, Throughput(cycles=1.0)), form(odd, Throughput(cycles=1.6)), host=here))
 
     def with_width(width):
-        cpu = SimulatedCpu(width, BLOCKERS | {good: ["012", "1"], odd: ["1"]}, least_cycles={odd: 4})
+        cpu = SimulatedCpu(width, BLOCKERS | {good: ["012", "1"], odd: ["1"]}, least_cycles={odd: 1.6})
         monkeypatch.setattr(core, "HostMachine", lambda *_: cpu)
         monkeypatch.setattr(core, "candidates", lambda *_: list(map(Candidate, BLOCKERS)))
         return good, odd

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from opbench.bench.engine import thresholds as limit
 from opbench.bench.engine.program import Doubt, Timing
 from opbench.bench.engine.script import ROUNDS
-from opbench.bench.engine.thresholds import Precision, is_whole
+from opbench.bench.engine.thresholds import Precision, is_round, is_whole
 from opbench.bench.engine.visits import Visit
 
 _KEPT = 64
@@ -98,7 +98,7 @@ def estimate(
     if not is_quiet_scarce:
         return None
     is_lone = len(clean) == 1 and clean[0].rounds == ROUNDS and not evidence.has_stores
-    if is_lone and question.is_seconded and least == 2 and _is_round(clean[0].cycles):
+    if is_lone and question.is_seconded and least == 2 and is_round(clean[0].cycles):
         return _timing(clean)
     if timing := _from_floor(evidence, least // 2 + evidence.has_stores, precision):
         return timing
@@ -135,7 +135,7 @@ def may_be_unsettled(timing: Timing, instructions: float, question: Question) ->
         return False
     is_dense = timing.cycles < limit.DENSE_CYCLES * instructions
     is_smeared = len(timing.also) > 1 and max(timing.also) > limit.SMEAR * min(timing.cycles, *timing.also)
-    return timing.doubt is Doubt.SPEEDS or is_smeared or (is_dense and not _is_round(timing.cycles))
+    return timing.doubt is Doubt.SPEEDS or is_smeared or (is_dense and not is_round(timing.cycles))
 
 
 def better_of(short: Timing, long: Timing, tolerance: float) -> Timing:
@@ -159,7 +159,7 @@ def _from_clean(evidence: Evidence, least: int, tolerance: float) -> Timing | No
     if timing:
         needed = least * (limit.STORE_EFFORT if evidence.has_stores else 1)
         is_tight = level[-1].cycles - level[0].cycles <= _reach(timing.cycles, tolerance)
-        needed *= 1 if is_tight and _is_round(timing.cycles) else limit.ODD_EFFORT
+        needed *= 1 if is_tight and is_round(timing.cycles) else limit.ODD_EFFORT
         # A visit that was slower may have been interrupted. One that was faster calls for more.
         is_clear = not start and len(level) >= max(needed, (1 - limit.COMMON_SHARE) * len(clean))
         if is_clear and timing.samples >= needed * limit.ROUNDS_A_VISIT:
@@ -182,7 +182,7 @@ def _from_floor(evidence: Evidence, least: int, precision: Precision) -> Timing 
     timing = _timing(level)
     is_same = all(abs(x.cycles - timing.cycles) <= _reach(timing.cycles, tolerance) for x in clean)
     is_vouched = is_same and sum(x.rounds for x in clean) >= least * limit.ROUNDS_A_VISIT
-    return timing if is_vouched and _is_round(timing.cycles) else None
+    return timing if is_vouched and is_round(timing.cycles) else None
 
 
 def _from_chain(evidence: Evidence, chain_above: float, needed: int, tolerance: float) -> Timing | None:
@@ -217,11 +217,6 @@ def _lowest_level(speeds: Sequence[Speed], members: float, tolerance: float) -> 
             end = max(end, bisect_right(speeds, (middle + _reach(middle, tolerance), math.inf)))
             return start, speeds[start:end]
     return len(speeds), ()
-
-
-def _is_round(cycles: float) -> bool:
-    """Whole cycles, or whole instructions a cycle."""
-    return cycles > 0 and is_whole(max(cycles, 1 / cycles))
 
 
 def _timing(speeds: Sequence[Speed], doubt: Doubt | None = None) -> Timing:

@@ -96,3 +96,8 @@ def precision_named(name: str) -> Precision:
 def is_whole(cycles: float, timed: float | None = None) -> bool:
     """`timed` is the time that it was derived from, if something was subtracted."""
     return abs(cycles - round(cycles)) <= WHOLE_CYCLES + WHOLE_SHARE * (cycles if timed is None else timed)
+
+
+def is_round(cycles: float) -> bool:
+    """Whole cycles, or whole instructions a cycle."""
+    return cycles > 0 and is_whole(max(cycles, 1 / cycles))

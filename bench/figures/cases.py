@@ -8,13 +8,14 @@ from opbench.bench.engine.program import FaultError
 from opbench.bench.figures.context import Context, Measured
 from opbench.bench.figures.latency import PairMeter
 from opbench.bench.figures.throughput import measure_throughput
-from opbench.results.records.run import Figure, Gap
+from opbench.bench.figures.timed_chain import LATE
+from opbench.results.records.run import Figure, Gap, Latency, LatencyKind
 from opbench.snippets.compiled import CaseKey
 from opbench.snippets.snippet import NoSnippetError
 from opbench.targets.figure_names import name_of
 
-_LOWER = 0.5
-"""Cycles by which a suspect must come out lower, for its new figure to stand."""
+_SAME = 1.03
+"""Two figures within this ratio are one speed."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,12 +32,26 @@ class Earlier:
 
     def merged(self, name: str, new: Measured[Figure]) -> Measured[Figure]:
         old = self.figures.get(name)
-        if old and old.stable and (new.doubt or (new.figure.cycles or 0) > (old.cycles or 0) - _LOWER):
-            return Measured(old, None)
+        if old and old.stable:
+            return Measured(old if new.doubt else _lower(old, new.figure), None)
         if old and old.also and not old.stable:
             # The speeds that were seen before are no less true for one that now prevails.
             return new._replace(figure=replace(new.figure, also=tuple(sorted({*new.figure.also, *old.also}))))
         return new
+
+
+def _lower(old: Figure, new: Figure) -> Figure:
+    """Of two stable looks at one figure. The other is kept as a speed, unless it was a late chain."""
+    if isinstance(old, Latency) and old.kind is LatencyKind.EXACT:
+        return new if (new.cycles or 0) <= (old.cycles or 0) - LATE else old
+    fast, slow = sorted((old, new), key=lambda figure: figure.cycles or 0)
+    if not fast.cycles or not slow.cycles:
+        return fast
+    return (
+        replace(fast, also=tuple(sorted({*fast.also, slow.cycles})))
+        if slow.cycles > _SAME * fast.cycles
+        else old
+    )
 
 
 def measure_case(context: Context, earlier: Earlier, key: CaseKey) -> list[Measured[Figure] | Gap]:

@@ -42,6 +42,12 @@ class SnippetTimer:
         other._priority = 1
         return other
 
+    def forgetful(self) -> Self:
+        """The same timer, with none of the times that are known so far."""
+        other = copy(self)
+        other._known = {}
+        return other
+
     def time(self, code: Code, question: Question = EXACTLY) -> Timing:
         """Cycles for one instance. Raises FaultError."""
         key = hash(

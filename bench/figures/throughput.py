@@ -11,7 +11,7 @@ from opbench.snippets.compiled import CaseKey, Code
 from opbench.snippets.snippet import Strategy
 from opbench.targets.figure_names import name_of
 
-_TRAP_CYCLES = 300
+TRAP_CYCLES = 300
 """No trip into a kernel or a hypervisor is faster."""
 _LEAD = 1.02
 """How much faster than an earlier and plainer snippet one must be, to be preferred."""
@@ -43,7 +43,7 @@ def measure_throughput(context: Context, key: CaseKey) -> Measured[Throughput]:
     (_, code, timing), doubt = best_trial(context, key)
     case, outline = context.code.case(key), context.code.outline
     doubt = Doubt.MAIN_MEMORY if outline.leaves_core else doubt
-    is_trapped = outline.traps and timing.cycles > _TRAP_CYCLES
+    is_trapped = outline.traps and timing.cycles > TRAP_CYCLES
     trap_note = "slow enough to have been trapped by a hypervisor or the kernel" if is_trapped else None
     if outline.traps and context.timer.is_counted and not is_trapped:
         trap_note = "may be trapped, and the counter leaves out the time in a hypervisor or the kernel"

@@ -67,8 +67,7 @@ class Core:
         if order.before and self.engine.watch.is_overdue:
             return Outcome(order.before, frozenset([Doubt.NEIGHBOUR] * bool(open_figures(order.before))))
         code = self._code(order.form)
-        outcome = measure_form(
-            Context(self.target, self.timer, self._costs, code), order.before, order.suspects
-        )
+        timer = self.timer.forgetful() if order.suspects else self.timer
+        outcome = measure_form(Context(self.target, timer, self._costs, code), order.before, order.suspects)
         code.save()
         return outcome

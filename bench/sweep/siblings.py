@@ -1,31 +1,45 @@
-"""Finds the latencies that stand above those of a form's other widths, masks and element types."""
+"""Finds the stable figures that may be accidents: most stand above those of a form's other widths, masks
+and element types."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
-from opbench.results.records.run import FormResult, Latency, LatencyKind, figure_name
+from opbench.bench.engine.thresholds import is_round
+from opbench.bench.figures.throughput import TRAP_CYCLES
+from opbench.bench.figures.timed_chain import BETTER, LATE
+from opbench.results.records.run import Figure, FormResult, Latency, LatencyKind, figure_name
 
-_APART, _FAR = 0.5, 1.5
+_SLOWER, _MUCH_SLOWER = 1.05, 1.6
+_FAR = 1.5
 """Cycles. An accident makes a chain's links start a cycle late, and more than that is another unit."""
 
 
 def suspects(results: Iterable[FormResult], family_of: Callable[[str], str]) -> dict[str, set[str]]:
-    """Figures by form. They are worth trying in other shapes; their siblings never supply a value."""
-    families: defaultdict[object, list[tuple[str, Latency]]] = defaultdict(list)
+    """Figures by form. They are worth another look; their siblings never supply a value."""
+    families: defaultdict[tuple[str, str], list[tuple[str, Figure]]] = defaultdict(list)
     for result in results:
         family = family_of(result.form)
-        for figure in result.latency:
+        for figure in (*result.latency, *result.throughput):
             if figure.stable and figure.cycles:
-                families[family, figure_name(figure), figure.kind].append((result.form, figure))
+                families[family, figure_name(figure)].append((result.form, figure))
     found: defaultdict[str, set[str]] = defaultdict(set)
-    for members in families.values():
-        lower = {round(x.cycles or 0, 1) for _, x in members if _may_prompt(x)}
+    for (_, name), members in families.items():
+        least = min(figure.cycles or 0 for _, figure in members)
         for form, figure in members:
-            if any(_APART < (figure.cycles or 0) - cycles < _FAR for cycles in lower):
-                found[form].add(figure_name(figure))
+            cycles = figure.cycles or 0
+            # A hypervisor, too, can keep another speed for a second or so.
+            if cycles > TRAP_CYCLES or (
+                cycles > _SLOWER * least and any(_stands_apart(figure, other) for _, other in members)
+            ):
+                found[form].add(name)
     return found
 
 
-def _may_prompt(figure: Latency) -> bool:
-    """Bounds differ with their helpers, so only one that was also seen higher hints at an accident."""
-    return figure.kind is LatencyKind.EXACT or max(figure.also, default=0) > (figure.cycles or 0)
+def _stands_apart(figure: Figure, sibling: Figure) -> bool:
+    cycles, lower = figure.cycles or 0, sibling.cycles or 0
+    if not (isinstance(figure, Latency) and isinstance(sibling, Latency)):
+        return _SLOWER < cycles / lower < _MUCH_SLOWER and not is_round(cycles)
+    # Bounds differ with their helpers, so only a second speed hints at an accident.
+    if max(sibling.also, default=0) > lower or (figure.also and figure.kind is LatencyKind.AT_MOST):
+        return max(lower + BETTER, _SLOWER * lower) < cycles < lower + _FAR
+    return figure.kind is sibling.kind is LatencyKind.EXACT and LATE < cycles - lower < _FAR

@@ -1,5 +1,10 @@
+import pytest
+
+from opbench.bench.engine.program import Doubt
+from opbench.bench.figures.cases import Earlier
+from opbench.bench.figures.context import Measured
 from opbench.bench.sweep.siblings import suspects
-from opbench.results.records.run import FormResult, Latency, LatencyKind, Status
+from opbench.results.records.run import FormResult, Latency, LatencyKind, Status, Throughput
 from support.x86 import X86
 
 
@@ -24,3 +29,37 @@ def test_a_bound_prompts_its_siblings_only_if_it_was_also_seen_higher():
     plain, searched = (timed("vpaddd xmm{k}, xmm, xmm", 3, LatencyKind.AT_MOST, x) for x in [(), (3.3,)])
     assert suspects([higher, plain], X86.family) == {}
     assert suspects([higher, searched], X86.family) == {higher.form: {"latency op2 -> op1"}}
+
+
+def test_an_odd_throughput_above_a_sibling_is_a_suspect_and_so_is_a_trap():
+    cycles = {
+        "vpsllq xmm, xmm, mem128": 0.5,
+        "vpsllq ymm, ymm, mem128": 0.577,
+        "vpsllq zmm, zmm, mem128": 1.3,
+        "lzcnt reg32, reg32": 0.25,
+        "lzcnt reg16, reg16": 0.333,
+        "fcos": 38.4,
+        "cpuid": 2955.0,
+    }
+    results = [
+        FormResult(form=form, status=Status.MEASURED, throughput=(Throughput(cycles=x),))
+        for form, x in cycles.items()
+    ]
+    assert suspects(results, X86.family) == {x: {"throughput"} for x in ("vpsllq ymm, ymm, mem128", "cpuid")}
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "doubt", "cycles", "also"),
+    [
+        (0.577, 0.5, None, 0.5, (0.577,)),
+        (3318, 3728, None, 3318, (3728,)),
+        (4.5, 4.49, None, 4.5, ()),
+        (0.577, 0.4, Doubt.NEIGHBOUR, 0.577, ()),
+    ],
+)
+def test_of_two_stable_throughputs_the_faster_stands_and_the_other_is_kept(
+    first, second, doubt, cycles, also
+):
+    earlier = Earlier({"throughput": Throughput(cycles=first)}, ["throughput"])
+    merged = earlier.merged("throughput", Measured(Throughput(cycles=second, stable=not doubt), doubt))
+    assert merged == Measured(Throughput(cycles=cycles, also=also), None)

@@ -10,19 +10,16 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import TextIO
 
-from opbench.bench import usage
+from opbench.bench import OBJECTS_UNCOLLECTED, usage
 from opbench.results.reports.terminal import RESPELL, tell
 from opbench.targets.errors import OpbenchError
-
-_OBJECTS_UNCOLLECTED = 200_000
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     _prepare_streams()
     # numpy would start a thread on each core, and they would spin beside the measured code.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Most objects live to the end, so looking for garbage among them is a tenth of a short command's time.
-    gc.set_threshold(_OBJECTS_UNCOLLECTED)
+    gc.set_threshold(OBJECTS_UNCOLLECTED)
     atexit.register(gc.freeze)
     try:
         try:

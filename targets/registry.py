@@ -81,9 +81,20 @@ def named_or_native(spelling: str | None) -> Target:
 
 def host() -> Target:
     """The target of this machine, if opbench can measure on it."""
-    if sys.platform == "linux" and sys.maxsize > 2**32 and native_name() and native().harness:
+    check_system()
+    if native().harness:
         return native()
-    raise OpbenchError(
+    raise _cannot_measure()
+
+
+def check_system() -> None:
+    """As much of `host` as can be told without loading a target."""
+    if sys.platform != "linux" or sys.maxsize <= 2**32 or not native_name():
+        raise _cannot_measure()
+
+
+def _cannot_measure() -> OpbenchError:
+    return OpbenchError(
         "measuring needs 64-bit Linux on x86-64 or aarch64, and this is "
         f"{sys.maxsize.bit_length() + 1}-bit {platform.system()} on {platform.machine()}. "
         "The commands that run no code, such as describe and compare, work here."

@@ -14,8 +14,8 @@ from opbench.bench.engine.counter import READING_WORDS, CounterError, Event
 from opbench.bench.engine.runner import Addresses, Runner, check_cpu
 from opbench.bench.engine.script import CALL_BYTES, RESULT_BYTES
 from opbench.snippets.child import Child, ChildError
+from opbench.targets import registry
 from opbench.targets.layout import LINE_BYTES
-from opbench.targets.target import Target
 
 SCRIPT_SECONDS = 5.0
 """How long a script may take before it counts as hung."""
@@ -38,13 +38,19 @@ class ScriptError(Exception):
 
 
 class Exchange:
-    def __init__(self, target: Target, cpu: int) -> None:
+    def __init__(self, cpu: int) -> None:
         self._file = io.FileIO(os.memfd_create("scripts"), "r+")
         self._file.truncate(_FILE_BYTES)
         self._memory = mmap.mmap(self._file.fileno(), 0)
         self._own_base = np.frombuffer(self._memory, np.uint8).ctypes.data
         child = Child("opbench.bench.engine.worker", cpu=check_cpu(cpu), descriptors=[self._file.fileno()])
-        self.runner = Runner(target, child)
+        child.start()  # It loads while the target's modules do.
+        try:
+            self.runner = Runner(registry.host(), child)
+        except BaseException:
+            child.close()
+            self._file.close()
+            raise
         self._known: Addresses | None = None
         self.base = self._used = self.kept_bytes = 0
         self._event: Event | None = None

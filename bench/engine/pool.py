@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
+from opbench.bench import OBJECTS_UNCOLLECTED
 from opbench.bench.engine.engine import AnyEngine
 from opbench.bench.engine.runner import check_cpu
 from opbench.bench.engine.stopwatch import Phase
@@ -17,6 +18,7 @@ from opbench.bench.engine.watch import Patience, Quiet
 from opbench.bench.host import topology
 from opbench.bench.host.quota import usable_cores
 from opbench.snippets.child import Child, ChildError, serve
+from opbench.targets import registry
 from opbench.targets.errors import OpbenchError
 
 _TURN_SECONDS = 0.05
@@ -29,8 +31,6 @@ _THINKING_SECONDS = 0.0025
 _PROGRAMS_OF_AN_ITEM = 2
 _READY_SHARE = 2
 """A quiet core samples less than a batch only if that is this many times the tasks that could add to it."""
-_OBJECTS_UNCOLLECTED = 200_000
-"""Measuring makes millions of objects, and hardly a cycle among them."""
 
 _Item = TypeVar("_Item", contravariant=True)
 _Result = TypeVar("_Result", covariant=True)
@@ -156,6 +156,7 @@ class CoreWorker:
 
 def usable_cpus(chosen: int | None) -> list[int]:
     """The CPU that the user chose, or else one from each core of the fastest kind."""
+    registry.check_system()  # Other systems lack the calls that list CPUs.
     return topology.cores_like(topology.default_cpu()) if chosen is None else [check_cpu(chosen)]
 
 
@@ -234,7 +235,7 @@ class _Here:
     def __init__(self, worker: CoreWorker) -> None:
         self._worker, self._allowed = worker, topology.allowed_cpus()
         self._thresholds = gc.get_threshold()
-        gc.set_threshold(_OBJECTS_UNCOLLECTED)
+        gc.set_threshold(OBJECTS_UNCOLLECTED)
 
     def send(self, index: int, turn: Turn) -> None:
         self._turn = turn
@@ -296,6 +297,6 @@ class _Server:
 if __name__ == "__main__":
     from opbench.bench.engine import pool  # What is pickled must be of that module, and not of `__main__`.
 
-    gc.set_threshold(_OBJECTS_UNCOLLECTED)
+    gc.set_threshold(OBJECTS_UNCOLLECTED)
     server = pool._Server()
     serve(server.answer, server.meanwhile)

@@ -15,7 +15,6 @@ from opbench.bench.engine.rounds import Batch, Rounds
 from opbench.bench.engine.scale import COUNTED, Scale, measure_scale
 from opbench.bench.engine.script import RUN_CYCLES, SHORT_SHARE, call, calls_of, rounds
 from opbench.targets import layout
-from opbench.targets.target import Target
 
 BODY_INSTRUCTIONS = 300
 """About how long a loop body is: its counter costs little, and it fits the µop cache."""
@@ -42,8 +41,8 @@ class Sampler:
     most_programs = 3 * most_visits
     """Each batch of them takes about 25 MB, with the forms that they are for."""
 
-    def __init__(self, target: Target, cpu: int) -> None:
-        self.exchange = Exchange(target, cpu)
+    def __init__(self, cpu: int) -> None:
+        self.exchange = Exchange(cpu)
         self.runner = self.exchange.runner
         self.harness = self.runner.harness
         self._chance = np.random.default_rng(0)

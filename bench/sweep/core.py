@@ -30,10 +30,11 @@ class Order(NamedTuple):
 
 class Core:
     def __init__(self, options: Options, cpu: int) -> None:
-        self._options, self.target = options, registry.host()
+        self._options = options
         precision = precision_named(options.precision)
         with ExitStack() as stack:
-            self.sampler = sampler = stack.enter_context(closing(Sampler(self.target, cpu)))
+            self.sampler = sampler = stack.enter_context(closing(Sampler(cpu)))
+            self.target = registry.host()
             self.engine = Engine(sampler, precision)
             self.clock = choose_clock(sampler, options.clock)
             self.timer = SnippetTimer(sampler, self.engine, self.clock.retired)

@@ -6,7 +6,6 @@ from contextlib import ExitStack, closing, contextmanager
 from opbench.bench.engine.runner import Runner
 from opbench.bench.engine.sampler import Sampler
 from opbench.snippets.child import Child
-from opbench.targets.target import Target
 
 _MOST_CORES = 8
 """Each is tried against all the others, so more would take long."""
@@ -33,14 +32,12 @@ def _is_separate(listeners: Sequence[Runner], cpu: int, quiet_share: Callable[[R
     return all(during > max(0.1, without / 2) for without, during in zip(idle, busy, strict=True))
 
 
-def separate_cores(
-    target: Target, runner: Runner, cpus: Sequence[int], quiet_share: Callable[[Runner], float]
-) -> list[int]:
+def separate_cores(runner: Runner, cpus: Sequence[int], quiet_share: Callable[[Runner], float]) -> list[int]:
     """The first CPU, which `runner` is on, and others that can all measure at the same time."""
     chosen, listeners = [cpus[0]], [runner]
     with ExitStack() as stack:
         for other in cpus[1 : 2 * _MOST_CORES]:
             if len(chosen) < _MOST_CORES and _is_separate(listeners, other, quiet_share):
                 chosen.append(other)
-                listeners.append(stack.enter_context(closing(Sampler(target, other))).runner)
+                listeners.append(stack.enter_context(closing(Sampler(other))).runner)
     return chosen

@@ -58,7 +58,7 @@ def diagnose(session: Session) -> Diagnosis:
         clock=host.clock,
         clock_reason=session.core.clock.reason,
         core_ghz=round(cycles_per_second(runner) / 1e9, 2),
-        cpus=tuple(separate_cores(session.target, runner, session.cpus, listen)),
+        cpus=tuple(separate_cores(runner, session.cpus, listen)),
         quiet_share=round(quiet_share, 3),
         canary_rate=round(1 / canary.baseline.issue, 2) if canary.baseline else None,
         warnings=_warnings(host, quiet_share, canary.baseline is not None),

@@ -10,7 +10,6 @@ import argparse
 import json
 import os
 import re
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -59,6 +58,10 @@ def homed(folder):
     return {**os.environ, "OPBENCH_STORE": f"{folder}/store.sqlite", "XDG_CACHE_HOME": str(folder)}
 
 
+def stabilities(run):
+    return [x["stable"] for form in run["forms"] for x in form["latency"] + form["throughput"]]
+
+
 def sweep(path, program, home, *options):
     start, peak = time.perf_counter(), np.zeros(2)
     command = [*program, "sweep", "--json", *options]
@@ -75,7 +78,7 @@ def sweep(path, program, home, *options):
     if process.returncode:
         sys.exit(path.with_suffix(".log").read_text())
     run = json.loads(path.read_text())
-    figures = [x["stable"] for form in run["forms"] for x in form["latency"] + form["throughput"]]
+    figures = stabilities(run)
     swept = Swept(seconds, peak[0] / 1e6, len(run["forms"]), sum(figures))
     quiet = f", quiet {run['quiet_share']:.0%}" if run.get("quiet_share") else ""
     print(
@@ -86,10 +89,13 @@ def sweep(path, program, home, *options):
     return swept
 
 
-def measure_seconds(program, home, what):
+def measure(program, home, what):
+    """The seconds, and the stable figures a second."""
     start = time.perf_counter()
-    subprocess.run([*program, "measure", what], check=True, capture_output=True, env=homed(home))
-    return time.perf_counter() - start
+    command = [*program, "measure", what, "--json"]
+    printed = subprocess.run(command, check=True, capture_output=True, env=homed(home)).stdout
+    seconds = time.perf_counter() - start
+    return seconds, sum(stabilities(json.loads(printed))) / seconds
 
 
 def main():
@@ -108,10 +114,8 @@ def main():
         names = [form["form"] for form in json.loads((kept / "warm.json").read_text())["forms"]]
         tenth = sweep(kept / "tenth.json", OURS, folder / "tenth", *(f"--only={x}" for x in names[::10]))
         programs = {"this": OURS, **({"old": [args.old]} if old else {})}
-        turns = [
-            [measure_seconds(x, folder / f"m{n}", args.what) for n, x in programs.items()] for _ in range(15)
-        ]
-    medians = [statistics.median(seconds) for seconds in zip(*turns, strict=True)]
+        turns = [[measure(x, folder / f"m{n}", args.what) for n, x in programs.items()] for _ in range(15)]
+    medians, rates = np.median(turns, axis=0).T
     print(
         f"measure {args.what}:", ", ".join(f"{x} {y:.2f} s" for x, y in zip(programs, medians, strict=True))
     )
@@ -119,7 +123,7 @@ def main():
     print(f"ten times the forms take {growth:.1f} times as long")
     passed = [cold.megabytes <= MOST_MB, growth <= MOST_GROWTH]
     if old:
-        ratios = cold.rate / old.rate, warm.rate / old.rate, medians[1] / medians[0]
+        ratios = cold.rate / old.rate, warm.rate / old.rate, rates[0] / rates[1]
         for (work, least), ratio in zip(LEAST_RATIOS.items(), ratios, strict=True):
             print(f"{work}: {ratio:.2f} times as fast as the old one (wanted: {least:.1f})")
             passed.append(ratio >= least)

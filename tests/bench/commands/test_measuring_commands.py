@@ -106,6 +106,8 @@ def test_bad_input_is_named(capsys, arguments, message):
 )
 def test_an_unsupported_host_is_told_so(capsys, monkeypatch, system, machine, message):
     monkeypatch.setattr(sys, "platform", system)
+    if system != "linux":
+        monkeypatch.delattr("os.sched_getaffinity")
     monkeypatch.setattr(platform, "machine", lambda: machine)
     assert cli.main(["measure", "add"]) == 1
     assert message in capsys.readouterr().err

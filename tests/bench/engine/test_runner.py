@@ -29,7 +29,7 @@ TASK_CLOCK, DUMMY, NO_SUCH_EVENT = Event(SOFTWARE, 1), Event(SOFTWARE, 9), Event
 
 @pytest.fixture
 def sampler():
-    with closing(Sampler(registry.host(), topology.default_cpu())) as started:
+    with closing(Sampler(topology.default_cpu())) as started:
         yield started
 
 

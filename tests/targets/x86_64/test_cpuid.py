@@ -96,5 +96,5 @@ def test_this_hosts_features_are_those_that_the_kernel_lists():
     lines = Path("/proc/cpuinfo").read_text().splitlines()
     listed = set(next(line for line in lines if line.startswith("flags")).split())
     same_names = {"sse2", "sse4a", "avx", "avx2", "fma", "f16c", "bmi2", "adx", "aes", "gfni", "avx512f"}
-    with closing(Sampler(X86, topology.default_cpu())) as sampler:
+    with closing(Sampler(topology.default_cpu())) as sampler:
         assert sampler.harness.features & same_names == listed & same_names

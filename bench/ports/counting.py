@@ -175,8 +175,9 @@ class UopCounter:
 
     def _may_use(self, ports: Ports, form: str, pace: Pace) -> bool:
         machine, first = self._gauge.machine, self._blockers[ports][0]
-        # A slow form holds up a long run of stores, though it takes none of their ports.
-        if pace.cycles > _UNPIPELINED and machine.accesses(first.form) and not machine.accesses(form):
+        # A form can hold up a long run of loads or stores, though it takes none of their ports.
+        is_apart = pace.cycles > _UNPIPELINED or machine.keeps_to_registers(form)
+        if is_apart and machine.accesses(first.form) and not machine.accesses(form):
             return False
         return not self._is_special(ports) or machine.mode(first.form) == machine.mode(form)
 

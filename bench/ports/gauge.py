@@ -14,6 +14,10 @@ _COUNT_ERROR = 0.09
 _MOST_REPEATS = 40
 _LEAST_SURPLUS = 2
 """Cycles of blockers for each instance. More would magnify the noise, and a scheduler's faults."""
+_SURPLUS = 1.8
+"""Likewise, as a multiple of the form's own time."""
+_ONE_SLOT = 1.3
+"""A higher count may be one slot and a bad arrangement."""
 
 _Item = TypeVar("_Item")
 _Value = TypeVar("_Value")
@@ -49,6 +53,9 @@ class Machine(Protocol):
     def computes(self, form: str) -> bool:
         """Whether it does more than a plain load or store."""
 
+    def keeps_to_registers(self, form: str) -> bool:
+        """Whether all its operands are in one register file, so that it has no use for a load's ports."""
+
     def mode(self, form: str) -> str | None:
         """The kind of code that it belongs in, such as MMX, if it does not go with every kind."""
 
@@ -83,7 +90,7 @@ class Gauge:
         if abs(middle * self.width - 1) > 0.08:
             raise NoisyError(NOT_WHOLE)
         self.noise = (high - low) / middle  # A third above the standard deviation, which it only estimates.
-        self._nops = Blocker(machine.nop, self.width)
+        self._nop_cycles = middle
 
     def _times(self, mix: Mix, count: int, careful: bool) -> list[float]:
         return self.machine.each(lambda _: self.machine.time(mix, careful), range(count))
@@ -117,7 +124,7 @@ class Gauge:
 
     def surplus(self, form: str, blocker: Blocker, slots: int) -> int:
         """Enough blockers to be slower than the form's own limits, and than the front end."""
-        cycles = max(_LEAST_SURPLUS, 1.8 * self.alone(form))
+        cycles = max(_LEAST_SURPLUS, _SURPLUS * self.alone(form))
         if blocker.size < self.width:
             cycles = max(cycles, 1.5 * slots / (self.width - blocker.size))
         return math.ceil(cycles) * blocker.size
@@ -128,8 +135,12 @@ class Gauge:
         return self._round(((form, 1), (blocker.form, copies)), thorough) * blocker.size - copies
 
     def slots(self, form: str, thorough: bool = False) -> int:
-        # The timing loop's own instructions add a little to every count.
-        return max(1, round(self.count(form, self._nops, thorough=thorough) - 0.15))
+        """The NOPs that it displaces. Their own time is the unit, since it holds the loop's cost too."""
+        copies = max(self.width - 1, math.ceil(_SURPLUS * self.alone(form) * self.width))
+        count = self._round(((form, 1), (self.machine.nop, copies)), thorough) / self._nop_cycles - copies
+        # Microcode takes whole cycles, of which the best arrangement would hide a slot or two.
+        is_in_doubt = _ONE_SLOT < count < self.width - 1 and not thorough
+        return self.slots(form, thorough=True) if is_in_doubt else max(1, round(count))
 
     def rate(self, blockers: Sequence[Blocker], thorough: bool = True) -> float:
         """Instructions a cycle, with a cycle's worth of each blocker in a round."""

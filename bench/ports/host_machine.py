@@ -47,6 +47,10 @@ class HostMachine:
     def computes(self, form: str) -> bool:
         return not self.accesses(form) or not _is_simple(self._subject(form))
 
+    def keeps_to_registers(self, form: str) -> bool:
+        read, written = _shape(self._subject(form))
+        return len(read | written) == 1 and not self._subject(form).memories
+
     def mode(self, form: str) -> str | None:
         subject = self._subject(form)
         return subject.idioms.mode(subject.form)

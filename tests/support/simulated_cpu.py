@@ -27,6 +27,9 @@ class SimulatedCpu:
     def computes(self, form):
         return not form.startswith("load")
 
+    def keeps_to_registers(self, form):
+        return form.endswith(" ymm")
+
     def mode(self, form):
         return "mmx" if form.endswith(" mm") else None
 

@@ -122,6 +122,28 @@ def test_a_unit_that_is_not_pipelined_has_the_ports_that_lead_to_it(cycles):
     assert uops_found(own, counter.find("divide", Pace(cycles))) == ["45"]
 
 
+def test_the_cost_of_the_timing_loop_is_not_taken_for_an_issue_slot():
+    class Looping(SimulatedCpu):
+        def time(self, mix, careful):
+            return 1.05 * super().time(mix, careful)
+
+    forms = {"mul": ["1"], "divide": ["45"], "wide mul": ["1", "12"]}
+    gauge = Gauge(Looping(6, NARROW | forms, least_cycles={"divide": 4.5}, noise=0.002))
+    assert [gauge.slots(form) for form in forms] == [1, 1, 2]
+
+
+def test_a_form_of_one_register_file_that_slows_loads_gets_none_of_their_ports():
+    class Throttled(SimulatedCpu):
+        def time(self, mix, careful):
+            return super().time(mix, careful) + ({"fma ymm", "load mem"} == dict(mix.parts).keys()) / 2
+
+    forms = NARROW | {"load mem": ["BC"]}
+    cpu = Throttled(6, forms | {"fma ymm": ["45"]}, noise=0.002)
+    gauge = Gauge(cpu)
+    layout = discover(gauge, [Candidate(name) for name in forms])
+    assert uops_found(renamed(cpu, layout), UopCounter(gauge, layout).find("fma ymm")) == ["45"]
+
+
 def test_a_form_that_is_a_little_slower_than_its_ports_gets_a_reason_and_none():
     counter, _ = counter_for({"odd": ["45"]}, least_cycles={"odd": 0.8}, noise=0)
     finding = counter.find("odd", Pace(0.8))

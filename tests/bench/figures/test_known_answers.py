@@ -277,6 +277,34 @@ def test_a_cycle_that_is_lost_only_between_two_copies_is_no_part_of_the_latency(
     assert simulate(name)[1]["latency op2 -> op1"].cycles == 1
 
 
+def test_two_cycles_that_only_a_larger_ring_takes_are_no_latency(monkeypatch):
+    name = "vpaddd ymm, ymm, ymm"
+    with_late_links(monkeypatch, name, lambda x: x.strategy.is_chain and len(x.code) > 2, 1)
+    assert simulate(name)[1]["latency op2 -> op1"].cycles == 1
+
+
+def test_a_full_window_is_not_taken_for_a_dependency(monkeypatch):
+    name, time = "shrd reg64, reg64, imm8", SimulatedCore.run
+
+    def in_a_small_window(core, snippet):
+        timing = time(core, snippet)
+        helpers = len(snippet.code) / snippet.instances - 1
+        is_full = any(x.form.name == name for x in snippet.code) and snippet.strategy is Strategy.DELAYED
+        return replace(timing, cycles=max(timing.cycles, min(helpers, 7.2))) if is_full else timing
+
+    monkeypatch.setattr(SimulatedCore, "run", in_a_small_window)
+    figures = simulate(name, latency={(name, "flags.cf"): -99}, own_unit={name: 3})[1]
+    assert figures["latency op2 -> flags.cf"].kind is LatencyKind.INDEPENDENT
+
+
+@pytest.mark.parametrize("late", [0.04, 0.1, 0.3])
+def test_a_latencys_spread_reaches_the_whole_number_that_it_should_be(monkeypatch, late):
+    name = "imul reg64, reg64"
+    with_late_links(monkeypatch, name, lambda x: x.strategy is not Strategy.PARALLEL, late + 0.004)
+    figure = simulate(name, latency={name: 3})[1]["latency op2 -> op1"]
+    assert (figure.cycles, figure.spread) == (3 + late, late)
+
+
 def test_an_x87_chain_whose_every_link_is_late_has_one_figure_and_keeps_the_other(monkeypatch):
     name = "fmul mem32"
     with_late_links(monkeypatch, name, lambda x: x.strategy is Strategy.SELF, 1)

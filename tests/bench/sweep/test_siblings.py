@@ -31,6 +31,13 @@ def test_a_bound_prompts_its_siblings_only_if_it_was_also_seen_higher():
     assert suspects([higher, searched], X86.family) == {higher.form: {"latency op2 -> op1"}}
 
 
+def test_a_bound_with_several_speeds_is_a_suspect_a_little_above_a_sibling():
+    lower = timed("sub mem64, imm8", 1.05, LatencyKind.AT_MOST)
+    steady, smeared = (timed("sub mem32, imm8", 1.4, LatencyKind.AT_MOST, x) for x in [(), (1.6, 1.9)])
+    assert suspects([lower, steady], X86.family) == {}
+    assert suspects([lower, smeared], X86.family) == {smeared.form: {"latency op2 -> op1"}}
+
+
 def test_an_odd_throughput_above_a_sibling_is_a_suspect_and_so_is_a_trap():
     cycles = {
         "vpsllq xmm, xmm, mem128": 0.5,

@@ -130,6 +130,11 @@ def test_what_differs_between_the_hosts_is_listed():
     assert compare(run(origin=Origin.REFERENCE), after).host_changes == ()
 
 
+def test_having_ports_is_no_change_of_host():
+    with_ports = run(settings={"port blockers": "{}", "ports found": "2025-03-01", "precision": "high"})
+    assert compare(run(), with_ports).host_changes == (("settings.precision", None, "high"),)
+
+
 def test_different_instruction_sets_are_refused():
     with pytest.raises(InputError, match=r"'x86-64' with one of 'aarch64'.*different instruction sets"):
         compare(run(), run(host=replace(HOST, target="aarch64")))

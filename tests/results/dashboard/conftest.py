@@ -5,6 +5,7 @@ from playwright.sync_api import expect
 
 from opbench.results.store.store import Store
 from support.browser import PROGRAMS, chromium
+from support.site_runs import site_runs
 
 expect.set_options(timeout=30_000)
 
@@ -31,6 +32,11 @@ def build(opbench, tmp_path_factory):
         return folder / "site"
 
     return site
+
+
+@pytest.fixture(scope="session")
+def site(build):
+    return build(site_runs())
 
 
 @pytest.fixture

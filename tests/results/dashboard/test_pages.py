@@ -14,99 +14,23 @@ from playwright.sync_api import expect
 from opbench.results.analysis.predictions import Prediction, model_run
 from opbench.results.records.run import (
     Example,
-    FormResult,
     Gap,
     Latency,
-    LatencyKind,
-    Origin,
     PortUse,
     Run,
-    Status,
-    Throughput,
 )
 from support.browser import visit
 from support.histories import date, form_names, host, sweep
-
-ADD, IMUL, LOCK, POR, OR = (
-    "add reg64, reg64",
-    "imul reg64, reg64",
-    "lock add mem32, imm8",
-    "por xmm, xmm",
-    "or reg8, imm8",
+from support.site_runs import (
+    ADD,
+    IMUL,
+    LOCK,
+    PAGES,
+    POR,
+    VADD,
+    expect_forms,
+    form,
 )
-VADD = "vaddps zmm{k}{z}, zmm, mem32{1to16}"
-PAGES = ["index.html", "table.html", "regressions.html", "models.html", "form.html#form=imul+reg64,+reg64"]
-
-
-def form(name, latency, throughput, extension="base", **latency_fields):
-    return FormResult(
-        form=name,
-        status=Status.MEASURED,
-        extension=extension,
-        latency=(Latency(source="op2", destination="op1", cycles=latency, **latency_fields),),
-        throughput=(Throughput(cycles=throughput),),
-    )
-
-
-def zen3(day):
-    imul = form(IMUL, 3 if day < 3 else 4, 1, snippet="imul rax, rbx\nimul rbx, rax")
-    more = (
-        Latency(source="op1", destination="flags", cycles=5),
-        Latency(source="op1", destination="op1", cycles=2, variant="same register"),
-    )
-    forms = (
-        form(ADD, 1, 0.25),
-        replace(imul, latency=imul.latency + more, llvm_opcode="IMUL64rr", ports=(PortUse(1, ("a", "b")),)),
-        form(LOCK, 8, 8, kind=LatencyKind.AT_MOST),
-        form(OR, 1, 0.25),
-        form(POR, 7, 0.25, "sse2", stable=False),
-        FormResult(form=VADD, status=Status.SKIPPED, reason="needs avx512f", extension="avx512f"),
-    )
-    return Run(host=host(microcode="0x10" if day < 3 else "0x11"), forms=forms, created=date(day))
-
-
-def model(version, add, imul):
-    predictions = {
-        name: Prediction(latency=latency, throughput=rate, uops=1)
-        for name, (latency, rate) in {ADD: add, IMUL: imul}.items()
-    }
-    return model_run(zen3(5), predictions, version, "znver3")
-
-
-@pytest.fixture(scope="module")
-def site(build):
-    icelake = (
-        form(ADD, 1, 0.25),
-        form(IMUL, 3, 1),
-        form(LOCK, 6, 18),
-        form(POR, 1, 0.25, "sse2"),
-        form(VADD, 4, 1, "avx512f"),
-    )
-    return build(
-        [
-            *map(zen3, range(6)),
-            Run(host=host("icelake"), forms=icelake, created=date(9)),
-            Run(host=host("qemu", emulated=True), forms=(form(ADD, 40, 9),), created=date(9)),
-            model("19.1.7", add=(1, 0.25), imul=(5, 3)),
-            model("9.0.1", add=(2, 0.5), imul=(5, 1)),
-        ]
-    )
-
-
-def expect_forms(page, *names):
-    expect(page.locator(".grid tbody th")).to_have_text(list(names))
-
-
-def cells(page, name):
-    return page.locator(".grid tbody tr", has=page.get_by_role("link", name=name, exact=True)).locator(
-        "td.number, td.absent"
-    )
-
-
-def choose_only(page, *names):
-    for chip in page.locator(".chip").all():
-        chip.locator("input").set_checked(chip.inner_text().split()[0] in names)
-    expect(page.locator("th.group")).to_have_count(len(names))
 
 
 def test_the_overview_says_what_regressed_and_when_each_cpu_was_swept(page, site):
@@ -118,123 +42,6 @@ def test_the_overview_says_what_regressed_and_when_each_cpu_was_swept(page, site
     page.get_by_role("searchbox").fill("por")
     page.keyboard.press("Enter")
     expect(page.locator("h1.form")).to_have_text(POR)
-
-
-@pytest.mark.parametrize(
-    ("query", "found"),
-    [
-        ("add", [ADD, LOCK, VADD]),
-        ("or", [OR, POR]),
-        ("ADD mem", [LOCK, VADD]),
-        ("imul64RR", [IMUL]),
-        ("v*ps", [VADD]),
-        ("zmm{k}", [VADD]),
-        ("add reg64,reg64", [ADD]),
-        ("imul add", [ADD, IMUL, LOCK]),
-        ("or, v*ps imul reg", [OR, IMUL]),
-        ("lock add", [LOCK]),
-        ("([", []),
-    ],
-)
-def test_typing_searches_the_table(page, site, query, found):
-    visit(page, site, "table.html")
-    page.keyboard.press("/")
-    page.keyboard.type(query)
-    expect_forms(page, *found)
-
-
-@pytest.mark.parametrize("path", ["index.html", "table.html#sort=-form"])
-def test_enter_opens_the_form_that_is_named_exactly(page, site, path):
-    visit(page, site, path)
-    page.get_by_role("searchbox").fill("LOCK add mem32,imm8")
-    page.keyboard.press("Enter")
-    expect(page.locator("h1.form")).to_have_text(LOCK)
-    expect(page.locator("section", has_text="Other forms of add").locator("a")).to_have_text([ADD])
-
-
-def test_filters_narrow_the_table(page, site):
-    visit(page, site, "table.html")
-    page.get_by_label("With operand").select_option("mem")
-    expect_forms(page, LOCK, VADD)
-    page.get_by_label("Without").select_option("zmm")
-    expect_forms(page, LOCK)
-    page.get_by_label("Extension").select_option("sse2")
-    expect(page.get_by_text("No form matches.")).to_be_visible()
-
-
-def test_differences_have_arrows_and_doubtful_figures_have_none(page, site):
-    visit(page, site, "table.html")
-    choose_only(page, "icelake", "zen3", "qemu")
-    expect(cells(page, IMUL)).to_have_text(["3.00", "1.00", "4.00 – 5.00▲4.00 vs 3.00", "1.00"])
-    expect(cells(page, LOCK)).to_have_text(["6.00", "18.0", "≤8.00", "▼8.00"])
-    expect(cells(page, POR)).to_have_text(["1.00", "0.25", "7.00?", "0.25"])
-    expect(cells(page, VADD)).to_have_text(["4.00", "1.00", "skipped"])
-    expect(cells(page, ADD).and_(page.locator(".emulated"))).to_have_text(["40.0", "9.00"])
-    page.get_by_label("Only those that differ").check()
-    expect_forms(page, LOCK, IMUL)
-
-
-def test_worst_first_can_be_chosen_again_and_for_one_direction(page, site):
-    visit(page, site, "table.html")
-    choose_only(page, "icelake", "zen3")
-    page.get_by_role("button", name="Form").click()
-    page.get_by_role("button", name="Worst").click()
-    expect(page.locator("td.largest .pill")).to_have_text(["▼ −56%", "▲ +33%"])
-    expect_forms(page, LOCK, IMUL, ADD, OR, POR, VADD)
-    page.get_by_label("Keep").select_option("slower")
-    expect_forms(page, IMUL)
-    page.get_by_label("Keep").select_option("faster")
-    expect_forms(page, LOCK)
-
-
-def test_a_ratio_to_next_to_nothing_is_not_the_worst(page, build):
-    ours = Run(host=host(), forms=(form(ADD, 0.01, 1), form(IMUL, 3, 1)))
-    theirs = Run(host=host("zen4"), forms=(form(ADD, 1, 1), form(IMUL, 30, 1)))
-    visit(page, build([ours, theirs]), "table.html#sort=-difference")
-    expect(page.locator("td.largest .pill")).to_have_text(["▲ 10×", "▲ +0.99 cycles"])
-
-
-def test_a_figure_is_written_the_same_way_on_every_page(page, build):
-    def night(day):
-        result = replace(form(ADD, 1, 1), throughput=(Throughput(cycles=1 + day // 2, breaker=True),))
-        return Run(host=host(), forms=(result,), created=date(day))
-
-    built = build(map(night, range(4)))
-    for path in ("table.html", "regressions.html", f"form.html#form={ADD}"):
-        visit(page, built, path)
-        assert set(page.locator(".figure", has_text="2.0").all_text_contents()) == {"≤2.00"}
-
-
-def test_the_url_holds_the_whole_view(page, site):
-    visit(page, site, "table.html")
-    choose_only(page, "icelake", "zen3")
-    page.get_by_label("Compare with").select_option(label="zen3")
-    page.get_by_role("searchbox").fill("l")
-    page.get_by_label("Extension").select_option("base")
-    page.get_by_label("Only those that differ").check()
-    page.get_by_label("Ports and µops").check()
-    page.get_by_role("button", name="Throughput").first.click()
-    for _ in range(2):
-        expect_forms(page, IMUL, LOCK)
-        expect(cells(page, LOCK)).to_have_text(["6.00", "▲18.0", "≤8.00", "8.00"])
-        expect(page.locator("td.ports").first).to_have_text("1*a/b")
-        expect(page.get_by_role("searchbox")).to_have_value("l")
-        expect(page.get_by_label("Extension")).to_have_value("base")
-        page.reload()
-
-
-def test_the_keyboard_sorts_and_keeps_its_place(page, site):
-    visit(page, site, "table.html")
-    page.get_by_role("button", name="Latency").first.focus()
-    page.keyboard.press("Enter")
-    expect_forms(page, ADD, POR, IMUL, VADD, LOCK, OR)
-    page.keyboard.press("Enter")
-    expect_forms(page, LOCK, VADD, IMUL, ADD, POR, OR)
-
-
-def test_the_table_does_not_load_the_plotting_library(page, site):
-    visit(page, site, "table.html")
-    assert page.evaluate("typeof Plotly") == "undefined"
 
 
 def test_a_link_leads_to_the_forms_page_and_back(page, site):
@@ -391,54 +198,6 @@ def test_an_empty_store_says_how_to_add_a_run(page, build):
     for path in PAGES:
         visit(page, empty, path)
         expect(page.locator("pre")).to_contain_text("opbench sweep")
-
-
-def test_one_run_alone_gives_a_table_that_scrolls_to_its_last_form(page, build):
-    alone = build([sweep(0, forms=140)])
-    for path, text in [
-        ("index.html", "140"),
-        ("regressions.html", "No figure has a history"),
-        ("models.html", "opbench check"),
-    ]:
-        visit(page, alone, path)
-        expect(page.locator("main")).to_contain_text(text)
-    visit(page, alone, "table.html")
-    scroll_on = """() => {
-        document.querySelector(".grid").scrollTop = 1e6;
-        return document.querySelectorAll("tbody tr").length === 140;
-    }"""
-    page.wait_for_function(scroll_on)
-    page.get_by_role("link", name="xor reg64, reg64").click()
-    expect(page.locator(".matrix tbody td")).to_have_count(4)
-    page.go_back()
-    expect(page.get_by_role("link", name="xor reg64, reg64")).to_be_in_viewport()
-
-
-def test_a_narrowed_sweep_leaves_the_other_forms_in_the_table(page, build):
-    narrowed = Run(host=host(), forms=(form(ADD, 2, 0.5),), created=date(1))
-    visit(page, build([zen3(0), narrowed]), "table.html")
-    expect(cells(page, ADD)).to_have_text(["2.00", "0.50"])
-    expect(cells(page, OR)).to_have_text(["1.00", "0.25"])
-
-
-def test_each_isa_has_its_own_table(page, build):
-    arm = Run(host=host("n1", target="aarch64"), forms=(form(ADD, 2, 0.5),), created=date(0))
-    visit(page, build([zen3(0), arm]), "table.html")
-    expect(cells(page, ADD)).to_have_text(["2.00", "0.50"])
-    page.get_by_label("ISA").select_option("x86-64")
-    expect(cells(page, ADD)).to_have_text(["1.00", "0.25"])
-    page.get_by_role("link", name=ADD).click()
-    expect(page.locator(".matrix tbody td")).to_have_text(["1.00"])
-
-
-def test_an_imported_range_is_compared_with_the_matching_pairs(page, build):
-    ends = [
-        Latency(source="any", destination="any", variant=end, cycles=cycles)
-        for end, cycles in (("lowest", 3), ("highest", 7))
-    ]
-    table = Run(host=host(), origin=Origin.REFERENCE, forms=(replace(form(IMUL, 0, 1), latency=tuple(ends)),))
-    visit(page, build([zen3(0), table]), "table.html")
-    expect(cells(page, IMUL)).to_have_text(["3.00 – 5.00", "1.00", "3.00 – 7.00▲7.00 vs 5.00", "1.00"])
 
 
 def test_text_from_runs_stays_text_on_every_page(page, build):

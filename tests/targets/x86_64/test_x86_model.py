@@ -2,6 +2,8 @@ import pytest
 
 from support.x86 import X86, iced
 
+catalogue = pytest.importorskip("opbench.targets.x86_64.catalogue")
+
 R = X86.registers
 
 
@@ -64,3 +66,9 @@ def test_privileged_forms_say_so():
 def test_an_instance_decodes_to_its_own_mnemonic():
     code = X86.encode(X86.sample(X86.form("imul reg64, reg64")))
     assert str(iced.Decoder(64, code).decode()) == "imul rbx,rsi"
+
+
+def test_a_form_stays_one_object_while_it_is_held():
+    held = X86.form("imul reg64, reg64")
+    catalogue.form_of.cache_clear()
+    assert X86.decode(bytes.fromhex("480fafc3")).instruction.form is held

@@ -63,7 +63,7 @@ class Neighbour:
             self.kernels[key] = misfits.index(min(misfits))
         return self.kernels[key]
 
-    def slowed(self, rounds, kernels, stretches):
+    def slowed(self, rounds, kernels, stretches, cycles):
         """A round of long runs takes its moment from a later visit of the trace than the round before it."""
         pace, count = OWN_SECONDS / RECORDED_SECONDS, len(self.runs)
         lengths = pace * (1 + (stretches - 1) / 4)
@@ -82,6 +82,9 @@ class Neighbour:
         at = at[0][rows], at[1]
         rounds.references[rows] = overhead + ticks[rows] * self.references[at]
         factors = self.runs[at[0][:, :-1], at[1][:-1]][:, :, None]
+        # A stalled neighbour hurries a store's way to its load, and not the helpers of a longer chain.
+        shares = np.minimum(self.usual[kernels] / cycles, 1)[rows, None, None]
+        factors = np.where(factors < 1, 1 - (1 - factors) * shares, factors)
         rounds.runs[rows] = overhead + (rounds.runs[rows] - overhead) * factors
         return rounds
 
@@ -107,11 +110,9 @@ class Neighbour:
             for x in (x for x in visited if x.row not in known):
                 cycles = x.pass_cycles / x.repeats / x.program.instances
                 has_stores = engine._requests[x].evidence.has_stores
-                known[x.row] = self.kernel_like(x.program.is_chain, has_stores, cycles)
-            kernels, stretches = (
-                np.array([known[x.row] for x in visited]),
-                np.array([x.stretch for x in visited]),
-            )
-            judge(engine, visited, self.slowed(rounds, kernels, stretches), trusted)
+                known[x.row] = self.kernel_like(x.program.is_chain, has_stores, cycles), cycles
+            kernels, cycles = map(np.array, zip(*[known[x.row] for x in visited], strict=True))
+            stretches = np.array([x.stretch for x in visited])
+            judge(engine, visited, self.slowed(rounds, kernels, stretches, cycles), trusted)
 
         return disturbed

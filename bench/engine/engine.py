@@ -4,7 +4,7 @@ import math
 import random
 import time
 from bisect import bisect_right
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Generic, Protocol, TypeVar
@@ -18,6 +18,7 @@ from opbench.bench.engine.estimator import (
     Question,
     better_of,
     estimate,
+    guess,
     last_estimate,
     may_be_chain,
     may_be_unsettled,
@@ -80,10 +81,6 @@ class _Request:
     promise: Promise[Timing]
     wanted: int
     """Where quiet is scarce, up to so many visits beside a neighbour are of use."""
-
-    @property
-    def wants_any_visit(self) -> bool:
-        return self.evidence.visits < self.wanted
 
 
 class Engine(Generic[_Staged]):
@@ -205,28 +202,31 @@ class Engine(Generic[_Staged]):
         watch.note(float(clean.mean()))
         if clean.any():
             watch.note_clean_rounds()
-        is_hurried, is_scarce, requests = watch.is_hurried, watch.is_scarce, self._requests
-        is_telling = canaries.any(axis=1)
-        if is_scarce or harness.emulated:
-            is_telling |= np.array([is_hurried or requests[staged].wants_any_visit for staged in visited])
+        is_hurried, is_scarce = watch.is_hurried, watch.is_scarce
+        is_telling = canaries.any(axis=1) | is_hurried | harness.emulated
+        if not is_telling.all():
+            # One visit of any kind shows that a program runs, should it have no time for another.
+            requests = map(self._requests.__getitem__, visited)
+            is_telling |= np.array([x.evidence.visits < (x.wanted * is_scarce or 1) for x in requests])
         rows = np.flatnonzero(is_telling)
-        news: dict[_Staged, bool] = {}
+        news: defaultdict[_Staged, list[visits.Visit]] = defaultdict(list)
         for row, visit in zip(rows.tolist(), visits.visits(samples.part(rows), canaries[rows]), strict=True):
-            staged = visited[row]
-            news[staged] = requests[staged].evidence.add(visit, clean.shape[1]) or news.get(staged, False)
-        for staged, is_changed in news.items():
-            request = requests[staged]
+            news[visited[row]].append(visit)
+        for staged, seen in news.items():
+            request = self._requests[staged]
             evidence = request.evidence
+            is_changed = evidence.add_batch(seen, clean.shape[1])
             if harness.emulated:  # Only whether it runs is of any interest.
                 self._finish(staged, replace(last_estimate(evidence, self.precision), doubt=Doubt.EMULATED))
             elif is_changed and (timing := estimate(evidence, request.question, self.precision, is_scarce)):
                 if evidence.clean:
                     watch.note_settled()
                 self._finish(staged, timing)
-            elif (is_hurried and evidence.visits - len(evidence.clean) >= self._enough(request)) or (
-                staged.stretch > 1 and evidence.near_misses >= NEAR_MISSES * (1 + len(evidence.clean))
-            ):
+            elif staged.stretch > 1 and evidence.near_misses >= NEAR_MISSES * (1 + len(evidence.clean)):
                 self._finish(staged, last_estimate(evidence, self.precision))
+            elif is_hurried and evidence.visits - len(evidence.clean) >= self._enough(request):
+                is_last = not watch.has_time_to_return
+                self._finish(staged, last_estimate(evidence, self.precision) if is_last else guess(evidence))
 
     def _enough(self, request: _Request) -> int:
         """After how many visits beside a neighbour a program is given up."""

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_right, insort
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from operator import mul
 from typing import NamedTuple
@@ -63,6 +63,14 @@ class Evidence:
         """How many of the fastest visits beside a neighbour may only seem so."""
         return min(int(limit.BOTH_CLOCKS_SLOWED * self.visits), _KEPT // 2)
 
+    def add_batch(self, visits: Iterable[Visit], rounds: int) -> bool:
+        """Whether they are worth another estimate."""
+        is_changed, most = False, len(self.clean) + limit.CLEAN_IN_A_BATCH
+        for visit in visits:
+            if len(self.clean) < most:
+                is_changed |= self.add(visit, rounds)
+        return is_changed
+
     def add(self, visit: Visit, rounds: int) -> bool:
         """Whether it is worth another estimate."""
         clean_rounds, clean, steady, rough, ceiling, met_quiet = visit
@@ -98,7 +106,8 @@ def estimate(
     if not is_quiet_scarce:
         return None
     is_lone = len(clean) == 1 and clean[0].rounds == ROUNDS and not evidence.has_stores
-    if is_lone and question.is_seconded and least == 2 and is_round(clean[0].cycles):
+    is_lone = is_lone and clean[0].cycles < limit.LONGEST_LONE and is_round(clean[0].cycles)
+    if is_lone and question.is_seconded and least == 2:
         return _timing(clean)
     if timing := _from_floor(evidence, least // 2 + evidence.has_stores, precision):
         return timing
@@ -121,6 +130,11 @@ def last_estimate(evidence: Evidence, precision: Precision) -> Timing:
         timing = _timing(level)
         if timing.samples >= limit.LEAST_ROUNDS and timing.cycles > 0:
             return _with_others(timing, clean, level, precision.tolerance)
+    return guess(evidence)
+
+
+def guess(evidence: Evidence) -> Timing:
+    """For a program that is put aside unsettled."""
     speeds = evidence.clean or [Speed(x, 0) for x in evidence.rough[: 1 + evidence.visits // 2]]
     return _timing(speeds, Doubt.NEIGHBOUR)
 

@@ -51,7 +51,11 @@ FASTER_SHARE = 0.2
 ROUNDS_A_VISIT = 2
 """Clean rounds that a time needs, for each visit that it needs. One round is good to only 2%."""
 LEAST_ROUNDS = 5
-"""With fewer than this, no time is stable, however scarce the quiet."""
+"""With fewer than this, a time that never settled is not stable when the wait for quiet ends."""
+CLEAN_IN_A_BATCH = 8
+"""No more of a program's clean visits count. They share a moment, physical pages and any sandbox."""
+LONGEST_LONE = 5
+"""Cycles. Above this, one visit is too likely to land on a whole number by chance."""
 DENSE_CYCLES = 1.4
 """Code that takes longer than this for an instruction leaves its units too idle to be throttled."""
 SMEAR = 1.25

@@ -159,7 +159,7 @@ def clean_canaries(samples: Clocked, quiet: Level | None) -> Flags:
 
 
 def is_quiet(readings: Sequence[Sequence[int]], scale: Scale, multiply_cycles: int, quiet: Level) -> bool:
-    """A quick guess, from a few readings of each reference kernel. No figure rests on it."""
+    """A quick guess, from a few readings of each reference kernel. It makes no round clean."""
     overhead, counts = min(readings[EMPTY]), scale.instructions
     clock = (min(readings[MULTIPLIES]) - overhead) / counts[MULTIPLIES] / multiply_cycles
     return all(

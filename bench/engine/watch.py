@@ -79,6 +79,11 @@ class Watch:
         return self._last_look > self._patience.deadline
 
     @property
+    def has_time_to_return(self) -> bool:
+        """A job with a deadline comes back to what it gives up before that."""
+        return self._last_look <= self._patience.deadline < math.inf
+
+    @property
     def is_past_grace(self) -> bool:
         return self._last_look > self._patience.deadline + self._patience.grace
 

@@ -4,10 +4,10 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from opbench.bench.engine.program import FaultError
+from opbench.bench.engine.program import Doubt, FaultError
 from opbench.bench.figures.context import Context, Measured
 from opbench.bench.figures.latency import PairMeter
-from opbench.bench.figures.throughput import measure_throughput
+from opbench.bench.figures.throughput import TRAP_CYCLES, measure_throughput
 from opbench.bench.figures.timed_chain import LATE
 from opbench.results.records.run import Figure, Gap, Latency, LatencyKind
 from opbench.snippets.compiled import CaseKey
@@ -33,7 +33,9 @@ class Earlier:
     def merged(self, name: str, new: Measured[Figure]) -> Measured[Figure]:
         old = self.figures.get(name)
         if old and old.stable:
-            return Measured(old if new.doubt else _lower(old, new.figure), None)
+            # A look that a neighbour spoilt is still owed.
+            doubt = new.doubt if new.doubt is Doubt.NEIGHBOUR else None
+            return Measured(old if new.doubt else _lower(old, new.figure), doubt)
         if old and old.also and not old.stable:
             # The speeds that were seen before are no less true for one that now prevails.
             return new._replace(figure=replace(new.figure, also=tuple(sorted({*new.figure.also, *old.also}))))
@@ -42,7 +44,7 @@ class Earlier:
 
 def _lower(old: Figure, new: Figure) -> Figure:
     """Of two stable looks at one figure. The other is kept as a speed, unless it was a late chain."""
-    if isinstance(old, Latency) and old.kind is LatencyKind.EXACT:
+    if isinstance(old, Latency) and old.kind is LatencyKind.EXACT and (old.cycles or 0) < TRAP_CYCLES:
         return new if (new.cycles or 0) <= (old.cycles or 0) - LATE else old
     fast, slow = sorted((old, new), key=lambda figure: figure.cycles or 0)
     if not fast.cycles or not slow.cycles:

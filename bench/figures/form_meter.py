@@ -62,7 +62,8 @@ def measure_form(
         gaps.append(Gap("latency", outline.no_latency))
 
     plain = [x.figure for x in cases[0] if isinstance(x, Measured)]
-    is_searched = before is not None and not open_figures(before)
+    suspect_variants = set(suspects) - {figure_name(x.figure) for x in measured}
+    is_searched = before is not None and not open_figures(before) and not suspect_variants
     findings = _findings(context, earlier, plain) if plain and not is_searched else []
     doubts = {doubt for _, doubt in measured if doubt}
     figures = {

@@ -22,9 +22,9 @@ from opbench.results.records.run import FormResult, Host, Run
 _FORMS_FOR_A_CORE = 50
 """Fewer are done before another core's processes would have started."""
 _FIRST_WAIT, _FIRST_WAIT_FOR_A_FORM = 0.7, 0.001
-"""Seconds without quiet after which the first pass goes on, since much can be had beside a neighbour."""
+"""Seconds with nothing settled, after which the first pass goes on: much can be had beside a neighbour."""
 _LEAST_WAIT, _WAIT_FOR_A_FORM, _MOST_WAIT = 3.0, 0.02, 30.0
-"""Seconds without quiet after which a later pass gives up."""
+"""Likewise, after which a later pass gives up."""
 _GRACE = 0.05
 """Of its time. So much more goes to the chains that are left at the end, which need no quiet."""
 
@@ -57,7 +57,7 @@ class Session:
     @property
     def disturbed(self) -> int:
         """How many forms of the last `measure` have a figure that only a neighbour kept from settling."""
-        return sum(Doubt.NEIGHBOUR in outcome.doubts for outcome in self._latest.values())
+        return sum(Doubt.NEIGHBOUR in x.doubts and open_figures(x.result) > 0 for x in self._latest.values())
 
     def begin(self, label: str | None = None, settings: Mapping[str, str] | None = None) -> Run:
         """A run with no forms yet."""
@@ -84,19 +84,16 @@ class Session:
         first_wait = _FIRST_WAIT + _FIRST_WAIT_FOR_A_FORM * len(forms)
         patience, left = Patience(first_wait * factor, deadline, _GRACE * self.options.max_seconds), math.inf
         retaken: set[str] = set()
-        while orders:
+        while True:
             for results in self.pool.map(orders, patience, len(orders) // _FORMS_FOR_A_CORE):
                 for _, outcome in results:
                     known, latest[outcome.result.form] = latest.get(outcome.result.form), outcome
                     if not known or known.result != outcome.result:
                         yield outcome.result
-            before, left = (
-                left,
-                sum(open_figures(x.result) for x in latest.values() if Doubt.NEIGHBOUR in x.doubts),
-            )
-            if left >= before or time.monotonic() > deadline or self.core.sampler.harness.emulated:
-                break
             orders, patience = self._retakes(latest, retaken), patience._replace(seconds=later_wait * factor)
+            before, left = left, sum(open_figures(latest[x.form].result) + len(x.suspects) for x in orders)
+            if not 0 < left < before or time.monotonic() > deadline or self.core.sampler.harness.emulated:
+                break
             retaken.update(order.form for order in orders if Doubt.NEIGHBOUR not in latest[order.form].doubts)
 
     def _retakes(self, latest: Mapping[str, Outcome], retaken: set[str]) -> list[Order]:

@@ -28,7 +28,7 @@ from opbench.targets.registers import Register
 _SNIPPETS_FOR_A_CORE = 150
 """Fewer are done before another core's processes would have started."""
 _LEAST_WAIT, _WAIT_FOR_A_SNIPPET, _MOST_WAIT = 3.0, 0.02, 30.0
-"""Seconds without quiet after which the snippets are given up as unstable."""
+"""Seconds with nothing settled, after which the snippets are given up as unstable."""
 
 
 def _host_register(name: str) -> Register:

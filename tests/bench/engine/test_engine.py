@@ -1,8 +1,13 @@
 """The engine on a simulated host, whose true times and neighbours are known."""
 
+import math
+
 import pytest
 
-from opbench.bench.engine.program import Doubt
+from opbench.bench.engine.estimator import Question
+from opbench.bench.engine.program import Doubt, OutOfTimeError
+from opbench.bench.engine.rounds import Batch
+from opbench.bench.engine.watch import Patience
 from support.simulated_host import BUSY, QUIET, Moment, Program, SimulatedHost
 
 STALLED = Moment(stores=1.3)
@@ -59,6 +64,7 @@ def test_one_clean_visit_vouches_for_a_floor_only_if_it_agrees(slowed, is_stable
         (Program(0.5), True, True),
         (Program(0.5), False, False),
         (Program(0.58), True, False),
+        (Program(61.3), True, False),
         (Program(0.5, has_stores=True), True, False),
     ],
 )
@@ -67,6 +73,31 @@ def test_a_lone_clean_visit_does_only_for_a_round_time_that_another_program_chec
 ):
     timing = quiet_once(1000, BUSY).time(program, is_seconded=is_seconded)
     assert is_right(timing, 0.5) if is_stable else timing.doubt is Doubt.NEIGHBOUR
+
+
+@pytest.mark.parametrize(("deadline", "doubt"), [(math.inf, None), (1e9, Doubt.NEIGHBOUR)])
+def test_a_few_clean_visits_do_for_an_odd_time_only_if_no_later_pass_will_come(deadline, doubt):
+    host = SimulatedHost(lambda number: QUIET if number < 6 else BUSY)
+    host.time(Program(1))
+    host.engine.watch.wait(Patience(0.01, deadline))
+    assert host.engine.time(Program(0.58, has_stores=True), 0, True, Question()).doubt is doubt
+
+
+def test_a_time_in_doubt_rests_on_several_batches_however_long_they_are():
+    host, batches = SimulatedHost(), []
+    visit = host.visit
+    host.visit = lambda batch: batches.append(batch) or visit(batch * 64)
+    assert is_right(host.time(Program(2.5, has_stores=True)), 2.5)
+    assert len(batches) == 2
+
+
+def test_a_program_that_had_time_only_for_one_disturbed_visit_is_unstable_and_no_fault():
+    host, program = SimulatedHost(lambda _: BUSY), Program(3)
+    visit = host.visit
+    host.visit = lambda batch: (
+        Batch([], None, {program: OutOfTimeError()}) if program.visits else visit(batch)
+    )
+    assert host.time(program).doubt is Doubt.NEIGHBOUR
 
 
 def test_where_quiet_is_easily_had_no_time_rests_on_fewer_than_three_clean_visits():

@@ -358,7 +358,10 @@ def test_an_immediate_that_changes_the_time_is_found_by_trying(monkeypatch):
 
     assert not any("immediate" in figure for figure in simulate(name)[1])
     monkeypatch.setattr(SimulatedCore, "_run", by_half)
-    assert cycles(simulate(name)[1], "latency op2 -> op1", "latency op2 -> op1 (immediate 0)") == [3, 1]
+    before, figures, _ = simulate(name)
+    assert cycles(figures, "latency op2 -> op1", special := "latency op2 -> op1 (immediate 0)") == [3, 1]
+    late = replace(before, latency=tuple(replace(x, cycles=2) if x.variant else x for x in before.latency))
+    assert [simulate(name, late, suspects)[1][special].cycles for suspects in ([], [special])] == [2, 1]
 
 
 @pytest.mark.parametrize("truth", [2, 8])

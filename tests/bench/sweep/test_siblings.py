@@ -69,4 +69,4 @@ def test_of_two_stable_throughputs_the_faster_stands_and_the_other_is_kept(
 ):
     earlier = Earlier({"throughput": Throughput(cycles=first)}, ["throughput"])
     merged = earlier.merged("throughput", Measured(Throughput(cycles=second, stable=not doubt), doubt))
-    assert merged == Measured(Throughput(cycles=cycles, also=also), None)
+    assert merged == Measured(Throughput(cycles=cycles, also=also), doubt)

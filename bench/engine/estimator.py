@@ -101,7 +101,8 @@ def estimate(
     if len(above) >= 2 - is_quiet_scarce and sum(x.rounds for x in above) > 2:
         return _timing(above)
     least = max(2, precision.visits - is_quiet_scarce) * question.effort
-    if len(clean) >= least and (timing := _from_clean(evidence, least, precision.tolerance)):
+    is_enough = len(clean) >= least * (limit.STORE_EFFORT if evidence.has_stores else 1)
+    if is_enough and (timing := _from_clean(evidence, least, precision.tolerance)):
         return timing
     if not is_quiet_scarce:
         return None

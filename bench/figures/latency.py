@@ -13,7 +13,7 @@ from opbench.bench.engine.estimator import Question
 from opbench.bench.engine.program import Doubt
 from opbench.bench.engine.thresholds import is_whole
 from opbench.bench.figures.context import Context, Measured
-from opbench.bench.figures.latency_figure import Search, kind_of, latency_figure
+from opbench.bench.figures.latency_figure import MAIN_MEMORY_CYCLES, Search, kind_of, latency_figure
 from opbench.bench.figures.timed_chain import BETTER, LATE, LEAST_CHAIN, NEAR, Timed, lower, shows
 from opbench.results.records.run import Latency, LatencyKind
 from opbench.snippets.compiled import CaseKey, ChainCode, PairKey, PairOutline, Shape
@@ -95,7 +95,7 @@ class PairMeter:
             below=-math.inf
             if exactly
             else links + (2 * _UNCHAINED if shape.delays else LEAST_CHAIN - BETTER),
-            above=links + chain.transfers + above,
+            above=links + chain.transfers + min(above, MAIN_MEMORY_CYCLES if chain.transfers else above),
             chain_above=_SHARED_CORE * self._unchained(chain)
             if 0 < self._throughput < _RHYTHM_CYCLES
             else math.inf,

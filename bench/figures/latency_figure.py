@@ -9,7 +9,8 @@ from opbench.results.records.run import Latency, LatencyKind
 from opbench.snippets.compiled import CaseKey, PairOutline
 from opbench.targets.figure_names import name_of
 
-_MAIN_MEMORY_CYCLES = 300
+MAIN_MEMORY_CYCLES = 300
+"""A chain through memory that takes longer has left the core, and is worth only a rough time."""
 _EXACT = 0.1
 """Cycles. A latency further than this from a whole number has something else in it."""
 
@@ -37,7 +38,7 @@ def latency_figure(context: Context, key: CaseKey, pair: PairOutline, search: Se
     timed, case = search.winner, context.code.case(key)
     timing, helpers = timed.timing, timed.helper_cycles
     doubt = Doubt.NEIGHBOUR if search.is_disturbed else timing.doubt or timed.cost.doubt
-    if context.code.outline.leaves_core or (timed.chain.transfers and timed.cycles > _MAIN_MEMORY_CYCLES):
+    if context.code.outline.leaves_core or (timed.chain.transfers and timed.cycles > MAIN_MEMORY_CYCLES):
         doubt = Doubt.MAIN_MEMORY
     cycles, spread, also = None, 0.0, tuple[float, ...]()
     if search.kind is not LatencyKind.INDEPENDENT:

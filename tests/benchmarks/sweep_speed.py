@@ -20,6 +20,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from support.processes import descendants
+
 OURS = [sys.executable, "-m", "opbench.bench"]
 LEAST_RATIOS = {"cold": 3, "warm": 5, "measure": 1.6 / 0.6}
 MOST_MB, MOST_GROWTH = 600, 11
@@ -37,21 +41,13 @@ class Swept(NamedTuple):
 
 
 def resident_bytes(pid):
-    """Of a process and all below it: with a page that they share counted once, and counted for each."""
+    """With a page that processes share divided among them, and counted whole."""
     with suppress(OSError, TypeError):  # It has just ended.
         text = Path(f"/proc/{pid}/smaps_rollup").read_text()
-        own = np.array(
+        return np.array(
             [int(re.search(rf"^{kind}:\s*(\d+)", text, re.M)[1]) * 1024 for kind in ("Pss", "Rss")]
         )
-        return own + sum(map(resident_bytes, children_of(pid)))
     return np.zeros(2)
-
-
-def children_of(pid):
-    for path in Path("/proc").glob("[0-9]*/stat"):
-        with suppress(OSError):
-            if path.read_text().rpartition(")")[2].split()[1] == str(pid):
-                yield path.parent.name
 
 
 def homed(folder):
@@ -71,7 +67,7 @@ def sweep(path, program, home, *options):
         subprocess.Popen(command, stdout=output, stderr=log, env=homed(home)) as process,
     ):
         while process.returncode is None:
-            peak = np.maximum(peak, resident_bytes(process.pid))
+            peak = np.maximum(peak, sum(map(resident_bytes, {process.pid, *descendants(process.pid)})))
             with suppress(subprocess.TimeoutExpired):
                 process.wait(1)
     seconds = time.perf_counter() - start

@@ -5,14 +5,13 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
 from opbench.results.store.store import Store
 from support.host import ADD, MULTIPLY
+from support.processes import descendants, parents
 
 
 def wait_for(condition, seconds=120):
@@ -25,22 +24,6 @@ def wait_for(condition, seconds=120):
 def stored_forms():
     with Store() as store:
         return [form for run in store.runs() for form in store.load(run.id).forms]
-
-
-def parents():
-    """Each live process's parent."""
-    found = {}
-    for path in Path("/proc").glob("[0-9]*/stat"):
-        with suppress(OSError):
-            state, parent = path.read_text().rpartition(")")[2].split()[:2]
-            if state != "Z":
-                found[int(path.parent.name)] = int(parent)
-    return found
-
-
-def descendants(pid):
-    children = [child for child, parent in parents().items() if parent == pid]
-    return {*children, *(x for child in children for x in descendants(child))}
 
 
 @pytest.fixture

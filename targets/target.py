@@ -72,6 +72,10 @@ class Target(ABC):
     def spell(self, instruction: Instruction) -> str:
         """The instruction as one line of assembly."""
 
+    def user_forms(self, features: frozenset[str]) -> list[Form]:
+        """Those that a program can run on a CPU with these features."""
+        return [form for form in self.forms_within(features) if not form.unrunnable]
+
     def family(self, form: str) -> str:
         """What a form's name has in common with those of its other widths and element types."""
         return re.sub(r"\.\w+|\d+", "", form)

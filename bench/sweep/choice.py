@@ -26,7 +26,7 @@ def swept_forms(
     target: Target, features: frozenset[str], extensions: Sequence[str] = (), only: Sequence[str] = ()
 ) -> list[Form]:
     """The user-mode forms of a CPU that are in one of the extensions and fit one of the globs."""
-    forms = [form for form in target.forms_within(features) if not form.unrunnable]
+    forms = target.user_forms(features)
     chosen = forms
     if extensions:
         wanted = {name for pattern in extensions for name in _extensions(target, forms, pattern)}

@@ -56,6 +56,18 @@ class Core:
     def rest(self) -> None:
         self._cache.flush()
 
+    def form_names(self) -> list[str]:
+        """Of a whole sweep. They are kept with the code, since listing them builds every form."""
+
+        def listed() -> list[str]:
+            return [form.name for form in self.target.user_forms(self.sampler.harness.features)]
+
+        shelf = self._cache.shelf("user forms")
+        names = shelf.piece(None, list[str], listed)
+        self._cache.save(shelf)
+        self._cache.flush()
+        return names
+
     def prepare(self, order: Order) -> None:
         if not order.before and self._cache.is_kept and (code := self._code(order.form)).is_new:
             make_usual_code(code, self.engine.tasks)

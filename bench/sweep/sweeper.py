@@ -43,7 +43,7 @@ def start_sweep(options: Options, extensions: Sequence[str], only: Sequence[str]
     with Store() as store, Session(options) as session:
         with session.stopwatch.timing(Phase.STARTING):
             session.pool.start(0 if extensions or only else len(session.cpus))
-            names = [form.name for form in swept_forms(session.target, session.features, extensions, only)]
+            names = _form_names(session, extensions, only)
             run = session.begin(label, sweep_settings(extensions, only))
             run = replace(run, id=store.begin(run), partial=True)
         return _fill(store, session, run, names)
@@ -72,8 +72,14 @@ def resume_sweep(
             names = [form.form for form in run.forms]
             if run.partial:
                 filters = (_recorded_filter(run, key) for key in ("extension", "only"))
-                names = [form.name for form in swept_forms(session.target, session.features, *filters)]
+                names = _form_names(session, *filters)
             return _fill(store, session, run, names)
+
+
+def _form_names(session: Session, extensions: Sequence[str], only: Sequence[str]) -> list[str]:
+    if not extensions and not only:
+        return session.core.form_names()
+    return [form.name for form in swept_forms(session.target, session.features, extensions, only)]
 
 
 def _fill(store: Store, session: Session, run: Run, forms: Sequence[str]) -> Swept:

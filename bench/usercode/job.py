@@ -47,6 +47,8 @@ class Order(NamedTuple):
     references: ReferenceCalls
     ticks: float
     """What a long run should add to a short one."""
+    warming_ticks: float
+    """How long it runs untimed before the first visit."""
     visits: int
     """At most. Slow code gets fewer."""
     learnt: Learnt

@@ -18,6 +18,7 @@ from opbench.bench.engine.rounds import VISIT_RESULTS, Batch, Rounds
 from opbench.bench.engine.runner import Runner, check_cpu
 from opbench.bench.engine.scale import measure_scale
 from opbench.bench.engine.script import RUN_CYCLES
+from opbench.bench.engine.thresholds import WARMING_CYCLES
 from opbench.bench.usercode.job import GUARD_SLOTS, Confinement, Framed, Learnt, Order, Stage, Trap, TrapError
 from opbench.snippets.blocks.seeds import THREAD_POINTER
 from opbench.snippets.child import Child, ChildError
@@ -32,7 +33,7 @@ _PASSED_ON = (
 )  # fmt: skip
 _WORKER_SECONDS = 30.0
 _LARGEST_NUMBER = 1 << 50
-_VISITS, _LONG_VISITS = 8, 4
+_VISITS = 8
 """A core can keep one rhythm for all of a sandbox's life, so a time in any doubt must rest on several
 sandboxes with few visits each."""
 _WITNESS_VISITS = 24
@@ -106,9 +107,8 @@ class SandboxSampler:
         tables, instances = [], []
         errors: dict[Attempt, Exception] = {}
         for attempt, wanted in Counter(batch).items():
-            visits = _VISITS if attempt.stretch == 1 else _LONG_VISITS
             try:
-                table, passes = self._visit(attempt, max(wanted, visits))
+                table, passes = self._visit(attempt, max(wanted, _VISITS))
             except FaultError as error:
                 errors[attempt] = error
                 continue
@@ -137,7 +137,8 @@ class SandboxSampler:
         scale = self.scale
         ticks = RUN_CYCLES * attempt.stretch * scale.stretch * scale.ticks_per_cycle
         visits = 1 if self.harness.emulated else visits
-        order = Order(scale.reference_calls(self.runner.addresses), ticks, visits, attempt.learnt)
+        warming = WARMING_CYCLES * scale.ticks_per_cycle * (attempt.stretch > 1)
+        order = Order(scale.reference_calls(self.runner.addresses), ticks, warming, visits, attempt.learnt)
         text, passes, state, *learnt = self._request("visit", attempt, order, _FREE_SECONDS)
         if max(map(max, passes)) >= _LARGEST_NUMBER:
             raise FaultError(_GARBLED)

@@ -66,6 +66,8 @@ class StagedCode:
         extras = [math.ceil(order.ticks * length / each) for length in _LENGTHS]
         lengths = [(short := math.ceil(extra / SHORT_SHARE), short + extra) for extra in extras]
         visits = max(1, min(order.visits, int(_USUAL_VISITS * order.ticks / (start + extras[0] * each))))
+        # The first run finds the pages and wakes the units. Each run starts from the same values.
+        first_runs = max(1, int(order.warming_ticks / (start + lengths[0][1] * each)))
 
         def script() -> bytes:
             kinds = [
@@ -73,12 +75,14 @@ class StagedCode:
                 for place, (short, long) in zip(cycle(self._places), lengths)
             ]
             fitting = min(visits, max(1, SHARED_BYTES // 2 // len(kinds[0])))
-            return b"".join([self._calls(self._places[0], lengths[0][1]), *islice(cycle(kinds), fitting)])
+            return b"".join(
+                [self._calls(self._places[0], lengths[0][1]) * first_runs, *islice(cycle(kinds), fitting)]
+            )
 
         results = self._completed(script)
         references = ReferenceCalls(*(bytes(len(calls) // CALL_BYTES) for calls in order.references))
         is_run = rounds(references, b"\1", b"\1")
-        del results[: len(run := self._is_time())]  # That run has found the pages, and woken the units.
+        del results[: first_runs * len(run := self._is_time())]
         is_time = [x for flag in is_run for x in (run if flag else [True])]
         passes = list(islice(cycle(lengths), len(results) // len(is_time)))
         times = compress(results, cycle(is_time))

@@ -65,6 +65,9 @@ STRETCHES = (12, 48)
 WARMING_CYCLES = 9_000_000
 """Zen 3 lets a core draw only a little more current than it lately has, and raises that limit in steps.
 Dense code read up to 50% slow after 1.2 ms of itself, and right after 2.4 ms."""
+HEAVY_RATE = 0.6
+"""Loads, stores and vector instructions a cycle. At its lowest, that limit lets 1.5 of them through, and a
+neighbour may halve the rate that was seen."""
 NEAR_MISSES = 32
 """After so many visits whose quiet was too short for such runs, the short runs must do."""
 FLOOR_VISITS = 4

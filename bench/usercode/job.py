@@ -48,7 +48,8 @@ class Order(NamedTuple):
     ticks: float
     """What a long run should add to a short one."""
     warming_ticks: float
-    """How long it runs untimed before the first visit."""
+    dense_ticks: float
+    """It runs untimed for the first of these before its visits, if a pass takes less than the second."""
     visits: int
     """At most. Slow code gets fewer."""
     learnt: Learnt

@@ -21,7 +21,7 @@ from opbench.snippets.dataflow import Usage, usage
 from opbench.snippets.sources.source import CODE_ROOM, IMAGE
 from opbench.targets.errors import InputError, OpbenchError
 from opbench.targets.model import Kind
-from opbench.targets.registers import GENERAL, Register, units_of
+from opbench.targets.registers import GENERAL, VECTOR, Register, units_of
 from opbench.targets.target import Target
 from opbench.targets.user_code import user_code
 from opbench.targets.values import ZERO, Content, filled
@@ -201,7 +201,8 @@ class BlockMeter:
         contents = {x: content for x, content in seeds.registers.items() if block.rules.exists(x, features)}
         framed = self._harness.frame(code + tail, *used)
         program = Framed(framed, self._harness.pack_state(contents), annotations.memory)
-        return Attempt(program, stage, copies * reach.restarts, self._allowance)
+        instances = copies * reach.restarts
+        return Attempt(program, stage, instances, instances * _heavy_operations(block), self._allowance)
 
     def _strides(self, block: Block, seeds: Seeds, reach: Reach) -> dict[Register, int]:
         """The registers behind an address that move by the same distance in every pass."""
@@ -234,6 +235,13 @@ def _values(seeds: Seeds, registers: Iterable[Register]) -> dict[Register, int]:
     """What each starts with, even if only its low part was given."""
     held = {x.root: filled(content, x.bits // 8) for x, content in seeds.registers.items() if not x.offset}
     return {x: int.from_bytes(held.get(x.root, ZERO), "little") for x in registers}
+
+
+def _heavy_operations(block: Block) -> int:
+    """Loads, stores and vector instructions."""
+    forms = [step.instruction.form for step in block.steps]
+    accesses = sum(x.reads + x.writes for form in forms for x in form.operands if x.kind is Kind.MEMORY)
+    return accesses + sum(any(x.registers and x.registers.file == VECTOR for x in y.operands) for y in forms)
 
 
 def _usage(target: Target, block: Block) -> Usage:

@@ -1,5 +1,6 @@
 """The parent's side of the sandbox. Times and registers from there may have been forged by the code."""
 
+import math
 import os
 import signal
 import time
@@ -18,7 +19,7 @@ from opbench.bench.engine.rounds import VISIT_RESULTS, Batch, Rounds
 from opbench.bench.engine.runner import Runner, check_cpu
 from opbench.bench.engine.scale import measure_scale
 from opbench.bench.engine.script import RUN_CYCLES
-from opbench.bench.engine.thresholds import WARMING_CYCLES
+from opbench.bench.engine.thresholds import HEAVY_RATE, WARMING_CYCLES
 from opbench.bench.usercode.job import GUARD_SLOTS, Confinement, Framed, Learnt, Order, Stage, Trap, TrapError
 from opbench.snippets.blocks.seeds import THREAD_POINTER
 from opbench.snippets.child import Child, ChildError
@@ -55,7 +56,8 @@ class Attempt:
     program: Framed
     stage: Stage
     instances: int
-    """In a pass of its loop."""
+    heavy: int
+    """In a pass of its loop: copies of the snippet, and operations that draw much current."""
     allowance: Allowance
     learnt: Learnt = field(default_factory=Learnt)
     last_seconds: float = 0.0
@@ -137,8 +139,11 @@ class SandboxSampler:
         scale = self.scale
         ticks = RUN_CYCLES * attempt.stretch * scale.stretch * scale.ticks_per_cycle
         visits = 1 if self.harness.emulated else visits
-        warming = WARMING_CYCLES * scale.ticks_per_cycle * (attempt.stretch > 1)
-        order = Order(scale.reference_calls(self.runner.addresses), ticks, warming, visits, attempt.learnt)
+        warming = WARMING_CYCLES * scale.ticks_per_cycle * (not self.harness.emulated)
+        dense = attempt.heavy / HEAVY_RATE * scale.ticks_per_cycle if attempt.stretch == 1 else math.inf
+        order = Order(
+            scale.reference_calls(self.runner.addresses), ticks, warming, dense, visits, attempt.learnt
+        )
         text, passes, state, *learnt = self._request("visit", attempt, order, _FREE_SECONDS)
         if max(map(max, passes)) >= _LARGEST_NUMBER:
             raise FaultError(_GARBLED)

@@ -17,6 +17,7 @@ from opbench.targets.values import filled
 _NOT_MAPPED = 1  # SEGV_MAPERR
 _USUAL_VISITS = 1000
 """Slow code is visited for no longer than it would take to visit ordinary code so often."""
+_WARMING_CALLS = 40_000
 _LENGTHS = 1.2, 0.8, 1.07, 0.93
 """Of the usual run. Visits of one length could agree on a rhythm of that length."""
 
@@ -67,7 +68,8 @@ class StagedCode:
         lengths = [(short := math.ceil(extra / SHORT_SHARE), short + extra) for extra in extras]
         visits = max(1, min(order.visits, int(_USUAL_VISITS * order.ticks / (start + extras[0] * each))))
         # The first run finds the pages and wakes the units. Each run starts from the same values.
-        first_runs = max(1, int(order.warming_ticks / (start + lengths[0][1] * each)))
+        first_runs = order.warming_ticks * (each < order.dense_ticks) / (start + lengths[0][1] * each)
+        first_runs = max(1, int(min(first_runs, _WARMING_CALLS / len(self._is_time()))))
 
         def script() -> bytes:
             kinds = [

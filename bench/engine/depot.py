@@ -32,6 +32,7 @@ class Staged:
     pass_cycles: float = 0
     """Roughly, or 0 until that is known."""
     stretch: int = 1
+    warmed_stretch: int = 1
     saved_state: bytes = b""
     row: bytes = b""
     epoch: int = -1

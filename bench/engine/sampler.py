@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from opbench.bench.engine.canary import glance
 from opbench.bench.engine.counter import Event
@@ -14,6 +14,7 @@ from opbench.bench.engine.program import FaultError, Program
 from opbench.bench.engine.rounds import Batch, Rounds
 from opbench.bench.engine.scale import COUNTED, Scale, measure_scale
 from opbench.bench.engine.script import RUN_CYCLES, SHORT_SHARE, call, calls_of, rounds
+from opbench.bench.engine.thresholds import WARMING_CYCLES
 from opbench.targets import layout
 
 BODY_INSTRUCTIONS = 300
@@ -29,6 +30,7 @@ _LENGTHS = 0.75, 1.25
 """Of the usual run. Visits of one length could agree on a mere start-up, or on a rhythm of that length."""
 _PILOT = (1, 1, 4, 1, 4)
 _WIDEST = 6
+_SMALL_BATCH = 96
 _MISJUDGED = 0.8, 3
 """Outside these multiples of the pilot's time, runs are sized anew. The pilot may have met a neighbour, and
 some code slows down once a queue is full."""
@@ -76,6 +78,8 @@ class Sampler:
         try:
             if running:
                 self._size(running)
+            if running := self._cold(batch):
+                self._warm(running)
             running = self._visited = list(batch)
             return Batch(running, self._visit(running), {})
         except ScriptError as error:
@@ -101,7 +105,19 @@ class Sampler:
                 staged.pass_cycles *= repeats / staged.repeats
                 staged.repeats, staged.epoch = repeats, -1
 
-    def _passes(self, batch: Sequence[Staged], counts: Sequence[int]) -> NDArray[np.int64]:
+    def _cold(self, batch: Sequence[Staged]) -> list[Staged]:
+        """Those that are new to longer runs. A large batch has enough dense code to keep the core warm."""
+        programs = dict.fromkeys(batch)
+        if len(programs) > _SMALL_BATCH or self.harness.emulated:
+            return []
+        return [x for x in programs if x.stretch > x.warmed_stretch and not x.program.is_chain]
+
+    def _warm(self, batch: Sequence[Staged]) -> None:
+        self._passes(batch, [np.ceil([WARMING_CYCLES / staged.pass_cycles for staged in batch])])
+        for staged in batch:
+            staged.warmed_stretch = staged.stretch
+
+    def _passes(self, batch: Sequence[Staged], counts: Sequence[ArrayLike]) -> NDArray[np.int64]:
         """The result of a run of each of these lengths, for each entry."""
         self.exchange.begin()
         set_up, addresses = self._depot.set_up(batch)

@@ -13,7 +13,7 @@ from opbench.bench.engine.estimator import Question
 from opbench.bench.engine.program import FaultError, Program
 from opbench.bench.engine.sampler import Sampler
 from opbench.bench.engine.scale import timer_step
-from opbench.bench.engine.thresholds import PRECISIONS
+from opbench.bench.engine.thresholds import PRECISIONS, WARMING_CYCLES
 from opbench.bench.engine.watch import Patience
 from opbench.bench.host import topology
 from opbench.bench.sweep.options import Options
@@ -144,3 +144,20 @@ def test_a_multiplexed_reading_is_refused_and_not_scaled():
 )
 def test_a_timer_that_moves_in_jumps_is_found_out(readings, step):
     assert timer_step([readings] * 3) == step
+
+
+def test_a_program_runs_itself_in_once_before_its_longer_runs(sampler, monkeypatch):
+    if sampler.harness.emulated:
+        pytest.skip("an emulator draws no current of its own")
+    staged = sampler.stage(program(sampler, registry.host().encode(sampler.harness.cycle)))
+    sampler.visit([staged])
+    cycles, passes = [], sampler._passes
+
+    def counted(batch, counts):
+        cycles.append(counts[0][0] * staged.pass_cycles)
+        return passes(batch, counts)
+
+    monkeypatch.setattr(sampler, "_passes", counted)
+    for staged.stretch in 1, 12, 12:
+        assert sampler.visit([staged]).rounds
+    assert cycles == [pytest.approx(WARMING_CYCLES, rel=0.01)]

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from opbench.bench.usercode.sampler import SandboxSampler
 from opbench.snippets.blocks.loops import loops_of
 from support.user_code import assembled
 from support.x86 import X86
@@ -116,3 +117,23 @@ def test_an_instruction_that_the_cpu_lacks_is_named(run):
 def test_denormal_values_make_a_figure_unstable(run):
     result = run("@DEFREG XMM1 42\nmulss xmm0, xmm1")
     assert (result.stable, result.note) == (False, "values became denormal")
+
+
+@pytest.mark.parametrize(
+    ("text", "is_run_in"),
+    [
+        ("mov rax, [rdi]", True),
+        ("addps xmm0, xmm1; addps xmm2, xmm1; addps xmm3, xmm1", True),
+        ("imul rax, rax", False),
+    ],
+)
+def test_code_that_may_draw_much_current_is_run_in_before_it_is_timed(run, monkeypatch, text, is_run_in):
+    orders, request = [], SandboxSampler._request
+
+    def noted(sampler, method, attempt, argument, *rest):
+        orders.extend([argument] * (method == "visit"))
+        return request(sampler, method, attempt, argument, *rest)
+
+    monkeypatch.setattr(SandboxSampler, "_request", noted)
+    assert run(text).cycles > 0
+    assert (orders[0].warming_ticks > 10**5 and orders[0].dense_ticks > 0) == is_run_in

@@ -57,8 +57,11 @@ class HelperCosts:
             alone = probes(helper, 0)
             timing = self._timer.time(alone.code, _PROBE)
             if helper.is_tie and timing.cycles > _SIMPLE_TIE and alone.delay:
-                slowed = self._slowed(helper, alone.delay, probes)
-                timing, is_sure = slowed or timing, bool(slowed)
+                delay = self._cost(alone.delay, probes)
+                slowed, is_sure = self._slowed(helper, delay, probes), delay.is_exact
+                # Too little is subtracted for a delay that is not exact, so the lower time is the safer.
+                is_alone_lower = not is_sure and timing.cycles < slowed.cycles
+                timing = replace(timing, doubt=timing.doubt or slowed.doubt) if is_alone_lower else slowed
         except NoSnippetError:
             return Cost(helper.crosses_files, False)
         # With several speeds, all that is known is that it takes no less than the fastest.
@@ -72,12 +75,11 @@ class HelperCosts:
             return Cost(0, True, doubt)
         return Cost(round(cycles) if is_whole(cycles) else int(cycles), is_exact, doubt)
 
-    def _slowed(self, helper: Helper, delay: Helper, probes: Probes) -> Timing | None:
+    def _slowed(self, helper: Helper, delay: Cost, probes: Probes) -> Timing:
         """Its time among delays. Microcoded helpers that follow each other closely may overlap."""
-        cost = self._cost(delay, probes)
-        if not cost.is_exact:
-            return None
         timing = self._timer.time(probes(helper, _DELAYS).code, _PROBE._replace(chain_above=math.inf))
-        subtracted = _DELAYS * cost.cycles
+        subtracted = _DELAYS * delay.cycles
         also = tuple(cycles - subtracted for cycles in timing.also)
-        return replace(timing, cycles=timing.cycles - subtracted, also=also, doubt=timing.doubt or cost.doubt)
+        return replace(
+            timing, cycles=timing.cycles - subtracted, also=also, doubt=timing.doubt or delay.doubt
+        )

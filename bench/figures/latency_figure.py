@@ -12,7 +12,7 @@ from opbench.targets.figure_names import name_of
 MAIN_MEMORY_CYCLES = 300
 """A chain through memory that takes longer has left the core, and is worth only a rough time."""
 _EXACT = 0.1
-"""Cycles. A latency further than this from a whole number has something else in it."""
+"""Cycles. A latency this far from a whole number has something else in it."""
 
 
 class Search(NamedTuple):
@@ -29,7 +29,7 @@ class Search(NamedTuple):
 
 def kind_of(timed: Timed, pair: PairOutline) -> LatencyKind:
     """A dependency takes whole cycles, and never fewer. Only a chain that stays in memory has an average."""
-    is_sound = _stays_in_memory(timed, pair) or (_distance(timed) <= _EXACT and timed.lead <= LATE)
+    is_sound = _stays_in_memory(timed, pair) or (_distance(timed) < _EXACT and timed.lead <= LATE)
     is_exact = is_sound and timed.cost.is_exact and not timed.chain.is_bound
     return LatencyKind.EXACT if is_exact else LatencyKind.AT_MOST
 

@@ -19,7 +19,7 @@ def stand_in(tmp_path):
     return stand_in
 
 
-def test_local_fleet_stores_the_forms_of_a_plain_sweep(opbench, stand_in):
+def test_local_fleet_stores_the_forms_of_a_plain_sweep(opbench, stand_in, only_fleet):
     done = opbench(
         "fleet", "--local", 2, "--label", "trial", *fleets.NARROW, env=os.environ | stand_in.environment
     )

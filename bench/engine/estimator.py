@@ -101,8 +101,7 @@ def estimate(
     if len(above) >= 2 - is_quiet_scarce and sum(x.rounds for x in above) > 2:
         return _timing(above)
     least = max(2, precision.visits - is_quiet_scarce) * question.effort
-    is_enough = len(clean) >= least * (limit.STORE_EFFORT if evidence.has_stores else 1)
-    if is_enough and (timing := _from_clean(evidence, least, precision.tolerance)):
+    if timing := _from_clean(evidence, least, precision.tolerance):
         return timing
     if not is_quiet_scarce:
         return None
@@ -167,12 +166,13 @@ def better_of(short: Timing, long: Timing, tolerance: float) -> Timing:
 
 
 def _from_clean(evidence: Evidence, least: int, tolerance: float) -> Timing | None:
-    clean = evidence.clean
+    clean, needed = evidence.clean, least * (limit.STORE_EFFORT if evidence.has_stores else 1)
+    if len(clean) < needed:
+        return None
     most = least * limit.MOST_EFFORT
     start, level = _lowest_level(clean, max(2, limit.COMMON_SHARE * len(clean)), tolerance)
     timing = _timing(level) if level else None
     if timing:
-        needed = least * (limit.STORE_EFFORT if evidence.has_stores else 1)
         is_tight = level[-1].cycles - level[0].cycles <= _reach(timing.cycles, tolerance)
         needed *= 1 if is_tight and is_round(timing.cycles) else limit.ODD_EFFORT
         # A visit that was slower may have been interrupted. One that was faster calls for more.

@@ -53,7 +53,8 @@ ROUNDS_A_VISIT = 2
 LEAST_ROUNDS = 5
 """With fewer than this, a time that never settled is not stable when the wait for quiet ends."""
 CLEAN_IN_A_BATCH = 8
-"""No more of a program's clean visits count. They share a moment, physical pages and any sandbox."""
+"""No more of a program's clean visits count. They share a moment, physical pages and any sandbox, and a
+core can keep one rhythm for all of that. So a time in any doubt rests on several batches."""
 LONGEST_LONE = 5
 """Cycles. Above this, one visit is too likely to land on a whole number by chance."""
 DENSE_CYCLES = 1.4
@@ -61,7 +62,7 @@ DENSE_CYCLES = 1.4
 SMEAR = 1.25
 """Speeds that spread by this factor are those of code that had not settled when its run ended."""
 STRETCHES = (12, 48)
-"""Runs that are this many times as long as usual, about 15 and 60 µs, outlast most throttles and then all."""
+"""Runs that are this many times as long as usual, about 15 and 60 µs, outlast a brief throttle."""
 WARMING_CYCLES = 9_000_000
 """Zen 3 lets a core draw only a little more current than it lately has, and raises that limit in steps.
 Dense code read up to 50% slow after 1.2 ms of itself, and right after 2.4 ms."""

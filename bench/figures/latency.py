@@ -91,11 +91,13 @@ class PairMeter:
         chain = context.code.chain(self._key, shape)
         cost = context.costs.total(chain.helpers, partial(context.code.probe, self._key, shape))
         links = cost.cycles / chain.code.instances
+        if chain.transfers:
+            above = min(above, MAIN_MEMORY_CYCLES)
         question = Question(
             below=-math.inf
             if exactly
             else links + (2 * _UNCHAINED if shape.delays else LEAST_CHAIN - BETTER),
-            above=links + chain.transfers + min(above, MAIN_MEMORY_CYCLES if chain.transfers else above),
+            above=links + chain.transfers + above,
             chain_above=_SHARED_CORE * self._unchained(chain)
             if 0 < self._throughput < _RHYTHM_CYCLES
             else math.inf,

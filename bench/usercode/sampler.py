@@ -19,7 +19,7 @@ from opbench.bench.engine.rounds import VISIT_RESULTS, Batch, Rounds
 from opbench.bench.engine.runner import Runner, check_cpu
 from opbench.bench.engine.scale import measure_scale
 from opbench.bench.engine.script import RUN_CYCLES
-from opbench.bench.engine.thresholds import HEAVY_RATE, WARMING_CYCLES
+from opbench.bench.engine.thresholds import CLEAN_IN_A_BATCH, HEAVY_RATE, WARMING_CYCLES
 from opbench.bench.usercode.job import GUARD_SLOTS, Confinement, Framed, Learnt, Order, Stage, Trap, TrapError
 from opbench.snippets.blocks.seeds import THREAD_POINTER
 from opbench.snippets.child import Child, ChildError
@@ -34,9 +34,6 @@ _PASSED_ON = (
 )  # fmt: skip
 _WORKER_SECONDS = 30.0
 _LARGEST_NUMBER = 1 << 50
-_VISITS = 8
-"""A core can keep one rhythm for all of a sandbox's life, so a time in any doubt must rest on several
-sandboxes with few visits each."""
 _WITNESS_VISITS = 24
 _FREE_SECONDS = 0.05
 """Of each sandbox, which do not count as the snippet's time: it may only be waiting for quiet."""
@@ -110,7 +107,7 @@ class SandboxSampler:
         errors: dict[Attempt, Exception] = {}
         for attempt, wanted in Counter(batch).items():
             try:
-                table, passes = self._visit(attempt, max(wanted, _VISITS))
+                table, passes = self._visit(attempt, max(wanted, CLEAN_IN_A_BATCH))
             except FaultError as error:
                 errors[attempt] = error
                 continue

@@ -18,6 +18,7 @@ _NOT_MAPPED = 1  # SEGV_MAPERR
 _USUAL_VISITS = 1000
 """Slow code is visited for no longer than it would take to visit ordinary code so often."""
 _WARMING_CALLS = 40_000
+"""At most, so that the script leaves room for the visits."""
 _LENGTHS = 1.2, 0.8, 1.07, 0.93
 """Of the usual run. Visits of one length could agree on a rhythm of that length."""
 

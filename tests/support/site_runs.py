@@ -5,15 +5,8 @@ from dataclasses import replace
 from playwright.sync_api import expect
 
 from opbench.results.analysis.predictions import Prediction, model_run
-from opbench.results.records.run import (
-    FormResult,
-    Latency,
-    LatencyKind,
-    PortUse,
-    Run,
-    Status,
-    Throughput,
-)
+from opbench.results.records.run import FormResult, Latency, LatencyKind, PortUse, Run, Status, Throughput
+from support import runs
 from support.histories import date, host
 
 ADD, IMUL, LOCK, POR, OR = (
@@ -28,13 +21,8 @@ PAGES = ["index.html", "table.html", "regressions.html", "models.html", "form.ht
 
 
 def form(name, latency, throughput, extension="base", **latency_fields):
-    return FormResult(
-        form=name,
-        status=Status.MEASURED,
-        extension=extension,
-        latency=(Latency(source="op2", destination="op1", cycles=latency, **latency_fields),),
-        throughput=(Throughput(cycles=throughput),),
-    )
+    figures = runs.latency(latency, **latency_fields), Throughput(cycles=throughput)
+    return runs.form(name, *figures, extension=extension)
 
 
 def zen3(day):

@@ -26,6 +26,7 @@ _OVERWRITTEN_TURNS = 4
 _PLACES = 48
 _LEAST_STRIDE = 4
 """A load may wait for a store to another byte of the same word."""
+_LOAD_STRIDE = 16
 _PERIOD = layout.PAGE_BYTES // 2
 """The parts share out this much memory: a form's two pointers are that far apart within a page."""
 _STORE_BYTES = _PERIOD // 2
@@ -57,7 +58,7 @@ def mix(parts: Sequence[Part], grouped: bool = False) -> Snippet:
     Only the flags pass from one part to another, as nothing can keep them apart.
     """
     scratch = Allocator(parts[0].subject.idioms)
-    stores = [at for at, part in enumerate(parts) if _movable_store(part.subject)]
+    stores = [at for at, part in enumerate(parts) if (x := _movable(part.subject)) and x.writes]
     own = [at for at, part in enumerate(parts) if part.subject.memories and at not in stores]
     # The stores share the first half of the memory, and each of the others has a lane in the second.
     lane = _STORE_BYTES // max(len(own), 1) // layout.LINE_BYTES * layout.LINE_BYTES
@@ -75,13 +76,15 @@ def mix(parts: Sequence[Part], grouped: bool = False) -> Snippet:
         stream.take_turn()
     order = _order([part.copies for part in parts], grouped)
     rows = _take_places([streams[at] for at in order if at in stores])
+    for at in own:
+        streams[at].spread_loads()
     _share_out_turns(streams)
 
     rounds = max(2, _BLOCK // len(order))
     if not any(stream.subject.special.walks for stream in streams):  # A rewind must stay rare.
         rounds = min(rounds, math.lcm(len(rows), *(stream.period for stream in streams)))
     places = cycle(place for row in rows for place in row)
-    code = [streams[at].instance(next(places) if at in stores else 0) for at in order * rounds]
+    code = [streams[at].instance(next(places) if at in stores else None) for at in order * rounds]
     for stream in streams:
         code += stream.rewind(rounds)
     lanes = (filled(streams[at].draft.memory or ZERO, lane) for at in own)
@@ -89,14 +92,20 @@ def mix(parts: Sequence[Part], grouped: bool = False) -> Snippet:
     return Snippet(tuple(code), rounds, Strategy.PARALLEL, scratch.contents, memory)
 
 
-def _movable_store(subject: Subject) -> Operand | None:
-    """Its only memory operand, if it writes that, and would do so at any displacement and over any data."""
+def _movable(subject: Subject) -> Operand | None:
+    """Its only memory operand, if it would read or write that at any displacement and with any data."""
     if len(subject.memories) != 1 or subject.special.walks:
         return None
     memory = subject.memories[0]
-    is_plain = memory.explicit and memory.writes and 0 < memory.bits <= 8 * layout.LINE_BYTES
+    is_plain = (
+        memory.explicit and (memory.reads or memory.writes) and 0 < memory.bits <= 8 * layout.LINE_BYTES
+    )
     is_free = memory.name not in subject.pinned and subject.part(memory, Role.DISPLACEMENT)
     return memory if is_plain and is_free else None
+
+
+def _size(memory: Operand) -> int:
+    return 1 << (memory.bits // 8 - 1).bit_length()
 
 
 class _Stream:
@@ -119,6 +128,7 @@ class _Stream:
         self.draft.scratch = scratch
         self.turns: list[Binding] = []
         self.places = [Slot({})]
+        self._own_places = 1
         self._made: dict[tuple[int, int], Instruction] = {}
         self._count = 0
 
@@ -155,6 +165,13 @@ class _Stream:
     def take_turn(self) -> None:
         self.turns.append({v.name: self._filled(v, self.scratch.take(class_of(v))) for v in self.outputs})
 
+    def spread_loads(self) -> None:
+        """Over one line. Golden Cove makes three loads a cycle, but only two from one part of a line."""
+        if memory := _movable(self.subject):
+            stride = max(_LOAD_STRIDE, _size(memory))
+            self.places = self.draft.slots(memory, layout.LINE_BYTES // stride, stride)
+            self._own_places = len(self.places)
+
     def need(self) -> float:
         """How much another turn would help: most where each instance waits for the last in its register."""
         waits = any(variable.reads for variable in self.outputs)
@@ -165,10 +182,12 @@ class _Stream:
     @property
     def period(self) -> int:
         """The rounds after which it is back at its first turn."""
-        return len(self.turns) // math.gcd(len(self.turns), self.copies)
+        instances = math.lcm(len(self.turns), self._own_places)
+        return instances // math.gcd(instances, self.copies)
 
-    def instance(self, place: int) -> Instruction:
-        """The next one."""
+    def instance(self, place: int | None) -> Instruction:
+        """The next one. Only a store is told its place."""
+        place = self._count % self._own_places if place is None else place
         key = self._count % len(self.turns), place
         self._count += 1
         if key not in self._made:
@@ -190,7 +209,7 @@ def _take_places(stores: Sequence[_Stream]) -> list[list[int]]:
     """
     if not stores:
         return [[]]
-    sizes = {x: max(_LEAST_STRIDE, 1 << (x.subject.memories[0].bits // 8 - 1).bit_length()) for x in stores}
+    sizes = {x: max(_LEAST_STRIDE, _size(x.subject.memories[0])) for x in stores}
     offsets, end = [], 0
     for stream in stores:
         offsets.append(end + -end % sizes[stream])

@@ -186,6 +186,10 @@ class Idioms:
         """The state that the form puts the core in, if running it beside a form of another costs extra."""
         return None
 
+    def is_widest(self, form: Form) -> bool:
+        """Whether its vectors are so wide that some cores shut a port while it is under way."""
+        return False
+
     def root(self, register: Register) -> Register:
         """The register whose content is set when this one is to be."""
         return register

@@ -25,6 +25,8 @@ class Candidate(NamedTuple):
     """What kinds of operand it has. Forms of different shapes are unlikely to share a second µop."""
     mixes_freely: bool = True
     """If not, it is a blocker only where no other will do."""
+    is_spare: bool = False
+    """It is the widest version of another, and of use only where that kind needs blockers of its own."""
 
 
 @dataclass

@@ -8,6 +8,7 @@ from opbench.bench.ports.discovery import discover, still_holds
 from opbench.bench.ports.gauge import Gauge, NoisyError
 from opbench.bench.ports.host_machine import HostMachine, candidates
 from opbench.bench.ports.layout import Layout
+from opbench.bench.ports.widest import layouts
 from opbench.bench.sweep.choice import swept_forms
 from opbench.bench.sweep.core import Core
 from opbench.bench.sweep.options import Options
@@ -28,7 +29,7 @@ class PortsCore:
     def __init__(self, core: Core) -> None:
         self._core, self.engine = core, core.engine
         self.move_to, self.rest = core.move_to, core.rest
-        self._counter: Promise[UopCounter] | None = None
+        self._counters: Promise[list[UopCounter]] | None = None
         self._machine = HostMachine(core.timer, core.compiler)
 
     @classmethod
@@ -55,6 +56,10 @@ class PortsCore:
 
     def _count(self, item: CountUops) -> Finding:
         tasks = self.engine.tasks
-        if not self._counter or self._counter.error:
-            self._counter = tasks.start(lambda: UopCounter(Gauge(self._machine), item.layout))
-        return tasks.result(self._counter).find(item.form, item.pace)
+        if not self._counters or self._counters.error:
+            self._counters = tasks.start(lambda: self._new_counters(item.layout))
+        return tasks.result(self._counters)[self._machine.is_widest(item.form)].find(item.form, item.pace)
+
+    def _new_counters(self, layout: Layout) -> list[UopCounter]:
+        gauge = Gauge(self._machine)
+        return [UopCounter(gauge, blockers) for blockers in layouts(gauge, layout)]

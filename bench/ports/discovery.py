@@ -8,6 +8,7 @@ from opbench.bench.ports.classes import Candidate, find_classes, size_of
 from opbench.bench.ports.gauge import Blocker, Gauge, NoisyError, UntimedError
 from opbench.bench.ports.layout import Layout
 from opbench.bench.ports.placement import place
+from opbench.bench.ports.widest import with_widest
 
 CONTRADICTORY = "the sets of ports that were found contradict each other"
 
@@ -16,12 +17,12 @@ _A_UOP = 0.75
 
 def discover(gauge: Gauge, candidates: Sequence[Candidate]) -> Layout:
     """Raises NoisyError."""
-    classes = find_classes(gauge, candidates)
+    classes = find_classes(gauge, [x for x in candidates if not x.is_spare])
     forms = (tuple(blocker.form for blocker in members) for members in classes)
     layout = Layout(gauge.width, dict(zip(place(gauge, classes), forms, strict=True)))
     if _splits_one_uop(gauge, layout):
         raise NoisyError(CONTRADICTORY)
-    return layout
+    return with_widest(gauge, layout, [x.form for x in candidates if gauge.machine.is_widest(x.form)])
 
 
 def still_holds(gauge: Gauge, layout: Layout) -> bool:

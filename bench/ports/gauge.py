@@ -59,6 +59,9 @@ class Machine(Protocol):
     def mode(self, form: str) -> str | None:
         """The kind of code that it belongs in, such as MMX, if it does not go with every kind."""
 
+    def is_widest(self, form: str) -> bool:
+        """Whether its vectors are so wide that a core may shut a port while it is under way."""
+
     def is_eliminated(self, form: str) -> bool:
         """Whether the renamer does its work, so that a chain of it takes no time. Raises NoisyError."""
 
@@ -145,6 +148,11 @@ class Gauge:
     def rate(self, blockers: Sequence[Blocker], thorough: bool = True) -> float:
         """Instructions a cycle, with a cycle's worth of each blocker in a round."""
         return sum(blocker.size for blocker in blockers) / self._round(tuple(blockers), thorough)
+
+    def rate_beside(self, form: str, blocker: Blocker, cycles: int) -> float:
+        """Instructions a cycle, with one instance of the form in so many cycles' worth of the blocker."""
+        copies = cycles * blocker.size
+        return (copies + 1) / self._round(((form, 1), (blocker.form, copies)), thorough=True)
 
     def joint_ports(self, first: Blocker, second: Blocker) -> float:
         """The best rate of any mix of the two. They have at least that many ports between them."""

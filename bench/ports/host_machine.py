@@ -55,6 +55,10 @@ class HostMachine:
         subject = self._subject(form)
         return subject.idioms.mode(subject.form)
 
+    def is_widest(self, form: str) -> bool:
+        subject = self._subject(form)
+        return subject.idioms.is_widest(subject.form)
+
     def is_eliminated(self, form: str) -> bool:
         subject = self._subject(form)
         if subject.memories or len(subject.inputs) != 1 or len(subject.outputs) != 1:
@@ -90,7 +94,7 @@ class HostMachine:
 
 
 def candidates(idioms: Idioms, forms: Iterable[Form]) -> list[Candidate]:
-    """One simple form for each mnemonic and shape, the best blockers first."""
+    """One simple form for each mnemonic and shape, and its widest version. The best blockers come first."""
     simple = []
     for form in forms:
         with suppress(NoSnippetError):
@@ -100,10 +104,11 @@ def candidates(idioms: Idioms, forms: Iterable[Form]) -> list[Candidate]:
                 simple.append(subject)
     chosen: dict[object, Candidate] = {}
     for subject in sorted(simple, key=_drawbacks):
-        shape = _shape(subject)
-        chosen.setdefault(
-            (subject.form.mnemonic, shape), Candidate(subject.form.name, shape, not idioms.mode(subject.form))
-        )
+        form, shape = subject.form, _shape(subject)
+        key: object = form.mnemonic, shape
+        if is_spare := key in chosen and idioms.is_widest(form):
+            key = key, is_spare
+        chosen.setdefault(key, Candidate(form.name, shape, not idioms.mode(form), is_spare))
     return list(chosen.values())
 
 

@@ -72,11 +72,18 @@ class X86Idioms(Idioms):
         classes = [operand.registers for operand in form.operands if operand.registers]
         if stacked := {registers.file for registers in classes} & {MMX, X87}:
             return min(stacked)
-        bits = max((x.registers[0].bits for x in classes if x.file == VECTOR), default=0)
-        if bits > 128:
+        if (bits := _vector_bits(form)) > 128:
             return "wide AVX"
         # 128-bit VEX forms leave the upper halves clean, so they go with either kind.
         return "SSE" if bits and not form.mnemonic.startswith("v") else None
 
+    def is_widest(self, form: Form) -> bool:
+        return _vector_bits(form) > 256
+
     def root(self, register: Register) -> Register:
         return view(register, 64) if register.file == GENERAL else register
+
+
+def _vector_bits(form: Form) -> int:
+    classes = (operand.registers for operand in form.operands if operand.registers)
+    return max((x.registers[0].bits for x in classes if x.file == VECTOR), default=0)

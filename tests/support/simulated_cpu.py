@@ -11,14 +11,18 @@ NOISE = 0.02
 
 
 class SimulatedCpu:
-    """A perfect scheduler. A form is a list of µops, each a string of the ports that it may use."""
+    """A perfect scheduler. A form is a list of µops, each a string of the ports that it may use.
+
+    Beside a zmm form, vector forms cannot use the ports in `shut`.
+    """
 
     nop, plain = "nop", "plain"
 
-    def __init__(self, width, forms, seed=0, slots=None, least_cycles=None, noise=NOISE):
+    def __init__(self, width, forms, seed=0, slots=None, least_cycles=None, noise=NOISE, shut=""):
         self.width, self.forms = width, {"nop": [], **forms}
         self.slots, self.least_cycles = slots or {}, least_cycles or {}
         self.chance, self.noise = random.Random(seed), noise
+        self.shut = set(shut)
         self.exact = cache(self.exact)
 
     def accesses(self, form):
@@ -31,7 +35,10 @@ class SimulatedCpu:
         return form.endswith(" ymm")
 
     def mode(self, form):
-        return "mmx" if form.endswith(" mm") else None
+        return "mmx" if form.endswith(" mm") else "wide" if self.is_widest(form) else None
+
+    def is_widest(self, form):
+        return form.endswith(" zmm")
 
     def is_eliminated(self, form):
         return not self.forms[form]
@@ -45,7 +52,12 @@ class SimulatedCpu:
     def exact(self, parts):
         if any(form not in self.forms for form, _ in parts):
             raise UntimedError("SIGILL")
-        uops = Counter(frozenset(uop) for form, copies in parts for uop in self.forms[form] * copies)
+        shut = self.shut if any(self.is_widest(form) for form, _ in parts) else set()
+        uops = Counter(
+            frozenset(uop) - (shut if form.endswith("mm") else set())
+            for form, copies in parts
+            for uop in self.forms[form] * copies
+        )
         slots = sum(self.slots.get(form, len(self.forms[form]) or 1) * copies for form, copies in parts)
         # By Hall's theorem, the time is that of the group of µops with the fewest ports for each.
         groups = (group for size in range(len(uops)) for group in combinations(uops, size + 1))

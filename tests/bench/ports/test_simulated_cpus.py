@@ -12,6 +12,7 @@ from opbench.bench.ports.discovery import discover, still_holds
 from opbench.bench.ports.gauge import Blocker, Gauge, NoisyError
 from opbench.bench.ports.layout import Layout, port_uses
 from opbench.bench.ports.visits import UNSTEADY, settled_findings
+from opbench.bench.ports.widest import layouts
 from support.simulated_cpu import SimulatedCpu
 
 
@@ -83,6 +84,20 @@ def counter_for(forms, width=6, **options):
     gauge = Gauge(cpu)
     layout = discover(gauge, [Candidate(name) for name in NARROW])
     return UopCounter(gauge, layout), renamed(cpu, layout)
+
+
+@pytest.mark.parametrize("shut", ["1", ""])
+def test_the_widest_forms_get_their_ports_whether_or_not_they_shut_one(shut):
+    narrow = {"plain": ["0156"], "mul": ["1"], "and xmm": ["015"], "fma xmm": ["01"], "rcp xmm": ["0"]}
+    narrow |= {"shuffle xmm": ["5"], "shift": ["06"]}
+    widest = {"and zmm": ["05" if shut else "015"], "shuffle zmm": ["5"], "convert zmm": ["0", "5"]}
+    cpu = SimulatedCpu(6, narrow | widest, shut=shut)
+    gauge = Gauge(cpu)
+    layout = discover(gauge, [Candidate(name, is_spare=name in widest) for name in narrow | widest])
+    own = renamed(cpu, layout)
+    for forms, blockers in zip((narrow, widest), layouts(gauge, layout), strict=True):
+        findings = findings_of(UopCounter(gauge, blockers), forms)
+        assert {name: uops_found(own, finding) for name, finding in findings} == forms
 
 
 def test_a_front_end_narrower_than_two_sets_is_not_taken_for_ports_that_they_share():

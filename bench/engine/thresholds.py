@@ -27,6 +27,10 @@ GLANCE_MARGIN = 0.12
 """Likewise for a quick guess, which has single readings of the clock and the overhead."""
 LOWEST_IGNORED = 2
 """So many of the lowest readings, or of the lowest levels, may be accidents."""
+FREQUENCY_STEP = 0.05
+"""A step of 100 MHz can make a reading so much too fast. The level must take in the true ones above it."""
+LOW_LEVELS = 0.1
+"""So large a share of the recent levels may have been drawn down by such readings all the same."""
 CANARY_RANGE = (0.97, 1.07)
 """Of a whole number of instructions a cycle: the clock's error, and what the canary's own loop may cost."""
 LEVELS_KEPT = 128

@@ -74,11 +74,12 @@ def _mean_where(values: Floats, chosen: Flags) -> Floats:
         return np.asarray(np.where(chosen, values, 0).sum(axis=-1) / chosen.sum(axis=-1))
 
 
-def _low_level(values: Floats, step: float | Floats, ignored: int = 0) -> Floats:
-    """Along the last axis: the mean of the readings that are as good as the lowest."""
+def _low_level(values: Floats, step: float | Floats, ignored: int = 0, share: float = 0) -> Floats:
+    """Along the last axis: the mean of the readings as good as the lowest, or within that share of it."""
     at = min(ignored, values.shape[-1] - 1)
     lowest = np.partition(values, at)[..., at : at + 1] if at else values.min(axis=-1, keepdims=True)
-    return _mean_where(values, (values >= lowest) & (values <= lowest + limit.SAME_READING * step))
+    reach = np.maximum(limit.SAME_READING * step, share * lowest)
+    return _mean_where(values, (values >= lowest) & (values <= lowest + reach))
 
 
 def calibrate(rounds: Rounds, scale: Scale) -> Calibration:
@@ -96,7 +97,10 @@ def calibrate(rounds: Rounds, scale: Scale) -> Calibration:
 
 def clocked(rounds: Rounds, scale: Scale, calibration: Calibration) -> Clocked:
     """Each visit's clock is the faster of its two chains, since a neighbour can only slow a chain."""
-    counts, ticks = np.array(scale.instructions), np.maximum(rounds.references - calibration.overhead, 1)
+    # A neighbour slows the empty call too, and a fine timer shows in which visits.
+    least = rounds.references[:, :, EMPTY].min(axis=1)
+    overhead = np.clip(calibration.overhead, least - scale.step, least + scale.step)
+    counts, ticks = np.array(scale.instructions), np.maximum(rounds.references - overhead[:, None, None], 1)
     if scale.is_counter:
         clock, agree = np.ones(len(ticks)), np.ones(len(ticks), bool)
     else:
@@ -134,10 +138,12 @@ def quiet_level(samples: Clocked, least_rate: int, has_whole_rates: bool) -> Lev
 
     A neighbour that never leaves is told by a rate that is too low, or is no whole number.
     """
-    readings = samples.canaries.T[:, :, samples.clocks_agree].reshape(2, -1)
+    # No clock is read after a visit's last canaries, so a rise in frequency would make those seem fast.
+    readings = samples.canaries.T[:, :-1, samples.clocks_agree].reshape(2, -1)
     if not readings.size:
         return None
-    level = Level(*_low_level(readings, samples.canary_step[:, None], limit.LOWEST_IGNORED).tolist())
+    steps = samples.canary_step[:, None]
+    level = Level(*_low_level(readings, steps, limit.LOWEST_IGNORED, limit.FREQUENCY_STEP).tolist())
     low, high = limit.CANARY_RANGE
     is_whole = all(low <= cycles * round(1 / cycles) <= high for cycles in level)
     return level if level.issue * least_rate <= high and (is_whole or not has_whole_rates) else None
@@ -145,7 +151,7 @@ def quiet_level(samples: Clocked, least_rate: int, has_whole_rates: bool) -> Lev
 
 def baseline(levels: Sequence[Level]) -> Level | None:
     """The best of the recent levels, but for a few that may be accidents."""
-    at = min(limit.LOWEST_IGNORED, len(levels) // 3)
+    at = max(min(limit.LOWEST_IGNORED, len(levels) // 3), int(limit.LOW_LEVELS * len(levels)))
     return Level(*(sorted(cycles)[at] for cycles in zip(*levels, strict=True))) if levels else None
 
 

@@ -141,7 +141,8 @@ class X86Harness(Harness):
         self.nops_in_a_slot = 2 if cpuid.fuses_nops() else 1
         self.filler = self.nop if self.nops_in_a_slot == 1 else move
         # Intel's cores do not eliminate every move, and one-byte NOPs overflow their µop cache.
-        self.canary = move if cpuid.is_wide_zen() else make("nop mem32", Address(_RAX, 0))
+        # Golden Cove runs NOPs of three bytes 9% slow a third of the time, and those of four never.
+        self.canary = move if cpuid.is_wide_zen() else make("nop mem32", Address(_RAX, 1))
         self.least_canary_rate = 6 if cpuid.is_wide_zen() else 4 if "avx2" in self.features else 2
         self.stores = sampling.STORES
         self._state = state.StateLayout(cpuid)

@@ -1,0 +1,42 @@
+"""Which rounds are clean, by a timer that is fine enough to show every small disturbance."""
+
+import numpy as np
+import pytest
+
+from opbench.bench.engine import visits
+from opbench.bench.engine.canary import Canary
+from opbench.bench.engine.rounds import ISSUE, Rounds
+from opbench.bench.engine.scale import Scale
+from opbench.bench.engine.script import ROUNDS
+from support.simulated_host import QUIET_CYCLES
+
+SCALE, VISITS, OVERHEAD = Scale(step=2, ticks_per_cycle=0.8), 400, 60
+
+
+def clean_share(disturb):
+    chance, canary = np.random.default_rng(0), Canary(4, True)
+    for _ in range(20):
+        ticks = np.tile(QUIET_CYCLES * SCALE.ticks_per_cycle, (VISITS, ROUNDS + 1, 1))
+        disturb(ticks)
+        ticks += OVERHEAD + chance.normal(0, 1.5, ticks.shape)
+        runs, instances = np.tile([660, 3060], (VISITS, ROUNDS, 1)), np.tile([750, 3750], (VISITS, 1))
+        rounds = Rounds(ticks // 2 * 2, runs, instances, np.ones(VISITS))
+        canary.learn(samples := visits.clocked(rounds, SCALE, visits.calibrate(rounds, SCALE)))
+    return visits.clean_rounds(visits.clean_canaries(samples, canary.baseline)).mean()
+
+
+@pytest.mark.parametrize("at", [1, ROUNDS])
+def test_a_few_canaries_at_a_higher_frequency_do_not_make_a_quiet_core_seem_busy(at):
+    def rise(ticks):
+        ticks[::50, at, ISSUE:] *= 0.972
+
+    assert clean_share(rise) > 0.97
+
+
+def test_quiet_visits_are_clean_among_many_whose_empty_call_a_neighbour_slowed():
+    def neighbour(ticks):
+        busy = np.arange(VISITS) % 20 > 0
+        ticks[busy, :, ISSUE:] *= 1.7
+        ticks[busy] += 25
+
+    assert clean_share(neighbour) == pytest.approx(1 / 20, rel=0.1)

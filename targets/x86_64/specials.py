@@ -200,6 +200,11 @@ _PREFIXES = re.compile(r"^((\{e?vex\}|data16|addr32|rex64|lock) )+")
 _PATTERNS = [(re.compile(rf"(?:{pattern})\b"), row) for pattern, row in _ROWS.items()]
 # Forms of one byte, and those whose operand size prefix changes their length.
 _DENSE = re.compile(r"cdq|cwde|cmc|[ls]ahf|(?!lock|mov)\w+ .*, imm16")
+# Forms that overflow Intel's µop cache, and after how many copies a NOP makes them fit.
+_DENSE_UPDATES = {
+    re.compile(r"(inc|dec|not) mem\d+|(s[ah][lr]|ro[lr]|bt[crs]) mem\d+, (1|imm8)"): 4,
+    re.compile(r"(add|sub|and|x?or) mem\d+, imm32"): 2,
+}
 
 
 def special(form: Form) -> Special:
@@ -216,6 +221,11 @@ def special(form: Form) -> Special:
         found = replace(found, starts_late=True)
     if _DENSE.fullmatch(form.name):
         found = replace(found, pad=padding.padded)
+    if re.fullmatch(r"(xadd|xchg) reg\d+, reg\d+", form.name):
+        found = replace(found, pad=partial(padding.thinned, every=2))
+    for every in (count for pattern, count in _DENSE_UPDATES.items() if pattern.fullmatch(form.name)):
+        blocks = partial(padding.long_updates, every)
+        found = replace(found, cases=tuple(replace(c, also_try=blocks) for c in found.cases))
     return found if found.no_latency == _STATE else _balanced(form, found)
 
 

@@ -55,6 +55,12 @@ class Harness(ABC):
     """Stores to the line that the second argument of a `bare_frame` points at."""
     has_whole_rates: bool = True
     """Whether a quiet core is known to run a whole number of canaries, and of stores, in a cycle."""
+    warming_cycles: int = 9_000_000
+    """How long dense code must run before the core lets it have its full speed.
+
+    Zen 3 lets a core draw only a little more current than it lately has, and raises that limit in steps.
+    Dense code read up to 50% slow after 1.2 ms of itself, and right after 2.4 ms.
+    """
     perf_event_open: int
     """That system call's number."""
     state_bytes: int

@@ -14,7 +14,6 @@ from opbench.bench.engine.program import FaultError, Program
 from opbench.bench.engine.rounds import Batch, Rounds
 from opbench.bench.engine.scale import COUNTED, Scale, measure_scale
 from opbench.bench.engine.script import RUN_CYCLES, SHORT_SHARE, call, calls_of, rounds
-from opbench.bench.engine.thresholds import WARMING_CYCLES
 from opbench.targets import layout
 
 BODY_INSTRUCTIONS = 300
@@ -113,7 +112,7 @@ class Sampler:
         return [x for x in programs if x.stretch > x.warmed_stretch and not x.program.is_chain]
 
     def _warm(self, batch: Sequence[Staged]) -> None:
-        self._passes(batch, [np.ceil([WARMING_CYCLES / staged.pass_cycles for staged in batch])])
+        self._passes(batch, [np.ceil([self.harness.warming_cycles / staged.pass_cycles for staged in batch])])
         for staged in batch:
             staged.warmed_stretch = staged.stretch
 

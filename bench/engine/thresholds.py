@@ -67,12 +67,9 @@ SMEAR = 1.25
 """Speeds that spread by this factor are those of code that had not settled when its run ended."""
 STRETCHES = (12, 48)
 """Runs that are this many times as long as usual, about 15 and 60 µs, outlast a brief throttle."""
-WARMING_CYCLES = 9_000_000
-"""Zen 3 lets a core draw only a little more current than it lately has, and raises that limit in steps.
-Dense code read up to 50% slow after 1.2 ms of itself, and right after 2.4 ms."""
 HEAVY_RATE = 0.6
-"""Loads, stores and vector instructions a cycle. At its lowest, that limit lets 1.5 of them through, and a
-neighbour may halve the rate that was seen."""
+"""Loads, stores and vector instructions a cycle. At its lowest, Zen 3's limit on current lets 1.5
+through, and a neighbour may halve the rate that was seen."""
 NEAR_MISSES = 32
 """After so many visits whose quiet was too short for such runs, the short runs must do."""
 FLOOR_VISITS = 4

@@ -19,7 +19,7 @@ from opbench.bench.engine.rounds import VISIT_RESULTS, Batch, Rounds
 from opbench.bench.engine.runner import Runner, check_cpu
 from opbench.bench.engine.scale import measure_scale
 from opbench.bench.engine.script import RUN_CYCLES
-from opbench.bench.engine.thresholds import CLEAN_IN_A_BATCH, HEAVY_RATE, WARMING_CYCLES
+from opbench.bench.engine.thresholds import CLEAN_IN_A_BATCH, HEAVY_RATE
 from opbench.bench.usercode.job import GUARD_SLOTS, Confinement, Framed, Learnt, Order, Stage, Trap, TrapError
 from opbench.snippets.blocks.seeds import THREAD_POINTER
 from opbench.snippets.child import Child, ChildError
@@ -136,7 +136,7 @@ class SandboxSampler:
         scale = self.scale
         ticks = RUN_CYCLES * attempt.stretch * scale.stretch * scale.ticks_per_cycle
         visits = 1 if self.harness.emulated else visits
-        warming = WARMING_CYCLES * scale.ticks_per_cycle * (not self.harness.emulated)
+        warming = self.harness.warming_cycles * scale.ticks_per_cycle * (not self.harness.emulated)
         dense = attempt.heavy / HEAVY_RATE * scale.ticks_per_cycle if attempt.stretch == 1 else math.inf
         order = Order(
             scale.reference_calls(self.runner.addresses), ticks, warming, dense, visits, attempt.learnt

@@ -110,6 +110,10 @@ class Cpuid:
             signature >> 20 & 0xFF
         ), signature >> 4 & 0xF | signature >> 12 & 0xF0
 
+    def is_intel(self) -> bool:
+        _, ebx, ecx, edx = self.leaf(0)
+        return _text([ebx, edx, ecx]) == "GenuineIntel"
+
     def fuses_nops(self) -> bool:
         """Whether a NOP shares the issue slot of the instruction before it, as on Zen 4."""
         family, model = self._family_and_model()

@@ -25,6 +25,10 @@ _COUNTERS = [register for register in reversed(GPR[64].registers) if register is
 
 _PASSES, _SPILL, _START, _END, _MXCSR, _SAVED = (HARNESS_DATA + 8 * slot for slot in range(6))
 _WAYS_IN = 12
+_VECTOR_SPILL = Absolute(HARNESS_DATA + 0x100)
+_LOW_VECTORS = [REGISTERS[f"xmm{number}"] for number in range(16)]
+_INTEL_WARMING_CYCLES = 100_000
+"""Its wide units take some 20 µs to wake, and it has no slower limit."""
 _CLEAN_IMAGE = HARNESS_DATA + 0x1000
 
 
@@ -55,13 +59,36 @@ def _rewrite_mmx() -> list[Instruction]:
     return [holds_mmx, make("jne rel8", len(encoded(*rewrites))), *rewrites]
 
 
-def _prologue(components: int) -> bytes:
+def _reload_vectors(count: int) -> list[Instruction]:
+    """The first so many, at the width that is in use.
+
+    A restored register may pass for an integer result, and Golden Cove then adds a cycle to every FMA that
+    reads it, however long ago that was. A loaded one suits all units.
+    """
+    code: list[Instruction] = []
+    widths = ("movups", "xmm", 128, 0), ("vmovups", "ymm", 256, state.YMM_IN_USE)
+    for move, kind, bits, in_use in (*widths, ("vmovups", "zmm", 512, state.ZMM_IN_USE)):
+        trips = []
+        for register in (REGISTERS[f"{kind}{number}"] for number in range(count)):
+            trips.append(make(f"{move} mem{bits}, {kind}", _VECTOR_SPILL, register))
+            trips.append(make(f"{move} {kind}, mem{bits}", register, _VECTOR_SPILL))
+        if code:
+            is_used = make("test mem8, imm8", Absolute(STATE_IN + state.IN_USE_OFFSET), in_use)
+            trips.append(make("jmp rel32", len(encoded(*code))))
+            trips[:0] = is_used, make("je rel32", len(encoded(*trips)))
+        code[:0] = trips
+    return code
+
+
+@cache
+def _prologue(components: int, reloaded_vectors: int) -> bytes:
     return encoded(
         *(_store(_SAVED + 8 * i, register) for i, register in enumerate(_CALLEE_SAVED)),
         _store(_PASSES, _RDI),
         make("stmxcsr mem32", Absolute(_MXCSR)),
         *_image("rstor", STATE_IN + state.IMAGE_OFFSET, components),
         *_rewrite_mmx(),
+        *_reload_vectors(reloaded_vectors),
         make("push mem64", Absolute(STATE_IN + state.FLAGS_OFFSET)),
         make("popfq"),
         *_read_timer(_START),
@@ -117,6 +144,12 @@ def _counting(touched_units: int, live_units: int) -> tuple[bytes, bytes, bytes]
 
 
 @cache
+def _vectors_read(live_units: int) -> int:
+    """How many of the first registers it takes to include them all."""
+    return max((at + 1 for at, x in enumerate(_LOW_VECTORS) if x.units & live_units), default=0)
+
+
+@cache
 def _heads(prologue: bytes, setup: bytes) -> tuple[bytes, ...]:
     idle_load = encoded(_load(_RAX, STATE_IN + state.general_offset(_RAX)))
     heads = (prologue + idle_load * count + setup for count in range(_WAYS_IN))
@@ -147,11 +180,14 @@ class X86Harness(Harness):
         self.stores = sampling.STORES
         self._state = state.StateLayout(cpuid)
         self.state_bytes = self._state.size
-        self._prologue = _prologue(self._state.components)
+        self._is_intel = cpuid.is_intel()
+        if self._is_intel:
+            self.warming_cycles = _INTEL_WARMING_CYCLES
         self._epilogue = _epilogue(self._state.components)
 
     def heads(self, touched_units: int, live_units: int) -> tuple[bytes, ...]:
-        return _heads(self._prologue, _counting(touched_units, live_units)[0])
+        prologue = _prologue(self._state.components, _vectors_read(live_units) * self._is_intel)
+        return _heads(prologue, _counting(touched_units, live_units)[0])
 
     def loop(self, body: bytes, touched_units: int, live_units: int) -> bytes:
         _, top, bottom = _counting(touched_units, live_units)

@@ -20,6 +20,7 @@ MMX_TAGS, _X87_TAGS = 0xFF, 0x7F
 """Which of the eight registers are in use. x87 code needs one free, to push."""
 _STATUS_WORD, _MXCSR, _STACK, _XMM, _HEADER = (IMAGE_OFFSET + x for x in (2, 24, 32, 160, 512))
 _X87, _SSE, _YMM_UPPER, _MASKS, _ZMM_UPPER, _ZMM_EXTRA = 0, 1, 2, 5, 6, 7
+IN_USE_OFFSET, YMM_IN_USE, ZMM_IN_USE = _HEADER, 1 << _YMM_UPPER, 1 << _ZMM_UPPER
 _USER_FLAGS = 0xCD5  # The arithmetic flags and the direction flag.
 _INVALID, _DENORMAL, _UNDERFLOW = 0x1, 0x2, 0x10
 

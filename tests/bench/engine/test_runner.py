@@ -13,7 +13,7 @@ from opbench.bench.engine.estimator import Question
 from opbench.bench.engine.program import FaultError, Program
 from opbench.bench.engine.sampler import Sampler
 from opbench.bench.engine.scale import timer_step
-from opbench.bench.engine.thresholds import PRECISIONS, WARMING_CYCLES
+from opbench.bench.engine.thresholds import PRECISIONS
 from opbench.bench.engine.watch import Patience
 from opbench.bench.host import topology
 from opbench.bench.sweep.options import Options
@@ -160,4 +160,4 @@ def test_a_program_runs_itself_in_once_before_its_longer_runs(sampler, monkeypat
     monkeypatch.setattr(sampler, "_passes", counted)
     for staged.stretch in 1, 12, 12:
         assert sampler.visit([staged]).rounds
-    assert cycles == [pytest.approx(WARMING_CYCLES, rel=0.01)]
+    assert cycles == [pytest.approx(sampler.harness.warming_cycles, rel=0.01)]

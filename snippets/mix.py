@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import cycle
 from typing import NamedTuple
 
@@ -114,16 +113,14 @@ class _Stream:
     def __init__(self, part: Part, scratch: Allocator, offset: int) -> None:
         check_mixable(part.subject)
         offset += _WALKING_ROOM if part.subject.special.walks else 0
-        subject = part.subject
-        if offset:
-            subject = replace(subject, case=replace(subject.case, misalignment=offset))
-        self.subject = subject
+        self.subject = subject = part.subject.moved(offset) if offset else part.subject
         self.copies, self.scratch = part.copies, scratch
-        self.fixed = {v: register for v in subject.registers if (register := subject.fixed(v))}
+        self.fixed = subject.fixed_registers
         free = [v for v in subject.registers if v not in self.fixed and not subject.is_left_out(v)]
         self.free = sorted(free, key=lambda variable: len(class_of(variable).registers))
         self.fewest_choices = len(class_of(self.free[0]).registers) if free else 0
         self.outputs = [v for v in self.free if v.writes and v.name not in subject.pinned]
+        self._waits = any(variable.reads for variable in self.outputs)
         self.draft = Draft(subject, later=free)
         self.draft.scratch = scratch
         self.turns: list[Binding] = []
@@ -174,10 +171,9 @@ class _Stream:
 
     def need(self) -> float:
         """How much another turn would help: most where each instance waits for the last in its register."""
-        waits = any(variable.reads for variable in self.outputs)
-        if not self.outputs or len(self.turns) >= (_MOST_TURNS if waits else _OVERWRITTEN_TURNS):
+        if not self.outputs or len(self.turns) >= (_MOST_TURNS if self._waits else _OVERWRITTEN_TURNS):
             return 0
-        return self.copies / len(self.turns) / (1 if waits else _MOST_TURNS)
+        return self.copies / len(self.turns) / (1 if self._waits else _MOST_TURNS)
 
     @property
     def period(self) -> int:
@@ -229,7 +225,7 @@ def _take_places(stores: Sequence[_Stream]) -> list[list[int]]:
 def _check_apart(streams: Sequence[_Stream]) -> None:
     if sum(bool(stream.subject.special.walks) for stream in streams) > 1:
         raise NoSnippetError("two of the forms move their pointers")
-    modes = {stream.subject.idioms.mode(stream.subject.form) for stream in streams}
+    modes = {stream.subject.mode for stream in streams}
     if len(named := sorted(filter(None, modes))) > 1:
         raise NoSnippetError(f"{named[0]} and {named[1]} forms slow each other")
     users: Counter[str] = Counter()

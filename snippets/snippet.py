@@ -30,13 +30,10 @@ class Strategy(StrEnum):
     @property
     def is_chain(self) -> bool:
         """Whether it is a chain that leaves the front end idle."""
-        return self not in (
-            Strategy.PARALLEL,
-            Strategy.BROKEN,
-            Strategy.PADDED,
-            Strategy.RECIPE,
-            Strategy.SPACED,
-        )
+        return self not in _BUSY
+
+
+_BUSY = frozenset((Strategy.PARALLEL, Strategy.BROKEN, Strategy.PADDED, Strategy.RECIPE, Strategy.SPACED))
 
 
 @dataclass(frozen=True, slots=True)

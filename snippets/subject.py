@@ -50,10 +50,22 @@ class Subject:
         return self.variables[operand.name] if operand else None
 
     def fixed(self, variable: Variable) -> Register | None:
-        setting, registers = self.settings.get(variable.name), variable.primary.registers
-        if isinstance(setting, Register):
-            return setting
-        return registers.registers[0] if registers and registers.is_fixed else None
+        return self.fixed_registers.get(variable)
+
+    @cached_property
+    def fixed_registers(self) -> dict[Variable, Register]:
+        found = {}
+        for variable in self.registers:
+            setting, registers = self.settings.get(variable.name), variable.primary.registers
+            if isinstance(setting, Register):
+                found[variable] = setting
+            elif registers and registers.is_fixed:
+                found[variable] = registers.registers[0]
+        return found
+
+    @cached_property
+    def mode(self) -> str | None:
+        return self.idioms.mode(self.form)
 
     def pointer(self, memory: Operand) -> int:
         place = min(self.memories.index(memory), len(layout.POINTERS) - 1)
@@ -130,6 +142,16 @@ class Subject:
         variant = ", ".join(filter(None, (self.case.variant, f"immediate {value}")))
         immediates = {**self.case.immediates, name: value}
         return replace(self, case=replace(self.case, variant=variant, immediates=immediates))
+
+    def moved(self, offset: int) -> "Subject":
+        """With its data so many bytes further on."""
+        if offset not in self._moved:
+            self._moved[offset] = replace(self, case=replace(self.case, misalignment=offset))
+        return self._moved[offset]
+
+    @cached_property
+    def _moved(self) -> dict[int, "Subject"]:
+        return {}
 
     def misaligned(self) -> list["Subject"]:
         """The variants whose data is unaligned, crosses a cache line and crosses a page."""

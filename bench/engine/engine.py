@@ -215,7 +215,7 @@ class Engine(Generic[_Staged]):
         for staged, seen in news.items():
             request = self._requests[staged]
             evidence = request.evidence
-            is_changed = evidence.add_batch(seen, clean.shape[1])
+            is_changed = evidence.add_batch(seen)
             if harness.emulated:  # Only whether it runs is of any interest.
                 self._finish(staged, replace(last_estimate(evidence, self.precision), doubt=Doubt.EMULATED))
             elif is_changed and (timing := estimate(evidence, request.question, self.precision, is_scarce)):

@@ -4,7 +4,6 @@ import math
 from bisect import bisect_right, insort
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from operator import mul
 from typing import NamedTuple
 
 from opbench.bench.engine import thresholds as limit
@@ -38,70 +37,96 @@ class Question(NamedTuple):
         return not self.below <= cycles <= self.above
 
 
-class Speed(NamedTuple):
-    """A visit's time."""
+class Steady(NamedTuple):
+    """The time of a visit whose rounds agree, whatever the canaries say."""
 
     cycles: float
     rounds: int
 
 
+Speed = Visit | Steady
+
+
+class Floors(NamedTuple):
+    """Of the fastest visits, clean or not. Each list is in order of time."""
+
+    steady: list[Steady]
+    rough: list[float]
+    ceilings: list[float]
+
+
 @dataclass(slots=True)
 class Evidence:
-    """A program's visits so far. Each list is in order of time."""
+    """A program's visits so far."""
 
     has_stores: bool
-    clean: list[Speed] = field(default_factory=list)
-    steady: list[Speed] = field(default_factory=list)
-    rough: list[float] = field(default_factory=list)
-    ceilings: list[float] = field(default_factory=list)
+    clean: list[Visit] = field(default_factory=list)
+    """In order of time."""
     visits: int = 0
     near_misses: int = 0
     """Visits that met some quiet, but too little for a run."""
+    steady_visits: int = 0
+    least_steady: float = math.inf
+    _unsorted: list[Visit] = field(default_factory=list)
+    _floors: Floors | None = None
 
     @property
     def accidents(self) -> int:
         """How many of the fastest visits beside a neighbour may only seem so."""
         return min(int(limit.BOTH_CLOCKS_SLOWED * self.visits), _KEPT // 2)
 
-    def add_batch(self, visits: Iterable[Visit], rounds: int) -> bool:
-        """Whether they are worth another estimate."""
-        is_changed, most = False, len(self.clean) + limit.CLEAN_IN_A_BATCH
-        for visit in visits:
-            if len(self.clean) < most:
-                is_changed |= self.add(visit, rounds)
-        return is_changed
+    def floors(self) -> Floors:
+        """They are sorted only when asked for, since on a quiet core most times need none."""
+        floors = self._floors = self._floors or Floors([], [], [])
+        if unsorted := self._unsorted:
+            floors.steady.extend([Steady(x.steady, ROUNDS) for x in unsorted if not math.isnan(x.steady)])
+            floors.rough.extend([x.rough for x in unsorted])
+            floors.ceilings.extend([x.ceiling for x in unsorted])
+            for times in floors:
+                times.sort()
+                del times[_KEPT:]
+            unsorted.clear()
+        return floors
 
-    def add(self, visit: Visit, rounds: int) -> bool:
-        """Whether it is worth another estimate."""
-        clean_rounds, clean, steady, rough, ceiling, met_quiet = visit
-        self.visits += 1
-        insort(self.rough, rough)
-        insort(self.ceilings, ceiling)
-        if clean_rounds:
-            insort(self.clean, Speed(clean, clean_rounds))
-        else:
-            self.near_misses += met_quiet
-        if is_steady := not math.isnan(steady):
-            insort(self.steady, Speed(steady, rounds))
-        if self.visits > _KEPT:
-            del self.rough[_KEPT:], self.steady[_KEPT:], self.ceilings[_KEPT:]
-        is_early = len(self.steady) <= limit.FLOOR_VISITS or bool(self.clean)
-        return clean_rounds > 0 or (is_steady and is_early) or self.visits % _BETWEEN_ESTIMATES == 0
+    def add_batch(self, visits: Iterable[Visit]) -> bool:
+        """Whether they are worth another estimate."""
+        clean, is_changed = self.clean, False
+        most = len(clean) + limit.CLEAN_IN_A_BATCH
+        for visit in visits:
+            self.visits += 1
+            self._unsorted.append(visit)
+            if (steady := visit.steady) == steady:  # It is no NaN.
+                self.steady_visits += 1
+                self.least_steady = min(self.least_steady, steady)
+                is_changed |= bool(clean) or self.steady_visits <= limit.FLOOR_VISITS
+            if visit.rounds:
+                insort(clean, visit)
+                is_changed = True
+                if len(clean) == most:
+                    break
+            else:
+                self.near_misses += visit.met_quiet
+                is_changed |= self.visits % _BETWEEN_ESTIMATES == 0
+        if len(self._unsorted) > _KEPT:
+            self.floors()
+        return is_changed
 
 
 def estimate(
     evidence: Evidence, question: Question, precision: Precision, is_quiet_scarce: bool = True
 ) -> Timing | None:
     """None while more visits could still help. Where quiet is scarce, fewer clean visits will do."""
-    clean, steady = evidence.clean, evidence.steady
+    clean = evidence.clean
     # A neighbour cannot make code much faster, so a low time needs no quiet.
-    if len(low := steady[evidence.accidents :][:2]) == 2 and low[1].cycles < question.below:
-        return _timing(low)
-    above = [] if not clean or clean[0].cycles <= question.above else clean[:2]
-    if len(above) >= 2 - is_quiet_scarce and sum(x.rounds for x in above) > 2:
-        return _timing(above)
+    if evidence.least_steady < question.below:
+        low = evidence.floors().steady[evidence.accidents :][:2]
+        if len(low) == 2 and low[1].cycles < question.below:
+            return _timing(low)
+    is_above = len(clean) >= 2 - is_quiet_scarce and clean[0].cycles > question.above
+    if is_above and sum([x.rounds for x in clean[:2]]) > 2:
+        return _timing(clean[:2])
     least = max(2, precision.visits - is_quiet_scarce) * question.effort
-    if timing := _from_clean(evidence, least, precision.tolerance):
+    if len(clean) >= least and (timing := _from_clean(evidence, least, precision.tolerance)):
         return timing
     if not is_quiet_scarce:
         return None
@@ -135,8 +160,8 @@ def last_estimate(evidence: Evidence, precision: Precision) -> Timing:
 
 def guess(evidence: Evidence) -> Timing:
     """For a program that is put aside unsettled."""
-    speeds = evidence.clean or [Speed(x, 0) for x in evidence.rough[: 1 + evidence.visits // 2]]
-    return _timing(speeds, Doubt.NEIGHBOUR)
+    rough = evidence.floors().rough[: 1 + evidence.visits // 2]
+    return _timing(evidence.clean or [Steady(x, 0) for x in rough], Doubt.NEIGHBOUR)
 
 
 def may_be_unsettled(timing: Timing, instructions: float, question: Question) -> bool:
@@ -171,13 +196,13 @@ def _from_clean(evidence: Evidence, least: int, tolerance: float) -> Timing | No
         return None
     most = least * limit.MOST_EFFORT
     start, level = _lowest_level(clean, max(2, limit.COMMON_SHARE * len(clean)), tolerance)
-    timing = _timing(level) if level else None
-    if timing:
+    # A visit that was slower may have been interrupted. One that was faster calls for more.
+    is_clear = not start and len(level) >= (1 - limit.COMMON_SHARE) * len(clean)
+    timing = _timing(level) if level and (is_clear or len(clean) >= most) else None
+    if timing and is_clear:
         is_tight = level[-1].cycles - level[0].cycles <= _reach(timing.cycles, tolerance)
         needed *= 1 if is_tight and is_round(timing.cycles) else limit.ODD_EFFORT
-        # A visit that was slower may have been interrupted. One that was faster calls for more.
-        is_clear = not start and len(level) >= max(needed, (1 - limit.COMMON_SHARE) * len(clean))
-        if is_clear and timing.samples >= needed * limit.ROUNDS_A_VISIT:
+        if len(level) >= needed and timing.samples >= needed * limit.ROUNDS_A_VISIT:
             return _with_others(timing, clean, level, tolerance)
     if len(clean) < most:
         return None
@@ -189,9 +214,9 @@ def _from_clean(evidence: Evidence, least: int, tolerance: float) -> Timing | No
 def _from_floor(evidence: Evidence, least: int, precision: Precision) -> Timing | None:
     """Visits beside a neighbour give the time, once clean ones show that it cannot move their floor."""
     clean, tolerance = evidence.clean, precision.tolerance
-    if len(clean) < least or len(evidence.steady) < limit.FLOOR_VISITS + len(clean):
+    if len(clean) < least or evidence.steady_visits < limit.FLOOR_VISITS + len(clean):
         return None
-    start, level = _lowest_level(evidence.steady, limit.FLOOR_VISITS + len(clean), tolerance)
+    start, level = _lowest_level(evidence.floors().steady, limit.FLOOR_VISITS + len(clean), tolerance)
     if not level or start > evidence.accidents:
         return None
     timing = _timing(level)
@@ -202,12 +227,13 @@ def _from_floor(evidence: Evidence, least: int, precision: Precision) -> Timing 
 
 def _from_chain(evidence: Evidence, chain_above: float, needed: int, tolerance: float) -> Timing | None:
     """A neighbour can delay a chain's links but not hurry them, so a floor at a whole number is its time."""
-    if len(evidence.steady) < needed:
+    if evidence.steady_visits < needed:
         return None
-    start, level = _lowest_level(evidence.steady, needed, tolerance)
+    steady, _, ceilings = evidence.floors()
+    start, level = _lowest_level(steady, needed, tolerance)
     if not level or start > evidence.accidents:
         return None
-    timing, ceiling = _timing(level), evidence.ceilings[limit.LOWEST_IGNORED + evidence.accidents]
+    timing, ceiling = _timing(level), ceilings[limit.LOWEST_IGNORED + evidence.accidents]
     is_floor = ceiling >= timing.cycles - _reach(timing.cycles, tolerance)
     is_chain = chain_above < timing.cycles < limit.LONGEST_CHAIN
     # Some chains keep another rhythm beside a neighbour, which one clean visit is enough to show.
@@ -224,9 +250,11 @@ def _reach(cycles: float, tolerance: float) -> float:
 
 def _lowest_level(speeds: Sequence[Speed], members: float, tolerance: float) -> tuple[int, Sequence[Speed]]:
     """The fastest visits that agree and are so many, and how many lie below them."""
-    for start, (cycles, _) in enumerate(speeds):
-        end = bisect_right(speeds, (cycles + 2 * _reach(cycles, tolerance), math.inf))
+    for start, speed in enumerate(speeds):
+        end = bisect_right(speeds, (speed.cycles + 2 * _reach(speed.cycles, tolerance), math.inf))
         if end - start >= members:
+            if end == len(speeds):
+                return start, speeds[start:]
             # The window began at the lowest of them, so it is centred before it is cut.
             middle = speeds[(start + end) // 2].cycles
             end = max(end, bisect_right(speeds, (middle + _reach(middle, tolerance), math.inf)))
@@ -237,10 +265,12 @@ def _lowest_level(speeds: Sequence[Speed], members: float, tolerance: float) -> 
 def _timing(speeds: Sequence[Speed], doubt: Doubt | None = None) -> Timing:
     outer = len(speeds) // 5
     inner = speeds[outer : len(speeds) - outer]
-    times, rounds = zip(*inner, strict=True)
-    weights = rounds if all(rounds) else [1] * len(rounds)
-    cycles = sum(map(mul, times, weights)) / sum(weights)
-    return Timing(cycles, (times[-1] - times[0]) / 2, sum([x.rounds for x in speeds]), doubt)
+    total = weights = 0.0
+    for speed in inner:
+        total += speed.cycles * (weight := speed.rounds or 1)
+        weights += weight
+    spread = (inner[-1].cycles - inner[0].cycles) / 2
+    return Timing(total / weights, spread, sum([x.rounds for x in speeds]), doubt)
 
 
 def _with_others(timing: Timing, speeds: Sequence[Speed], level: Sequence[Speed], tolerance: float) -> Timing:

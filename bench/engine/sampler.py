@@ -48,7 +48,8 @@ class Sampler:
         self.harness = self.runner.harness
         self._chance = np.random.default_rng(0)
         self._depot = Depot(self.exchange, self._chance)
-        self._visited: Sequence[Staged] = ()
+        self._places: dict[Staged, int] = {}
+        """In the last batch."""
         self._saved = 0
 
     def close(self) -> None:
@@ -79,7 +80,8 @@ class Sampler:
                 self._size(running)
             if running := self._cold(batch):
                 self._warm(running)
-            running = self._visited = list(batch)
+            running = list(batch)
+            self._places = dict(zip(running, range(len(running)), strict=True))
             return Batch(running, self._visit(running), {})
         except ScriptError as error:
             return Batch([], None, {running[error.call // self._calls_each]: FaultError(str(error))})
@@ -89,7 +91,7 @@ class Sampler:
 
     def saved_state(self, staged: Staged) -> bytes:
         size = self.harness.state_bytes
-        return self.exchange.get(self._saved + size * self._visited.index(staged), size)
+        return self.exchange.get(self._saved + size * self._places[staged], size)
 
     def _size(self, batch: Sequence[Staged]) -> None:
         ticks = self._passes(batch, _PILOT)
@@ -128,13 +130,14 @@ class Sampler:
         script = rounds(self.scale.reference_calls(own), call(0, _SHORT), call(0, _LONG))
         pass_cycles = np.array([x.pass_cycles for x in batch])
         cycles = RUN_CYCLES * self.scale.stretch * self._chance.uniform(*_LENGTHS, len(batch))
+        usual = np.ceil(cycles / pass_cycles)
         extra = np.ceil(cycles * [x.stretch for x in batch] / pass_cycles)
-        short = np.ceil(extra / SHORT_SHARE)
-        runs = {_SHORT: (addresses, short, 0, 0), _LONG: (addresses, short + extra, 0, 0)}
+        short, long = np.ceil(usual / SHORT_SHARE), extra + np.ceil(extra / SHORT_SHARE)
+        runs = {_SHORT: (addresses, short, 0, 0), _LONG: (addresses, long, 0, 0)}
         timed = [words if words[0] else runs[words[1]] for words in calls_of(script)]
-        instances = np.stack((short, short + extra)) * [x.repeats * x.program.instances for x in batch]
+        instances = np.stack((short, long)) * [x.repeats * x.program.instances for x in batch]
         sampled = Rounds.of_scripts(self._run(len(batch), set_up, timed), instances.T)
-        seen = sampled.runs[:, :, 1].min(axis=1) / (short + extra) / self.scale.ticks_per_cycle
+        seen = sampled.runs[:, :, 1].min(axis=1) / long / self.scale.ticks_per_cycle
         low, high = _MISJUDGED
         for at in np.flatnonzero(
             (seen > 0) & (seen < low * pass_cycles) | (seen > high * pass_cycles)

@@ -4,13 +4,16 @@ import math
 import time
 from collections import Counter
 from collections.abc import Sequence
+from operator import floordiv, mul
 from typing import NamedTuple
 
 from opbench.bench.engine.runner import IN_A_PASS, Addresses, Runner
 from opbench.bench.engine.script import ReferenceCalls, References, call
 
 _PASSES = References(empty=1, adds=20, multiplies=13, issue=15, stores=10)
-_USUAL = References(*(count * passes for count, passes in zip(IN_A_PASS, _PASSES, strict=True)))
+_FINE_PASSES, _FINE_STEP = _PASSES._replace(adds=10, multiplies=7), 4
+"""For a timer whose step is so few cycles, as Intel's is, shorter clocks are as good."""
+_USUAL = References(*map(mul, IN_A_PASS, _PASSES))
 _USUAL_STEP = 45
 """Cycles between two values of the timer, up to which those passes are enough. AMD's moves every 10 ns."""
 
@@ -30,7 +33,7 @@ class Scale(NamedTuple):
     def reference_calls(self, addresses: Addresses) -> ReferenceCalls:
         kernels = References(*addresses.kernels)
         warm = [call(kernel, 2, addresses.line) for kernel in (kernels.issue, kernels.stores)]
-        passes = (1, *(count * self.stretch for count in _PASSES[1:]))
+        passes = (1, *map(floordiv, self.instructions[1:], IN_A_PASS[1:]))
         timed = [call(*pair, addresses.line) for pair in zip(kernels, passes, strict=True)]
         return ReferenceCalls(b"".join(timed[: -len(warm)]), b"".join(warm + timed[-len(warm) :]))
 
@@ -47,7 +50,8 @@ def measure_scale(runner: Runner) -> Scale:
     ticks_per_cycle = max(min(_chain_ticks(runner, 200, 5)), 1) / (200 * IN_A_PASS.adds)
     step = timer_step([_chain_ticks(runner, passes, 40) for passes in range(1, 10)])
     stretch = 1 if runner.harness.emulated else math.ceil(step / ticks_per_cycle / _USUAL_STEP)
-    return Scale(step, ticks_per_cycle, stretch, References(*(count * stretch for count in _USUAL)))
+    usual = map(mul, IN_A_PASS, _FINE_PASSES) if step / ticks_per_cycle <= _FINE_STEP else _USUAL
+    return Scale(step, ticks_per_cycle, stretch, References(*(count * stretch for count in usual)))
 
 
 def timer_step(series: Sequence[Sequence[int]]) -> int:

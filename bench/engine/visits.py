@@ -3,6 +3,7 @@
 import math
 import statistics
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -54,10 +55,9 @@ class Clocked(NamedTuple):
 
 
 class Visit(NamedTuple):
-    clean_rounds: int
-    """Those that agree with each other, and have clean canaries on both sides."""
-    clean: float
-    """Their mean, or NaN."""
+    cycles: float
+    rounds: int
+    """Those that agree with each other and have clean canaries on both sides: their mean, and how many."""
     steady: float
     """The mean of all its rounds, if they agree and so do the clocks. Otherwise NaN."""
     rough: float
@@ -66,6 +66,10 @@ class Visit(NamedTuple):
     """Its fastest round, and all that the timer's steps could have taken off that."""
     met_quiet: bool
     """The canaries were clean at some point, if not on both sides of a run."""
+
+
+_new_visit = partial(tuple.__new__, Visit)
+"""`Visit._make` without its Python frame, which a sweep would enter a million times."""
 
 
 def _mean_where(values: Floats, chosen: Flags) -> Floats:
@@ -188,11 +192,11 @@ def visits(samples: Clocked, canaries: Flags) -> list[Visit]:
     rough = np.sort(times)[:, (times.shape[1] - 1) // 2]
     is_steady = samples.clocks_agree & (np.abs(times - rough[:, None]) <= reach).all(axis=1)
     columns = (
-        agreeing.sum(axis=1),
         _mean_where(times, agreeing),
+        agreeing.sum(axis=1),
         np.where(is_steady, times.mean(axis=1), np.nan),
         rough,
         times.min(axis=1) + 2 * samples.step,
         canaries.any(axis=1),
     )
-    return list(map(Visit._make, zip(*(column.tolist() for column in columns), strict=True)))
+    return list(map(_new_visit, zip(*(column.tolist() for column in columns), strict=True)))

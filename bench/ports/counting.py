@@ -93,8 +93,12 @@ class UopCounter:
             return Finding(None, None, str(error))
 
     def _find(self, form: str, slots: int, pace: Pace) -> Finding:
-        counts = self._counts(form, slots, pace, {})
+        may_be_single = slots <= 1 + self._gauge.machine.accesses(form)
+        counts = self._counts(form, slots, pace, {}, blockers=1 if may_be_single else None)
         fits, paced = self._fits(form, slots, counts, pace)
+        if may_be_single and not self._is_single(form, slots, counts, paced):
+            counts = self._counts(form, slots, pace, {x: n for x, n in counts.items() if n < _WHOLE})
+            fits, paced = self._fits(form, slots, counts, pace)
         if not paced or paced[0].excess:
             # Keep the counts that the closest mapping agrees with, and look harder at the rest.
             closest = next(iter(paced or fits), None)
@@ -129,6 +133,13 @@ class UopCounter:
             return Finding(slots, None, AT_THE_WIDTH)
         return Finding(slots, uops, held=self._held(form, slots, uops), accesses=machine.accesses(form))
 
+    def _is_single(self, form: str, slots: int, counts: _Counts, paced: list[_Fit]) -> bool:
+        """Whether one µop and its accesses explain all. No other blocker could then show fewer."""
+        if len(_closest(paced)) != 1 or paced[0].excess or _falls_short(paced[0], counts):
+            return False
+        machine, uops = self._gauge.machine, paced[0].demand.uops
+        return self._issued(form, slots, uops) == machine.accesses(form) + machine.computes(form)
+
     def _is_unpipelined(self, form: str, slots: int, fits: list[_Fit], pace: Pace) -> bool:
         # Its counts are small differences of long times, so they need only round down to the mapping's.
         if not fits or fits[0].error >= 1 or slots > 1 or pace.has_helper:
@@ -153,7 +164,15 @@ class UopCounter:
         inner = ({used: n for used, n in uops.items() if is_within(used, ports)} for ports in uops)
         return all(len(some) == 1 or self._issued(form, slots, some) <= most for some in inner)
 
-    def _counts(self, form: str, slots: int, pace: Pace, known: _Counts, thorough: bool = False) -> _Counts:
+    def _counts(
+        self,
+        form: str,
+        slots: int,
+        pace: Pace,
+        known: _Counts,
+        thorough: bool = False,
+        blockers: int | None = None,
+    ) -> _Counts:
         """Leaves out the sets that are too narrow for its pace, and those within one that it does not use."""
         possible = [ports for ports in self._blockers if ports.bit_count() * pace.cycles * _FASTER >= 1]
         possible = [ports for ports in possible if self._may_use(ports, form, pace)]
@@ -163,7 +182,7 @@ class UopCounter:
             # A lone form may run at n a cycle for another reason than n ports, as `pavgb mm` does on Zen 4.
             if any(len(self._blockers[wider]) > 1 for wider in unused):
                 continue
-            count = known[ports] if ports in known else self._count(form, ports, slots, thorough)
+            count = known[ports] if ports in known else self._count(form, ports, slots, thorough, blockers)
             around = [n for wider, n in counts.items() if is_within(ports, wider)]
             if count and self._is_special(ports) and count > min(around, default=count) + _WHOLE:
                 continue  # It shares something else with that form.
@@ -186,15 +205,17 @@ class UopCounter:
         first, *others = self._blockers[ports]
         return not others and self._gauge.machine.mode(first.form) is not None
 
-    def _count(self, form: str, ports: Ports, slots: int, thorough: bool) -> float | None:
-        """The least over the set's blockers: one of them may share something else with the form too,
+    def _count(
+        self, form: str, ports: Ports, slots: int, thorough: bool, blockers: int | None
+    ) -> float | None:
+        """The least over so many of the set's blockers: one may share something else with the form too,
         such as a second µop's port or the way to a register file.
         """
         counts = []
         for blocker in self._blockers[ports]:
             with suppress(UntimedError):  # The two may not be fit to run side by side.
                 counts.append(self._gauge.count(form, blocker, slots, thorough))
-                if counts[-1] < _WHOLE:
+                if counts[-1] < _WHOLE or len(counts) == blockers:
                     break
         return min(counts, default=None)
 

@@ -52,8 +52,7 @@ class HostMachine:
         return len(read | written) == 1 and not self._subject(form).memories
 
     def mode(self, form: str) -> str | None:
-        subject = self._subject(form)
-        return subject.idioms.mode(subject.form)
+        return self._subject(form).mode
 
     def is_widest(self, form: str) -> bool:
         subject = self._subject(form)

@@ -3,7 +3,7 @@
 A blocker that uses that port then says nothing, so such forms are counted against blockers of their own.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from opbench.bench.ports.classes import size_of
@@ -20,15 +20,13 @@ _TRIED = 48
 
 def with_widest(gauge: Gauge, layout: Layout, candidates: Sequence[str]) -> Layout:
     """With a blocker of the widest kind for each set that has no other which runs beside that kind."""
-    tried = candidates[:_TRIED]
-    sizes = gauge.machine.each(lambda form: size_of(gauge, form), tried)
+    each, tried = gauge.machine.each, candidates[:_TRIED]
+    sizes = each(lambda form: size_of(gauge, form), tried)
     blockers = [Blocker(form, size) for form, size in zip(tried, sizes, strict=True) if size]
-    if not blockers or not (beside := _beside(gauge, layout, blockers[0].form)):
+    if not blockers or not (beside := _at_full_rate(gauge, layout, blockers[0].form)):
         return layout
     found = dict(layout.blockers)
-    for blocker, ports in zip(
-        blockers, gauge.machine.each(lambda x: _ports_of(gauge, beside, x), blockers), strict=True
-    ):
+    for blocker, ports in zip(blockers, each(lambda x: _ports_of(gauge, beside, x), blockers), strict=True):
         is_new = ports not in beside.blockers and not any(map(gauge.machine.is_widest, found.get(ports, ())))
         if is_new and ports.bit_count() == blocker.size == size_of(gauge, blocker.form, thorough=True):
             found[ports] = (*found.get(ports, ()), blocker.form)
@@ -38,28 +36,25 @@ def with_widest(gauge: Gauge, layout: Layout, candidates: Sequence[str]) -> Layo
 def layouts(gauge: Gauge, layout: Layout) -> tuple[Layout, Layout]:
     """The blockers for other forms, and those for the widest. Raises NoisyError."""
     is_widest = gauge.machine.is_widest
-    witness = next((form for forms in layout.blockers.values() for form in forms if is_widest(form)), None)
-    if not witness or not (beside := _beside(gauge, layout, witness)):
+    widest = [(ports, blocker) for ports, blocker in _blockers(layout) if is_widest(blocker.form)]
+    if not widest or not (beside := _at_full_rate(gauge, layout, widest[-1][1].form)):
         return layout, layout
-    usual = {ports: tuple(x for x in forms if not is_widest(x)) for ports, forms in layout.blockers.items()}
-    return Layout(layout.width, {ports: forms for ports, forms in usual.items() if forms}), beside
+    own, witness = widest[-1]
+
+    def stays(ports: Ports, blocker: Blocker) -> bool:
+        """Some keep their rate by moving to the widest forms' ports."""
+        together = min((own | ports).bit_count(), layout.width)
+        return blocker == witness or gauge.rate([witness, blocker]) > together - _HALF_A_PORT
+
+    return _only(layout, lambda form: not is_widest(form)), _only(beside, _tested(gauge, beside, stays).get)
 
 
-def _beside(gauge: Gauge, layout: Layout, witness: str) -> Layout | None:
-    """The blockers that keep all their ports beside that form, or None if it takes a port from none."""
-
-    def lost_ports(blocker: Blocker) -> float | None:
-        with suppress(UntimedError):
-            return blocker.size - gauge.rate_beside(witness, blocker, _SPARSE)
-        return None
-
-    blockers = [Blocker(x, ports.bit_count()) for ports, forms in layout.blockers.items() for x in forms]
-    losses = zip(blockers, gauge.machine.each(lost_ports, blockers), strict=True)
-    keeps = {blocker.form: lost < _HALF_A_PORT for blocker, lost in losses if lost is not None}
-    if all(keeps.values()):
-        return None
-    kept = {ports: tuple(filter(keeps.get, forms)) for ports, forms in layout.blockers.items()}
-    return Layout(layout.width, {ports: forms for ports, forms in kept.items() if forms})
+def _at_full_rate(gauge: Gauge, layout: Layout, witness: str) -> Layout | None:
+    """The blockers that keep their rate beside that form, or None if it slows none."""
+    keeps = _tested(
+        gauge, layout, lambda _, x: gauge.rate_beside(witness, x, _SPARSE) > x.size - _HALF_A_PORT
+    )
+    return None if all(keeps.values()) else _only(layout, keeps.get)
 
 
 def _ports_of(gauge: Gauge, layout: Layout, blocker: Blocker) -> Ports:
@@ -71,3 +66,23 @@ def _ports_of(gauge: Gauge, layout: Layout, blocker: Blocker) -> Ports:
             if other.size < blocker.size and gauge.rate([blocker, other]) < blocker.size + _HALF_A_PORT:
                 found |= ports
     return found
+
+
+def _tested(gauge: Gauge, layout: Layout, test: Callable[[Ports, Blocker], bool]) -> dict[str, bool]:
+    """By form, for the blockers that could be timed."""
+
+    def outcome(entry: tuple[Ports, Blocker]) -> tuple[str, bool] | None:
+        with suppress(UntimedError):
+            return entry[1].form, test(*entry)
+        return None
+
+    return dict(filter(None, gauge.machine.each(outcome, _blockers(layout))))
+
+
+def _blockers(layout: Layout) -> list[tuple[Ports, Blocker]]:
+    return [(ports, Blocker(x, ports.bit_count())) for ports, forms in layout.blockers.items() for x in forms]
+
+
+def _only(layout: Layout, is_kept: Callable[[str], object]) -> Layout:
+    kept = {ports: tuple(filter(is_kept, forms)) for ports, forms in layout.blockers.items()}
+    return Layout(layout.width, {ports: forms for ports, forms in kept.items() if forms})

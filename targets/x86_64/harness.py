@@ -158,6 +158,8 @@ def _heads(prologue: bytes, setup: bytes) -> tuple[bytes, ...]:
 
 class X86Harness(Harness):
     perf_event_open = 298
+    # After `rep movsb` and a mere jump, Emerald Rapids ran the old code about once in 100,000 times.
+    sync_code = encoded(make("mfence"), make("lfence"), make("ret"))
 
     def __init__(self, probe: Probe) -> None:
         cpuid = Cpuid(probe)
@@ -172,15 +174,16 @@ class X86Harness(Harness):
         # Fused NOPs run at anything from 6 to 13 a cycle. An eliminated move is never fused.
         move = make("mov reg64, reg64", _RAX, _RBX)
         self.nops_in_a_slot = 2 if cpuid.fuses_nops() else 1
-        self.filler = self.nop if self.nops_in_a_slot == 1 else move
-        # Intel's cores do not eliminate every move, and one-byte NOPs overflow their µop cache.
-        # Golden Cove runs NOPs of three bytes 9% slow a third of the time, and those of four never.
-        self.canary = move if cpuid.is_wide_zen() else make("nop mem32", Address(_RAX, 1))
+        # Intel's cores do not eliminate every move, and short NOPs overflow their µop cache.
+        # Golden Cove runs those of three bytes 9% slow a third of the time, and those of four never.
+        long_nop = make("nop mem64", Address(_RAX, 0))
+        self._is_intel = cpuid.is_intel()
+        self.filler = long_nop if self._is_intel else self.nop if self.nops_in_a_slot == 1 else move
+        self.canary = move if cpuid.is_wide_zen() else long_nop
         self.least_canary_rate = 6 if cpuid.is_wide_zen() else 4 if "avx2" in self.features else 2
         self.stores = sampling.STORES
         self._state = state.StateLayout(cpuid)
         self.state_bytes = self._state.size
-        self._is_intel = cpuid.is_intel()
         if self._is_intel:
             self.warming_cycles = _INTEL_WARMING_CYCLES
         self._epilogue = _epilogue(self._state.components)

@@ -103,7 +103,7 @@ def trial(trace, kernel, most_rounds, canary, chance):
         rounds = trace.part(chosen[start : start + BATCH])
         canary.learn(samples := visits.clocked(rounds, trace.scale, visits.calibrate(rounds, trace.scale)))
         for visit in visits.visits(samples, visits.clean_canaries(samples, canary.baseline)):
-            if evidence.add(visit, ROUNDS) and (timing := estimate(evidence, question, PRECISION)):
+            if evidence.add_batch([visit]) and (timing := estimate(evidence, question, PRECISION)):
                 return timing
     return last_estimate(evidence, PRECISION)
 

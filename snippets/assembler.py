@@ -54,7 +54,9 @@ class Assembler:
         """
         target, like_ours = self._target, self._like_ours
         own = {x: target.encode(x) for x in dict.fromkeys(instructions) if x not in self._assembled}
-        kinds = {x: _kind(x, code) for x, code in own.items() if code}
+        kinds = {
+            x: x.form if target.is_only_encoding(code) else _kind(x, code) for x, code in own.items() if code
+        }
         firsts = {kind: x for x, kind in reversed(kinds.items()) if kind not in like_ours}
         self._assemble(list(firsts.values()))
         for kind, first in firsts.items():
@@ -101,17 +103,17 @@ class Assembler:
             return self._lookup(instructions)
 
     def assemble(self, instructions: Sequence[Instruction]) -> bytes:
-        return self.listed(instructions)[0]
+        return b"".join(code for code, _ in self.each(instructions))
 
-    def listed(self, instructions: Sequence[Instruction]) -> tuple[bytes, Sequence[str]]:
+    def each(self, instructions: Sequence[Instruction]) -> list[tuple[bytes, str]]:
         """The bytes, and text that assembles to them. An encoding that no text selects is a `.byte`."""
         found = self._lookup(instructions)
-        pieces = [code for code, _ in found if code is not None]
-        if len(pieces) < len(found):
+        encoded = [(code, text) for code, text in found if code is not None]
+        if len(encoded) < len(found):
             raise NoSnippetError(
                 f"no assembler encodes `{next(text for code, text in found if code is None)}`"
             )
-        return b"".join(pieces), [text for _, text in found]
+        return encoded
 
     def lines(self, instructions: Sequence[Instruction]) -> list[str]:
         """That text alone, which a target has even where there is no assembler for it."""

@@ -46,8 +46,8 @@ class Code(Struct, frozen=True, array_like=True):
     touched_units: str
     live_units: str
     """Bit sets, in hex."""
-    state: bytes
-    """Without the zeros at its end, which are most of it."""
+    contents: bytes
+    """What the registers start with, for `Compiler.state`. A whole state would be most of the cache."""
     memory: bytes | None
     has_stores: bool
     strategy: Strategy

@@ -57,7 +57,7 @@ def spaced(chain: Chain, nop: Instruction, count: int) -> Chain:
     snippet = chain.snippet
     turn = -(-len(snippet.code) // snippet.instances)
     starts = range(0, len(snippet.code), turn)
-    code = tuple(x for start in starts for x in (*snippet.code[start : start + turn], *[nop] * count))
+    code = sum((snippet.code[start : start + turn] + (nop,) * count for start in starts), ())
     return replace(chain, snippet=replace(snippet, code=code, strategy=Strategy.SPACED))
 
 

@@ -103,6 +103,10 @@ class Target(ABC):
         """The instruction that a line of assembly means, if the target can tell without an assembler."""
         return None
 
+    def is_only_encoding(self, code: bytes) -> bool:
+        """Whether an assembler has no choice of encodings for the form of this code, with any operands."""
+        return False
+
     def is_encoding_of(self, code: bytes, instruction: Instruction) -> bool:
         """Whether an assembler's output is this form with these operands, and nothing more."""
         return self.decode(code) == (instruction, len(code))

@@ -61,7 +61,7 @@ class Depot:
             self._first_heads[heads] = len(self._heads)
             self._heads = np.vstack((self._heads, [(keep(head), len(head)) for head in heads]))
         if state not in self._states:
-            self._states[state] = keep(state.ljust(self._harness.state_bytes, b"\0"))
+            self._states[state] = keep(state)
         if memory and memory not in self._pages:
             self._pages[memory] = keep(filled(memory, layout.PAGE_BYTES))
         body = program.block * staged.repeats

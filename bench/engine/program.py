@@ -19,7 +19,7 @@ class Program(NamedTuple):
     live_units: int
     """The registers that it uses, and those that it reads first, as `Harness.frame` takes them."""
     state: bytes
-    """The registers, as `Harness.pack_state` gives them. Zeros at the end may be left out."""
+    """The registers, as `Harness.pack_state` gives them."""
     memory: bytes | None = None
     """What fills `layout.DATA`. Its length divides a page's."""
     is_chain: bool = False

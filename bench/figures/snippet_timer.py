@@ -13,13 +13,17 @@ from opbench.bench.engine.program import Program, Timing
 from opbench.bench.engine.sampler import Sampler
 from opbench.bench.engine.tasks import Promise
 from opbench.snippets.compiled import Code
+from opbench.snippets.compiler import Compiler
 from opbench.snippets.snippet import Strategy
 
 EXACTLY = Question()
 
 
 class SnippetTimer:
-    def __init__(self, sampler: Sampler, engine: Engine[Staged], retired: Sequence[Event] = ()) -> None:
+    def __init__(
+        self, sampler: Sampler, engine: Engine[Staged], compiler: Compiler, retired: Sequence[Event] = ()
+    ) -> None:
+        self._state = compiler.state
         self._sampler, self._engine, self._retired = sampler, engine, retired
         self.harness, self.tasks = sampler.harness, engine.tasks
         self.tolerance = engine.precision.tolerance
@@ -51,7 +55,7 @@ class SnippetTimer:
     def time(self, code: Code, question: Question = EXACTLY) -> Timing:
         """Cycles for one instance. Raises FaultError."""
         key = hash(
-            (code.block, code.instances, code.state, code.memory, code.strategy.is_chain, question.effort)
+            (code.block, code.instances, code.contents, code.memory, code.strategy.is_chain, question.effort)
         )
         if known := self._known.get(key):
             return known
@@ -74,28 +78,27 @@ class SnippetTimer:
         # Neither a chain nor the NOPs between its links draw enough current to be throttled.
         is_sparse = code.strategy.is_chain or code.strategy is Strategy.SPACED
         return self._engine.time(
-            self._sampler.stage(program_of(code)),
+            self._sampler.stage(self.program(code)),
             0 if is_sparse else code.instructions / code.instances,
             code.has_stores,
             # Code without memory settles in the fewest visits.
-            question._replace(
-                priority=question.priority + self._priority + bool(code.memory) + code.has_stores
+            Question(
+                *question[:-1], question.priority + self._priority + bool(code.memory) + code.has_stores
             ),
         )
 
     def registers_after(self, code: Code) -> bytes:
-        staged = self._sampler.stage(program_of(code))
+        staged = self._sampler.stage(self.program(code))
         self._engine.time(staged, 1, code.has_stores, Question(below=float("inf")))
         return staged.saved_state
 
     def retired(self, code: Code) -> list[float]:
         """Instructions and then micro-operations for one instance, so far as there are counters for them."""
-        count = partial(self._sampler.count, program_of(code))
+        count = partial(self._sampler.count, self.program(code))
         return [round(count(event), 2) for event in self._retired if code.instructions == code.instances]
 
-
-def program_of(code: Code) -> Program:
-    units = int(code.touched_units, 16), int(code.live_units, 16)
-    return Program(
-        code.block, code.instructions, code.instances, *units, code.state, code.memory, code.strategy.is_chain
-    )
+    def program(self, code: Code) -> Program:
+        units, state = (int(code.touched_units, 16), int(code.live_units, 16)), self._state(code.contents)
+        return Program(
+            code.block, code.instructions, code.instances, *units, state, code.memory, code.strategy.is_chain
+        )

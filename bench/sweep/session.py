@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Self
 
 from opbench.bench.engine.pool import Pool, usable_cpus
@@ -38,6 +38,7 @@ class Session:
             self.cpus = usable_cpus(options.cpu)
             self.core = Core(options, self.cpus[0])
         self.target, self.features = self.core.target, self.core.sampler.harness.features
+        self._family = cache(self.target.family)
         self.core_options = replace(options, clock=self.core.clock.name)
         """For the other cores, which must not choose another clock."""
         self.pool = Pool(self.core, partial(Core, self.core_options), self.cpus)
@@ -98,7 +99,7 @@ class Session:
 
     def _retakes(self, latest: Mapping[str, Outcome], retaken: set[str]) -> list[Order]:
         """Only a neighbour is worth more than a second try: code that has two speeds will have them again."""
-        apart = suspects((outcome.result for outcome in latest.values()), self.target.family)
+        apart = suspects((outcome.result for outcome in latest.values()), self._family)
         return [
             Order(form, result, tuple(apart.get(form, ())))
             for form, (result, doubts) in latest.items()

@@ -2,7 +2,7 @@
 and element types."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 
 from opbench.bench.engine.thresholds import is_round
 from opbench.bench.figures.throughput import TRAP_CYCLES
@@ -24,15 +24,26 @@ def suspects(results: Iterable[FormResult], family_of: Callable[[str], str]) -> 
                 families[family, figure_name(figure)].append((result.form, figure))
     found: defaultdict[str, set[str]] = defaultdict(set)
     for (_, name), members in families.items():
-        least = min(figure.cycles or 0 for _, figure in members)
+        # A family may have hundreds of members, but few of them differ.
+        unlike = {_essence(figure): figure for _, figure in members}
+        least = min(figure.cycles or 0 for figure in unlike.values())
+        apart = {
+            essence
+            for essence, figure in unlike.items()
+            if (figure.cycles or 0) > _SLOWER * least
+            and any(_stands_apart(figure, x) for x in unlike.values())
+        }
         for form, figure in members:
-            cycles = figure.cycles or 0
             # A hypervisor, too, can keep another speed for a second or so.
-            if cycles > TRAP_CYCLES or (
-                cycles > _SLOWER * least and any(_stands_apart(figure, other) for _, other in members)
-            ):
+            if (figure.cycles or 0) > TRAP_CYCLES or (apart and _essence(figure) in apart):
                 found[form].add(name)
     return found
+
+
+def _essence(figure: Figure) -> Hashable:
+    """All that `_stands_apart` looks at."""
+    kind = figure.kind if isinstance(figure, Latency) else None
+    return figure.cycles, kind, bool(figure.also), max(figure.also, default=0) > (figure.cycles or 0)
 
 
 def _stands_apart(figure: Figure, sibling: Figure) -> bool:

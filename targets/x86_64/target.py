@@ -16,6 +16,7 @@ from opbench.targets.x86_64.notation import ALIASES, CONDITION_ALIASES
 from opbench.targets.x86_64.registers import REGISTERS
 
 # Assemblers and decoders disagree on which of their operands comes first.
+_EVEX = 0x62
 _SYMMETRIC = {f"xchg reg{bits}, reg{bits}" for bits in (8, 16, 32, 64)}
 # Encodings, masks and broadcasts; widths; and the letters that end a vector mnemonic with its element type.
 _SIZES = re.compile(
@@ -84,6 +85,9 @@ class X86Target(Target):
         if name := catalogue.family(mnemonic).names.get(encoding.shape_of(decoded)):
             return Decoded(encoding.from_iced(catalogue.form_of(mnemonic, name), decoded), decoded.len)
         return None
+
+    def is_only_encoding(self, code: bytes) -> bool:
+        return code[0] == _EVEX
 
     def is_encoding_of(self, code: bytes, instruction: Instruction) -> bool:
         decoded = self.decode(code)

@@ -61,7 +61,7 @@ def timed_mixes(session, kinds, count, seed):
         times.append(machine.time(mix, careful=True))
     for names, mix, times in drawn:
         snippet = machine.snippet(mix)
-        yield names, times, session.core.compiler.assembler.listed(snippet.code)[1], snippet.instances
+        yield names, times, session.core.compiler.assembler.lines(snippet.code), snippet.instances
 
 
 def ask_llvm(program, dialect, cpu, lines, rounds):

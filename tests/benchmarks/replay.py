@@ -18,7 +18,6 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from opbench.bench.engine import visits
 from opbench.bench.engine.rounds import Rounds
-from opbench.bench.figures.snippet_timer import program_of
 from opbench.bench.sweep.choice import named_forms
 from opbench.bench.sweep.options import Options
 from opbench.bench.sweep.session import Session
@@ -60,7 +59,7 @@ def record(path, share, seconds):
     with Session(Options(clock="calibrated")) as session, closing(session.core.compiler):
         sampler, canary = session.core.sampler, session.core.engine.canary
         names, blocks = zip(*codes(session), strict=True)
-        staged = [sampler.stage(program_of(code)) for code in blocks]
+        staged = [sampler.stage(session.core.timer.program(code)) for code in blocks]
         kernel_of = np.arange(VISITS) % len(staged)
         best, truths, until = None, [[] for _ in staged], time.monotonic() + seconds
         while time.monotonic() < until:

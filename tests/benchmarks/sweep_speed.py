@@ -37,7 +37,7 @@ class Swept(NamedTuple):
 
     @property
     def rate(self):
-        return self.stable / self.seconds
+        return max(self.stable, 1) / self.seconds
 
 
 def resident_bytes(pid):
@@ -91,7 +91,7 @@ def measure(program, home, what):
     command = [*program, "measure", what, "--json"]
     printed = subprocess.run(command, check=True, capture_output=True, env=homed(home)).stdout
     seconds = time.perf_counter() - start
-    return seconds, sum(stabilities(json.loads(printed))) / seconds
+    return seconds, max(sum(stabilities(json.loads(printed))), 1) / seconds
 
 
 def main():
@@ -120,8 +120,9 @@ def main():
     passed = [cold.megabytes <= MOST_MB, growth <= MOST_GROWTH]
     if old:
         ratios = cold.rate / old.rate, warm.rate / old.rate, rates[0] / rates[1]
-        for (work, least), ratio in zip(LEAST_RATIOS.items(), ratios, strict=True):
-            print(f"{work}: {ratio:.2f} times as fast as the old one (wanted: {least:.1f})")
+        plain = old.seconds / cold.seconds, old.seconds / warm.seconds, medians[1] / medians[0]
+        for (work, least), ratio, alone in zip(LEAST_RATIOS.items(), ratios, plain, strict=True):
+            print(f"{work}: {ratio:.2f} times as fast (wanted: {least:.1f}); {alone:.2f} by the time alone")
             passed.append(ratio >= least)
     return int(not all(passed))
 

@@ -53,7 +53,7 @@ def test_an_assembler_that_dies_is_replaced(assembler, monkeypatch):
     monkeypatch.setattr(Child, "send", send_to_a_dead_child)
     code = [instruction("480fafde"), instruction("4801f3")]
     assert assembler.assemble(code).hex() == "480fafde4801f3"
-    assert assembler.listed(code)[1] == ["imul rbx, rsi", "add rbx, rsi"]
+    assert assembler.lines(code) == ["imul rbx, rsi", "add rbx, rsi"]
     assert killed
 
 

@@ -93,7 +93,7 @@ def timed(title, program, blocks, env=None):
     found = Timed(json.loads(done.stdout)["snippets"], seconds, cpu_seconds() - before)
     print(
         f"  {title:10}{found.stable:6} of {len(blocks)} stable in {seconds:5.2f} s: "
-        f"{found.stable / seconds:4.0f} a second, {found.cpu_seconds / len(blocks) * 1000:4.1f} CPU ms a block"
+        f"{found.stable / seconds:4.0f} a second, {found.cpu_seconds / len(blocks) * 1000:4.1f} CPU ms each"
     )
     return found
 
@@ -129,9 +129,7 @@ def measure(blocks, args):
         pairs = list(zip(ours, theirs, strict=True))
         ratio = statistics.median(a.stable / a.seconds / (max(b.stable, 1) / b.seconds) for a, b in pairs)
         plain = statistics.median(b.seconds / a.seconds for a, b in pairs)
-        print(
-            f"  {ratio:.2f} times as fast as the old one (wanted: {LEAST_RATIO}); {plain:.2f} by the time alone"
-        )
+        print(f"  {ratio:.2f} times as fast (wanted: {LEAST_RATIO}); {plain:.2f} by the time alone")
         passed.append(ratio >= LEAST_RATIO)
     if many:
         growth = many.seconds / statistics.median(x.seconds for x in ours)

@@ -7,6 +7,7 @@ The table is a CSV as `opbench import` reads it. Exits with status 1 if a target
 """
 
 import argparse
+import re
 import sys
 from collections import defaultdict
 
@@ -66,6 +67,7 @@ def main():
     parser.add_argument("run", help="a whole sweep")
     parser.add_argument("table", help="uops.info's table")
     parser.add_argument("--misses", action="store_true", help="list the forms that disagree")
+    parser.add_argument("--forms", default="", metavar="REGEX", help="only those whose names have this")
     args = parser.parse_args()
     run = api.load(args.run)
     table = uops_info.read(read_text(args.table), args.table, run.host.core)
@@ -75,7 +77,7 @@ def main():
     found = defaultdict(list)
     for theirs in table.run.forms:
         form = target.form(theirs.form)
-        if not form.unrunnable:
+        if not form.unrunnable and re.search(args.forms, form.name):
             in_memory = any(x.kind is Kind.MEMORY and (x.reads or x.writes) for x in form.operands)
             for name, *verdict in verdicts(
                 ours.get(form.name), theirs, "memory" if in_memory else "register"

@@ -7,6 +7,7 @@ wrong size, and shares whatever ports they have. Exits with 1 if a goal is misse
 """
 
 import argparse
+import re
 import sys
 from collections import Counter
 from itertools import combinations
@@ -56,11 +57,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run", help=RUN_HELP)
     parser.add_argument("reference", help="the CSV file")
+    parser.add_argument("--forms", default="", metavar="REGEX", help="only those whose names have this")
     args = parser.parse_args()
     try:
         forms = matched(resolve(args.run, snippets=False), read_any(args.reference).run)
     except OpbenchError as error:
         parser.error(str(error))
+    forms = [pair for pair in forms if re.search(args.forms, pair[0].form)]
     answered = [(ours, theirs) for ours, theirs in forms if ours.ports is not None]
     if len(answered) < 2:
         parser.error("the run and the table have no two such forms with ports; run `opbench ports` first")

@@ -110,7 +110,7 @@ class UopCounter:
             counts = self._counts(form, slots, pace, kept, thorough=True)
             fits, paced = self._fits(form, slots, counts, pace)
         if not paced and self._is_unpipelined(form, slots, fits, pace):
-            paced = fits
+            paced = [x for x in fits if self._has_one_uop(form, slots, x)]
         if not paced:
             if not fits or fits[0].excess:
                 return Finding(slots, None, UNEXPLAINED)
@@ -137,15 +137,18 @@ class UopCounter:
         """Whether one µop and its accesses explain all. No other blocker could then show fewer."""
         if len(_closest(paced)) != 1 or paced[0].excess or _falls_short(paced[0], counts):
             return False
-        machine, uops = self._gauge.machine, paced[0].demand.uops
-        return self._issued(form, slots, uops) == machine.accesses(form) + machine.computes(form)
+        return self._has_one_uop(form, slots, paced[0])
+
+    def _has_one_uop(self, form: str, slots: int, fit: _Fit) -> bool:
+        """Beside those of its loads and stores. A plain load or store has none."""
+        machine = self._gauge.machine
+        return self._issued(form, slots, fit.demand.uops) == machine.accesses(form) + machine.computes(form)
 
     def _is_unpipelined(self, form: str, slots: int, fits: list[_Fit], pace: Pace) -> bool:
         # Its counts are small differences of long times, so they need only round down to the mapping's.
         if not fits or fits[0].error >= 1 or slots > 1 or pace.has_helper:
             return False
-        uops, loads = fits[0].demand.uops, self._gauge.machine.accesses(form)
-        is_single = self._gauge.machine.computes(form) and self._issued(form, slots, uops) == 1 + loads
+        is_single = self._gauge.machine.computes(form) and self._has_one_uop(form, slots, fits[0])
         return is_single and pace.cycles >= _UNPIPELINED * cycles(fits[0].demand, self._width)
 
     def _held(self, form: str, slots: int, uops: Mapping[Ports, int]) -> frozenset[Ports]:

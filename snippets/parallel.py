@@ -65,7 +65,15 @@ def _recipes(subject: Subject) -> list[Snippet]:
     draft = Draft(subject)
     blocks = recipes(draft.instance(), draft.scratch)
     contents, memory = draft.scratch.contents, draft.memory
-    return [Snippet(tuple(code), count, Strategy.RECIPE, contents, memory) for code, count in blocks]
+    return [
+        Snippet(tuple(code), count, Strategy.RECIPE, contents, memory)
+        for code, count in blocks
+        if case.recipes or all(_keeps_settings(subject, x) for x in code if x.form is subject.form)
+    ]
+
+
+def _keeps_settings(subject: Subject, instance: Instruction) -> bool:
+    return all(instance.value(name) == value for name, value in subject.settings.items())
 
 
 def _moved_memory(subject: Subject) -> Operand | None:

@@ -87,9 +87,9 @@ def test_a_form_that_faults_costs_only_itself(monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     with Session(Options(precision="quick", max_seconds=0)) as session:
         doomed, assembler = session.target.form(MULTIPLY), session.core.compiler.assembler
-        listed = assembler.listed
+        each = assembler.each
         monkeypatch.setattr(
-            assembler, "listed", lambda x: (ILLEGAL, []) if x[0].form is doomed else listed(x)
+            assembler, "each", lambda x: [(ILLEGAL, "")] * len(x) if x[0].form is doomed else each(x)
         )
         results = {x.form: (x.status, x.reason) for x in session.measure([ADD, MULTIPLY])}
     assert results == {ADD: (Status.MEASURED, None), MULTIPLY: (Status.FAILED, "SIGILL")}

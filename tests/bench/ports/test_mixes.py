@@ -51,6 +51,14 @@ def test_stores_go_to_rising_addresses_and_no_two_forms_share_one():
 
 
 @pytest.mark.parametrize(
+    ("name", "offsets"), [("mov reg64, mem64", [0, 16, 32, 48]), ("vmovups ymm, mem256", [0, 32])]
+)
+def test_loads_take_turns_among_the_parts_of_one_line(name, offsets):
+    code = mixed({name: 1}).code
+    assert [x.value("op2.disp") for x in code] == offsets * (len(code) // len(offsets))
+
+
+@pytest.mark.parametrize(
     ("names", "reason"),
     [
         (("mul reg64", "cqo"), "two of the forms need r[ad]x"),

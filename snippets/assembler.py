@@ -55,7 +55,9 @@ class Assembler:
         target, like_ours = self._target, self._like_ours
         own = {x: target.encode(x) for x in dict.fromkeys(instructions) if x not in self._assembled}
         kinds = {
-            x: x.form if target.is_only_encoding(code) else _kind(x, code) for x, code in own.items() if code
+            x: x.form.name if target.is_only_encoding(code) else _kind(x, code)
+            for x, code in own.items()
+            if code
         }
         firsts = {kind: x for x, kind in reversed(kinds.items()) if kind not in like_ours}
         self._assemble(list(firsts.values()))

@@ -1,7 +1,7 @@
 """Assembles snippets for this host, and packs the registers that they start with."""
 
 from collections.abc import Callable, Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 
 from msgspec import msgpack
 
@@ -14,7 +14,7 @@ from opbench.targets.harness import Harness
 from opbench.targets.model import Form, Instruction, Kind
 from opbench.targets.target import Target, unmet
 
-_KEPT_INSTRUCTIONS, _KEPT_STATES = 10_000, 1024
+_KEPT_INSTRUCTIONS, _KEPT_STATES = 5000, 1024
 
 
 class Compiler:
@@ -23,7 +23,7 @@ class Compiler:
         self.target, self.harness, self._defer = target, harness, defer
         self.assembler = Assembler(target)
         self._wanted: list[Instruction] = []
-        self._stores = cache(self._checked_stores)
+        self._stores = lru_cache(self._checked_stores)
         self.state = lru_cache(_KEPT_STATES)(self._state)
 
     def close(self) -> None:

@@ -76,6 +76,10 @@ class Target(ABC):
         """Those that a program can run on a CPU with these features."""
         return [form for form in self.forms_within(features) if not form.unrunnable]
 
+    def user_form_names(self, features: frozenset[str]) -> list[str]:
+        """Their names, which a target may have without making the forms."""
+        return [form.name for form in self.user_forms(features)]
+
     def family(self, form: str) -> str:
         """What a form's name has in common with those of its other widths and element types."""
         return re.sub(r"\.\w+|\d+", "", form)

@@ -13,7 +13,7 @@ from opbench.bench.engine.program import Program
 from opbench.targets import layout
 from opbench.targets.values import filled
 
-_MOST_BYTES = 12 << 20
+_MOST_BYTES = 6 << 20
 """Then it starts afresh, and the programs that are still under way are put in again."""
 _RING_BYTES = 61 * layout.PAGE_BYTES
 _FILLS = [layout.PAGE_BYTES << n for n in range((layout.DATA_BYTES // layout.PAGE_BYTES).bit_length() - 1)]

@@ -28,7 +28,7 @@ _MOST_ITEMS = 24
 """In a turn."""
 _THINKING_SECONDS = 0.0025
 """After so long at other work, a core looks whether its neighbour has paused."""
-_PROGRAMS_OF_AN_ITEM = 2
+PROGRAMS_OF_AN_ITEM = 2
 _READY_SHARE = 2
 """A quiet core samples less than a batch only if that is this many times the tasks that could add to it."""
 
@@ -68,6 +68,8 @@ class Turn(NamedTuple):
     """More items are to come, once it has room for them."""
     patience: Patience | None
     """Given with the first turn of a job."""
+    programs_each: int
+    """How many an item will soon have queued at once. Each takes memory."""
 
 
 class Progress(NamedTuple):
@@ -89,7 +91,7 @@ class CoreWorker:
         self._cpu: int | None = None
         self._results: list[tuple[int, Any]] = []
         self._error: Exception | None = None
-        self._unfinished = 0
+        self._unfinished, self._programs_each = 0, PROGRAMS_OF_AN_ITEM
 
     def advance(self, turn: Turn) -> Progress:
         engine = self._engine
@@ -102,6 +104,7 @@ class CoreWorker:
         elif engine.watch.is_hurried and not turn.has_more:
             engine.watch.stay_hurried()  # What was given up comes again only when the job has ended.
         self._unfinished += len(turn.items)
+        self._programs_each = turn.programs_each
         for entry in turn.items:
             engine.tasks.start(partial(self._work, *entry))
         for item in turn.previews:
@@ -150,7 +153,7 @@ class CoreWorker:
         engine = self._engine
         most = engine.sampler.most_programs / (2 if engine.is_quiet else 1)
         # An item that waits for another's result has no program queued yet, but soon will.
-        load = max(engine.backlog, _PROGRAMS_OF_AN_ITEM * self._unfinished)
+        load = max(engine.backlog, self._programs_each * self._unfinished)
         return not engine.tasks.ready and load < most
 
 
@@ -187,7 +190,9 @@ class Pool(Generic[_In, _Out]):
             self._children.append(child := Child(__spec__.name, cpu=cpu))
             child.start()
 
-    def map(self, items: Sequence[_In], patience: Patience, cores: int) -> Iterator[list[tuple[int, _Out]]]:
+    def map(
+        self, items: Sequence[_In], patience: Patience, cores: int, programs_each: int = PROGRAMS_OF_AN_ITEM
+    ) -> Iterator[list[tuple[int, _Out]]]:
         """Results as they come, each with its item's index. Processes that have started are used again."""
         self.start(cores)
         self.most_cores = max(self.most_cores, len(self._children))
@@ -207,7 +212,7 @@ class Pool(Generic[_In, _Out]):
             start = max(previewed, len(items) - len(waiting) + _MOST_ITEMS * len(places))
             previews = items[start : start + _MOST_ITEMS * (has_time and not taken)]
             previewed = start + len(previews)
-            team.send(index, Turn(places[index], taken, previews, bool(waiting), first))
+            team.send(index, Turn(places[index], taken, previews, bool(waiting), first, programs_each))
 
         try:
             for index in places:

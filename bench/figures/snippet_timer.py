@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from copy import copy
 from functools import partial
+from itertools import islice
 from typing import Self
 
 from opbench.bench.engine.counter import Event
@@ -17,6 +18,8 @@ from opbench.snippets.compiler import Compiler
 from opbench.snippets.snippet import Strategy
 
 EXACTLY = Question()
+_KEPT = 32_000
+"""Times. Forms that share a program lie near each other in a sweep."""
 
 
 class SnippetTimer:
@@ -72,6 +75,9 @@ class SnippetTimer:
         self.tasks.keep(promise, timing)
         if not timing.doubt and not question.is_rough(timing.cycles):
             self._known[key] = timing
+            if len(self._known) > _KEPT:
+                for oldest in list(islice(self._known, _KEPT // 4)):
+                    del self._known[oldest]
         return timing
 
     def time_afresh(self, code: Code, question: Question = EXACTLY) -> Timing:

@@ -32,7 +32,9 @@ def swept_forms(
         wanted = {name for pattern in extensions for name in _extensions(target, forms, pattern)}
         chosen = [form for form in chosen if form.extension in wanted]
     if only:
-        fitting = {form for pattern in only for form in _fitting(target, forms, pattern)}
+        # A long list of whole names would otherwise be held against every form in turn.
+        named = {form.name: [form] for form in forms if form.name != form.mnemonic}
+        fitting = {form for x in only for form in named.get(x) or _fitting(target, forms, x)}
         chosen = [form for form in chosen if form in fitting]
     if not chosen:
         raise InputError("no form of those extensions fits --only")

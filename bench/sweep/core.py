@@ -57,13 +57,9 @@ class Core:
         self._cache.flush()
 
     def form_names(self) -> list[str]:
-        """Of a whole sweep. They are kept with the code, since listing them builds every form."""
-
-        def listed() -> list[str]:
-            return [form.name for form in self.target.user_forms(self.sampler.harness.features)]
-
-        shelf = self._cache.shelf("user forms")
-        names = shelf.piece(None, list[str], listed)
+        """Of a whole sweep. They are kept with the code, since listing them takes a while."""
+        shelf, features = self._cache.shelf("user forms"), self.sampler.harness.features
+        names = shelf.piece(None, list[str], lambda: self.target.user_form_names(features))
         self._cache.save(shelf)
         self._cache.flush()
         return names

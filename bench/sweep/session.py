@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from functools import cache, cached_property, partial
 from typing import Self
 
-from opbench.bench.engine.pool import Pool, usable_cpus
+from opbench.bench.engine.pool import PROGRAMS_OF_AN_ITEM, Pool, usable_cpus
 from opbench.bench.engine.program import Doubt
 from opbench.bench.engine.stopwatch import Phase, Stopwatch
 from opbench.bench.engine.watch import Patience
@@ -25,6 +25,8 @@ _FIRST_WAIT, _FIRST_WAIT_FOR_A_FORM = 0.7, 0.001
 """Seconds with nothing settled, after which the first pass goes on: much can be had beside a neighbour."""
 _LEAST_WAIT, _WAIT_FOR_A_FORM, _MOST_WAIT = 3.0, 0.02, 30.0
 """Likewise, after which a later pass gives up."""
+_PROGRAMS_OF_A_SEARCH = 8
+"""A second look at a figure begins with one chain, and then tries all its shapes at once."""
 _GRACE = 0.05
 """Of its time. So much more goes to the chains that are left at the end, which need no quiet."""
 
@@ -86,7 +88,8 @@ class Session:
         patience, left = Patience(first_wait * factor, deadline, _GRACE * self.options.max_seconds), math.inf
         retaken: set[str] = set()
         while True:
-            for results in self.pool.map(orders, patience, len(orders) // _FORMS_FOR_A_CORE):
+            programs_each = _PROGRAMS_OF_A_SEARCH if any(x.suspects for x in orders) else PROGRAMS_OF_AN_ITEM
+            for results in self.pool.map(orders, patience, len(orders) // _FORMS_FOR_A_CORE, programs_each):
                 for _, outcome in results:
                     known, latest[outcome.result.form] = latest.get(outcome.result.form), outcome
                     if not known or known.result != outcome.result:

@@ -85,6 +85,7 @@ def _form_names(session: Session, extensions: Sequence[str], only: Sequence[str]
 def _fill(store: Store, session: Session, run: Run, forms: Sequence[str]) -> Swept:
     assert run.id
     filled = collect(session, run, forms, partial(store.add, run.id))
+    session.pool.close()  # Saving the whole run needs their memory.
     with session.stopwatch.timing(Phase.SAVING):
         store.update(filled)  # The forms were added as they came, in no order.
     seconds = Counter(session.stopwatch.take())

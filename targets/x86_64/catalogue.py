@@ -10,6 +10,7 @@ from weakref import WeakValueDictionary
 import iced_x86 as iced
 
 from opbench.targets.model import Domain, Form
+from opbench.targets.target import unmet
 from opbench.targets.x86_64.encoding import Encoding
 from opbench.targets.x86_64.iced_names import CODE, FEATURE, MEMORY_SIZE, MNEMONIC
 from opbench.targets.x86_64.operands import operands_of
@@ -143,6 +144,19 @@ def features_of(code: int) -> tuple[str, ...]:
     return tuple(_RENAMED.get(name, name.lower().replace("_or_", "|")) for name in names if name not in _BASE)
 
 
+def names_within(features: frozenset[str]) -> Iterator[tuple[str, str, int]]:
+    """The mnemonic, the name and the code of each form that needs no other features."""
+    for mnemonic, codes in sorted(codes_by_mnemonic().items()):
+        if possible := {code for code in codes if not unmet(features_of(code), features)}:
+            shapes = family(mnemonic).shapes.items()
+            yield from ((mnemonic, name, shape.code) for name, shape in shapes if shape.code in possible)
+
+
+def is_privileged(code: int) -> bool:
+    info = iced.OpCodeInfo(code)
+    return bool(info.is_privileged or not info.cpl3)
+
+
 _IN_USE = WeakValueDictionary[str, Form]()
 
 
@@ -173,7 +187,7 @@ def _new_form(mnemonic: str, name: str) -> Form:
         features=features,
         domain=Domain.FLOAT if is_float else Domain.INTEGER,
         element_bits=element_bits,
-        unrunnable="privileged" if info.is_privileged or not info.cpl3 else None,
+        unrunnable="privileged" if is_privileged(shape.code) else None,
         encoding=encoding,
     )
 

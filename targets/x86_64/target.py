@@ -10,7 +10,7 @@ from opbench.targets.harness import Harness
 from opbench.targets.idioms import Idioms
 from opbench.targets.model import Form, Instruction, Value
 from opbench.targets.registers import Register
-from opbench.targets.target import Decoded, Dialect, Target, unmet
+from opbench.targets.target import Decoded, Dialect, Target
 from opbench.targets.x86_64 import catalogue, encoding, spelling
 from opbench.targets.x86_64.notation import ALIASES, CONDITION_ALIASES
 from opbench.targets.x86_64.registers import REGISTERS
@@ -46,12 +46,11 @@ class X86Target(Target):
         return [catalogue.form_of(mnemonic, name) for name in catalogue.family(mnemonic).shapes]
 
     def forms_within(self, features: frozenset[str]) -> Sequence[Form]:
+        return [catalogue.form_of(mnemonic, name) for mnemonic, name, _ in catalogue.names_within(features)]
+
+    def user_form_names(self, features: frozenset[str]) -> list[str]:
         return [
-            catalogue.form_of(mnemonic, name)
-            for mnemonic, codes in sorted(catalogue.codes_by_mnemonic().items())
-            if any(not unmet(catalogue.features_of(code), features) for code in codes)
-            for name, shape in catalogue.family(mnemonic).shapes.items()
-            if not unmet(catalogue.features_of(shape.code), features)
+            name for _, name, code in catalogue.names_within(features) if not catalogue.is_privileged(code)
         ]
 
     def form(self, name: str) -> Form | None:

@@ -130,9 +130,9 @@ class Sampler:
         script = rounds(self.scale.reference_calls(own), call(0, _SHORT), call(0, _LONG))
         pass_cycles = np.array([x.pass_cycles for x in batch])
         cycles = RUN_CYCLES * self.scale.stretch * self._chance.uniform(*_LENGTHS, len(batch))
-        usual = np.ceil(cycles / pass_cycles)
         extra = np.ceil(cycles * [x.stretch for x in batch] / pass_cycles)
-        short, long = np.ceil(usual / SHORT_SHARE), extra + np.ceil(extra / SHORT_SHARE)
+        short = np.ceil(extra / SHORT_SHARE)
+        long = short + extra
         runs = {_SHORT: (addresses, short, 0, 0), _LONG: (addresses, long, 0, 0)}
         timed = [words if words[0] else runs[words[1]] for words in calls_of(script)]
         instances = np.stack((short, long)) * [x.repeats * x.program.instances for x in batch]

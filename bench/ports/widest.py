@@ -50,11 +50,13 @@ def layouts(gauge: Gauge, layout: Layout) -> tuple[Layout, Layout]:
 
 
 def _at_full_rate(gauge: Gauge, layout: Layout, witness: str) -> Layout | None:
-    """The blockers that keep their rate beside that form, or None if it slows none."""
+    """The blockers that keep their rate beside that form, or None if it shuts no port."""
     keeps = _tested(
         gauge, layout, lambda _, x: gauge.rate_beside(witness, x, _SPARSE) > x.size - _HALF_A_PORT
     )
-    return None if all(keeps.values()) else _only(layout, keeps.get)
+    # Loads and stores may fall short for reasons of their own.
+    has_shut = any(not kept and not gauge.machine.accesses(form) for form, kept in keeps.items())
+    return _only(layout, keeps.get) if has_shut else None
 
 
 def _ports_of(gauge: Gauge, layout: Layout, blocker: Blocker) -> Ports:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from enum import StrEnum
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from opbench.targets.model import Instruction
 from opbench.targets.registers import Register
@@ -25,6 +25,17 @@ class Probe(Protocol):
 
     def auxiliary(self, key: int) -> int:
         """An entry of the kernel's auxiliary vector, such as AT_HWCAP."""
+
+
+class Tripwire(NamedTuple):
+    """For a core that a neighbour can leave in a state which slows some forms, and neither canary."""
+
+    link: Instruction
+    """A chain of these is slower in that state."""
+    twin: Instruction
+    """A chain of these is as fast as that one is otherwise."""
+    stores_a_link: int
+    """So many of the canary's stores outlast a link, except in that state."""
 
 
 class Harness(ABC):
@@ -53,6 +64,7 @@ class Harness(ABC):
     """No core like this one runs fewer a cycle, unless it shares them with a neighbour."""
     stores: tuple[Instruction, ...]
     """Stores to the line that the second argument of a `bare_frame` points at."""
+    tripwire: Tripwire | None = None
     has_whole_rates: bool = True
     """Whether a quiet core is known to run a whole number of canaries, and of stores, in a cycle."""
     warming_cycles: int = 9_000_000

@@ -5,7 +5,7 @@ import json
 import os
 import pickle
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 from opbench.bench.engine.counter import CounterError
@@ -17,6 +17,7 @@ from opbench.targets.target import Target
 _SETUP_SECONDS = 60.0
 IN_A_PASS = References(empty=0, adds=100, multiplies=50, issue=240, stores=120)
 """Instructions in a pass of each reference kernel. Every likely width divides those of the canaries."""
+_TRIPWIRE_LINKS = 100
 
 
 class Addresses(NamedTuple):
@@ -32,6 +33,8 @@ class Addresses(NamedTuple):
     """For the canary of stores."""
     kernels: Sequence[int]
     """As in `References`."""
+    tripwire: Sequence[int]
+    """If the harness has one: a chain of its links, one of their twins, and the stores among links."""
 
 
 def check_cpu(cpu: int) -> int:
@@ -96,14 +99,24 @@ class Runner:
     @property
     def addresses(self) -> Addresses:
         """Those of the present worker, which is prepared first if it is new."""
-        self._addresses = self._addresses or Addresses(**self.ask_own("prepare", *self._own_code))
+        if not self._addresses:
+            found, count = self.ask_own("prepare", *self._own_code), len(IN_A_PASS)
+            kernels = found.pop("kernels")
+            self._addresses = Addresses(**found, kernels=kernels[:count], tripwire=kernels[count:])
         return self._addresses
 
     @cached_property
     def _own_code(self) -> tuple[bytes, bytes, list[bytes]]:
-        harness, kernels = self.harness, []
+        harness = self.harness
         blocks = ((), (harness.cycle,), (harness.multiply,), (harness.canary,), harness.stores)
-        for block, count in zip(blocks, IN_A_PASS, strict=True):
-            code = b"".join(self._target.encode(instruction) or b"" for instruction in block)
-            kernels.append(harness.bare_frame(code * (count // max(len(block), 1))))
+        bodies = [
+            block * (count // max(len(block), 1)) for block, count in zip(blocks, IN_A_PASS, strict=True)
+        ]
+        if harness.tripwire:
+            link, twin, step = harness.tripwire
+            stores = bodies[-1]
+            wired = tuple(x for at in range(0, len(stores), step) for x in (link, *stores[at : at + step]))
+            bodies += [(link,) * _TRIPWIRE_LINKS, (twin,) * _TRIPWIRE_LINKS, wired]
+        encode = cache(self._target.encode)
+        kernels = [harness.bare_frame(b"".join(encode(x) or b"" for x in body)) for body in bodies]
         return harness.sync_code, harness.sampler_code(), kernels

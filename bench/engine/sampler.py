@@ -12,7 +12,7 @@ from opbench.bench.engine.depot import Call, Depot, Staged
 from opbench.bench.engine.exchange import Exchange, ScriptError
 from opbench.bench.engine.program import FaultError, Program
 from opbench.bench.engine.rounds import Batch, Rounds
-from opbench.bench.engine.scale import COUNTED, Scale, measure_scale
+from opbench.bench.engine.scale import COUNTED, Scale, measure_scale, tripwire_resets
 from opbench.bench.engine.script import RUN_CYCLES, SHORT_SHARE, call, calls_of, rounds
 from opbench.targets import layout
 
@@ -61,8 +61,9 @@ class Sampler:
 
     def use_counter(self, event: Event) -> None:
         """From now on, times are this event's counts."""
+        is_wired = tripwire_resets(self.runner)
         self.exchange.count(event)
-        self.scale = COUNTED
+        self.scale = COUNTED._replace(is_wired=is_wired)
 
     def stage(self, program: Program) -> Staged:
         heads = self.harness.heads(program.touched_units, program.live_units)

@@ -16,6 +16,8 @@ _FINE_PASSES, _FINE_STEP = _PASSES._replace(adds=10, multiplies=7), 4
 _USUAL = References(*map(mul, IN_A_PASS, _PASSES))
 _USUAL_STEP = 45
 """Cycles between two values of the timer, up to which those passes are enough. AMD's moves every 10 ns."""
+_TRIPPED, _TRIPPED_SECONDS = 1.1, 0.5
+"""A tripwire's links are so much slower than their twins in its state, which seldom lasts so long."""
 
 
 class Scale(NamedTuple):
@@ -29,9 +31,13 @@ class Scale(NamedTuple):
     """How many each reference kernel runs in a call."""
     is_counter: bool = False
     """The ticks are a counter's cycles, and need no clock."""
+    is_wired: bool = False
+    """The canary of stores has the harness's tripwire in it."""
 
     def reference_calls(self, addresses: Addresses) -> ReferenceCalls:
         kernels = References(*addresses.kernels)
+        if self.is_wired:
+            kernels = kernels._replace(stores=addresses.tripwire[-1])
         warm = [call(kernel, 2, addresses.line) for kernel in (kernels.issue, kernels.stores)]
         passes = (1, *map(floordiv, self.instructions[1:], IN_A_PASS[1:]))
         timed = [call(*pair, addresses.line) for pair in zip(kernels, passes, strict=True)]
@@ -51,7 +57,18 @@ def measure_scale(runner: Runner) -> Scale:
     step = timer_step([_chain_ticks(runner, passes, 40) for passes in range(1, 10)])
     stretch = 1 if runner.harness.emulated else math.ceil(step / ticks_per_cycle / _USUAL_STEP)
     usual = map(mul, IN_A_PASS, _FINE_PASSES) if step / ticks_per_cycle <= _FINE_STEP else _USUAL
-    return Scale(step, ticks_per_cycle, stretch, References(*(count * stretch for count in usual)))
+    instructions = References(*(count * stretch for count in usual))
+    return Scale(step, ticks_per_cycle, stretch, instructions, is_wired=tripwire_resets(runner))
+
+
+def tripwire_resets(runner: Runner) -> bool:
+    """Whether the core is soon seen out of the state that trips it. If not, no round might ever be clean."""
+    chains, deadline = runner.addresses.tripwire[:2], time.monotonic() + _TRIPPED_SECONDS
+    while chains and time.monotonic() < deadline:
+        ticks = runner.ask_own("run_own", b"".join(call(chain, 1) for chain in chains) * 5)
+        if min(ticks[::2]) < _TRIPPED * min(ticks[1::2]):
+            return True
+    return False
 
 
 def timer_step(series: Sequence[Sequence[int]]) -> int:

@@ -114,6 +114,10 @@ class Cpuid:
         _, ebx, ecx, edx = self.leaf(0)
         return _text([ebx, edx, ecx]) == "GenuineIntel"
 
+    def is_rapids(self) -> bool:
+        """Sapphire, Emerald or Granite Rapids."""
+        return self.is_intel() and self._family_and_model() in ((6, 0x8F), (6, 0xCF), (6, 0xAD), (6, 0xAE))
+
     def fuses_nops(self) -> bool:
         """Whether a NOP shares the issue slot of the instruction before it, as on Zen 4."""
         family, model = self._family_and_model()

@@ -4,7 +4,7 @@ import struct
 from collections.abc import Mapping
 from functools import cache
 
-from opbench.targets.harness import Drift, Harness, Probe
+from opbench.targets.harness import Drift, Harness, Probe, Tripwire
 from opbench.targets.idioms import Address
 from opbench.targets.layout import HARNESS_DATA, LINE_BYTES, STATE_IN, STATE_OUT
 from opbench.targets.model import Instruction
@@ -27,6 +27,7 @@ _PASSES, _SPILL, _START, _END, _MXCSR, _SAVED = (HARNESS_DATA + 8 * slot for slo
 _WAYS_IN = 12
 _VECTOR_SPILL = Absolute(HARNESS_DATA + 0x100)
 _LOW_VECTORS = [REGISTERS[f"xmm{number}"] for number in range(16)]
+_XMM0 = _LOW_VECTORS[0]
 _INTEL_WARMING_CYCLES = 100_000
 """Its wide units take some 20 µs to wake, and it has no slower limit."""
 _CLEAN_IMAGE = HARNESS_DATA + 0x1000
@@ -182,6 +183,10 @@ class X86Harness(Harness):
         self.canary = move if cpuid.is_wide_zen() else long_nop
         self.least_canary_rate = 6 if cpuid.is_wide_zen() else 4 if "avx2" in self.features else 2
         self.stores = sampling.STORES
+        if cpuid.is_rapids():
+            # A neighbour that has gone may leave multiplies of words at 6 cycles, not 5, for seconds.
+            words, doublewords = (make(f"{x} xmm, xmm", _XMM0, _XMM0) for x in ("pmullw", "pmuludq"))
+            self.tripwire = Tripwire(words, doublewords, stores_a_link=11)
         self._state = state.StateLayout(cpuid)
         self.state_bytes = self._state.size
         if self._is_intel:

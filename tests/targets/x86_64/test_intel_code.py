@@ -1,10 +1,15 @@
 """The code that Intel's cores need, whatever CPU this is."""
 
+import math
 import struct
 from contextlib import closing
+from functools import partial
+from itertools import count
+from types import SimpleNamespace
 
 import pytest
 
+from opbench.bench.engine import scale
 from opbench.bench.engine.program import Program
 from opbench.bench.engine.sampler import Sampler
 from opbench.bench.host import topology
@@ -19,9 +24,15 @@ from support.x86 import X86, iced
 class Intel:
     """Has every feature, and says that Intel made it."""
 
+    def __init__(self, signature=0xC06F2):
+        self.leaves = {
+            0: struct.pack("<I", 0x20) + b"GenuntelineI",
+            1: struct.pack("<I", signature) + b"\xff" * 12,
+        }
+
     def call(self, code, data):
-        is_first_leaf = not any(data) and b"\x0f\xa2" in code
-        return struct.pack("<I", 0x20) + b"GenuntelineI" if is_first_leaf else b"\xff" * 16
+        leaf = struct.unpack_from("<I", data)[0] if b"\x0f\xa2" in code else None
+        return self.leaves.get(leaf, b"\xff" * 16)
 
     def auxiliary(self, key):
         return 0
@@ -38,6 +49,23 @@ def test_new_code_is_fenced_before_it_runs():
 def test_issue_slots_are_filled_with_nops_of_four_bytes():
     harness = X86.harness(Intel())
     assert (harness.filler.form.mnemonic, len(X86.encode(harness.filler))) == ("nop", 4)
+
+
+def test_only_links_of_six_cycles_outlast_the_stores_that_they_are_among():
+    link, _, stores = X86.harness(Intel()).tripwire
+    assert (link.form.mnemonic, 5 < stores / 2 < 6) == ("pmullw", True)
+    assert X86.harness(Intel(signature=0x50654)).tripwire is None
+
+
+@pytest.mark.parametrize(("tripped_looks", "resets"), [(0, True), (20, True), (math.inf, False)])
+def test_a_tripwire_that_never_resets_is_left_out(monkeypatch, tripped_looks, resets):
+    looks = count()
+    monkeypatch.setattr(scale, "time", SimpleNamespace(monotonic=partial(next, count(step=0.01))))
+    runner = SimpleNamespace(
+        addresses=SimpleNamespace(tripwire=[1, 2, 3]),
+        ask_own=lambda *_: [600 if next(looks) < tripped_looks else 500, 500] * 5,
+    )
+    assert scale.tripwire_resets(runner) == resets
 
 
 @pytest.mark.parametrize(("read", "loads"), [([], 0), (["xmm1", "ymm2"], 3)])

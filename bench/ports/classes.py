@@ -58,6 +58,9 @@ def find_classes(gauge: Gauge, candidates: Sequence[Candidate]) -> list[tuple[Bl
                 continue
             if gauge.machine.is_eliminated(blocker.form):  # What limits it is the renamer, and no port.
                 continue
+            # Nor is it ports if more work speeds it up, as fresh flags do Zen 2's `cmovg`.
+            if gauge.count(gauge.machine.plain, blocker) < -_SAME_PORTS:
+                continue
             home = _home(gauge, [home] if home else [], blocker, True) or _home(gauge, classes, blocker, True)
             if not home and not _repeats_wider_ports(gauge, classes, blocker):
                 classes.append(_Class({candidate.shape: blocker}))

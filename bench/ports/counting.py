@@ -109,6 +109,8 @@ class UopCounter:
                 pace = min(pace, Pace(self._gauge.alone(form, thorough=True)))
             counts = self._counts(form, slots, pace, kept, thorough=True)
             fits, paced = self._fits(form, slots, counts, pace)
+        if slots == 1 and not self._is_single(form, slots, counts, paced):
+            fits, paced = self._without_delays(form, counts, pace)
         if not paced and self._is_unpipelined(form, slots, fits, pace):
             paced = [x for x in fits if self._has_one_uop(form, slots, x)]
         if not paced:
@@ -138,6 +140,18 @@ class UopCounter:
         if len(_closest(paced)) != 1 or paced[0].excess or _falls_short(paced[0], counts):
             return False
         return self._has_one_uop(form, slots, paced[0])
+
+    def _without_delays(self, form: str, counts: _Counts, pace: Pace) -> tuple[list[_Fit], list[_Fit]]:
+        """As `_fits`. A form may delay a set and have no µop there: Zen 2's FMA borrows an adder's bus."""
+        counted = [ports for ports, count in counts.items() if count >= _WHOLE]
+        delayed = [x for x in counted if counts[x] < 1 + _WHOLE and self._outruns(form, Demand({x: 1}, 1))]
+        # The delay is in the count of every set that overlaps those, too.
+        apart = {ports: n for ports, n in counts.items() if not any(ports & x for x in delayed)}
+        fits, paced = self._fits(form, 1, apart, pace)
+        is_single = self._is_single(form, 1, apart, paced)
+        if is_single and all(x in delayed or _within(paced[0].demand.uops, x) for x in counted):
+            return fits, paced
+        return self._fits(form, 1, {x: n for x, n in counts.items() if x not in delayed}, pace)
 
     def _has_one_uop(self, form: str, slots: int, fit: _Fit) -> bool:
         """Beside those of its loads and stores. A plain load or store has none."""

@@ -125,6 +125,8 @@ def _is_simple(subject: Subject) -> bool:
     data = [v for v in subject.registers if v.name not in subject.parts and not subject.fixed(v)]
     if any(v.primary.registers and v.primary.registers.file == SPECIAL for v in data):
         return False
+    if sum(v.writes for v in data) > 1:
+        return False  # Zen 2 renames three exchanges a cycle, which would pass for three ports.
     accessed = [memory for memory in subject.memories if memory.reads or memory.writes]
     # Of the forms that use memory, only plain loads and stores.
     return not accessed or (len(data) == 1 and all(x.reads != data[0].reads == x.writes for x in accessed))

@@ -2,6 +2,7 @@
 
 import pytest
 
+from opbench.bench.ports.host_machine import candidates
 from opbench.snippets.mix import NEEDS_HELPERS, Part, mix
 from opbench.snippets.snippet import NoSnippetError
 from opbench.snippets.subject import subjects
@@ -69,3 +70,9 @@ def test_loads_take_turns_among_the_parts_of_one_line(name, offsets):
 def test_forms_that_cannot_be_kept_apart_are_refused(names, reason):
     with pytest.raises(NoSnippetError, match=reason):
         mixed(dict.fromkeys(names, 1))
+
+
+def test_a_form_with_two_results_is_no_blocker():
+    target = registry.load("x86-64")
+    forms = [target.form(f"{mnemonic} reg64, reg64") for mnemonic in ("xadd", "xchg", "add")]
+    assert [x.form for x in candidates(target.idioms, forms)] == ["add reg64, reg64"]

@@ -159,6 +159,31 @@ def test_a_form_of_one_register_file_that_slows_loads_gets_none_of_their_ports()
     assert uops_found(renamed(cpu, layout), UopCounter(gauge, layout).find("fma ymm")) == ["45"]
 
 
+@pytest.mark.parametrize("uops", [["45"], ["0123", "45"]])
+def test_a_set_that_a_form_delays_gets_no_uop_and_hides_none(uops):
+    class Borrowing(SimulatedCpu):
+        def time(self, mix, careful):
+            copies = dict(mix.parts)
+            is_outnumbered = copies.get("borrows", math.inf) < copies.get("shift", 0)
+            return super().time(mix, careful) + is_outnumbered * copies.get("borrows", 0) / 2
+
+    cpu = Borrowing(6, NARROW | {"borrows": uops}, slots={"borrows": 1}, noise=0.002)
+    gauge = Gauge(cpu)
+    layout = discover(gauge, [Candidate(name) for name in NARROW])
+    finding = UopCounter(gauge, layout).find("borrows")
+    assert uops_found(renamed(cpu, layout), finding) == uops
+
+
+def test_a_form_that_more_work_speeds_up_is_no_blocker():
+    class Stale(SimulatedCpu):
+        def time(self, mix, careful):
+            return super().time(mix, careful) * (0.7 if {"cmov", "plain"} == dict(mix.parts).keys() else 1)
+
+    cpu = Stale(6, NARROW | {"cmov": ["0123"]}, least_cycles={"cmov": 1}, noise=0.002)
+    layout = discover(Gauge(cpu), [Candidate(name) for name in (*NARROW, "cmov")])
+    assert sorted(form for forms in layout.blockers.values() for form in forms) == sorted(NARROW)
+
+
 def test_a_form_that_is_a_little_slower_than_its_ports_gets_a_reason_and_none():
     counter, _ = counter_for({"odd": ["45"]}, least_cycles={"odd": 0.8}, noise=0)
     finding = counter.find("odd", Pace(0.8))

@@ -1,7 +1,9 @@
 """Assembles snippets for this host, and packs the registers that they start with."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
+from itertools import chain
+from operator import mul
 
 from msgspec import msgpack
 
@@ -9,7 +11,7 @@ from opbench.snippets.assembler import Assembler
 from opbench.snippets.compiled import Code
 from opbench.snippets.dataflow import usage
 from opbench.snippets.listing import listing_body
-from opbench.snippets.snippet import NoSnippetError, Snippet
+from opbench.snippets.snippet import NoSnippetError, Snippet, runs_of
 from opbench.targets.harness import Harness
 from opbench.targets.model import Form, Instruction, Kind
 from opbench.targets.target import Target, unmet
@@ -40,23 +42,27 @@ class Compiler:
             raise NoSnippetError(f"it needs {form.name}, and this CPU lacks {missing[0]}")
         return any(x.kind is Kind.MEMORY and x.writes for x in form.operands)
 
-    def prepare(self, instructions: Sequence[Instruction]) -> None:
-        self._wanted += _distinct(instructions).values()
+    def prepare(self, instructions: Iterable[Instruction]) -> None:
+        self._wanted += instructions
         self._defer()
         if self._wanted:
             wanted, self._wanted = self._wanted, []
             self.assembler.forget(_KEPT_INSTRUCTIONS)
             self.assembler.prepare(wanted)
 
-    def compile(self, snippet: Snippet) -> Code:
-        """Raises NoSnippetError. It is faster after `prepare`."""
-        distinct = _distinct(snippet.code)
-        stores = list(map(self._stores, {instruction.form for instruction in distinct.values()}))
-        touched, live = usage(distinct.values())
-        assembled = dict(zip(distinct, self.assembler.each(list(distinct.values())), strict=True))
-        pieces, lines = zip(*map(assembled.__getitem__, map(id, snippet.code)), strict=True)
+    def compile(self, *snippets: Snippet) -> list[Code]:
+        """Raises NoSnippetError."""
+        runs = [runs_of(snippet.code) for snippet in snippets]
+        self.prepare(chain.from_iterable(instructions for instructions, _ in runs))
+        return [self._code(snippet, *its) for snippet, its in zip(snippets, runs, strict=True)]
+
+    def _code(self, snippet: Snippet, instructions: Sequence[Instruction], counts: Sequence[int]) -> Code:
+        stores = list(map(self._stores, {instruction.form for instruction in instructions}))
+        touched, live = usage(instructions)
+        pieces, texts = zip(*self.assembler.each(instructions), strict=True)
+        lines = [x if n == 1 else f"{x}\n" * (n - 1) + x for x, n in zip(texts, counts, strict=True)]
         return Code(
-            block=b"".join(pieces),
+            block=b"".join(map(mul, pieces, counts)),
             instructions=len(snippet.code),
             instances=snippet.instances,
             touched_units=f"{touched:x}",
@@ -67,8 +73,3 @@ class Compiler:
             strategy=snippet.strategy,
             listing=listing_body(self.target.dialect, snippet, touched, lines),
         )
-
-
-def _distinct(code: Sequence[Instruction]) -> dict[int, Instruction]:
-    """By identity, which is much faster than by value. Most of a block repeats a few helpers and NOPs."""
-    return dict(zip(map(id, code), code, strict=True))

@@ -26,7 +26,7 @@ from opbench.snippets.parallel import example, parallel_snippets
 from opbench.snippets.plan import all_subjects
 from opbench.snippets.probes import delay_link, probe
 from opbench.snippets.settings import Settings, values_for
-from opbench.snippets.snippet import Action, Chain, Link, NoSnippetError, Snippet
+from opbench.snippets.snippet import Action, Chain, Link, NoSnippetError, Snippet, runs_of
 from opbench.snippets.subject import Subject
 from opbench.targets.model import Form, Kind, Variable
 from opbench.targets.registers import VECTOR
@@ -167,21 +167,17 @@ class FormCode:
             has_other_inputs=any(variable.name not in subject.shared for variable in subject.inputs),
         )
 
-    def _compiled(self, *snippets: Snippet) -> list[Code]:
-        self._compiler.prepare([instruction for snippet in snippets for instruction in snippet.code])
-        return list(map(self._compiler.compile, snippets))
-
     def _snippets(self, key: CaseKey) -> list[Snippet]:
         if key not in self._parallel:
             self._parallel[key] = parallel_snippets(self._subject(key))
         return self._parallel[key]
 
     def _blocks(self, key: CaseKey) -> list[Code]:
-        return self._compiled(*self._snippets(key))
+        return self._compiler.compile(*self._snippets(key))
 
     def _varied(self, block: int, immediates: tuple[int, ...]) -> Code:
         snippet = self._snippets(CaseKey())[block]
-        return self._compiled(with_values(snippet, self._cases[0], self._immediate, immediates))[0]
+        return self._compiler.compile(with_values(snippet, self._cases[0], self._immediate, immediates))[0]
 
     def _chain(self, pair: PairKey, shape: Shape) -> Chain:
         subject, plain = self._subject(pair.case, shape.alternative), shape._replace(nops=0, immediates=())
@@ -203,11 +199,11 @@ class FormCode:
 
     def _chain_code(self, pair: PairKey, shape: Shape) -> ChainCode:
         chain = self._chain(pair, shape)
-        links, helpers = Counter(chain.links), Counter[Helper]()
-        for link, count in links.items():
+        (links, counts), helpers = runs_of(chain.links), Counter[Helper]()
+        for link, count in zip(links, counts, strict=True):
             helpers[_helper(link)] += count
         return ChainCode(
-            code=self._compiled(chain.snippet)[0],
+            code=self._compiler.compile(chain.snippet)[0],
             helpers=list(helpers.items()),
             is_bound=chain.is_bound,
             transfers=chain.transfers,
@@ -220,7 +216,9 @@ class FormCode:
         among = (*links, *filter(None, (delay_link(subject, link.destination) for link in links)))
         link = next(link for link in among if _helper(link) == helper)
         delay = delay_link(subject, link.destination)
-        return ProbeCode(self._compiled(probe(subject, link, delays))[0], _helper(delay) if delay else None)
+        return ProbeCode(
+            self._compiler.compile(probe(subject, link, delays))[0], _helper(delay) if delay else None
+        )
 
 
 @cache

@@ -1,13 +1,16 @@
 """What the generator makes: a block of code with its starting values, and what timing it tells."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
-from typing import NamedTuple
+from itertools import groupby
+from typing import NamedTuple, TypeVar
 
 from opbench.targets.model import Form, Instruction
 from opbench.targets.registers import Register
 from opbench.targets.values import Content
+
+_Item = TypeVar("_Item")
 
 
 class NoSnippetError(Exception):
@@ -81,3 +84,12 @@ class Chain:
     """Where the last instance leaves its output."""
     transfers: int = 0
     """How many helper loads and stores lie on the chain, for each instance."""
+
+
+def runs_of(items: Iterable[_Item]) -> tuple[list[_Item], list[int]]:
+    """Each with how often it comes in a row. Nine tenths of a sweep's code is runs of delays and NOPs."""
+    firsts, counts = [], []
+    for item, run in groupby(items):
+        firsts.append(item)
+        counts.append(len(list(run)))
+    return firsts, counts

@@ -30,7 +30,7 @@ class HostMachine:
         self.each = timer.tasks.each
         self.nop, self.plain = timer.harness.filler.form.name, timer.harness.cycle.form.name
         self._subjects: dict[str, Subject] = {}
-        self._code = lru_cache(_KEPT_MIXES)(lambda wanted: self._compiled(self.snippet(wanted)))
+        self._code = lru_cache(_KEPT_MIXES)(lambda wanted: compiler.compile(self.snippet(wanted))[0])
 
     def _subject(self, name: str) -> Subject:
         if name not in self._subjects:
@@ -64,16 +64,12 @@ class HostMachine:
             return False
         try:
             chain = serial_snippet(subject, subject.inputs[0], subject.outputs[0])
-            return self._timing(self._compiled(chain.snippet), _ROUGHLY).cycles < _NO_LATENCY
+            return self._timing(self._compiler.compile(chain.snippet)[0], _ROUGHLY).cycles < _NO_LATENCY
         except (FaultError, NoSnippetError):
             return False
 
     def snippet(self, wanted: Mix) -> Snippet:
         return mix([Part(self._subject(name), copies) for name, copies in wanted.parts], wanted.grouped)
-
-    def _compiled(self, snippet: Snippet) -> Code:
-        self._compiler.prepare(snippet.code)
-        return self._compiler.compile(snippet)
 
     def time(self, mix: Mix, careful: bool) -> float:
         try:

@@ -131,9 +131,12 @@ def test_code_that_may_draw_much_current_is_run_in_before_it_is_timed(run, monke
     orders, request = [], SandboxSampler._request
 
     def noted(sampler, method, attempt, argument, *rest):
-        orders.extend([argument] * (method == "visit"))
+        if method == "visit":
+            orders.append(argument)
+            cycles = argument.warming_ticks / sampler.scale.ticks_per_cycle
+            assert cycles == pytest.approx(sampler.harness.warming_cycles)
         return request(sampler, method, attempt, argument, *rest)
 
     monkeypatch.setattr(SandboxSampler, "_request", noted)
     assert run(text).cycles > 0
-    assert (orders[0].warming_ticks > 10**5 and orders[0].dense_ticks > 0) == is_run_in
+    assert (orders[0].dense_ticks > 0) == is_run_in

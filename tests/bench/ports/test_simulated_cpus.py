@@ -86,15 +86,17 @@ def counter_for(forms, width=6, **options):
     return UopCounter(gauge, layout), renamed(cpu, layout)
 
 
-@pytest.mark.parametrize("shut", ["1", ""])
-def test_the_widest_forms_get_their_ports_whether_or_not_they_shut_one(shut):
+@pytest.mark.parametrize(("width", "shut"), [(6, "1"), (6, ""), (4, "1")])
+def test_the_widest_forms_get_their_ports_whether_or_not_they_shut_one(width, shut):
     narrow = {"plain": ["0156"], "mul": ["1"], "and xmm": ["015"], "fma xmm": ["01"], "rcp xmm": ["0"]}
     narrow |= {"shuffle xmm": ["5"], "shift": ["06"]}
     widest = {"and zmm": ["05" if shut else "015"], "shuffle zmm": ["5"], "convert zmm": ["0", "5"]}
-    cpu = SimulatedCpu(6, narrow | widest, shut=shut)
+    cpu = SimulatedCpu(width, narrow | widest, shut=shut)
     gauge = Gauge(cpu)
     layout = discover(gauge, [Candidate(name, is_spare=name in widest) for name in narrow | widest])
     own = renamed(cpu, layout)
+    if width == len(*narrow["plain"]):  # As on Skylake-SP, where no timing shows that set.
+        del narrow["plain"]
     for forms, blockers in zip((narrow, widest), layouts(gauge, layout), strict=True):
         findings = findings_of(UopCounter(gauge, blockers), forms)
         assert {name: uops_found(own, finding) for name, finding in findings} == forms

@@ -46,7 +46,11 @@ def layouts(gauge: Gauge, layout: Layout) -> tuple[Layout, Layout]:
         together = min((own | ports).bit_count(), layout.width)
         return blocker == witness or gauge.rate([witness, blocker]) > together - _HALF_A_PORT
 
-    return _only(layout, lambda form: not is_widest(form)), _only(beside, _tested(gauge, beside, stays).get)
+    kept = _only(beside, _tested(gauge, beside, stays).get).blockers
+    # With no blocker on their ports, a load or a store would seem to need none.
+    memory = _only(layout, gauge.machine.accesses).blockers
+    lost = {ports: forms for ports, forms in memory.items() if not any(ports & x for x in kept)}
+    return _only(layout, lambda form: not is_widest(form)), Layout(layout.width, {**kept, **lost})
 
 
 def _at_full_rate(gauge: Gauge, layout: Layout, witness: str) -> Layout | None:
@@ -54,9 +58,9 @@ def _at_full_rate(gauge: Gauge, layout: Layout, witness: str) -> Layout | None:
     keeps = _tested(
         gauge, layout, lambda _, x: gauge.rate_beside(witness, x, _SPARSE) > x.size - _HALF_A_PORT
     )
-    # Loads and stores may fall short for reasons of their own.
-    has_shut = any(not kept and not gauge.machine.accesses(form) for form, kept in keeps.items())
-    return _only(layout, keeps.get) if has_shut else None
+    # Loads and stores, or any one set, may fall short for reasons of their own. That port is in several.
+    short = _only(layout, lambda form: keeps.get(form) is False and not gauge.machine.accesses(form))
+    return _only(layout, keeps.get) if len(short.blockers) > 1 else None
 
 
 def _ports_of(gauge: Gauge, layout: Layout, blocker: Blocker) -> Ports:

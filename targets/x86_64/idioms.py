@@ -22,6 +22,7 @@ _SCALAR_CONVERSION = re.compile(r"v?cvt(\w+2s[hsd]|pi2ps)$")
 _WIDE_MASKS = {"avx512bw", "avx512_vbmi", "avx512_vbmi2", "avx512_bitalg", "avx512_fp16"}
 # The only extensions with 256-bit forms that a CPU without AVX2's integer helpers can have.
 _BEFORE_AVX2 = {"avx", "f16c", "fma", "fma4", "xop"}
+_LENGTH_512 = 2  # In EVEX.L'L.
 
 
 def _is_merged_into(form: Form, operand: Operand) -> bool:
@@ -72,18 +73,15 @@ class X86Idioms(Idioms):
         classes = [operand.registers for operand in form.operands if operand.registers]
         if stacked := {registers.file for registers in classes} & {MMX, X87}:
             return min(stacked)
-        if (bits := _vector_bits(form)) > 128:
+        bits = max((x.registers[0].bits for x in classes if x.file == VECTOR), default=0)
+        if bits > 128 or self.is_widest(form):
             return "wide AVX"
         # 128-bit VEX forms leave the upper halves clean, so they go with either kind.
         return "SSE" if bits and not form.mnemonic.startswith("v") else None
 
     def is_widest(self, form: Form) -> bool:
-        return _vector_bits(form) > 256
+        # By the encoding, since some name no zmm register: `vcvtpd2ps ymm, mem512`.
+        return bool(iced.OpCodeInfo(form.encoding.shape.code).l == _LENGTH_512)
 
     def root(self, register: Register) -> Register:
         return view(register, 64) if register.file == GENERAL else register
-
-
-def _vector_bits(form: Form) -> int:
-    classes = (operand.registers for operand in form.operands if operand.registers)
-    return max((x.registers[0].bits for x in classes if x.file == VECTOR), default=0)

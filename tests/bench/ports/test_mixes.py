@@ -76,3 +76,10 @@ def test_a_form_with_two_results_is_no_blocker():
     target = registry.load("x86-64")
     forms = [target.form(f"{mnemonic} reg64, reg64") for mnemonic in ("xadd", "xchg", "add")]
     assert [x.form for x in candidates(target.idioms, forms)] == ["add reg64, reg64"]
+
+
+def test_a_form_is_of_the_widest_kind_by_its_vectors_and_not_by_its_registers():
+    target = registry.load("x86-64")
+    widest = ["vaddps zmm, zmm, zmm", "vcvtpd2ps ymm, mem512", "vfpclassps k, mem32{1to16}, imm8"]
+    others = ["vaddps ymm, ymm, ymm", "vaddsd xmm, xmm, xmm, {er}", "movdir64b reg64, mem512"]
+    assert [x for x in widest + others if target.idioms.is_widest(target.form(x))] == widest

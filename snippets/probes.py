@@ -15,7 +15,10 @@ def delay_link(subject: Subject, register: Register) -> Link | None:
 def probe(subject: Subject, link: Link, delays: int = 0) -> Snippet:
     """A chain of two instances: the link, and the same helper on the way back. `delays` follow each."""
     helpers, scratch = subject.helpers, Allocator(subject.idioms)
-    there, here = (scratch.give(scratch.claim(end), ZERO) for end in (link.destination, link.source))
+    ends = link.destination, link.source
+    if link.action is Action.TIE:
+        ends = link.destination, helpers.plainest_source(*ends)
+    there, here = (scratch.give(scratch.claim(end), ZERO) for end in ends)
     if link.action is Action.DELAY:
         ways = [helpers.delay(here, scratch)] * 2
     elif link.action is Action.ADVANCE:

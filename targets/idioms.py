@@ -135,6 +135,10 @@ class Helpers:
         """Make `destination` wait for `source`, of the same file, and keep its content."""
         return None
 
+    def plainest_source(self, destination: Register, source: Register) -> Register:
+        """The one to time a tie from, so that its cost is the least of all ties with the same forms."""
+        return source
+
     def delay(self, register: Register, scratch: Scratch) -> Code | None:
         """Make a register later by two cycles or more, keeping its content and the flags."""
         return None

@@ -119,6 +119,10 @@ class X86Helpers(Helpers):
             return x87.tie(destination, source) if file == X87 else None
         return [flip, flip]
 
+    def plainest_source(self, destination: Register, source: Register) -> Register:
+        # Delays below the top need swaps, which Zen 2 is slow to make. The tie would be charged for those.
+        return x87.TOP if destination.file == X87 and destination is not x87.TOP else source
+
     def _logic(
         self, operation: str, destination: Register, source: Register, first: Register | None = None
     ) -> Instruction:

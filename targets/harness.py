@@ -73,6 +73,8 @@ class Harness(ABC):
     Zen 3 lets a core draw only a little more current than it lately has, and raises that limit in steps.
     Dense code read up to 50% slow after 1.2 ms of itself, and right after 2.4 ms.
     """
+    limits_scalar_code: bool = True
+    """Whether loads and stores alone may be held back so. On Zen 2 it takes vector code."""
     perf_event_open: int
     """That system call's number."""
     state_bytes: int

@@ -30,6 +30,8 @@ class Question(NamedTuple):
     """How many times the usual visits it is worth."""
     is_seconded: bool = False
     """Other programs are timed for the same figure, and the fastest counts."""
+    is_power_hungry: bool = False
+    """If it is dense, even a round time may be that of a core which is holding back."""
     priority: int = 0
     """Where quiet is scarce, the lowest get it first. Those below 0 need not have it to themselves."""
 
@@ -174,7 +176,8 @@ def may_be_unsettled(timing: Timing, instructions: float, question: Question) ->
         return False
     is_dense = timing.cycles < limit.DENSE_CYCLES * instructions
     is_smeared = len(timing.also) > 1 and max(timing.also) > limit.SMEAR * min(timing.cycles, *timing.also)
-    return timing.doubt is Doubt.SPEEDS or is_smeared or (is_dense and not is_round(timing.cycles))
+    may_be_held = is_dense and (question.is_power_hungry or not is_round(timing.cycles))
+    return timing.doubt is Doubt.SPEEDS or is_smeared or may_be_held
 
 
 def better_of(short: Timing, long: Timing, tolerance: float) -> Timing:

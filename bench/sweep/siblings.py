@@ -2,14 +2,15 @@
 and element types."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 
 from opbench.bench.engine.thresholds import is_round
 from opbench.bench.figures.throughput import TRAP_CYCLES
 from opbench.bench.figures.timed_chain import BETTER, LATE
 from opbench.results.records.run import Figure, FormResult, Latency, LatencyKind, figure_name
 
-_SLOWER, _MUCH_SLOWER = 1.05, 1.6
+_SLOWER, _MUCH_SLOWER = 1.05, 2.1
+"""A core that holds back runs at about half its speed at worst."""
 _FAR = 1.5
 """Cycles. An accident makes a chain's links start a cycle late, and more than that is another unit."""
 
@@ -37,7 +38,20 @@ def suspects(results: Iterable[FormResult], family_of: Callable[[str], str]) -> 
             # A hypervisor, too, can keep another speed for a second or so.
             if (figure.cycles or 0) > TRAP_CYCLES or (apart and _essence(figure) in apart):
                 found[form].add(name)
+        if not isinstance(members[0][1], Latency):
+            for form in _above_their_twins(members):
+                found[form].add(name)
     return found
+
+
+def _above_their_twins(members: Iterable[tuple[str, Figure]]) -> Iterator[str]:
+    """Forms with the same operands seldom differ in throughput, so even a round one is in doubt."""
+    twins: defaultdict[str, dict[str, float]] = defaultdict(dict)
+    for form, figure in members:
+        twins[form.partition(" ")[2]][form] = figure.cycles or 0
+    for cycles in twins.values():
+        least = min(cycles.values())
+        yield from (form for form in cycles if _SLOWER < cycles[form] / least < _MUCH_SLOWER)
 
 
 def _essence(figure: Figure) -> Hashable:

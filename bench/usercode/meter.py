@@ -157,9 +157,9 @@ class BlockMeter:
         has_stores = any(
             x.kind is Kind.MEMORY and x.writes for y in ran.steps for x in y.instruction.form.operands
         )
-        timing = self._engine.time(
-            self._stage(ran, seeds, reach, copies, rewind), len(ran.steps), has_stores, Question()
-        )
+        attempt = self._stage(ran, seeds, reach, copies, rewind)
+        question = Question(is_power_hungry=all(_heavy_operations(ran)))
+        timing = self._engine.time(attempt, len(ran.steps), has_stores, question)
         notes = [*ran.notes, *filter(None, [seeds.note])]
         if rewind:
             names = ", ".join(register.name for register in strides)
@@ -202,7 +202,9 @@ class BlockMeter:
         framed = self._harness.frame(code + tail, *used)
         program = Framed(framed, self._harness.pack_state(contents), annotations.memory)
         instances = copies * reach.restarts
-        return Attempt(program, stage, instances, instances * _heavy_operations(block), self._allowance)
+        accesses, vectors = _heavy_operations(block)
+        heavy = accesses + vectors if vectors or self._harness.limits_scalar_code else 0
+        return Attempt(program, stage, instances, instances * heavy, self._allowance)
 
     def _strides(self, block: Block, seeds: Seeds, reach: Reach) -> dict[Register, int]:
         """The registers behind an address that move by the same distance in every pass."""
@@ -237,11 +239,11 @@ def _values(seeds: Seeds, registers: Iterable[Register]) -> dict[Register, int]:
     return {x: int.from_bytes(held.get(x.root, ZERO), "little") for x in registers}
 
 
-def _heavy_operations(block: Block) -> int:
-    """Loads, stores and vector instructions."""
+def _heavy_operations(block: Block) -> tuple[int, int]:
+    """Its loads and stores, and its vector instructions."""
     forms = [step.instruction.form for step in block.steps]
     accesses = sum(x.reads + x.writes for form in forms for x in form.operands if x.kind is Kind.MEMORY)
-    return accesses + sum(any(x.registers and x.registers.file == VECTOR for x in y.operands) for y in forms)
+    return accesses, sum(any(x.registers and x.registers.file == VECTOR for x in y.operands) for y in forms)
 
 
 def _usage(target: Target, block: Block) -> Usage:

@@ -28,8 +28,8 @@ _WAYS_IN = 12
 _VECTOR_SPILL = Absolute(HARNESS_DATA + 0x100)
 _LOW_VECTORS = [REGISTERS[f"xmm{number}"] for number in range(16)]
 _XMM0 = _LOW_VECTORS[0]
-_WAKING_CYCLES = 100_000
-"""Wide units take some 20 µs to wake. Zen 2 and Intel's cores have no slower limit."""
+_INTEL_WARMING_CYCLES = 100_000
+"""Its wide units take some 20 µs to wake, and it has no slower limit."""
 _CLEAN_IMAGE = HARNESS_DATA + 0x1000
 
 
@@ -189,8 +189,9 @@ class X86Harness(Harness):
             self.tripwire = Tripwire(words, doublewords, stores_a_link=11)
         self._state = state.StateLayout(cpuid)
         self.state_bytes = self._state.size
-        if not cpuid.is_wide_zen():
-            self.warming_cycles = _WAKING_CYCLES
+        if self._is_intel:
+            self.warming_cycles = _INTEL_WARMING_CYCLES
+        self.limits_scalar_code = self._is_intel or cpuid.is_wide_zen()
         self._epilogue = _epilogue(self._state.components)
 
     def heads(self, touched_units: int, live_units: int) -> tuple[bytes, ...]:

@@ -164,6 +164,11 @@ def test_a_throttle_that_only_short_runs_meet_is_not_the_time():
     assert is_right(SimulatedHost().time(Program(lambda program: 0.5 if program.stretch > 1 else 0.58)), 0.5)
 
 
+def test_a_throttle_that_gives_a_whole_number_is_seen_in_code_that_draws_much_current():
+    program = Program(lambda program: 0.5 if program.stretch > 1 else 1.0)
+    assert is_right(SimulatedHost().time(program, is_power_hungry=True), 0.5)
+
+
 def test_a_time_that_is_of_no_interest_is_not_waited_for():
     host = SimulatedHost(lambda _: BUSY)
     assert host.time(program := Program(0.25), below=0.8).doubt is None

@@ -55,6 +55,21 @@ def test_an_odd_throughput_above_a_sibling_is_a_suspect_and_so_is_a_trap():
     assert suspects(results, X86.family) == {x: {"throughput"} for x in ("vpsllq ymm, ymm, mem128", "cpuid")}
 
 
+def test_a_throughput_that_zen_2_held_back_by_up_to_a_half_is_a_suspect():
+    cycles = {
+        "vfmsub213ps ymm, ymm, mem256": 0.501,
+        "vfmsub213pd ymm, ymm, mem256": 0.988,
+        "vmulps xmm, xmm, mem128": 0.5,
+        "vmulpd ymm, ymm, mem256": 0.878,
+        "vmulps zmm, zmm, mem512": 1.0,
+    }
+    results = [
+        FormResult(form=form, status=Status.MEASURED, throughput=(Throughput(cycles=x),))
+        for form, x in cycles.items()
+    ]
+    assert set(suspects(results, X86.family)) == {"vfmsub213pd ymm, ymm, mem256", "vmulpd ymm, ymm, mem256"}
+
+
 @pytest.mark.parametrize(
     ("first", "second", "doubt", "cycles", "also"),
     [

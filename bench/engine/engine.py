@@ -17,6 +17,7 @@ from opbench.bench.engine.estimator import (
     Evidence,
     Question,
     better_of,
+    doubted_if_held,
     estimate,
     guess,
     last_estimate,
@@ -126,7 +127,7 @@ class Engine(Generic[_Staged]):
             if long.doubt not in (None, Doubt.SPEEDS, Doubt.NEIGHBOUR) or longer.is_rough(long.cycles):
                 break
             timing = better_of(timing, long, tolerance)
-        return timing
+        return doubted_if_held(timing, instructions)
 
     def _time(self, staged: _Staged, has_stores: bool, question: Question) -> Timing:
         evidence = Evidence(has_stores)

@@ -65,6 +65,8 @@ DENSE_CYCLES = 1.4
 """Code that takes longer than this for an instruction leaves its units too idle to be throttled."""
 SMEAR = 1.25
 """Speeds that spread by this factor are those of code that had not settled when its run ended."""
+MANY_SPEEDS = 8
+"""Over runs of all lengths. Predictors give a few, and a core that holds back gave 16 to 60."""
 STRETCHES = (12, 48)
 """Runs that are this many times as long as usual, about 15 and 60 µs, outlast a brief throttle."""
 HEAVY_RATE = 0.6

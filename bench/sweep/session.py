@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -86,7 +87,7 @@ class Session:
         later_wait = min(_LEAST_WAIT + _WAIT_FOR_A_FORM * len(forms), _MOST_WAIT)
         first_wait = _FIRST_WAIT + _FIRST_WAIT_FOR_A_FORM * len(forms)
         patience, left = Patience(first_wait * factor, deadline, _GRACE * self.options.max_seconds), math.inf
-        retaken: set[str] = set()
+        retaken = Counter[str]()
         while True:
             programs_each = _PROGRAMS_OF_A_SEARCH if any(x.suspects for x in orders) else PROGRAMS_OF_AN_ITEM
             for results in self.pool.map(orders, patience, len(orders) // _FORMS_FOR_A_CORE, programs_each):
@@ -100,12 +101,13 @@ class Session:
                 break
             retaken.update(order.form for order in orders if Doubt.NEIGHBOUR not in latest[order.form].doubts)
 
-    def _retakes(self, latest: Mapping[str, Outcome], retaken: set[str]) -> list[Order]:
-        """Only a neighbour is worth more than a second try: code that has two speeds will have them again."""
+    def _retakes(self, latest: Mapping[str, Outcome], retaken: Counter[str]) -> list[Order]:
+        """Code that has several speeds gets a third try, in a batch so small that it is run in."""
         apart = suspects((outcome.result for outcome in latest.values()), self._family)
         return [
             Order(form, result, tuple(apart.get(form, ())))
             for form, (result, doubts) in latest.items()
             if Doubt.NEIGHBOUR in doubts
-            or (form not in retaken and (form in apart or Doubt.SPEEDS in doubts))
+            or (form in apart and not retaken[form])
+            or (Doubt.SPEEDS in doubts and retaken[form] < 2)
         ]

@@ -169,6 +169,14 @@ def test_a_throttle_that_gives_a_whole_number_is_seen_in_code_that_draws_much_cu
     assert is_right(SimulatedHost().time(program, is_power_hungry=True), 0.5)
 
 
+@pytest.mark.parametrize(("common", "doubt"), [(0.64, Doubt.SPEEDS), (0.5, None)])
+def test_the_commonest_of_very_many_speeds_stands_only_if_it_is_round(common, doubt):
+    def speed(program):
+        return common if program.visits % 2 else common * 1.06 ** (1 + program.visits // 2 % 12)
+
+    assert SimulatedHost().time(Program(speed)).doubt is doubt
+
+
 def test_a_time_that_is_of_no_interest_is_not_waited_for():
     host = SimulatedHost(lambda _: BUSY)
     assert host.time(program := Program(0.25), below=0.8).doubt is None

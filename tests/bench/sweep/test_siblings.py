@@ -38,6 +38,13 @@ def test_a_bound_with_several_speeds_is_a_suspect_a_little_above_a_sibling():
     assert suspects([lower, smeared], X86.family) == {smeared.form: {"latency op2 -> op1"}}
 
 
+def with_throughputs(cycles):
+    return [
+        FormResult(form=form, status=Status.MEASURED, throughput=(Throughput(cycles=x),))
+        for form, x in cycles.items()
+    ]
+
+
 def test_an_odd_throughput_above_a_sibling_is_a_suspect_and_so_is_a_trap():
     cycles = {
         "vpsllq xmm, xmm, mem128": 0.5,
@@ -48,10 +55,7 @@ def test_an_odd_throughput_above_a_sibling_is_a_suspect_and_so_is_a_trap():
         "fcos": 38.4,
         "cpuid": 2955.0,
     }
-    results = [
-        FormResult(form=form, status=Status.MEASURED, throughput=(Throughput(cycles=x),))
-        for form, x in cycles.items()
-    ]
+    results = with_throughputs(cycles)
     assert suspects(results, X86.family) == {x: {"throughput"} for x in ("vpsllq ymm, ymm, mem128", "cpuid")}
 
 
@@ -63,10 +67,7 @@ def test_a_throughput_that_zen_2_held_back_by_up_to_a_half_is_a_suspect():
         "vmulpd ymm, ymm, mem256": 0.878,
         "vmulps zmm, zmm, mem512": 1.0,
     }
-    results = [
-        FormResult(form=form, status=Status.MEASURED, throughput=(Throughput(cycles=x),))
-        for form, x in cycles.items()
-    ]
+    results = with_throughputs(cycles)
     assert set(suspects(results, X86.family)) == {"vfmsub213pd ymm, ymm, mem256", "vmulpd ymm, ymm, mem256"}
 
 

@@ -50,8 +50,11 @@ class Compiler:
             self.assembler.forget(_KEPT_INSTRUCTIONS)
             self.assembler.prepare(wanted)
 
-    def compile(self, *snippets: Snippet) -> list[Code]:
+    def compile(self, snippet: Snippet) -> Code:
         """Raises NoSnippetError."""
+        return self.compile_all([snippet])[0]
+
+    def compile_all(self, snippets: Sequence[Snippet]) -> list[Code]:
         runs = [runs_of(snippet.code) for snippet in snippets]
         self.prepare(chain.from_iterable(instructions for instructions, _ in runs))
         return [self._code(snippet, *its) for snippet, its in zip(snippets, runs, strict=True)]

@@ -173,11 +173,11 @@ class FormCode:
         return self._parallel[key]
 
     def _blocks(self, key: CaseKey) -> list[Code]:
-        return self._compiler.compile(*self._snippets(key))
+        return self._compiler.compile_all(self._snippets(key))
 
     def _varied(self, block: int, immediates: tuple[int, ...]) -> Code:
         snippet = self._snippets(CaseKey())[block]
-        return self._compiler.compile(with_values(snippet, self._cases[0], self._immediate, immediates))[0]
+        return self._compiler.compile(with_values(snippet, self._cases[0], self._immediate, immediates))
 
     def _chain(self, pair: PairKey, shape: Shape) -> Chain:
         subject, plain = self._subject(pair.case, shape.alternative), shape._replace(nops=0, immediates=())
@@ -203,7 +203,7 @@ class FormCode:
         for link, count in zip(links, counts, strict=True):
             helpers[_helper(link)] += count
         return ChainCode(
-            code=self._compiler.compile(chain.snippet)[0],
+            code=self._compiler.compile(chain.snippet),
             helpers=list(helpers.items()),
             is_bound=chain.is_bound,
             transfers=chain.transfers,
@@ -217,7 +217,7 @@ class FormCode:
         link = next(link for link in among if _helper(link) == helper)
         delay = delay_link(subject, link.destination)
         return ProbeCode(
-            self._compiler.compile(probe(subject, link, delays))[0], _helper(delay) if delay else None
+            self._compiler.compile(probe(subject, link, delays)), _helper(delay) if delay else None
         )
 
 

@@ -174,16 +174,21 @@ def may_be_unsettled(timing: Timing, instructions: float, question: Question) ->
     """
     if question.is_rough(timing.cycles) or timing.doubt not in (None, Doubt.SPEEDS):
         return False
-    is_dense = timing.cycles < limit.DENSE_CYCLES * instructions
-    may_be_held = is_dense and (question.is_power_hungry or not is_round(timing.cycles))
+    may_be_held = _is_dense(timing, instructions) and (
+        question.is_power_hungry or not is_round(timing.cycles)
+    )
     return timing.doubt is Doubt.SPEEDS or _is_smeared(timing, 2) or may_be_held
 
 
 def doubted_if_held(timing: Timing, instructions: float) -> Timing:
     """Where longer runs did not settle dense code, the commonest of its many speeds is a matter of luck."""
-    is_odd = timing.cycles < limit.DENSE_CYCLES * instructions and not is_round(timing.cycles)
+    is_odd = _is_dense(timing, instructions) and not is_round(timing.cycles)
     is_held = is_odd and not timing.doubt and _is_smeared(timing, limit.MANY_SPEEDS)
     return replace(timing, doubt=Doubt.SPEEDS) if is_held else timing
+
+
+def _is_dense(timing: Timing, instructions: float) -> bool:
+    return timing.cycles < limit.DENSE_CYCLES * instructions
 
 
 def _is_smeared(timing: Timing, speeds: int) -> bool:

@@ -109,8 +109,9 @@ class UopCounter:
                 pace = min(pace, Pace(self._gauge.alone(form, thorough=True)))
             counts = self._counts(form, slots, pace, kept, thorough=True)
             fits, paced = self._fits(form, slots, counts, pace)
-        if slots == 1 and not self._is_single(form, slots, counts, paced):
-            fits, paced = self._without_delays(form, counts, pace)
+        may_delay = slots == 1 and not self._is_single(form, slots, counts, paced)
+        if may_delay and (delayed := self._delayed(form, counts)):
+            fits, paced = self._fits_without(delayed, form, counts, pace)
         if not paced and self._is_unpipelined(form, slots, fits, pace):
             paced = [x for x in fits if self._has_one_uop(form, slots, x)]
         if not paced:
@@ -141,17 +142,23 @@ class UopCounter:
             return False
         return self._has_one_uop(form, slots, paced[0])
 
-    def _without_delays(self, form: str, counts: _Counts, pace: Pace) -> tuple[list[_Fit], list[_Fit]]:
-        """As `_fits`. A form may delay a set and have no µop there: Zen 2's FMA borrows an adder's bus."""
-        counted = [ports for ports, count in counts.items() if count >= _WHOLE]
-        delayed = [x for x in counted if counts[x] < 1 + _WHOLE and self._outruns(form, Demand({x: 1}, 1))]
+    def _delayed(self, form: str, counts: _Counts) -> list[Ports]:
+        """The sets that it holds up with no µop there, as Zen 2's FMA does by borrowing an adder's bus."""
+        about_one = (ports for ports, count in counts.items() if _WHOLE <= count < 1 + _WHOLE)
+        return [ports for ports in about_one if self._outruns(form, Demand({ports: 1}, 1))]
+
+    def _fits_without(
+        self, delayed: list[Ports], form: str, counts: _Counts, pace: Pace
+    ) -> tuple[list[_Fit], list[_Fit]]:
+        """As `_fits`, for a form of one slot."""
+        own = {ports: n for ports, n in counts.items() if ports not in delayed}
         # The delay is in the count of every set that overlaps those, too.
-        apart = {ports: n for ports, n in counts.items() if not any(ports & x for x in delayed)}
+        apart = {ports: n for ports, n in own.items() if not any(ports & x for x in delayed)}
         fits, paced = self._fits(form, 1, apart, pace)
         is_single = self._is_single(form, 1, apart, paced)
-        if is_single and all(x in delayed or _within(paced[0].demand.uops, x) for x in counted):
+        if is_single and all(_within(paced[0].demand.uops, x) for x, n in own.items() if n >= _WHOLE):
             return fits, paced
-        return self._fits(form, 1, {x: n for x, n in counts.items() if x not in delayed}, pace)
+        return self._fits(form, 1, own, pace)
 
     def _has_one_uop(self, form: str, slots: int, fit: _Fit) -> bool:
         """Beside those of its loads and stores. A plain load or store has none."""

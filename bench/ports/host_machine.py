@@ -30,7 +30,7 @@ class HostMachine:
         self.each = timer.tasks.each
         self.nop, self.plain = timer.harness.filler.form.name, timer.harness.cycle.form.name
         self._subjects: dict[str, Subject] = {}
-        self._code = lru_cache(_KEPT_MIXES)(lambda wanted: compiler.compile(self.snippet(wanted))[0])
+        self._code = lru_cache(_KEPT_MIXES)(lambda wanted: compiler.compile(self.snippet(wanted)))
 
     def _subject(self, name: str) -> Subject:
         if name not in self._subjects:
@@ -64,7 +64,7 @@ class HostMachine:
             return False
         try:
             chain = serial_snippet(subject, subject.inputs[0], subject.outputs[0])
-            return self._timing(self._compiler.compile(chain.snippet)[0], _ROUGHLY).cycles < _NO_LATENCY
+            return self._timing(self._compiler.compile(chain.snippet), _ROUGHLY).cycles < _NO_LATENCY
         except (FaultError, NoSnippetError):
             return False
 

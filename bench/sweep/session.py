@@ -102,7 +102,7 @@ class Session:
             retaken.update(order.form for order in orders if Doubt.NEIGHBOUR not in latest[order.form].doubts)
 
     def _retakes(self, latest: Mapping[str, Outcome], retaken: Counter[str]) -> list[Order]:
-        """Code that has several speeds gets a third try, in a batch so small that it is run in."""
+        """Code that has several speeds gets a third try, whose batch is mostly small enough to be run in."""
         apart = suspects((outcome.result for outcome in latest.values()), self._family)
         return [
             Order(form, result, tuple(apart.get(form, ())))

@@ -134,5 +134,5 @@ def test_a_real_mix_takes_longer_with_more_in_it(host):
     with Session(Options()) as session:
         machine = HostMachine(session.core.timer, session.core.compiler)
         mixes = (machine.snippet(Mix(((first, n), (second, n)))) for n in (2, 20))
-        few, many = (session.core.timer.time(code).cycles for code in session.core.compiler.compile(*mixes))
+        few, many = (session.core.timer.time(session.core.compiler.compile(mix)).cycles for mix in mixes)
     assert 3 < many / few < 30

@@ -11,8 +11,7 @@ from opbench.bench.ports.counting import Finding, Pace, UopCounter
 from opbench.bench.ports.discovery import discover, still_holds
 from opbench.bench.ports.gauge import Blocker, Gauge, NoisyError
 from opbench.bench.ports.layout import Layout, port_uses
-from opbench.bench.ports.visits import UNSTEADY, settled_findings
-from opbench.bench.ports.widest import layouts
+from support.found_ports import findings_of, renamed, uops_found
 from support.simulated_cpu import SimulatedCpu
 
 
@@ -28,37 +27,12 @@ def random_cpu(seed):
     return SimulatedCpu(len(ports) + 1, {"plain": [max(sets, key=len)], **forms}, seed)
 
 
-def findings_of(counter, names):
-    def count(forms):
-        for form in forms:
-            try:
-                yield form, counter.find(form, None)
-            except NoisyError as error:
-                yield form, error
-
-    return settled_findings(count, list(names))
-
-
 def survey(cpu):
     gauge = Gauge(cpu)
     names = [name for name in cpu.forms if name != "nop"]
     names.sort(key=lambda name: len(cpu.forms[name]) > 1)
     layout = discover(gauge, [Candidate(name) for name in names])
     return layout, dict(findings_of(UopCounter(gauge, layout), names))
-
-
-def renamed(cpu, layout):
-    """Each set of the layout as the CPU's own, after checking that one renaming of ports makes them so."""
-    own = {ports: cpu.forms[forms[0]][0] for ports, forms in layout.blockers.items()}
-    bits = range(max(own).bit_length())
-    ours = [[bool(ports >> bit & 1) for ports in own] for bit in bits]
-    theirs = [[port in ports for ports in own.values()] for port in set("".join(own.values()))]
-    assert sorted(ours) == sorted(theirs)
-    return own
-
-
-def uops_found(own, finding):
-    return sorted(own[ports] for ports, count in finding.uops.items() for _ in range(count))
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -84,44 +58,6 @@ def counter_for(forms, width=6, **options):
     gauge = Gauge(cpu)
     layout = discover(gauge, [Candidate(name) for name in NARROW])
     return UopCounter(gauge, layout), renamed(cpu, layout)
-
-
-@pytest.mark.parametrize(("width", "shut"), [(6, "1"), (6, ""), (4, "1")])
-def test_the_widest_forms_get_their_ports_whether_or_not_they_shut_one(width, shut):
-    narrow = {"plain": ["0156"], "mul": ["1"], "and xmm": ["015"], "fma xmm": ["01"], "rcp xmm": ["0"]}
-    narrow |= {"shuffle xmm": ["5"], "shift": ["06"]}
-    widest = {"and zmm": ["05" if shut else "015"], "shuffle zmm": ["5"], "convert zmm": ["0", "5"]}
-    cpu = SimulatedCpu(width, narrow | widest, shut=shut)
-    gauge = Gauge(cpu)
-    layout = discover(gauge, [Candidate(name, is_spare=name in widest) for name in narrow | widest])
-    own = renamed(cpu, layout)
-    if width == len(*narrow["plain"]):  # As on Skylake-SP, where no timing shows that set.
-        del narrow["plain"]
-    for forms, blockers in zip((narrow, widest), layouts(gauge, layout), strict=True):
-        findings = findings_of(UopCounter(gauge, blockers), forms)
-        assert {name: uops_found(own, finding) for name, finding in findings} == forms
-
-
-@pytest.mark.parametrize(("slowed", "shut"), [("load mem", "1"), ("plain", "")])
-def test_a_blocker_that_is_slow_beside_the_widest_forms_costs_no_form_its_uops(slowed, shut):
-    class Slowed(SimulatedCpu):
-        def mode(self, form):
-            return None
-
-        def time(self, mix, careful):
-            copies = dict(mix.parts)
-            is_sparse = any(map(self.is_widest, copies)) and copies.get(slowed, 0) >= 12
-            return super().time(mix, careful) * (1.5 if is_sparse else 1)
-
-    blockers = {"plain": ["0156"], "and xmm": ["015"], "fma xmm": ["01"], "rcp xmm": ["0"]}
-    blockers |= {"load mem": ["23"], "shuffle zmm": ["5"]}
-    blockers |= {"shuffle xmm": ["5"], "and zmm": ["05"]} if shut else {}
-    forms = {"shuffle mem zmm": ["23", "5"], "rcp xmm": ["0"]} | ({} if shut else {"shuffle ymm": ["5"]})
-    cpu = Slowed(6, blockers | forms, shut=shut, noise=0.002)
-    gauge = Gauge(cpu)
-    layout = discover(gauge, [Candidate(x, is_spare=bool(shut) and cpu.is_widest(x)) for x in blockers])
-    own, counters = renamed(cpu, layout), [UopCounter(gauge, x) for x in layouts(gauge, layout)]
-    assert {x: uops_found(own, counters[cpu.is_widest(x)].find(x)) for x in forms} == forms
 
 
 def test_a_front_end_narrower_than_two_sets_is_not_taken_for_ports_that_they_share():
@@ -357,50 +293,3 @@ def test_a_layout_that_has_one_set_twice_is_refused(monkeypatch):
 def test_a_front_end_that_is_shared_with_a_neighbour_is_refused():
     with pytest.raises(NoisyError, match="whole number"):
         Gauge(SimulatedCpu(3.5, NARROW))
-
-
-class Scripted:
-    """A counter that gives each form's outcomes in turn."""
-
-    def __init__(self, outcomes):
-        self.outcomes = outcomes
-
-    def find(self, form, pace):
-        if isinstance(outcome := self.outcomes[form].pop(0), BaseException):
-            raise outcome
-        return outcome
-
-
-def settled(outcomes):
-    return dict(findings_of(Scripted(outcomes), outcomes))
-
-
-ONE, TWO, THREE = (Finding(1, {ports: 1}) for ports in (1, 2, 4))
-
-
-@pytest.mark.parametrize(
-    ("visits", "expected"),
-    [
-        ([ONE, ONE], ONE),
-        ([TWO, ONE, ONE], ONE),
-        ([Finding(1, None, counting.UNEXPLAINED), ONE, ONE], ONE),
-        ([NoisyError("busy"), ONE, ONE], ONE),
-        ([ONE, TWO, THREE, Finding(1, {})], Finding(None, None, UNSTEADY)),
-        ([NoisyError("busy")] * 4, Finding(None, None, "busy")),
-    ],
-)
-def test_a_rare_mapping_stands_only_if_it_is_found_twice(visits, expected):
-    assert settled({"form": list(visits)}) == {"form": expected}
-
-
-def test_a_finding_is_given_as_soon_as_it_is_settled():
-    findings = findings_of(
-        Scripted({"early": [ONE, ONE], "late": [TWO, KeyboardInterrupt()]}), ["early", "late"]
-    )
-    assert next(findings) == ("early", ONE)
-    with pytest.raises(KeyboardInterrupt):
-        next(findings)
-
-
-def test_a_mapping_that_many_forms_share_is_found_once():
-    assert list(settled({f"form {n}": [ONE] for n in range(30)}).values()) == [ONE] * 30

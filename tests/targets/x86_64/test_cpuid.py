@@ -91,6 +91,16 @@ def test_a_core_that_fuses_nops_fills_its_issue_slots_with_moves(signature, fill
     assert X86.harness(Cpu(0x7, signature=signature)).filler.form.mnemonic == filler
 
 
+@pytest.mark.parametrize(
+    ("signature", "limits_scalar_code"),
+    [(0x830F10, False), (0xA00F11, True), (0xA10F11, True)],
+    ids=["Rome", "Milan", "Genoa"],
+)
+def test_amds_cores_get_the_long_run_in(signature, limits_scalar_code):
+    harness = X86.harness(Cpu(0x7, signature=signature))
+    assert (harness.warming_cycles, harness.limits_scalar_code) == (9_000_000, limits_scalar_code)
+
+
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 host")
 def test_this_hosts_features_are_those_that_the_kernel_lists():
     lines = Path("/proc/cpuinfo").read_text().splitlines()

@@ -11,6 +11,8 @@ from opbench.results.records.run import Figure, FormResult, Latency, LatencyKind
 
 _SLOWER, _MUCH_SLOWER = 1.05, 2.1
 """A core that holds back runs at about half its speed at worst."""
+_NEARLY_ONE = 0.9, 0.98
+"""Cycles. No port gives such a throughput, but two loads a cycle do when held back, siblings and all."""
 _FAR = 1.5
 """Cycles. An accident makes a chain's links start a cycle late, and more than that is another unit."""
 
@@ -39,7 +41,8 @@ def suspects(results: Iterable[FormResult], family_of: Callable[[str], str]) -> 
             if (figure.cycles or 0) > TRAP_CYCLES or (apart and _essence(figure) in apart):
                 found[form].add(name)
         if not isinstance(members[0][1], Latency):
-            for form in _above_their_twins(members):
+            nearly_one = (form for form, x in members if _NEARLY_ONE[0] < (x.cycles or 0) < _NEARLY_ONE[1])
+            for form in (*_above_their_twins(members), *nearly_one):
                 found[form].add(name)
     return found
 

@@ -71,6 +71,11 @@ def test_a_throughput_that_zen_2_held_back_by_up_to_a_half_is_a_suspect():
     assert set(suspects(results, X86.family)) == {"vfmsub213pd ymm, ymm, mem256", "vmulpd ymm, ymm, mem256"}
 
 
+def test_a_throughput_just_under_a_cycle_is_a_suspect_with_no_sibling():
+    cycles = {"aesenc xmm, mem128": 0.957, "imul reg64, reg64": 0.995, "adc reg64, mem64": 0.521}
+    assert suspects(with_throughputs(cycles), X86.family) == {"aesenc xmm, mem128": {"throughput"}}
+
+
 @pytest.mark.parametrize(
     ("first", "second", "doubt", "cycles", "also"),
     [

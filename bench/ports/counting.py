@@ -14,6 +14,7 @@ _SLOWEST, _SLOWEST_WITH_MEMORY = 10, 6
 TOO_SLOW = "it takes too many cycles for one µop to show in its time"
 HOLDS_THE_FRONT_END = "it holds up the front end for a cycle or more, which would be mistaken for µops"
 AT_THE_WIDTH = "it may use a set of ports as wide as the front end, which timing cannot show"
+NO_LOAD_PORTS = "the ports of loads were not found; another search may find them"
 UNEXPLAINED = "no mapping explains how it slows other instructions"
 
 _WHOLE = 0.35
@@ -77,6 +78,7 @@ class UopCounter:
             ports: [Blocker(form, ports.bit_count()) for form in layout.blockers[ports]]
             for ports in sorted(layout.blockers, key=int.bit_count, reverse=True)
         }
+        self._has_load_ports = any(gauge.machine.loads(forms[0]) for forms in layout.blockers.values())
         self._plain_cycles = gauge.alone(gauge.machine.plain, thorough=True)
 
     def find(self, form: str, pace: Pace | None = None) -> Finding:
@@ -88,6 +90,8 @@ class UopCounter:
             slots = self._gauge.slots(form)
             if slots >= self._width:
                 return Finding(slots, None, HOLDS_THE_FRONT_END)
+            if self._gauge.machine.loads(form) and not self._has_load_ports:
+                return Finding(slots, None, NO_LOAD_PORTS)
             return self._find(form, slots, pace if pace and pace.cycles < alone * _FASTER else Pace(alone))
         except UntimedError as error:
             return Finding(None, None, str(error))

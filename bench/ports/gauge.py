@@ -50,6 +50,9 @@ class Machine(Protocol):
     def accesses(self, form: str) -> int:
         """How many loads and stores an instance makes."""
 
+    def loads(self, form: str) -> bool:
+        """Whether any of those is a load."""
+
     def computes(self, form: str) -> bool:
         """Whether it does more than a plain load or store."""
 

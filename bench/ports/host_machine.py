@@ -44,6 +44,9 @@ class HostMachine:
     def accesses(self, form: str) -> int:
         return sum(memory.reads + memory.writes for memory in self._subject(form).memories)
 
+    def loads(self, form: str) -> bool:
+        return any(memory.reads for memory in self._subject(form).memories)
+
     def computes(self, form: str) -> bool:
         return not self.accesses(form) or not _is_simple(self._subject(form))
 

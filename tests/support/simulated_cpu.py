@@ -28,6 +28,9 @@ class SimulatedCpu:
     def accesses(self, form):
         return int("mem" in form)
 
+    def loads(self, form):
+        return "mem" in form or form.startswith("load")
+
     def computes(self, form):
         return not form.startswith("load")
 

@@ -134,6 +134,13 @@ def test_a_set_that_a_form_delays_gets_no_uop_and_hides_none(uops):
     assert uops_found(renamed(cpu, layout), finding) == uops
 
 
+def test_a_form_is_not_given_ports_without_its_load_where_the_search_missed_those_of_loads():
+    counter, own = counter_for({"fma mem": ["45", "89A"]}, slots={"fma mem": 1}, least_cycles={"load": 0.4})
+    assert "89A" not in own.values()
+    assert counter.find("fma mem") == Finding(1, None, counting.NO_LOAD_PORTS)
+    assert uops_found(own, counter.find("fma")) == ["45"]
+
+
 def test_a_form_that_more_work_speeds_up_is_no_blocker():
     class Stale(SimulatedCpu):
         def time(self, mix, careful):

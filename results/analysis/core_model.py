@@ -7,7 +7,15 @@ from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
 from opbench.results.analysis.unpaired import ANY, HIGHEST, LOWEST
-from opbench.results.records.run import Figure, FormResult, Latency, LatencyKind, Status, Throughput
+from opbench.results.records.run import (
+    Figure,
+    FormResult,
+    Latency,
+    LatencyKind,
+    Status,
+    Throughput,
+    burst_latencies,
+)
 from opbench.results.records.snippet_records import Route, Use
 from opbench.targets.plain_forms import (
     AFTER_COMPARE,
@@ -129,7 +137,7 @@ class CoreModel:
             return NO_WAIT if route in (Route.CANCELLED, Route.OVERWRITTEN) else None
         if any(figure.source == ANY for figure in form.latency):
             return self._unpaired_delay(form, use, destination, route)
-        pair = [x for x in form.latency if (x.source, x.destination) == (source, destination)]
+        pair = [x for x in burst_latencies(form) if (x.source, x.destination) == (source, destination)]
         if not pair and source.endswith(".index"):
             return self._delay(use, source.replace(".index", ".base"), destination, route)
         if route is Route.CANCELLED and self._is_zero_idiom(form):

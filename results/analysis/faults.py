@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from opbench.results.analysis.comparison import Comparison, Difference
 from opbench.results.analysis.predictions import Prediction, SchedClass
-from opbench.results.records.run import FormResult
+from opbench.results.records.run import FormResult, is_trapped
 
 _LARGEST_ERROR = math.log(4)
 """A compiler that is this wrong decides as badly as one that is more so."""
@@ -33,10 +33,6 @@ class Fault:
 def error_size(predicted: float, measured: float) -> float:
     # Half a cycle added to both keeps an error about next to nothing from outranking all the others.
     return abs(math.log((measured + 0.5) / (predicted + 0.5)))
-
-
-def is_trapped(form: FormResult) -> bool:
-    return any("trapped" in (figure.note or "") for figure in (*form.latency, *form.throughput))
 
 
 def rank_faults(

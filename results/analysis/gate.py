@@ -8,8 +8,9 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from opbench.results.analysis.defaults import DEFAULT_MIN_COVERAGE
+from opbench.targets.figure_names import FULL_SCHEDULER
 
-_OCCASIONAL_VARIANTS = re.compile(r"\b(same register|false dependency|immediate -?\w+)\)$")
+_OCCASIONAL_VARIANTS = re.compile(rf"\b(same register|false dependency|immediate -?\w+|{FULL_SCHEDULER})\)$")
 """A sweep records these only where they are stable and stand out from the plain figure."""
 # Keeps 57 of 100 on the right side of a limit of 57%, which binary fractions would not.
 _ROUNDING = 1e-9

@@ -16,6 +16,7 @@ from opbench.results.records.run import (
     Run,
     Status,
     Throughput,
+    burst_latencies,
 )
 
 F = TypeVar("F", bound=Figure)
@@ -158,7 +159,7 @@ def matching_latency(form: FormResult, prediction: Prediction) -> Latency | None
     if prediction.stores:
         # A chain through a store times store forwarding, which the model leaves out.
         return None
-    pairs = [pair for pair in form.latency if pair.cycles is not None and pair.variant != LOWEST]
+    pairs = [pair for pair in burst_latencies(form) if pair.cycles is not None and pair.variant != LOWEST]
     if prediction.loads or any(pair.source.endswith(".base") for pair in pairs):
         # The example's address has a base, and perhaps no index.
         pairs = [pair for pair in pairs if pair.source.endswith(".base") or pair.source == ANY]

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from opbench.results.records.readings import Reading
 from opbench.results.records.run import LatencyKind
-from opbench.targets.figure_names import name_of
+from opbench.targets.figure_names import FULL_SCHEDULER, name_of
 
 ANY = "any"
 """Stands for the input and the output of such a latency."""
@@ -27,7 +27,7 @@ def with_unpaired_of(figures: Mapping[str, Reading], other: Mapping[str, Reading
 
 
 def _counterpart(name: str, theirs: Reading, latencies: Mapping[str, Reading]) -> Reading:
-    everything = list(latencies.values())
+    everything = [one for pair, one in latencies.items() if not pair.endswith(f"{FULL_SCHEDULER})")]
     if name == _SOME_PAIR:
         candidates = everything
     else:
@@ -35,6 +35,7 @@ def _counterpart(name: str, theirs: Reading, latencies: Mapping[str, Reading]) -
         plain = [one for pair, one in latencies.items() if not pair.endswith(")") and one.cycles is not None]
         end = min if name == _LOWEST_PAIR else max
         candidates = [end(some, key=_cycles) for some in (plain, everything) if some]
+        candidates += [end([x for x in latencies.values() if x.stable] or everything, key=_cycles)]
     nearest = min(candidates, key=lambda one: abs(_cycles(one) - _cycles(theirs)))
     bounded = any(one.kind == LatencyKind.AT_MOST for one in everything)
     if bounded and name != _HIGHEST_PAIR and _cycles(nearest) > _cycles(theirs):

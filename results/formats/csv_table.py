@@ -24,7 +24,7 @@ from opbench.results.records.run_json import Json
 from opbench.results.reports.text import ports_text
 from opbench.targets.errors import InputError
 
-_FIGURE = "figure from to variant kind cycles spread stable samples also breaker note machine"
+_FIGURE = "figure from to variant kind cycles spread stable samples also breaker trapped note machine"
 _FORM = "status reason extension llvm_opcode example bytes instructions uops"
 _FORM += " ports ports_reason issue_slots traits"
 _RUN = "run label target cpu core about origin emulated partial created format"
@@ -84,7 +84,7 @@ def _rows(form: FormResult) -> Iterator[_Cells]:
         if isinstance(figure, Latency):
             row |= {"from": figure.source, "to": figure.destination, "kind": figure.kind.value}
         elif isinstance(figure, Throughput):
-            row["breaker"] = figure.breaker
+            row |= {"breaker": figure.breaker, "trapped": figure.trapped}
         yield row
     for gap in form.gaps:
         yield common | {"figure": gap.figure, "kind": _GAP, "note": gap.reason}
@@ -229,4 +229,4 @@ def _add_figure(form: Json, row: Row) -> None:
     if name[1]:
         form["latency"].append(figure | {"from": name[1], "to": name[2], "kind": kind or None})
     else:
-        form["throughput"].append(figure | {"breaker": row.flag("breaker", default=False)})
+        form["throughput"].append(figure | {x: row.flag(x, default=False) for x in ("breaker", "trapped")})

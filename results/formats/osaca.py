@@ -8,7 +8,7 @@ import yaml
 
 from opbench.results.analysis.unpaired import HIGHEST, LOWEST
 from opbench.results.formats.trusted import nothing_to_export
-from opbench.results.records.run import Figure, FormResult, LatencyKind, Origin, Run
+from opbench.results.records.run import Figure, FormResult, LatencyKind, Origin, Run, burst_latencies
 from opbench.results.records.run_json import Json
 from opbench.targets.osaca import Notation, notation_of
 
@@ -98,7 +98,7 @@ def _throughput(form: FormResult, latency: float | None) -> float | None:
 def _latency(form: FormResult, origin: Origin) -> float | None:
     """OSACA takes an entry's latency for that of a chain through registers, so a load counts only alone."""
     memory = {pair.source.removesuffix(".base") for pair in form.latency if pair.source.endswith(".base")}
-    pairs = [pair for pair in form.latency if not {pair.source, pair.destination} & memory]
+    pairs = [pair for pair in burst_latencies(form) if not {pair.source, pair.destination} & memory]
     registers = _usual([pair for pair in pairs if pair.source.partition(".")[0] not in memory])
     chains = registers or _usual([pair for pair in pairs if pair.source.endswith(".base")])
     if chains:

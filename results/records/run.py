@@ -1,15 +1,16 @@
 """What a run holds. Field names are the JSON's keys, except where a field says otherwise."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 from msgspec import Meta, Struct, field
-from msgspec.structs import replace
+from msgspec.structs import force_setattr, replace
 
 from opbench.targets.errors import InputError
-from opbench.targets.figure_names import name_of
+from opbench.targets.figure_names import is_full_scheduler, name_of
 
 if TYPE_CHECKING:
     from opbench.results.reports.notebook import Glance
@@ -18,6 +19,9 @@ FORMAT = 1
 
 PORT_BLOCKERS, PORTS_FOUND, PORTS_FROM = "port blockers", "ports found", "ports from"
 """Keys of a run's settings that say how, when and in which run its ports were found."""
+
+_TRAP_NOTES = re.compile("slow enough to have been trapped by a hypervisor|may be trapped, and the counter")
+"""Runs of opbench 0.1 and 0.2 have no field `trapped`, and say so only in a note."""
 
 # msgspec checks these when it reads a record. The bounds also keep out NaN and infinity.
 Name = Annotated[str, Meta(min_length=1)]
@@ -92,6 +96,12 @@ class Throughput(Figure, frozen=True, kw_only=True):
 
     breaker: bool = False
     """The snippet needed other instructions beside the form, and their cost is included."""
+    trapped: bool = False
+    """A hypervisor or the kernel may have run it in the core's place. Left out of JSON if false."""
+
+    def __post_init__(self) -> None:
+        if self.note and _TRAP_NOTES.search(self.note):
+            force_setattr(self, "trapped", True)
 
 
 @_record
@@ -239,6 +249,15 @@ def figure_name(figure: Figure) -> str:
     """What tells a form's figures apart: `latency op2 -> op1`, `throughput (slow values)`."""
     pair = (figure.source, figure.destination) if isinstance(figure, Latency) else None
     return name_of(pair, figure.variant)
+
+
+def burst_latencies(form: FormResult) -> list[Latency]:
+    """Without those of a full scheduler, which neither a model nor another tool's format has a place for."""
+    return [figure for figure in form.latency if not is_full_scheduler(figure.variant)]
+
+
+def is_trapped(form: FormResult) -> bool:
+    return any(figure.trapped for figure in form.throughput)
 
 
 def with_snippets(form: FormResult, snippets: Sequence[str | None]) -> FormResult:

@@ -71,6 +71,8 @@ def form_to_json(form: FormResult) -> Json:
     data: Json = msgspec.json.decode(encode(form))
     for figure in data["latency"] + data["throughput"]:
         _leave_out(figure, [], "also")
+    for figure in data["throughput"]:
+        _leave_out(figure, False, "trapped")
     for use in data["ports"] or ():
         _leave_out(use, 1, "cycles")
     _leave_out(data, None, "instructions", "uops", "ports", "ports_reason", "issue_slots")

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from opbench.results.records.readings import figures_of, reading_of
-from opbench.results.records.run import FormResult, Latency, Run, Status
+from opbench.results.records.run import Figure, FormResult, Latency, Run, Status, burst_latencies
 from opbench.results.reports.terminal import table
 from opbench.results.reports.text import counted, cycles_text, ports_text, printable, run_title
+from opbench.targets.figure_names import FULL_SCHEDULER, case_of, is_full_scheduler
 
 Record = dict[str, Any]
 """Its values are text, numbers, booleans or None."""
@@ -97,14 +98,24 @@ def glance_at_run(run: Run) -> Glance:
 
 
 def _brief(form: FormResult) -> dict[str, str]:
-    brief = {"form": form.form}
-    for name, figures in (("latency", form.latency), ("throughput", form.throughput)):
-        plain = list(map(reading_of, [x for x in figures if x.variant is None] or figures))
-        timed = sorted((x for x in plain if x.cycles is not None), key=lambda x: x.cycles or 0) or plain
-        ends = dict.fromkeys(map(cycles_text, timed[:1] + timed[-1:]))
-        brief[name] = " – ".join(ends) + " ?" * (not all(x.stable for x in plain))
+    latency, throughput = _usual(burst_latencies(form)), _usual(form.throughput)
+    cases = {x.variant for x in latency}
+    crowded = [x for x in form.latency if is_full_scheduler(x.variant) and case_of(x.variant) in cases]
+    brief = {"form": form.form, "latency": _span(latency), FULL_SCHEDULER: _span(crowded)}
+    brief["throughput"] = _span(throughput)
     status = "" if form.status is Status.MEASURED else f"{form.status}: {form.reason or 'no reason given'}"
     return brief | {"ports": ports_text(form.ports), "status": status}
+
+
+def _usual(figures: Sequence[Figure]) -> Sequence[Figure]:
+    return [x for x in figures if x.variant is None] or figures
+
+
+def _span(figures: Sequence[Figure]) -> str:
+    readings = list(map(reading_of, figures))
+    timed = sorted((x for x in readings if x.cycles is not None), key=lambda x: x.cycles or 0) or readings
+    ends = dict.fromkeys(map(cycles_text, timed[:1] + timed[-1:]))
+    return " – ".join(ends) + " ?" * (not all(x.stable for x in readings))
 
 
 def glance_at_form(form: FormResult) -> Glance:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from opbench.results.records.run import Figure, FormResult, Latency, LatencyKind, Throughput
 from opbench.results.reports.terminal import Style, labelled, paint, paragraph
 from opbench.results.reports.text import ports_text
+from opbench.targets.figure_names import case_of, in_full_scheduler
 
 _ALIKE = 0.06
 """Latencies this close, in cycles or in hundredths of a long one, share a line."""
@@ -20,13 +21,15 @@ def are_alike(low: float, high: float) -> bool:
 def details(form: FormResult) -> str:
     lines = [paragraph(form.form, hanging="    ", style=Style.STRONG)]
     figures: list[Figure] = [*form.throughput, *form.latency]
-    for variant in dict.fromkeys([None, *(figure.variant for figure in figures)]):
+    for variant in dict.fromkeys([None, *(case_of(figure.variant) for figure in figures)]):
         if variant:
             lines.append(paragraph(variant, "  · ", style=Style.COMMAND))
         for figure in form.throughput:
             if figure.variant == variant and figure.cycles is not None:
                 lines.append(_line("throughput", _throughput(figure), figure.stable, ""))
         groups = _alike([figure for figure in form.latency if figure.variant == variant])
+        crowded = _alike([figure for figure in form.latency if figure.variant == in_full_scheduler(variant)])
+        groups += [(group, f"{ends}, in a full scheduler") for group, ends in crowded]
         for at, (group, ends) in enumerate(groups):
             lines.append(_line("" if at else "latency", _latency(group), group[0].stable, ends))
         if variant is None and form.uops is not None:
@@ -46,7 +49,9 @@ def marks_of(form: FormResult) -> Iterator[str]:
 
 
 def notes_of(form: FormResult, variant: str | None) -> list[str]:
-    notes = [_note(figure) for figure in (*form.throughput, *form.latency) if figure.variant == variant]
+    notes = [
+        _note(figure) for figure in (*form.throughput, *form.latency) if case_of(figure.variant) == variant
+    ]
     if variant is None:
         notes = [*form.traits, *notes, *_gap_notes(form)]
     return list(dict.fromkeys(filter(None, notes)))

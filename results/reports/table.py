@@ -6,11 +6,22 @@ from opbench.results.records.run import FormResult, Latency, LatencyKind, Run, S
 from opbench.results.reports import pairs
 from opbench.results.reports.terminal import Style, Styled, fits, listing, paragraph, table
 from opbench.results.reports.text import counted, ports_text, printable_lines, run_title
+from opbench.targets.figure_names import case_of, in_full_scheduler, is_full_scheduler
 
 FEW_FORMS = 4
 """So many forms are printed with their pairs."""
 _LISTED_FORMS = 8
-_COLUMNS = {"form": "l", "throughput": "f", "latency": "f", "up to": "f", "µops": "r", "ports": "w"}
+_FULL = "full sched."
+_FULL_MEANS = "A chain that is long enough to fill the scheduler runs at the second, slower latency."
+_COLUMNS = {
+    "form": "l",
+    "throughput": "f",
+    "latency": "f",
+    "up to": "f",
+    _FULL: "f",
+    "µops": "r",
+    "ports": "w",
+}
 _LEGEND = {
     "?": "unstable: do not rely on it",
     "≤": "at most: includes a share of a helper instruction",
@@ -26,7 +37,9 @@ def render(run: Run, show_snippets: bool = False, show_pairs: bool = False, for_
     if measured and (show_pairs or len(measured) <= FEW_FORMS):
         sections += map(pairs.details, measured)
         marks = {mark for form in measured for mark in pairs.marks_of(form)}
-        sections.append(_legend("Core cycles ± spread; throughput is cycles per instruction.", marks))
+        units = "Core cycles ± spread; throughput is cycles per instruction."
+        has_full = any(is_full_scheduler(x.variant) for form in measured for x in form.latency)
+        sections.append(_legend(units + f" {_FULL_MEANS}" * has_full, marks))
     elif measured:
         sections += _overview(measured, for_ports)
     others = [form for form in run.forms if form.status is not Status.MEASURED]
@@ -49,11 +62,13 @@ def _overview(forms: Sequence[FormResult], for_ports: bool) -> list[str]:
     units, rest = "Core cycles; throughput is cycles per instruction.", "every figure"
     if not fits([[row[name] for name in headers] for row in rows], headers):
         # Ports beside latencies would take a second line for many a form.
-        dropped = {"latency", "up to"} if for_ports else {"ports"}
+        dropped = {"latency", "up to", _FULL} if for_ports else {"ports"}
         rest += " and the ports" * ("ports" in headers and not for_ports)
         headers = [name for name in headers if name not in dropped]
     if "up to" in headers:
         units += " Latency is from a form's fastest pair of input and output up to its slowest."
+    if _FULL in headers:
+        units += f" A chain that is long enough to fill the scheduler runs at the latency under '{_FULL}'"
     cells = [[row[name] for name in headers] for row in rows]
     text = table(cells, headers, "".join(_COLUMNS[name] for name in headers))
     figures = [name for name in headers if _COLUMNS[name] == "f"]
@@ -64,20 +79,22 @@ def _overview(forms: Sequence[FormResult], for_ports: bool) -> list[str]:
 def _rows(form: FormResult, for_ports: bool) -> Iterator[dict[str, str]]:
     """One, unless the form has no usual case, as a division or a branch has none."""
     figures = (*form.throughput, *form.latency)
-    cases = dict.fromkeys(figure.variant for figure in form.throughput or form.latency)
+    cases = dict.fromkeys(case_of(figure.variant) for figure in form.throughput or form.latency)
     variants = [None] if None in cases or not cases else list(cases)
-    has_more = any(figure.variant not in variants for figure in figures) or bool(
+    has_more = any(case_of(figure.variant) not in variants for figure in figures) or bool(
         for_ports and form.ports_reason
     )
     for variant in variants:
         has_notes = bool(pairs.notes_of(form, None) or pairs.notes_of(form, variant))
         speed = next((x for x in form.throughput if x.variant == variant and x.cycles is not None), None)
         fastest, slowest = _latency_range([figure for figure in form.latency if figure.variant == variant])
+        crowded = _latency_range([x for x in form.latency if x.variant == in_full_scheduler(variant)])
         yield {
             "form": form.form + f" ({variant})" * bool(variant) + " *" * (has_more or has_notes),
             "throughput": _cell(speed.cycles or 0, False, "+" * speed.breaker, speed.stable) if speed else "",
             "latency": fastest,
             "up to": slowest,
+            _FULL: f"{crowded[0]} – {crowded[1].strip()}" if crowded[1] else crowded[0],
             "µops": "" if form.uops is None else f"{form.uops:g}",
             "ports": ports_text(form.ports),
         }

@@ -6,11 +6,19 @@ from enum import StrEnum
 from typing import NamedTuple, TypeVar
 
 from opbench.results.analysis.comparison import Verdict, judge
-from opbench.results.analysis.faults import error_size, is_trapped
+from opbench.results.analysis.faults import error_size
 from opbench.results.analysis.predictions import Prediction, matching_latency, matching_throughput
 from opbench.results.analysis.unpaired import ANY, HIGHEST, LOWEST
 from opbench.results.records.readings import Reading, reading_of
-from opbench.results.records.run import Figure, FormResult, Latency, LatencyKind, Throughput
+from opbench.results.records.run import (
+    Figure,
+    FormResult,
+    Latency,
+    LatencyKind,
+    Throughput,
+    burst_latencies,
+    is_trapped,
+)
 
 F = TypeVar("F", bound=Figure)
 
@@ -178,7 +186,7 @@ def _throughput(rate: Throughput | None) -> float | Obstacle:
 
 
 def _latency(form: FormResult, prediction: Prediction, load: Load) -> float | Obstacle:
-    ordinary = _ordinary(form.latency)
+    ordinary = _ordinary(burst_latencies(form))
     matched = matching_latency(replace(form, latency=ordinary), prediction)
     if matched is None:
         return Obstacle.IDIOM

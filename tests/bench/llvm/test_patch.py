@@ -119,7 +119,7 @@ def mul(*figures, opcode="MULrr", **fields):
         (mul(Throughput(cycles=0.5, breaker=True)), Obstacle.BOUND),
         (mul(latency(1.0, variant="same register")), Obstacle.IDIOM),
         (mul(Throughput(cycles=0.5), traits=("eliminated move",)), Obstacle.IDIOM),
-        (mul(Throughput(cycles=900.0, note="trapped by the hypervisor")), Obstacle.TRAPPED),
+        (mul(Throughput(cycles=900.0, trapped=True)), Obstacle.TRAPPED),
         (mul(latency(3.0), latency(4.0, destination="flags.cf")), Obstacle.FLAGS),
         (mul(latency(4.5)), Obstacle.FRACTION),
         (mul(latency(5.0, ANY, ANY), opcode="MULrm"), Obstacle.LOAD),

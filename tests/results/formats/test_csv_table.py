@@ -7,7 +7,8 @@ import pytest
 
 from opbench.results.formats import csv_table
 from opbench.results.formats.detect import read_any
-from opbench.results.records.run import Gap, Origin, PortUse
+from opbench.results.records.run import Gap, Origin, PortUse, Throughput
+from opbench.results.store.store import Store
 from opbench.targets.errors import InputError
 from support.runs import HOST, form, full_run, latency, run
 
@@ -89,7 +90,7 @@ def test_a_file_cut_between_rows_says_how_many_are_missing():
         (",3.01,", ",03. Jan,", "line 3, column cycles: expected a number such as 0.25, found '03. Jan'"),
         (",3.01,", ",nan,", "line 3, column cycles"),
         (",3.01,", ',"3,01",', "line 3, column cycles"),
-        (",3.01,", ",3,01,", "line 3: has 38 cells"),
+        (",3.01,", ",3,01,", "line 3: has 39 cells"),
         (",0.02,yes", ",0.02,maybe", "line 3, column stable"),
         ("latency op1 -> op1", "latency op2 -> op1", "line 3: .* is there twice"),
         (",skipped,", ",lost,", "line 15, column status"),
@@ -151,3 +152,9 @@ def test_the_length_of_a_port_use_and_the_quiet_share_come_back():
     text = csv_table.write(original)
     assert "1*a/b (2 cycles) + 2*c" in text
     assert csv_table.read(text, "f") == original
+
+
+def test_a_trapped_figure_stays_marked_in_csv_and_in_the_store():
+    trapped = run(form("sldt reg32", Throughput(cycles=900.0, trapped=True)))
+    with Store() as store:
+        assert store.load(store.save(csv_table.read(csv_table.write(trapped), "f"))).forms == trapped.forms

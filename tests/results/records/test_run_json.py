@@ -24,12 +24,13 @@ def test_every_field_survives_the_round_trip():
 def test_every_field_of_the_records_has_a_key():
     data = run_json.to_json(full_run(quiet_share=0.5))
     first = data["forms"][0]
+    trapped = run_json.form_to_json(FormResult(form="sldt", throughput=(Throughput(trapped=True),)))
     renamed = {"source": "from", "destination": "to"}
     for record, keys in [
         (Run, data),
         (FormResult, first | data["forms"][2]),
         (Latency, first["latency"][0]),
-        (Throughput, first["throughput"][0]),
+        (Throughput, first["throughput"][0] | trapped["throughput"][0]),
     ]:
         assert {renamed.get(field.name, field.name) for field in fields(record)} <= set(keys)
 
@@ -157,3 +158,10 @@ def test_any_wrong_value_is_refused_or_reads_back_unchanged(position, value):
         assert str(error).startswith("f: ")
     else:
         assert run_json.from_json(json.loads(run_json.dumps(accepted)), "f") == accepted
+
+
+def test_a_run_that_says_trapped_only_in_a_note_is_marked():
+    note = "slow enough to have been trapped by a hypervisor or the kernel"
+    rates = [{"cycles": 2900, "note": f"it never settled; {note}"}, {"cycles": 1, "variant": "leaf 0"}]
+    read = run_json.form_from_json({"form": "cpuid", "throughput": rates})
+    assert [rate.get("trapped") for rate in run_json.form_to_json(read)["throughput"]] == [True, None]

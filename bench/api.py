@@ -4,12 +4,13 @@ import math
 import os
 import warnings
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from typing import Any
 
-from opbench.bench.commands.ports import _stored_figures
+from msgspec.structs import replace
+
 from opbench.bench.llvm.answers import with_opcodes
 from opbench.bench.llvm.check import check_run
+from opbench.bench.ports.stored import stored_figures, with_stored_ports
 from opbench.bench.ports.survey import Search
 from opbench.bench.sweep.choice import distinct, named_forms, swept_forms
 from opbench.bench.sweep.collector import collect, measure_named
@@ -80,7 +81,7 @@ def measure(
 ) -> Run:
     """Measures the forms named. One that cannot be measured is in the run, with its reason."""
     options = Options(cpu, precision, clock, alignment, _settings(operands))
-    return _whole(measure_named(options, _named(what))[0])
+    return with_stored_ports(_whole(measure_named(options, _named(what))[0]))
 
 
 def sweep(
@@ -127,7 +128,9 @@ def ports(*what: str, cpu: int | None = None, precision: str = "normal", clock: 
         named = named_forms(session.target, what)
         forms = distinct(named) if named else swept_forms(session.target, session.features)
         names = [form.name for form in forms]
-        figures = _stored_figures(store, session, forms) or _whole(collect(session, session.begin(), names))
+        figures = stored_figures(store, session.host, names) or _whole(
+            collect(session, session.begin(), names)
+        )
         search = Search(session, store, figures, is_whole=not named)
         search.complete()
     if search.was_stopped:

@@ -9,6 +9,8 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
+from msgspec import structs
+
 from opbench.bench.commands.options import run_filter
 from opbench.bench.commands.options.run_options import add_threshold, warn
 from opbench.bench.llvm.answers import with_opcodes
@@ -98,4 +100,4 @@ def _check_destination(patch: str, run: str) -> None:
 
 def _stored(model: Run) -> Run:
     with Store() as store:
-        return replace(model, id=store.save_once(model)[0])
+        return structs.replace(model, id=store.save_once(model)[0])

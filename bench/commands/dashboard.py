@@ -18,8 +18,8 @@ from opbench.results.analysis.sources import sources
 from opbench.results.dashboard.columns import in_order
 from opbench.results.dashboard.folder import check_folder, write_site
 from opbench.results.records.run import FORMAT
+from opbench.results.records.text import counted, printable
 from opbench.results.reports.progress import progress_bar
-from opbench.results.reports.text import counted, printable
 from opbench.results.store.store import Store
 from opbench.targets.errors import InputError
 

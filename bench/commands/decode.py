@@ -19,8 +19,8 @@ from opbench.bench.usercode.dataflow import live_register
 from opbench.bench.usercode.inputs import InputKind, or_standard_input, read_bytes
 from opbench.bench.usercode.verdict import NothingReadError, gather_some, verdict_on
 from opbench.results.records.run import FORMAT
+from opbench.results.records.text import counted, printable
 from opbench.results.reports.snippet_report import titled, under_title
-from opbench.results.reports.text import counted, printable
 from opbench.results.store.files import place_of
 from opbench.snippets.blocks.block import widest
 from opbench.snippets.blocks.locations import (

@@ -13,8 +13,8 @@ from collections.abc import Sequence
 
 from opbench.results.records.identity import identity
 from opbench.results.records.run import FORMAT
+from opbench.results.records.text import run_title
 from opbench.results.reports.terminal import paragraph
-from opbench.results.reports.text import run_title
 from opbench.results.store.lookup import stored_id
 from opbench.results.store.store import RunSummary, Store
 from opbench.targets.errors import InputError

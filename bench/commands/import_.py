@@ -12,7 +12,7 @@ import json
 
 from opbench.bench.commands.options.run_options import warn
 from opbench.results.records.run import FORMAT
-from opbench.results.reports.text import counted, printable
+from opbench.results.records.text import counted, printable
 from opbench.results.store.files import place_of
 from opbench.results.store.store import Store, check_label
 

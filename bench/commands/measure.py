@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from opbench.bench.commands.options import form_options, measure_options
 from opbench.bench.commands.options.run_options import warn
+from opbench.bench.ports.stored import with_stored_ports
 from opbench.bench.sweep.collector import measure_named
 from opbench.results.records.run import Status
 
@@ -26,7 +27,7 @@ def execute(args: argparse.Namespace) -> int:
     settings = form_options.settings_of(args)
     options = replace(measure_options.timing_options(args), alignment=args.alignment, settings=settings)
     run, named = measure_named(options, args.what)
-    measure_options.print_run(run, args, args.show)
+    measure_options.print_run(with_stored_ports(run), args, args.show)
     if run.partial:
         return measure_options.INTERRUPTED
     results = {result.form: result for result in run.forms}

@@ -5,23 +5,19 @@ opbench ports imul "vaddps ymm, ymm, ymm" --json
 """
 
 import argparse
-from collections.abc import Sequence
-from dataclasses import replace
 
 from opbench.bench.commands.options import measure_options
 from opbench.bench.commands.options.run_options import warn
 from opbench.bench.ports.layout import names
-from opbench.bench.ports.stored import has_usual_operands, layout_of
+from opbench.bench.ports.stored import layout_of, stored_figures
 from opbench.bench.ports.survey import Search
 from opbench.bench.sweep.choice import distinct, named_forms, swept_forms
 from opbench.bench.sweep.collector import collect
 from opbench.bench.sweep.session import Session
-from opbench.bench.sweep.sweeper import is_same_host
-from opbench.results.records.run import Origin, Run
+from opbench.results.records.run import Run
+from opbench.results.records.text import counted
 from opbench.results.reports.terminal import paragraph, table
-from opbench.results.reports.text import counted
 from opbench.results.store.store import Store
-from opbench.targets.model import Form
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -39,9 +35,8 @@ def execute(args: argparse.Namespace) -> int:
     with Store() as store, Session(measure_options.timing_options(args)) as session:
         named = named_forms(session.target, args.what)
         forms = distinct(named) if named else swept_forms(session.target, session.features)
-        before = _stored_figures(store, session, forms) or collect(
-            session, session.begin(), [x.name for x in forms]
-        )
+        wanted = [form.name for form in forms]
+        before = stored_figures(store, session.host, wanted) or collect(session, session.begin(), wanted)
         if before.partial:
             raise KeyboardInterrupt
         search = Search(session, store, before, is_whole=not named)
@@ -64,22 +59,6 @@ def execute(args: argparse.Namespace) -> int:
     found = sum(form.ports is not None for form in run.forms)
     warn(f"stored in run {run.id}: the ports of {found:,} of {counted(len(run.forms), 'form')}")
     return int(bool(missing))
-
-
-def _stored_figures(store: Store, session: Session, forms: Sequence[Form]) -> Run | None:
-    """These forms from the newest run of this very host that has them all."""
-    for summary in reversed(store.runs()):
-        run = summary.header
-        if (
-            run.origin is Origin.MEASURED
-            and has_usual_operands(run)
-            and not run.partial
-            and is_same_host(run.host, session.host)
-        ):
-            results = store.forms(summary.id, [form.name for form in forms])
-            if len(results) == len(forms):
-                return replace(run, forms=results)
-    return None
 
 
 def _print(run: Run, args: argparse.Namespace) -> None:

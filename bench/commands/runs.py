@@ -11,8 +11,8 @@ import json
 
 from opbench.results.records.run import FORMAT
 from opbench.results.records.run_json import Json, header_to_json, moment
+from opbench.results.records.text import cpu_text
 from opbench.results.reports.terminal import paragraph, table
-from opbench.results.reports.text import cpu_text
 from opbench.results.store.store import RunSummary, Store
 
 _HEADERS = ("id", "created (UTC)", "label", "cpu", "forms", "notes")

@@ -22,8 +22,8 @@ from opbench.bench.sweep.options import MAX_SECONDS
 from opbench.bench.sweep.sweeper import Swept, resume_sweep, start_sweep
 from opbench.results.records.identity import identity
 from opbench.results.records.run import Origin, Run, Status
+from opbench.results.records.text import counted, run_title
 from opbench.results.reports.terminal import Style, labelled, paint, paragraph, table
-from opbench.results.reports.text import counted, run_title
 from opbench.results.store.store import RunSummary, Store
 
 _MOST_PRINTED = 100

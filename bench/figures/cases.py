@@ -1,8 +1,10 @@
 """Measures the figures of one way to run a form. A figure that cannot be had costs only itself."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
+
+from msgspec.structs import replace
 
 from opbench.bench.engine.program import Doubt, FaultError
 from opbench.bench.figures.context import Context, Measured

@@ -5,6 +5,8 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+from msgspec import structs
+
 from opbench.bench.engine.program import Doubt
 from opbench.bench.figures import renamer
 from opbench.bench.figures.cases import Earlier, measure_case
@@ -47,17 +49,17 @@ def measure_form(
         form=code.name, status=Status.FAILED, extension=outline.extension, llvm_opcode=outline.llvm_opcode
     )
     if outline.skipped:
-        return Outcome(replace(blank, status=Status.SKIPPED, reason=outline.skipped))
+        return Outcome(structs.replace(blank, status=Status.SKIPPED, reason=outline.skipped))
     try:
         text, encoded = code.example()
     except NoSnippetError as error:
-        return Outcome(replace(blank, reason=str(error)))
+        return Outcome(structs.replace(blank, reason=str(error)))
     earlier = Earlier(figures_of(before), suspects) if before else Earlier()
     cases = each(partial(measure_case, context, earlier), map(CaseKey, range(outline.cases)))
     measured = [x for case in cases for x in case if isinstance(x, Measured)]
     gaps = [x for case in cases for x in case if isinstance(x, Gap)]
     if not measured:
-        return Outcome(before or replace(blank, reason=gaps[0].reason))
+        return Outcome(before or structs.replace(blank, reason=gaps[0].reason))
     if outline.no_latency:
         gaps.append(Gap("latency", outline.no_latency))
 
@@ -78,7 +80,7 @@ def measure_form(
     if UNSEARCHED in gaps:
         doubts.add(Doubt.NEIGHBOUR)
     retired = context.timer.retired(code.parallel(CaseKey())[0]) if plain and context.timer.is_counted else []
-    result = replace(
+    result = structs.replace(
         before or blank,
         status=Status.MEASURED,
         instructions=retired[0] if retired else None,

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
+
+from msgspec.structs import replace
 
 from opbench.bench.engine.program import Doubt, FaultError, Timing
 from opbench.bench.figures.cases import Earlier, measure_case

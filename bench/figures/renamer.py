@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from opbench.bench.engine.estimator import Question
 from opbench.bench.engine.program import Doubt, FaultError

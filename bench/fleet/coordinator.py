@@ -17,7 +17,7 @@ from opbench.bench.fleet.messages import Job, More, Profile, Share
 from opbench.bench.fleet.remote import Remote
 from opbench.bench.fleet.report import Report
 from opbench.bench.fleet.roster import Roster
-from opbench.results.reports.text import counted
+from opbench.results.records.text import counted
 from opbench.results.store.store import Store
 from opbench.targets.errors import InputError, OpbenchError
 

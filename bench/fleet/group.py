@@ -1,8 +1,9 @@
 """Machines that time alike, and the one run that they fill."""
 
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import replace
 from datetime import UTC, datetime
+
+from msgspec.structs import replace
 
 from opbench.bench.fleet.messages import Profile
 from opbench.results.records.run import FormResult, Host

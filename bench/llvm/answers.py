@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from msgspec import structs
+
 from opbench.bench.llvm.disassembly import McInst, disassemble
 from opbench.bench.llvm.mca import UNASSEMBLED, LlvmMca
 from opbench.bench.llvm.source_model import Placed, SourceModel
@@ -22,9 +24,9 @@ def with_opcodes(run: Run, target: Target) -> Run:
         form = (
             None if result.llvm_opcode or result.status is not Status.MEASURED else target.form(result.form)
         )
-        return replace(result, llvm_opcode=target.llvm_opcode(form)) if form else result
+        return structs.replace(result, llvm_opcode=target.llvm_opcode(form)) if form else result
 
-    return replace(run, forms=tuple(map(named, run.forms)))
+    return structs.replace(run, forms=tuple(map(named, run.forms)))
 
 
 def from_mca(mca: LlvmMca, target: Target, run: Run) -> tuple[Answers, dict[str, str]]:

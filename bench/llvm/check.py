@@ -4,6 +4,8 @@ import hashlib
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
+from msgspec import structs
+
 from opbench.bench.llvm import answers
 from opbench.bench.llvm.checkout import find_tblgen, open_checkout
 from opbench.bench.llvm.mca import LlvmMca
@@ -93,7 +95,7 @@ class _Job:
         if self.forms is None:
             return run
         names = set(self.forms)
-        return replace(run, forms=tuple(form for form in run.forms if form.form in names))
+        return structs.replace(run, forms=tuple(form for form in run.forms if form.form in names))
 
     def tolerated(self, doubts: Sequence[str]) -> Sequence[str]:
         """A doubt is worth a warning, and stops a patch."""

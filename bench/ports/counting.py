@@ -8,7 +8,7 @@ from typing import NamedTuple
 from opbench.bench.ports.gauge import Blocker, Gauge, UntimedError
 from opbench.bench.ports.layout import Layout, port_uses
 from opbench.bench.ports.model import Demand, Ports, cycles, is_within, total
-from opbench.results.reports.text import ports_text
+from opbench.results.records.text import ports_text
 
 _SLOWEST, _SLOWEST_WITH_MEMORY = 10, 6
 TOO_SLOW = "it takes too many cycles for one µop to show in its time"

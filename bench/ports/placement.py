@@ -8,7 +8,8 @@ from itertools import combinations, product
 from typing import NamedTuple
 
 from opbench.bench.ports.gauge import Blocker, Gauge, UntimedError
-from opbench.bench.ports.model import Ports, busiest, is_within
+from opbench.bench.ports.model import Ports, is_within
+from opbench.results.analysis.port_pressure import busiest
 
 _BEAM = 150
 _MARGIN = 3.0

@@ -2,14 +2,25 @@
 
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import replace
 from datetime import UTC, datetime
 
-from opbench.bench.commands.options.run_options import warn
+from msgspec.structs import replace
+
 from opbench.bench.ports.gauge import STOPPED
 from opbench.bench.ports.layout import Layout
-from opbench.results.records.identity import identity
-from opbench.results.records.run import PORT_BLOCKERS, PORTS_FOUND, PORTS_FROM, FormResult, Host, Run, Status
+from opbench.bench.sweep.sweeper import is_same_host
+from opbench.results.records.identity import has_usual_operands, identity
+from opbench.results.records.run import (
+    PORT_BLOCKERS,
+    PORTS_FOUND,
+    PORTS_FROM,
+    FormResult,
+    Host,
+    Origin,
+    Run,
+    Status,
+)
+from opbench.results.reports.terminal import tell
 from opbench.results.store.store import Store
 from opbench.targets.errors import OpbenchError
 
@@ -31,8 +42,20 @@ def layout_of(run: Run) -> Layout | None:
     return None
 
 
-def has_usual_operands(run: Run) -> bool:
-    return not any(key.startswith("set ") for key in run.settings)
+def stored_figures(store: Store, host: Host, names: Collection[str]) -> Run | None:
+    """These forms from the newest run of this very host that has them all."""
+    for summary in reversed(store.runs()):
+        run = summary.header
+        if (
+            run.origin is Origin.MEASURED
+            and has_usual_operands(run)
+            and not run.partial
+            and is_same_host(run.host, host)
+        ):
+            results = store.forms(summary.id, names)
+            if len(results) == len(names):
+                return replace(run, forms=results)
+    return None
 
 
 class StoredPorts:
@@ -74,17 +97,19 @@ def ports_from(old: FormResult, form: FormResult) -> FormResult:
 
 def with_stored_ports(run: Run) -> Run:
     """A fresh run with the ports that were found before. No fault of the store stops it."""
+    if not has_usual_operands(run):  # Ports are found with the usual operands only.
+        return run
     try:
         with Store() as store:
             stored = StoredPorts(store, run.host)
             found = stored.forms([form.form for form in run.forms if form.status is Status.MEASURED])
     except (OpbenchError, OSError) as error:
-        warn(f"no ports are shown: {error}")
+        tell(f"no ports are shown: {error}")
         return run
     if not stored.layout or not found:
         return run
     sources = ", ".join(dict.fromkeys(run_id for run_id, _ in found.values()))
-    warn(f"the ports are from run {sources}")
+    tell(f"the ports are from run {sources}")
     forms = (ports_from(found[x.form][1], x) if x.form in found else x for x in run.forms)
     settings = {**run.settings, PORTS_FROM: sources}
     return replace(run, forms=tuple(forms), issue_width=stored.layout.width, settings=settings)

@@ -3,8 +3,9 @@
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
-from dataclasses import replace
 from functools import partial
+
+from msgspec.structs import replace
 
 from opbench.bench.engine.pool import Pool
 from opbench.bench.engine.program import Doubt

@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
+from msgspec import structs
+
 from opbench.bench.engine.stopwatch import Phase
 from opbench.bench.engine.thresholds import precision_named
-from opbench.bench.ports.stored import with_stored_ports
 from opbench.bench.sweep.choice import distinct, named_forms
 from opbench.bench.sweep.options import Options
 from opbench.bench.sweep.session import Session
@@ -30,9 +31,7 @@ def measure_named(options: Options, what: Sequence[str]) -> tuple[Run, Mapping[s
         named = named_forms(session.target, what, options.settings)
         forms = [form.name for form in distinct(named)]
         session.deadline += waiting * len(forms) / _NAMED_FORMS
-        run = collect(session, session.begin(), forms)
-    # Ports are found with the usual operands only.
-    return run if options.settings else with_stored_ports(run), named
+        return collect(session, session.begin(), forms), named
 
 
 def collect(session: Session, run: Run, forms: Sequence[str], save: Save | None = None) -> Run:
@@ -68,7 +67,7 @@ def collect(session: Session, run: Run, forms: Sequence[str], save: Save | None 
     is_partial = interrupted and (run.partial or not run.forms)
     # A run that was resumed is as doubtful as its busier part.
     share = min((x for x in (run.quiet_share, session.pool.quiet.share) if x is not None), default=None)
-    return replace(run, forms=tuple(ordered), partial=is_partial, quiet_share=share)
+    return structs.replace(run, forms=tuple(ordered), partial=is_partial, quiet_share=share)
 
 
 @contextmanager

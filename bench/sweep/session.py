@@ -9,6 +9,8 @@ from datetime import UTC, datetime
 from functools import cache, cached_property, partial
 from typing import Self
 
+from msgspec import structs
+
 from opbench.bench.engine.pool import PROGRAMS_OF_AN_ITEM, Pool, usable_cpus
 from opbench.bench.engine.program import Doubt
 from opbench.bench.engine.stopwatch import Phase, Stopwatch
@@ -56,7 +58,7 @@ class Session:
     @cached_property
     def host(self) -> Host:
         host = describe_host(self.target.name, self.core.sampler.runner, self.cpus[0])
-        return replace(host, clock=self.core.clock.name)
+        return structs.replace(host, clock=self.core.clock.name)
 
     @property
     def disturbed(self) -> int:

@@ -7,12 +7,14 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+from msgspec import structs
+
 from opbench.bench.engine.stopwatch import Phase
-from opbench.bench.ports.stored import has_usual_operands
 from opbench.bench.sweep.choice import swept_forms
 from opbench.bench.sweep.collector import collect
 from opbench.bench.sweep.options import Options
 from opbench.bench.sweep.session import Session
+from opbench.results.records.identity import has_usual_operands
 from opbench.results.records.run import Host, Origin, Run
 from opbench.results.store.lookup import stored_id
 from opbench.results.store.store import Store
@@ -45,7 +47,7 @@ def start_sweep(options: Options, extensions: Sequence[str], only: Sequence[str]
             session.pool.start(0 if extensions or only else len(session.cpus))
             names = _form_names(session, extensions, only)
             run = session.begin(label, sweep_settings(extensions, only))
-            run = replace(run, id=store.begin(run), partial=True)
+            run = structs.replace(run, id=store.begin(run), partial=True)
         return _fill(store, session, run, names)
 
 

@@ -1,8 +1,9 @@
 """The work of `opbench predict`: inputs and runs in, predictions out. It runs and prints nothing."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from opbench.bench.usercode.dataflow import dataflow_of, instructions_of
 from opbench.bench.usercode.inputs import Input, Reading

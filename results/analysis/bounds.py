@@ -104,7 +104,7 @@ def _unknown_links(is_unknown: Mapping[Wait, bool]) -> set[int]:
 
 
 def _shared_limits(costs: Sequence[tuple[Use, Cost]], core: CoreModel, dataflow: Dataflow) -> Iterator[Limit]:
-    uops: dict[frozenset[str], int] = {}
+    uops: dict[int, int] = {}
     work: Counter[Work] = Counter()
     own: dict[str, float] = {}
     for use, cost in costs:
@@ -116,7 +116,7 @@ def _shared_limits(costs: Sequence[tuple[Use, Cost]], core: CoreModel, dataflow:
             own[use.form] = own.get(use.form, 0) + cost.throughput
     cycles, ports = busiest(uops)
     if ports:
-        yield Limit(LimitKind.PORTS, round(cycles, _DIGITS), ports=tuple(sorted(ports)))
+        yield Limit(LimitKind.PORTS, round(cycles, _DIGITS), ports=core.port_names(ports))
     if core.width:
         slots = sum(cost.slots for _, cost in costs) - len(dataflow.fusing) * core.fuses
         yield Limit(LimitKind.WIDTH, round(slots / core.width, _DIGITS), width=core.width)

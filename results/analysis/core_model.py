@@ -47,8 +47,8 @@ class Cost(NamedTuple):
     """What one instruction takes of the core."""
 
     slots: float
-    ports: Mapping[frozenset[str], int] | None
-    """For each set of ports, the cycles that one of them is held."""
+    ports: Mapping[int, int] | None
+    """For each set of ports, as bits, the cycles that one of them is held."""
     throughput: float
     """The least that it takes among copies of itself; 0 if that is not known."""
     work: tuple[Work, ...]
@@ -66,6 +66,7 @@ def forms_needed(target: str, used: Iterable[str]) -> set[str]:
 class CoreModel:
     def __init__(self, target: str, forms: Iterable[FormResult], width: int | None) -> None:
         self._forms: dict[str, FormResult] = {}
+        self._port_bits: dict[str, int] = {}
         self.add(forms)
         self.paces = {
             work: min(paces)
@@ -85,7 +86,14 @@ class CoreModel:
 
     def add(self, forms: Iterable[FormResult]) -> None:
         """Forms that it has not been asked about yet."""
-        self._forms |= {form.form: form for form in forms if form.status is Status.MEASURED}
+        added = {form.form: form for form in forms if form.status is Status.MEASURED}
+        self._forms |= added
+        names = {name for form in added.values() for use in form.ports or () for name in use.ports}
+        for name in sorted(names, reverse=True):
+            self._port_bits.setdefault(name, 1 << len(self._port_bits))
+
+    def port_names(self, ports: int) -> tuple[str, ...]:
+        return tuple(sorted(name for name, bit in self._port_bits.items() if ports & bit))
 
     def _plain_pace(self, name: str) -> float | None:
         figures = self._forms[name].throughput if name in self._forms else ()
@@ -119,10 +127,10 @@ class CoreModel:
         # Ports are found for the first variant, and another has them only if it is as fast.
         paces = [x.cycles or 0 for x in (*form.throughput[:1], *figures[:1])]
         has_ports = form.ports is not None and max(paces, default=0) <= min(paces, default=0) * _ALIKE
-        ports: dict[frozenset[str], int] = {}
+        ports: dict[int, int] = {}
         for x in form.ports or ():
-            ports[frozenset(x.ports)] = ports.get(frozenset(x.ports), 0) + x.count * x.cycles
-        ports.pop(frozenset(), None)
+            if bits := sum({self._port_bits[name] for name in x.ports}):
+                ports[bits] = ports.get(bits, 0) + x.count * x.cycles
         work = tuple(x for x in use.work if not pace or pace * _ALIKE >= self.paces.get(x, 0))
         return Cost(form.issue_slots or form.uops or 1, ports if has_ports else None, pace, work)
 

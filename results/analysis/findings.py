@@ -1,7 +1,9 @@
 """All that holding a model against a run shows."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+
+from msgspec.structs import replace
 
 from opbench.results.analysis.agreement import Agreement, agreement
 from opbench.results.analysis.comparison import Comparison, compare

@@ -1,8 +1,10 @@
 """Turns a scheduling model's predictions into a run, each under the name of the figure that it is about."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
+
+from msgspec.structs import replace
 
 from opbench.results.analysis.unpaired import ANY, LOWEST
 from opbench.results.records.run import (

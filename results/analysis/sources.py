@@ -2,9 +2,11 @@
 
 import os
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
+
+from msgspec.structs import replace
 
 from opbench.results.records import run_json
 from opbench.results.records.named import named_in

@@ -15,8 +15,8 @@ from opbench.results.dashboard.newest import Dates
 from opbench.results.records.readings import Reading, reading_of
 from opbench.results.records.run import FormResult, LatencyKind, figure_name
 from opbench.results.records.run_json import Json, form_to_json
+from opbench.results.records.text import ports_text, printable
 from opbench.results.reports.regressions_report import change_to_json
-from opbench.results.reports.text import ports_text, printable
 
 _SHARDS = 128
 

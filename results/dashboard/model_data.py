@@ -11,8 +11,8 @@ from opbench.results.dashboard.columns import Column
 from opbench.results.records.readings import figures_of
 from opbench.results.records.run import Origin, Status
 from opbench.results.records.run_json import Json
+from opbench.results.records.text import counted
 from opbench.results.reports.agreement_report import coverage_text, why_no_share
-from opbench.results.reports.text import counted
 
 _Agrees = dict[tuple[str, str], bool]
 """By form and kind of figure."""

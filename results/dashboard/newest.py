@@ -1,8 +1,9 @@
 """Puts each form together from its newest good figures, which may come from several runs."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from opbench.results.analysis.comparison import has_value
 from opbench.results.analysis.gate import is_occasional

@@ -12,7 +12,7 @@ from opbench.results.dashboard.newest import Dates
 from opbench.results.records.readings import reading_of
 from opbench.results.records.run import Figure, FormResult, LatencyKind, Status, figure_name
 from opbench.results.records.run_json import Json
-from opbench.results.reports.text import ports_text
+from opbench.results.records.text import ports_text
 from opbench.targets.form_names import has_memory, split_name
 
 FormIndex = Mapping[tuple[str, str], int]

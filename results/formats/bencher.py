@@ -5,7 +5,7 @@ import json
 from opbench.results.formats.trusted import benchmarks, nothing_to_export
 from opbench.results.records.run import Run
 from opbench.results.records.run_json import Json
-from opbench.results.reports.text import printable
+from opbench.results.records.text import printable
 
 
 def write(run: Run) -> str:

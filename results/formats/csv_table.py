@@ -5,7 +5,8 @@ import io
 import json
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from opbench.results.formats.spreadsheet import Row, as_text, read_rows
 from opbench.results.records import run_json
@@ -21,7 +22,7 @@ from opbench.results.records.run import (
     Throughput,
 )
 from opbench.results.records.run_json import Json
-from opbench.results.reports.text import ports_text
+from opbench.results.records.text import ports_text
 from opbench.targets.errors import InputError
 
 _FIGURE = "figure from to variant kind cycles spread stable samples also breaker trapped note machine"

@@ -1,8 +1,9 @@
 """Reads a file in whichever format it turns out to have."""
 
 import re
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from opbench.results.formats import csv_table, exegesis_import, instlatx64, uops_info, uops_info_xml
 from opbench.results.formats.imported import Imported

@@ -6,7 +6,7 @@ import yaml
 
 from opbench.results.formats.trusted import nothing_to_export, plain_throughput, slowest_exact
 from opbench.results.records.run import FormResult, Run
-from opbench.results.reports.text import ports_text, printable
+from opbench.results.records.text import ports_text, printable
 from opbench.targets.model import Kind
 from opbench.targets.target import Target
 

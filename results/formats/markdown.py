@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from opbench.results.records.readings import figures_of, reading_of
 from opbench.results.records.run import FormResult, Run, Status
-from opbench.results.reports.text import cycles_text, markdown_table, markdown_text, ports_text, run_title
+from opbench.results.records.text import cycles_text, markdown_table, markdown_text, ports_text, run_title
 
 
 def write(run: Run) -> str:

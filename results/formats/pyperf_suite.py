@@ -9,7 +9,7 @@ from opbench.results.analysis.comparison import FLOOR_CYCLES
 from opbench.results.formats.trusted import Benchmark, benchmarks, nothing_to_export
 from opbench.results.records.run import Run
 from opbench.results.records.run_json import Json
-from opbench.results.reports.text import ports_text, printable
+from opbench.results.records.text import ports_text, printable
 
 # pyperf has no unit for cycles, so one is written as a nanosecond.
 _SECONDS_PER_CYCLE = 1e-9

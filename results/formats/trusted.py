@@ -6,7 +6,7 @@ from typing import NamedTuple
 from opbench.results.analysis.unpaired import HIGHEST
 from opbench.results.records.readings import Reading, figures_of, reading_of
 from opbench.results.records.run import FormResult, Latency, LatencyKind, Run
-from opbench.results.reports.text import printable
+from opbench.results.records.text import printable
 from opbench.targets.errors import InputError
 
 

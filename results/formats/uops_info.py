@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from opbench.results.analysis.unpaired import ANY, HIGHEST, LOWEST
 from opbench.results.formats.imported import Imported

@@ -11,3 +11,7 @@ def identity(run: Run) -> tuple[object, ...]:
     # The unlike cores of one chip may get the same guess for a name.
     kind = "core_is_guess" in host.details and host.details.get("core_kind")
     return (*model, kind) if kind else model
+
+
+def has_usual_operands(run: Run) -> bool:
+    return not any(key.startswith("set ") for key in run.settings)

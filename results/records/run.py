@@ -2,9 +2,8 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any
 
 from msgspec import Meta, Struct, field
 from msgspec.structs import force_setattr, replace
@@ -13,7 +12,7 @@ from opbench.targets.errors import InputError
 from opbench.targets.figure_names import is_full_scheduler, name_of
 
 if TYPE_CHECKING:
-    from opbench.results.reports.notebook import Glance
+    from opbench.results.records.notebook import Glance
 
 FORMAT = 1
 
@@ -27,16 +26,6 @@ _TRAP_NOTES = re.compile("slow enough to have been trapped by a hypervisor|may b
 Name = Annotated[str, Meta(min_length=1)]
 Number = Annotated[float, Meta(gt=-1e18, lt=1e18)]
 Count = Annotated[int, Meta(ge=0, lt=10**18)]
-
-_R = TypeVar("_R", bound=Struct)
-
-
-def _record(cls: type[_R]) -> type[_R]:
-    """Lets `dataclasses.replace`, `fields` and `asdict` take a struct.
-
-    A plain dataclass would not do: msgspec cannot rename its fields, and it is several times slower to make.
-    """
-    return dataclass(init=False, repr=False, eq=False, match_args=False)(cls)
 
 
 class Status(StrEnum):
@@ -61,7 +50,6 @@ class Origin(StrEnum):
     """Measured by another tool."""
 
 
-@_record
 class Figure(Struct, frozen=True, kw_only=True, gc=False):
     variant: str | None = None
     """A special case, such as the same register twice or a slow divisor."""
@@ -81,7 +69,6 @@ class Figure(Struct, frozen=True, kw_only=True, gc=False):
     """The code that was timed, as `opbench run` accepts it."""
 
 
-@_record
 class Latency(Figure, frozen=True):
     source: Name = field(name="from")
     """The input operand."""
@@ -90,7 +77,6 @@ class Latency(Figure, frozen=True):
     kind: LatencyKind = LatencyKind.EXACT
 
 
-@_record
 class Throughput(Figure, frozen=True, kw_only=True):
     """Cycles per instruction."""
 
@@ -104,7 +90,6 @@ class Throughput(Figure, frozen=True, kw_only=True):
             force_setattr(self, "trapped", True)
 
 
-@_record
 class Gap(Struct, frozen=True, gc=False):
     """A figure of a measured form that has no value."""
 
@@ -113,7 +98,6 @@ class Gap(Struct, frozen=True, gc=False):
     reason: str = ""
 
 
-@_record
 class PortUse(Struct, frozen=True, gc=False):
     count: Count
     """How many micro-operations may run on any of these ports."""
@@ -122,14 +106,12 @@ class PortUse(Struct, frozen=True, gc=False):
     """For how long each holds its port. Left out of JSON if 1."""
 
 
-@_record
 class Example(Struct, frozen=True, gc=False):
     text: str = ""
     bytes: str = ""
     """In hex."""
 
 
-@_record
 class FormResult(Struct, frozen=True, kw_only=True, gc=False):
     form: Name
     status: Status = Status.MEASURED
@@ -155,17 +137,16 @@ class FormResult(Struct, frozen=True, kw_only=True, gc=False):
     """How much of the issue width it takes, as `opbench ports` measured it. Left out of JSON if None."""
 
     def __repr__(self) -> str:
-        from opbench.results.reports.notebook import form_line
+        from opbench.results.records.notebook import form_line
 
         return form_line(self)
 
     def _repr_html_(self) -> str:
-        from opbench.results.reports.notebook import glance_at_form
+        from opbench.results.records.notebook import glance_at_form
 
         return glance_at_form(self).html()
 
 
-@_record
 class Host(Struct, frozen=True, kw_only=True):
     target: Name
     cpu: str = ""
@@ -193,7 +174,6 @@ class Host(Struct, frozen=True, kw_only=True):
     """The rest of what is known: family, model, frequency, Python's version."""
 
 
-@_record
 class Run(Struct, frozen=True, kw_only=True):
     id: str | None = None
     """Given by the store."""
@@ -229,12 +209,12 @@ class Run(Struct, frozen=True, kw_only=True):
 
     def records(self) -> list[dict[str, Any]]:
         """A flat row for each figure, as `pandas.DataFrame` takes them."""
-        from opbench.results.reports.notebook import records_of
+        from opbench.results.records.notebook import records_of
 
         return records_of(self)
 
     def _glance(self) -> "Glance":
-        from opbench.results.reports.notebook import glance_at_run
+        from opbench.results.records.notebook import glance_at_run
 
         return glance_at_run(self)
 

@@ -4,7 +4,7 @@ import math
 
 from opbench.results.analysis.agreement import Agreement
 from opbench.results.records.run_json import Json
-from opbench.results.reports.text import counted
+from opbench.results.records.text import counted
 
 
 def percent(share: float) -> str:

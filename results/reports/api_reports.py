@@ -8,10 +8,10 @@ from typing import NoReturn
 from opbench.results.analysis.comparison import Comparison
 from opbench.results.analysis.regressions import Findings
 from opbench.results.records import snippet_records
+from opbench.results.records.notebook import Glance, Record, glance_at
 from opbench.results.records.run import Host, Run
 from opbench.results.records.run_json import Json
 from opbench.results.reports import check_report, comparison_report, regressions_report
-from opbench.results.reports.notebook import Glance, Record, glance_at
 from opbench.results.store.store import RunSummary
 
 _CHANGE = ("form", "figure", "before", "after")

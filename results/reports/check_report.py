@@ -3,8 +3,10 @@
 import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
+
+from msgspec.structs import replace
 
 from opbench.results.analysis.clusters import Cluster, SplitClass, analyse
 from opbench.results.analysis.faults import Fault, rank_faults
@@ -13,6 +15,12 @@ from opbench.results.analysis.levels import levels
 from opbench.results.analysis.predictions import PLACEHOLDER_NOTE, Prediction
 from opbench.results.records.run import FORMAT
 from opbench.results.records.run_json import Json, header_to_json
+from opbench.results.records.text import (
+    counted,
+    cycles_text,
+    ports_text,
+    run_title,
+)
 from opbench.results.reports import patch_report
 from opbench.results.reports.agreement_report import agreement_text, coverage_text, coverage_to_json
 from opbench.results.reports.comparison_report import (
@@ -22,12 +30,6 @@ from opbench.results.reports.comparison_report import (
     difference_to_json,
 )
 from opbench.results.reports.terminal import Style, paint, paragraph, table
-from opbench.results.reports.text import (
-    counted,
-    cycles_text,
-    ports_text,
-    run_title,
-)
 
 _NAMES_SHOWN = 3
 _INDENT = "    "

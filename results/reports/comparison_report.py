@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from opbench.results.analysis.comparison import Comparison, Difference, Group, Verdict
 from opbench.results.records.run import FORMAT
 from opbench.results.records.run_json import Json, header_to_json
+from opbench.results.records.text import counted, cycles_text, run_title
 from opbench.results.reports import gate_report
 from opbench.results.reports.gate_report import VERDICTS, Section, judged_text, shortened
 from opbench.results.reports.terminal import Style, paragraph
-from opbench.results.reports.text import counted, cycles_text, run_title
 
 # With these, the Markdown stays within the 65,536 characters of a GitHub comment.
 GROUPS_SHOWN = 25

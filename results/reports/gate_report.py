@@ -7,8 +7,8 @@ from typing import NamedTuple
 from opbench.results.analysis.gate import Coverage, Gate, GateVerdict, Unjudged
 from opbench.results.analysis.history_steps import RUNS_NEEDED
 from opbench.results.records.run_json import Json
+from opbench.results.records.text import counted, markdown_table, markdown_text
 from opbench.results.reports.terminal import Style, paragraph, table
-from opbench.results.reports.text import counted, markdown_table, markdown_text
 
 FORMS_SHOWN = 20
 _ESCAPED_COMMAND = re.compile(r"\\`((?:opbench |--)[A-Za-z -]+)\\`")

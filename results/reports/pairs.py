@@ -4,8 +4,8 @@ import statistics
 from collections.abc import Iterator, Sequence
 
 from opbench.results.records.run import Figure, FormResult, Latency, LatencyKind, Throughput
+from opbench.results.records.text import ports_text
 from opbench.results.reports.terminal import Style, labelled, paint, paragraph
-from opbench.results.reports.text import ports_text
 from opbench.targets.figure_names import case_of, in_full_scheduler
 
 _ALIKE = 0.06

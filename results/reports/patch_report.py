@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from opbench.results.analysis.agreement import Agreement
 from opbench.results.records.run import Origin, Run
 from opbench.results.records.run_json import Json
+from opbench.results.records.text import counted, markdown_table, markdown_text, printable
 from opbench.results.reports.agreement_report import coverage_to_json, percent, why_no_share
 from opbench.results.reports.terminal import Style, paint, paragraph
-from opbench.results.reports.text import counted, markdown_table, markdown_text, printable
 
 _NAMES_SHOWN = 3
 _COLUMNS = 72

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from opbench.results.records.run import Run
 from opbench.results.records.snippet_records import Bound, PredictedSnippet
+from opbench.results.records.text import counted, run_title
 from opbench.results.reports.snippet_report import bound_lines, code_lines, some_forms, under_title
 from opbench.results.reports.snippet_table import brief_limit, named_table
 from opbench.results.reports.terminal import Style, Styled, paragraph
-from opbench.results.reports.text import counted, run_title
 
 _MOST_MISSING = 40
 _SIGNS = {

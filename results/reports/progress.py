@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
-from opbench.results.reports.text import printable
+from opbench.results.records.text import printable
 
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID

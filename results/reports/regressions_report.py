@@ -11,10 +11,10 @@ from opbench.results.analysis.regressions import Findings, coverage_of, gating, 
 from opbench.results.analysis.sources import Source, began
 from opbench.results.records.run import FORMAT, LatencyKind
 from opbench.results.records.run_json import Json, header_to_json
+from opbench.results.records.text import counted, markdown_text
 from opbench.results.reports import gate_report
 from opbench.results.reports.gate_report import VERDICTS, Section, judged_text
 from opbench.results.reports.terminal import Style
-from opbench.results.reports.text import counted, markdown_text
 
 CHANGES_SHOWN = 10
 _COMMENT_CHARACTERS = 60_000

@@ -10,9 +10,9 @@ from opbench.results.records.snippet_records import (
     LiveRegister,
     SnippetResult,
 )
+from opbench.results.records.text import counted
 from opbench.results.reports.snippet_table import brief_limit, per_byte
 from opbench.results.reports.terminal import Style, listing, paint, paragraph
-from opbench.results.reports.text import counted
 
 _MOST_LINES = 200
 _MOST_CHAINS = 12

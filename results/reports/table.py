@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from opbench.results.records.run import FormResult, Latency, LatencyKind, Run, Status
+from opbench.results.records.text import counted, ports_text, printable_lines, run_title
 from opbench.results.reports import pairs
 from opbench.results.reports.terminal import Style, Styled, fits, listing, paragraph, table
-from opbench.results.reports.text import counted, ports_text, printable_lines, run_title
 from opbench.targets.figure_names import case_of, in_full_scheduler, is_full_scheduler
 
 FEW_FORMS = 4

@@ -11,7 +11,7 @@ from enum import StrEnum
 from itertools import groupby
 from typing import TYPE_CHECKING, Self
 
-from opbench.results.reports.text import printable, printable_lines
+from opbench.results.records.text import printable, printable_lines
 
 if TYPE_CHECKING:
     from rich.table import Table

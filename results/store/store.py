@@ -8,7 +8,7 @@ import sys
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from hashlib import sha256
 from pathlib import Path
@@ -16,6 +16,7 @@ from sqlite3 import Connection
 from typing import Self
 
 import msgspec
+from msgspec.structs import replace
 
 from opbench.results.records import run_json
 from opbench.results.records.readings import Readings, readings_of

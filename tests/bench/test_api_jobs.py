@@ -1,11 +1,11 @@
 """The jobs of the Python interface on stored runs, its tables, and the examples of its page."""
 
 import re
-from dataclasses import replace
 from pathlib import Path
 
 import pandas
 import pytest
+from msgspec.structs import replace
 
 from opbench.bench import api
 from opbench.bench.ports import core

@@ -15,8 +15,9 @@ import random
 import subprocess
 import sys
 import tempfile
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from opbench.results.analysis.comparison import FLOOR_CYCLES
 from opbench.results.records import run_json

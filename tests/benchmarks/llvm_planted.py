@@ -9,8 +9,9 @@ import shutil
 import sys
 import tempfile
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from opbench.bench.llvm.check import check_run
 from opbench.bench.llvm.checkout import find_tblgen, open_checkout

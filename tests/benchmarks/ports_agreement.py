@@ -14,7 +14,7 @@ from itertools import combinations
 
 from opbench.results.formats.detect import read_any
 from opbench.results.records.run import Status
-from opbench.results.reports.text import ports_text
+from opbench.results.records.text import ports_text
 from opbench.results.store.lookup import RUN_HELP, resolve
 from opbench.targets import registry
 from opbench.targets.errors import OpbenchError

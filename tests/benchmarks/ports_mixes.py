@@ -21,7 +21,7 @@ from opbench.bench.ports.layout import uops_of
 from opbench.bench.ports.model import Demand, cycles, total
 from opbench.bench.sweep.options import Options
 from opbench.bench.sweep.session import Session
-from opbench.results.reports.text import ports_text
+from opbench.results.records.text import ports_text
 from opbench.results.store.lookup import RUN_HELP, resolve
 from opbench.snippets.subject import subjects
 from opbench.targets.errors import OpbenchError

@@ -1,7 +1,8 @@
 """Histories that a gate must not pass, for the tests of the commands and of the site."""
 
-from dataclasses import replace
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from opbench.results.records.run import FormResult, Status, Throughput
 from support.histories import date, host

@@ -1,9 +1,9 @@
 """Small made-up runs for the tests of the store, comparisons and file formats."""
 
 import importlib.util
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 
 from opbench.results.records import run_json
 from opbench.results.records.run import (

@@ -1,7 +1,6 @@
 """A few runs that give every page of a site something to show, and ways to read its table."""
 
-from dataclasses import replace
-
+from msgspec.structs import replace
 from playwright.sync_api import expect
 
 from opbench.results.analysis.predictions import Prediction, model_run

@@ -1,6 +1,6 @@
 """Runs of the CPU that tests/bench/llvm/toy.td models."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from opbench.results.records.run import Example, Throughput
 from support.runs import HOST, form, latency, run

@@ -10,7 +10,7 @@ from typing import Any
 from opbench.bench.commands.options.run_options import warn
 from opbench.bench.usercode.inputs import Input, InputKind, Reading
 from opbench.bench.usercode.verdict import NothingReadError, Verdict
-from opbench.results.reports.text import counted
+from opbench.results.records.text import counted
 
 MOST_DETAILED = 24
 """More snippets than this get only a table, and more failures only a count."""

@@ -2,8 +2,9 @@
 
 import argparse
 from collections.abc import Sequence
-from dataclasses import replace
 from fnmatch import fnmatchcase
+
+from msgspec.structs import replace
 
 from opbench.results.records.readings import figures_of
 from opbench.results.records.run import FormResult, Run, Status

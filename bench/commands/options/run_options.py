@@ -8,8 +8,8 @@ from contextlib import contextmanager
 
 from opbench.results.analysis.defaults import DEFAULT_MIN_COVERAGE, DEFAULT_THRESHOLD
 from opbench.results.records.run import Run
+from opbench.results.records.text import printable
 from opbench.results.reports.terminal import tell
-from opbench.results.reports.text import printable
 
 
 def add_threshold(parser: argparse.ArgumentParser) -> None:

@@ -5,6 +5,8 @@ from dataclasses import replace
 from enum import StrEnum
 from typing import NamedTuple, TypeVar
 
+from msgspec import structs
+
 from opbench.results.analysis.comparison import Verdict, judge
 from opbench.results.analysis.faults import error_size
 from opbench.results.analysis.predictions import Prediction, matching_latency, matching_throughput
@@ -72,7 +74,7 @@ class Evidence:
         """`is_guess` says that the form may have another variant of its class."""
         self.form, self.prediction, self._threshold = form, prediction, threshold
         self._misses: dict[tuple[Axis, float], float] = {}
-        rate = matching_throughput(replace(form, throughput=_ordinary(form.throughput)), prediction)
+        rate = matching_throughput(structs.replace(form, throughput=_ordinary(form.throughput)), prediction)
         self._other_rates = rate.also if rate else ()
         found = {
             Axis.UOPS: Obstacle.BOUND if form.uops is None else form.uops,
@@ -187,7 +189,7 @@ def _throughput(rate: Throughput | None) -> float | Obstacle:
 
 def _latency(form: FormResult, prediction: Prediction, load: Load) -> float | Obstacle:
     ordinary = _ordinary(burst_latencies(form))
-    matched = matching_latency(replace(form, latency=ordinary), prediction)
+    matched = matching_latency(structs.replace(form, latency=ordinary), prediction)
     if matched is None:
         return Obstacle.IDIOM
     pairs = [pair for pair in ordinary if pair.variant == matched.variant]

@@ -1,8 +1,7 @@
 """Every command takes every way to name an instruction."""
 
-from dataclasses import replace
-
 import pytest
+from msgspec.structs import replace
 
 from opbench.bench import api
 from opbench.results.records.run import FormResult, Run

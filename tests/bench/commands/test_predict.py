@@ -1,10 +1,10 @@
 """Predictions from made-up runs, of real code."""
 
 import re
-from dataclasses import replace
 from functools import partial
 
 import pytest
+from msgspec.structs import replace
 
 from opbench.bench.figures import renamer
 from opbench.results.analysis import core_model

@@ -2,9 +2,9 @@
 
 import gzip
 import json
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 
 from opbench.results.records import run_json
 from opbench.results.records.run import Origin, without_snippets

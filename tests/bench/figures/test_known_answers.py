@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import pytest
+from msgspec import structs
 
 from opbench.bench.engine.program import Doubt
 from opbench.results.records.run import LatencyKind
@@ -360,7 +361,9 @@ def test_an_immediate_that_changes_the_time_is_found_by_trying(monkeypatch):
     monkeypatch.setattr(SimulatedCore, "_run", by_half)
     before, figures, _ = simulate(name)
     assert cycles(figures, "latency op2 -> op1", special := "latency op2 -> op1 (immediate 0)") == [3, 1]
-    late = replace(before, latency=tuple(replace(x, cycles=2) if x.variant else x for x in before.latency))
+    late = structs.replace(
+        before, latency=tuple(structs.replace(x, cycles=2) if x.variant else x for x in before.latency)
+    )
     assert [simulate(name, late, suspects)[1][special].cycles for suspects in ([], [special])] == [2, 1]
 
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import pytest
+from msgspec import structs
 
 from opbench.bench.fleet.group import Group, likeness, shared_host
 from opbench.bench.fleet.messages import Profile
@@ -14,7 +15,7 @@ PROFILE = Profile(Run(host=HOST), model="25 1", features=frozenset({"avx2"}), bo
 
 
 def on(**changes):
-    return replace(PROFILE, header=Run(host=replace(HOST, **changes)))
+    return replace(PROFILE, header=Run(host=structs.replace(HOST, **changes)))
 
 
 def test_name_and_kernel_do_not_part_a_group():
@@ -37,8 +38,8 @@ def test_workers_that_may_time_differently_are_kept_apart(other):
 
 
 def test_shared_run_lists_what_its_machines_differ_in():
-    ash = replace(HOST, kernel="6.1", smt="on", details={"family": "25", "cpu_count": "2"})
-    birch = replace(HOST, kernel="6.8", smt="on", details={"family": "25", "cpu_count": "8"})
+    ash = structs.replace(HOST, kernel="6.1", smt="on", details={"family": "25", "cpu_count": "2"})
+    birch = structs.replace(HOST, kernel="6.8", smt="on", details={"family": "25", "cpu_count": "8"})
     host = shared_host({"birch": birch, "ash": ash})
     assert (host.name, host.kernel, host.smt, host.hypervisor) == ("ash, birch", "6.1 | 6.8", "on", None)
     assert host.details == {"family": "25", "cpu_count": "2 | 8"}

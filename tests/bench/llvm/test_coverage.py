@@ -1,9 +1,9 @@
 """`check` says how much of a run it judged."""
 
 import json
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 
 from opbench.results.records.run import Example, Gap, Status, Throughput
 from support.runs import HOST, form, latency, needs_x86_model, run, written

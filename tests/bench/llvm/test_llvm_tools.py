@@ -4,10 +4,10 @@ import csv
 import json
 import os
 import subprocess
-from dataclasses import replace
 
 import pytest
 import yaml
+from msgspec.structs import replace
 
 from opbench.bench.llvm.check import check_run
 from opbench.bench.llvm.mca import LlvmMca

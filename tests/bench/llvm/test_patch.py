@@ -1,8 +1,7 @@
 """What `--patch` writes for a small model. The real llvm-tblgen proves each patch."""
 
-from dataclasses import replace
-
 import pytest
+from msgspec.structs import replace
 
 from opbench.bench.llvm.check import check_run
 from opbench.bench.llvm.patch.evidence import Obstacle

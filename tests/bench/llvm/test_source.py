@@ -2,9 +2,9 @@
 
 import shutil
 import subprocess
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 
 from opbench.bench.llvm import tblgen
 from opbench.results.records.run import Origin, PortUse, Throughput

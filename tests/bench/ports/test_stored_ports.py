@@ -1,9 +1,9 @@
 """Ports in the store, and wherever a run is shown."""
 
 import json
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 
 from opbench.bench.ports.layout import Layout, named, port_uses
 from opbench.bench.ports.stored import layout_of, with_layout, with_stored_ports

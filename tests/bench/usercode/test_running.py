@@ -1,8 +1,7 @@
 """The functions behind `run` and `predict`, which the Python API calls too."""
 
-from dataclasses import replace
-
 import pytest
+from msgspec.structs import replace
 
 from opbench.bench.sweep.options import Options
 from opbench.bench.usercode.inputs import Input, InputKind, Reading

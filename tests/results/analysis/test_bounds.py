@@ -2,10 +2,10 @@
 
 import json
 from contextlib import closing
-from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
+from msgspec.structs import replace
 
 from opbench.bench.engine.program import Doubt, Timing
 from opbench.bench.ports.layout import Layout

@@ -1,7 +1,7 @@
 import random
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 
 from opbench.results.analysis.comparison import Verdict, compare
 from opbench.results.analysis.levels import levels

@@ -1,9 +1,9 @@
 """What counts for and against a gate's coverage."""
 
 import random
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 
 from opbench.results.analysis.comparison import compare_sources
 from opbench.results.analysis.gate import GateVerdict

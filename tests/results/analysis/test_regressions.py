@@ -1,7 +1,7 @@
 import json
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 
 from opbench.results.analysis.history import MAX_RUNS
 from opbench.results.records import run_json

@@ -4,11 +4,11 @@ import os
 import re
 import shutil
 import threading
-from dataclasses import replace
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from msgspec.structs import replace
 from playwright.sync_api import expect
 
 from opbench.results.analysis.predictions import Prediction, model_run

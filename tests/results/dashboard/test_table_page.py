@@ -1,8 +1,7 @@
 """Drives a built site's table in a browser."""
 
-from dataclasses import replace
-
 import pytest
+from msgspec.structs import replace
 from playwright.sync_api import expect
 
 from opbench.results.records.run import (

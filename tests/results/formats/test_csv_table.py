@@ -1,9 +1,9 @@
 import csv
 import io
 import re
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 
 from opbench.results.formats import csv_table
 from opbench.results.formats.detect import read_any

@@ -2,10 +2,10 @@ import os
 import re
 import subprocess
 import sys
-from dataclasses import replace
 
 import pytest
 import yaml
+from msgspec.structs import replace
 
 from opbench.results.formats import osaca
 from opbench.results.records.run import Example, Gap, LatencyKind, Origin, PortUse, Throughput

@@ -1,12 +1,12 @@
 import json
 import pickle
-from dataclasses import fields, replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import fields, replace
 
 from opbench.results.records import run_json
 from opbench.results.records.run import FormResult, Latency, PortUse, Run, Throughput, without_snippets

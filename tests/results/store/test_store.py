@@ -5,10 +5,10 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
-from dataclasses import replace
 
 import msgspec
 import pytest
+from msgspec.structs import replace
 
 from opbench.results.records.readings import Reading, readings_of
 from opbench.results.records.run import Origin, Status, Throughput, without_snippets

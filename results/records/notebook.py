@@ -7,8 +7,7 @@ from typing import Any
 
 from opbench.results.records.readings import figures_of, reading_of
 from opbench.results.records.run import Figure, FormResult, Latency, Run, Status, burst_latencies
-from opbench.results.reports.terminal import table
-from opbench.results.reports.text import counted, cycles_text, ports_text, printable, run_title
+from opbench.results.records.text import counted, cycles_text, ports_text, printable, run_title
 from opbench.targets.figure_names import FULL_SCHEDULER, case_of, is_full_scheduler
 
 Record = dict[str, Any]
@@ -30,8 +29,9 @@ class Glance:
         return [[_cell(value) for value in row.values()] for row in self.rows]
 
     def text(self) -> str:
-        headers = list(self.rows[0]) if self.rows else []
-        body = [table(self._cells(), headers, "l" * len(headers))] if headers else []
+        rows = [*map(list, self.rows[:1]), *self._cells()]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        body = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
         return "\n".join(filter(None, [*map(printable, self.lines), *body, self.more]))
 
     def html(self) -> str:

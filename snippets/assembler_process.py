@@ -4,16 +4,16 @@ import importlib
 import json
 import os
 import re
-import socket
 import struct
 import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
+from multiprocessing.connection import Connection, Pipe
 from typing import IO, Any
 
-from opbench.snippets.child import read_message, serve, write_message
+from opbench.snippets.child import serve
 
 Row = list[str]
 """A form's name, and the text of one instance of it."""
@@ -115,23 +115,23 @@ class _LastingFork:
 
     def assemble(self, triple: str, features: str, source: str) -> tuple[bytes | None, str]:
         if not self._pid:
-            self._link, theirs = socket.socketpair()
+            self._link, theirs = Pipe()
             self._messages = tempfile.TemporaryFile()  # noqa: SIM115
             with theirs:
-                self._pid = _fork(partial(self._serve, theirs.fileno()), self._messages)
+                self._pid = _fork(partial(self._serve, theirs), self._messages)
         if sys.platform == "linux":  # This process may have been moved.
             os.sched_setaffinity(self._pid, os.sched_getaffinity(0))
-        write_message(self._link.fileno(), json.dumps([triple, features, source]).encode())
-        if data := read_message(self._link.fileno()):
-            return data, ""
+        self._link.send((triple, features, source))
+        with suppress(EOFError):
+            return self._link.recv_bytes(), ""
         pid, self._pid = self._pid, 0
         with self._link, self._messages:
             return None, _last_words(pid, self._messages)
 
-    def _serve(self, link: int) -> None:
+    def _serve(self, link: Connection) -> None:
         self._link.close()  # So that it ends with its parent.
-        while request := read_message(link):
-            write_message(link, _emit(*json.loads(request)))
+        while True:
+            link.send_bytes(_emit(*link.recv()))
 
 
 _FORK = _LastingFork()

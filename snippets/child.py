@@ -4,15 +4,13 @@ import ctypes
 import os
 import select
 import signal
-import struct
 import subprocess
 import sys
-import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from multiprocessing.connection import Connection, Pipe
 
 MAX_MESSAGE_BYTES = 1 << 28
-_LENGTH = struct.Struct("<I")
 _PR_SET_PDEATHSIG = 1
 
 
@@ -39,17 +37,19 @@ class Child:
 
     def start(self) -> subprocess.Popen[bytes]:
         if self._process is None:
-            # In a session of its own, it misses the terminal's Ctrl-C, which is the parent's to handle.
-            self._process = subprocess.Popen(
-                self._command,
-                bufsize=0,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=None if self._sealed is None else subprocess.DEVNULL,
-                env=self._sealed,
-                start_new_session=True,
-                pass_fds=self._descriptors,
-            )
+            requests, self._requests = Pipe(duplex=False)
+            self._answers, answers = Pipe(duplex=False)
+            with requests, answers:
+                # In a session of its own, it misses the terminal's Ctrl-C, which is the parent's to handle.
+                self._process = subprocess.Popen(
+                    self._command,
+                    stdin=requests.fileno(),
+                    stdout=answers.fileno(),
+                    stderr=None if self._sealed is None else subprocess.DEVNULL,
+                    env=self._sealed,
+                    start_new_session=True,
+                    pass_fds=self._descriptors,
+                )
             if self._cpu is not None:
                 os.sched_setaffinity(self._process.pid, {self._cpu})
         return self._process
@@ -60,28 +60,26 @@ class Child:
             os.sched_setaffinity(self._process.pid, {cpu})
 
     def fileno(self) -> int:
-        stdout = self.start().stdout
-        assert stdout
-        return stdout.fileno()
+        self.start()
+        return self._answers.fileno()
 
     def send(self, request: bytes) -> None:
-        stdin = self.start().stdin
-        assert stdin
+        self.start()
         with suppress(BrokenPipeError):  # `receive` says how it died.
-            write_message(stdin.fileno(), request)
+            self._requests.send_bytes(request)
 
     def receive(self, timeout: float | None = None) -> bytes:
+        self.start()
         try:
-            answer = read_message(self.fileno(), None if timeout is None else time.monotonic() + timeout)
-        except TimeoutError:
-            self.close()
-            raise ChildError("timed out") from None
+            if timeout is None or self._answers.poll(max(timeout, 0)):
+                return self._answers.recv_bytes(MAX_MESSAGE_BYTES)
+        except (EOFError, OSError):
+            raise ChildError(_cause(self.close())) from None
         except BaseException:
             self.close()  # Its answer would be taken for that of the next request.
             raise
-        if answer is None:
-            raise ChildError(_cause(self.close()))
-        return answer
+        self.close()
+        raise ChildError("timed out")
 
     def ask(self, request: bytes, timeout: float | None = None) -> bytes:
         self.send(request)
@@ -91,7 +89,7 @@ class Child:
         process, self._process = self._process, None
         if process is None:
             return 0
-        with process:
+        with process, self._requests, self._answers:
             process.kill()
         return process.returncode
 
@@ -102,25 +100,12 @@ def _cause(status: int) -> str:
     return f"exited with status {status}"
 
 
-def write_message(descriptor: int, message: bytes) -> None:
-    rest = memoryview(_LENGTH.pack(len(message)) + message)
-    while rest:
-        rest = rest[os.write(descriptor, rest) :]
-
-
-def read_message(descriptor: int, deadline: float | None = None) -> bytes | None:
-    """None if the other side has gone. Only one message is ever on its way."""
-    poller = select.poll()
-    poller.register(descriptor, select.POLLIN)
-    data = bytearray()
-    while len(data) < _LENGTH.size or len(data) < _LENGTH.size + _LENGTH.unpack_from(data)[0]:
-        if deadline is not None and not poller.poll(max(0, deadline - time.monotonic()) * 1000):
-            raise TimeoutError
-        piece = os.read(descriptor, 1 << 16)
-        if not piece or len(data) > MAX_MESSAGE_BYTES:
-            return None
-        data += piece
-    return bytes(data[_LENGTH.size :])
+def end_with_parent(parent: int) -> None:
+    """Has this process killed when the thread that started it ends."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    if os.getppid() != parent:
+        os._exit(0)  # The parent died before that could take effect.
 
 
 def serve(answer: Callable[[bytes], bytes], meanwhile: Callable[[], bool] = lambda: False) -> None:
@@ -128,15 +113,17 @@ def serve(answer: Callable[[bytes], bytes], meanwhile: Callable[[], bool] = lamb
 
     `meanwhile` is called while no request waits, until it returns False.
     """
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    if os.getppid() != int(sys.argv[1]):
-        return  # The parent died before that could take effect.
-    answers = os.dup(1)
+    end_with_parent(int(sys.argv[1]))
+    requests, answers = Connection(0, writable=False), Connection(os.dup(1), readable=False)
     os.dup2(2, 1)  # Whatever a library prints must not pass for an answer.
-    # A parent that is closing its pipes, as after Ctrl-C, has no use for an answer or a traceback.
-    with suppress(BrokenPipeError):
-        while (request := read_message(0)) is not None:
-            write_message(answers, answer(request))
-            while not select.select([0], [], [], 0)[0] and meanwhile():
-                pass
+    while True:
+        try:
+            request = requests.recv_bytes(MAX_MESSAGE_BYTES)
+        except (EOFError, OSError):
+            return
+        try:
+            answers.send_bytes(answer(request))
+        except BrokenPipeError:
+            return  # A parent that is closing its pipes, as after Ctrl-C, has no use for a traceback.
+        while not select.select([requests], [], [], 0)[0] and meanwhile():
+            pass

@@ -1,9 +1,8 @@
 """The latency in a full scheduler stands beside the plain one, and nothing mistakes it for that."""
 
-from dataclasses import replace
-
 import pytest
 import yaml
+from msgspec.structs import replace
 
 from opbench.bench.llvm.patch.evidence import Axis, Evidence, Load
 from opbench.results.analysis.comparison import Verdict, compare

@@ -14,6 +14,7 @@ from msgspec import MsgspecError, Raw, msgpack
 
 from opbench.snippets.snippet import NoSnippetError
 from opbench.targets.harness import Harness
+from opbench.targets.home import cache_folder
 
 MAX_BYTES = 256 << 20
 _PAGE_BYTES = 4096
@@ -33,10 +34,9 @@ _SHAPED_BY = (
 _Piece = TypeVar("_Piece")
 
 
-def default_path() -> Path:
-    from platformdirs import user_cache_path
-
-    return user_cache_path("opbench") / "code.sqlite"
+def default_path() -> Path | None:
+    folder = cache_folder()
+    return folder and folder / "code.sqlite"
 
 
 def fingerprint(target: str, harness: Harness) -> str:

@@ -1,4 +1,4 @@
-"""Which runs are of one CPU model."""
+"""Which runs are of one CPU model, and which are sweeps."""
 
 from opbench.results.records.run import Origin, Run
 
@@ -15,3 +15,9 @@ def identity(run: Run) -> tuple[object, ...]:
 
 def has_usual_operands(run: Run) -> bool:
     return not any(key.startswith("set ") for key in run.settings)
+
+
+def may_be_whole_sweep(run: Run) -> bool:
+    """By its header, which does not tell a sweep from the run of some forms that were named."""
+    is_narrowed = run.settings.keys() & {"only", "extension", "alignment"} or not has_usual_operands(run)
+    return run.origin is Origin.MEASURED and not run.partial and not is_narrowed

@@ -12,10 +12,12 @@ import msgspec
 
 from opbench.results.records.run import FormResult, form_without_snippets, snippets_of, with_snippets
 from opbench.results.records.run_json import encode
-from opbench.results.store import snippet_rows
+from opbench.results.store import checksums, snippet_rows
+from opbench.results.store.checksums import DamageError
 
 _FORMS_A_BATCH = 64
 _SPARE_BATCHES = 16
+_LOST = "some of a run's forms are lost"
 
 
 class Rows(NamedTuple):
@@ -33,16 +35,14 @@ def prepare(forms: Iterable[FormResult]) -> Rows:
 
 
 def put(connection: Connection, run: int, rows: Rows) -> None:
-    batches = _insert(connection, run, rows.batches)
+    batches = checksums.append(connection, "batches", [(run, batch) for batch in rows.batches])
     slots = snippet_rows.put(connection, rows.snippets)
-    connection.executemany(
-        "INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?)",
-        # In the order of the key, which fills SQLite's pages.
-        sorted(
-            (run, form.form, form.status.value, batches[at // _FORMS_A_BATCH], *slots[at])
-            for at, form in enumerate(rows.forms)
-        ),
+    entries = (
+        (run, form.form, form.status.value, batches[at // _FORMS_A_BATCH], *slots[at])
+        for at, form in enumerate(rows.forms)
     )
+    # In the order of the key, which fills SQLite's pages.
+    checksums.insert(connection, "entries", sorted(entries), "REPLACE")
     (counts,) = connection.execute(
         """SELECT total(status = 'measured'), total(status = 'skipped'), total(status = 'failed')
            FROM entries WHERE run = ?""",
@@ -50,32 +50,47 @@ def put(connection: Connection, run: int, rows: Rows) -> None:
     )
     query = "UPDATE runs SET (measured, skipped, failed) = (?, ?, ?) WHERE number = ?"
     connection.execute(query, (*counts, run))
+    connection.execute(f"{checksums.sealing('runs')} WHERE number = ?", (run,))
     (stored,) = connection.execute("SELECT count(*) FROM batches WHERE run = ?", (run,)).fetchone()
     if stored > 2 * sum(counts) / _FORMS_A_BATCH + _SPARE_BATCHES:
-        _compact(connection, run)
+        _compact(connection, run, int(sum(counts)))
 
 
 def read(
-    connection: Connection, run: int, snippets: bool, names: Sequence[str] | None = None
+    connection: Connection, run: int, count: int, snippets: bool, names: Sequence[str] | None = None
 ) -> tuple[FormResult, ...]:
-    """All of a run's forms, or those of `names` that it has."""
-    query = "SELECT name, batch, pack, slot FROM entries WHERE run = ?"
+    """All of a run's `count` forms, or those of `names` that it has."""
     if names is None:
-        forms = _decoded(
-            connection.execute("SELECT forms FROM batches WHERE run = ? ORDER BY number", (run,))
-        )
-        entries = connection.execute(query, (run,)).fetchall() if snippets else []
+        batches = checksums.select(connection, "batches", "WHERE run = ? ORDER BY number", run)
+        forms = _decoded(batches)
+        # With a batch lost, an earlier copy of its forms would stand in.
+        needed = connection.execute("SELECT DISTINCT batch FROM entries WHERE run = ?", (run,))
+        if len(forms) != count or not {x for (x,) in needed} <= {number for number, _, _ in batches}:
+            raise DamageError(_LOST)
+        entries = _entries(connection, run, count) if snippets else []
     else:
-        entries = [row for name in names for row in connection.execute(f"{query} AND name = ?", (run, name))]
+        clause = "WHERE run = ? AND name = ?"
+        entries = [x for name in names for x in checksums.select(connection, "entries", clause, run, name)]
+        if len(entries) < len(names):  # Only all the entries show that a name is not among them.
+            known = {entry[1]: entry for entry in _entries(connection, run, count)}
+            entries = [known[name] for name in names if name in known]
         nearby = _decoded(
-            connection.execute("SELECT forms FROM batches WHERE number = ?", (batch,)).fetchone()
-            for batch in sorted({batch for _, batch, _, _ in entries})
+            checksums.select(connection, "batches", "WHERE number = ?", batch)[0]
+            for batch in sorted({entry[3] for entry in entries})
         )
-        forms = {name: nearby[name] for name, *_ in entries}
+        forms = {name: nearby[name] for _, name, *_ in entries}
     if snippets:
-        packs = snippet_rows.read(connection, {pack for _, _, pack, _ in entries if pack})
-        forms |= {name: with_snippets(forms[name], packs[pack][at]) for name, _, pack, at in entries if pack}
+        packed = [(name, pack, at) for _, name, _, _, pack, at in entries if (pack, at) != (None, None)]
+        packs = snippet_rows.read(connection, {pack for _, pack, _ in packed})
+        forms |= {name: with_snippets(forms[name], packs[pack][at]) for name, pack, at in packed}
     return tuple(forms.values())
+
+
+def _entries(connection: Connection, run: int, count: int) -> list[checksums.Row]:
+    entries = checksums.select(connection, "entries", "WHERE run = ?", run)
+    if len({entry[1] for entry in entries}) != count:
+        raise DamageError(_LOST)
+    return entries
 
 
 def has_snippets(connection: Connection, run: int) -> bool:
@@ -87,15 +102,14 @@ def remove(connection: Connection, run: int) -> None:
     connection.execute("DELETE FROM batches WHERE run = ?", (run,))
 
 
-def _compact(connection: Connection, run: int) -> None:
+def _compact(connection: Connection, run: int, count: int) -> None:
     """Drops the copies that later ones replaced, and joins small batches."""
-    forms = read(connection, run, snippets=False)
+    forms = read(connection, run, count, snippets=False)
+    entries = _entries(connection, run, count)
     connection.execute("DELETE FROM batches WHERE run = ?", (run,))
-    batches = _insert(connection, run, _batches(forms))
-    connection.executemany(
-        "UPDATE entries SET batch = ? WHERE run = ? AND name = ?",
-        [(batches[at // _FORMS_A_BATCH], run, form.form) for at, form in enumerate(forms)],
-    )
+    batches = checksums.append(connection, "batches", [(run, batch) for batch in _batches(forms)])
+    moved = {form.form: batches[at // _FORMS_A_BATCH] for at, form in enumerate(forms)}
+    checksums.insert(connection, "entries", [(*x[:3], moved[x[1]], *x[4:]) for x in entries], "REPLACE")
 
 
 def _batches(forms: Sequence[FormResult]) -> list[bytes]:
@@ -106,11 +120,6 @@ def _batches(forms: Sequence[FormResult]) -> list[bytes]:
     return list(map(zlib.compress, texts))
 
 
-def _insert(connection: Connection, run: int, batches: Iterable[bytes]) -> list[int | None]:
-    query = "INSERT INTO batches (run, forms) VALUES (?, ?)"
-    return [connection.execute(query, (run, batch)).lastrowid for batch in batches]
-
-
-def _decoded(rows: Iterable[tuple[bytes]]) -> dict[str, FormResult]:
+def _decoded(rows: Iterable[checksums.Row]) -> dict[str, FormResult]:
     decode = msgspec.json.Decoder(list[FormResult]).decode
-    return {form.form: form for (batch,) in rows for form in decode(zlib.decompress(batch))}
+    return {form.form: form for _, _, batch in rows for form in decode(zlib.decompress(batch))}

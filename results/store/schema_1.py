@@ -7,13 +7,16 @@ from sqlite3 import Connection
 import msgspec
 
 from opbench.results.records.run import FormResult, form_without_snippets
+from opbench.results.store.checksums import DamageError
 
 
-def runs(connection: Connection) -> list[int]:
+def runs(connection: Connection) -> list[tuple[int, int]]:
+    """The number of each, and how many forms it has."""
     if not _exists(connection):
         return []
-    query = "SELECT number FROM runs WHERE EXISTS (SELECT 1 FROM forms WHERE run = number)"
-    return [number for (number,) in connection.execute(query)]
+    query = """SELECT number, measured + skipped + failed FROM runs
+               WHERE EXISTS (SELECT 1 FROM forms WHERE run = number)"""
+    return connection.execute(query).fetchall()
 
 
 def has(connection: Connection, run: int) -> bool:
@@ -25,15 +28,17 @@ def has(connection: Connection, run: int) -> bool:
 
 
 def read(
-    connection: Connection, run: int, snippets: bool = True, names: Sequence[str] | None = None
+    connection: Connection, run: int, count: int, snippets: bool = True, names: Sequence[str] | None = None
 ) -> tuple[FormResult, ...]:
-    query = "SELECT record FROM forms WHERE run = ?"
-    if names is None:
-        rows = connection.execute(f"{query} ORDER BY position", (run,)).fetchall()
-    else:
-        rows = [row for name in names for row in connection.execute(f"{query} AND name = ?", (run, name))]
+    query = "SELECT name, record FROM forms WHERE run = ? ORDER BY position"
+    records = dict(connection.execute(query, (run,)))
+    if len(records) != count:
+        raise DamageError("some of a run's forms are lost")
+    wanted = list(records) if names is None else [name for name in names if name in records]
     decode = msgspec.json.Decoder(FormResult, strict=False).decode  # A count could be written as 1.0.
-    forms = (decode(zlib.decompress(record)) for (record,) in rows)
+    forms = [decode(zlib.decompress(records[name])) for name in wanted]
+    if [form.form for form in forms] != wanted:
+        raise DamageError("a form is there under another name")
     return tuple(forms if snippets else map(form_without_snippets, forms))
 
 

@@ -10,6 +10,8 @@ from sqlite3 import Connection
 
 import msgspec
 
+from opbench.results.store import checksums
+
 Slot = tuple[int, int] | tuple[None, None]
 """A pack's number and a position in it."""
 
@@ -24,18 +26,16 @@ def put(connection: Connection, texts: Sequence[bytes | None]) -> list[Slot]:
     new = []
     for digest, text in dict(zip(digests, texts, strict=True)).items():
         if text:
-            slots[digest] = connection.execute(
-                "SELECT pack, slot FROM slots WHERE digest = ?", (digest,)
-            ).fetchone()
-            if slots[digest] is None:
+            if found := checksums.select(connection, "slots", "WHERE digest = ?", digest):
+                slots[digest] = found[0][1:]
+            else:
                 new.append((digest, text))
     for start in range(0, len(new), _SLOTS_A_PACK):
         some = new[start : start + _SLOTS_A_PACK]
         packed = zlib.compress(b"[%s]" % b",".join(text for _, text in some), _LEVEL)
-        pack = connection.execute("INSERT INTO packs (snippets) VALUES (?)", (packed,)).lastrowid
-        assert pack
+        (pack,) = checksums.append(connection, "packs", [(packed,)])
         added = {digest: (pack, slot) for slot, (digest, _) in enumerate(some)}
-        connection.executemany("INSERT INTO slots VALUES (?, ?, ?)", [(key, *added[key]) for key in added])
+        checksums.insert(connection, "slots", [(key, *added[key]) for key in added])
         slots |= added
     return [slots[digest] for digest in digests]
 
@@ -43,7 +43,7 @@ def put(connection: Connection, texts: Sequence[bytes | None]) -> list[Slot]:
 def read(connection: Connection, packs: Iterable[int]) -> dict[int, list[list[str | None]]]:
     found = {}
     for pack in packs:
-        (packed,) = connection.execute("SELECT snippets FROM packs WHERE number = ?", (pack,)).fetchone()
+        ((_, packed),) = checksums.select(connection, "packs", "WHERE number = ?", pack)
         found[pack] = msgspec.json.decode(zlib.decompress(packed), type=list[list[str | None]])
     return found
 

@@ -1,6 +1,7 @@
 """The runs that a user keeps. Each method is one transaction, so a crash loses none of the earlier ones."""
 
 import json
+import operator
 import os
 import random
 import re
@@ -13,7 +14,7 @@ from datetime import UTC, datetime
 from hashlib import sha256
 from pathlib import Path
 from sqlite3 import Connection
-from typing import Self
+from typing import NamedTuple, Self
 
 import msgspec
 from msgspec.structs import replace
@@ -21,9 +22,10 @@ from msgspec.structs import replace
 from opbench.results.records import run_json
 from opbench.results.records.readings import Readings, readings_of
 from opbench.results.records.run import FormResult, Run
-from opbench.results.store import form_rows, schema_1, snippet_rows
+from opbench.results.store import checksums, form_rows, schema_1, snippet_rows
 from opbench.results.store.database import Database
 from opbench.targets.errors import InputError
+from opbench.targets.home import data_folder
 
 # Consonants spell no word, and a spreadsheet takes an id that starts with one for no number or date.
 _ID_LETTERS = "bcdfghjkmnpqrstvwxz"
@@ -41,13 +43,21 @@ class RunSummary:
     skipped: int
     failed: int
 
+    @property
+    def forms(self) -> int:
+        return self.measured + self.skipped + self.failed
+
+
+class _Row(NamedTuple):
+    number: int
+    summary: RunSummary
+
 
 def default_path() -> Path:
+    """For a user with no home it starts with `~`, and so reads as empty and cannot be written."""
     if chosen := os.environ.get("OPBENCH_STORE"):
         return Path(os.path.expanduser(chosen))
-    import platformdirs
-
-    return platformdirs.user_data_path("opbench") / "store.sqlite"
+    return (data_folder() or Path("~/.local/share/opbench")) / "store.sqlite"
 
 
 def check_label(label: str | None) -> None:
@@ -80,12 +90,12 @@ class Store:
         """Commit more forms. One that is there already is replaced, and keeps its place."""
         rows = form_rows.prepare(forms)
         with self._writing() as connection:
-            self._put(connection, self._find(connection, run_id)[0], rows)
+            self._put(connection, self._find(connection, run_id).number, rows)
 
     def finish(self, run_id: str, partial: bool = False) -> None:
         with self._writing() as connection:
-            number, header = self._find(connection, run_id)
-            _put_header(connection, number, replace(header, partial=partial))
+            number, old = self._find(connection, run_id)
+            _put_header(connection, number, replace(old.header, partial=partial))
 
     def save(self, run: Run) -> str:
         """Store a whole run, dated now if it has no date. It keeps its id if that is free."""
@@ -102,26 +112,26 @@ class Store:
         digest = sha256(run_json.dumps(replace(run, id=None)).encode()).hexdigest()
         rows = form_rows.prepare(run.forms)
         with self._writing() as connection:
-            found = connection.execute("SELECT id FROM runs WHERE source_digest = ?", (digest,)).fetchone()
+            found = self._rows(connection, "WHERE source_digest = ?", digest)
             twin = found[0] if found else self._twin(connection, run, label)
             if not twin:
                 return _insert(connection, replace(run, label=label or run.label), rows, digest), True
-            number, header = self._find(connection, twin)
+            number, header = twin.number, twin.summary.header
             if label and label != header.label:
-                _put_header(connection, number, replace(header, label=label))
                 # Under its old label the file would no longer be known for a copy.
                 query = "UPDATE runs SET source_digest = coalesce(source_digest, ?) WHERE number = ?"
                 connection.execute(query, (digest, number))
+                _put_header(connection, number, replace(header, label=label))
             if any(rows.snippets) and not form_rows.has_snippets(connection, number):
                 self._put(connection, number, rows)  # It came from an export that left them out.
-            return twin, False
+            return twin.summary.id, False
 
     def update(self, run: Run) -> None:
         """Replace the header and all the forms of the stored run that has this one's id."""
         rows = form_rows.prepare(run.forms)
         with self._writing() as connection:
             number, old = self._find(connection, run.id or "")
-            _put_header(connection, number, replace(run, created=run.created or old.created))
+            _put_header(connection, number, replace(run, created=run.created or old.header.created))
             _remove_forms(connection, number)
             form_rows.put(connection, number, rows)
 
@@ -130,17 +140,18 @@ class Store:
         rows = form_rows.prepare(run.forms)
         with self._writing() as connection:
             number, old = self._find(connection, run.id or "")
-            _put_header(connection, number, replace(run, created=run.created or old.created))
+            _put_header(connection, number, replace(run, created=run.created or old.header.created))
             self._put(connection, number, rows)
 
     def delete(self, *run_ids: str) -> None:
-        """Delete all of these runs, or none if one is not there."""
+        """Delete all of these runs, damaged or not, or none if one is not there."""
         if not run_ids:
             return
         with self._database.reading() as connection:
-            numbers = [self._find(connection, run_id)[0] for run_id in run_ids]
+            known = dict(connection.execute("SELECT id, number FROM runs"))
+            numbers = [known.get(run_id) or self._find(connection, run_id).number for run_id in run_ids]
         # No migration comes first: it would need time and space for runs that are about to go.
-        with self._database.writing() as connection:
+        with self._database.writing(least_version=2) as connection:
             for number in numbers:
                 _remove_forms(connection, number)
                 connection.execute("DELETE FROM runs WHERE number = ?", (number,))
@@ -148,20 +159,23 @@ class Store:
 
     def runs(self) -> list[RunSummary]:
         """Every run, oldest first."""
-        query = "SELECT id, header, measured, skipped, failed FROM runs ORDER BY started, number"
         with self._database.reading() as connection:
-            rows = connection.execute(query).fetchall()
-        return [RunSummary(run_id, self._header(header), *counts) for run_id, header, *counts in rows]
+            return [row.summary for row in self._rows(connection, "ORDER BY started, number")]
+
+    def ids(self) -> list[str]:
+        """Those of runs whose header is damaged too."""
+        with self._database.reading() as connection:
+            return [run_id for (run_id,) in connection.execute("SELECT id FROM runs")]
 
     def load(self, run_id: str, snippets: bool = True) -> Run:
         with self._database.reading() as connection:
-            number, header = self._find(connection, run_id)
-            return replace(header, forms=self._forms(connection, number, snippets))
+            row = self._find(connection, run_id)
+            return replace(row.summary.header, forms=self._forms(connection, row, snippets))
 
-    def forms(self, run_id: str, names: Iterable[str]) -> tuple[FormResult, ...]:
+    def forms(self, run_id: str, names: Iterable[str], snippets: bool = True) -> tuple[FormResult, ...]:
         """Those of these forms that a run has, without reading the rest."""
         with self._database.reading() as connection:
-            return self._forms(connection, self._find(connection, run_id)[0], True, list(names))
+            return self._forms(connection, self._find(connection, run_id), snippets, list(names))
 
     def readings(self, run_id: str) -> Readings:
         """Only the numbers of a run."""
@@ -178,14 +192,15 @@ class Store:
     def _migrate(self) -> None:
         """A transaction for each run, so that a crash loses little work and other commands get their turn."""
         with self._database.writing() as connection:
-            numbers = schema_1.runs(connection)
-        if len(numbers) > 5:
-            print(f"opbench: {self.path}: making {len(numbers)} older runs smaller, once", file=sys.stderr)
-        for number in numbers:
+            older = schema_1.runs(connection)
+        if len(older) > 5:
+            print(f"opbench: {self.path}: making {len(older)} older runs smaller, once", file=sys.stderr)
+        for number, count in older:
             # A damaged run stays as it is, where it can be deleted, and does not keep new runs out.
-            with suppress(*_UNREADABLE):
+            with suppress(InputError, *_UNREADABLE):
                 with self._database.reading() as connection:
-                    forms = schema_1.read(connection, number) if schema_1.has(connection, number) else ()
+                    is_old = schema_1.has(connection, number)
+                    forms = schema_1.read(connection, number, count) if is_old else ()
                 rows = form_rows.prepare(forms)
                 with self._database.writing() as connection:
                     if schema_1.has(connection, number):  # Another command may have been quicker.
@@ -198,41 +213,46 @@ class Store:
         with self._decoding():
             form_rows.put(connection, number, rows)
 
-    def _find(self, connection: Connection, run_id: str) -> tuple[int, Run]:
-        query = "SELECT number, header FROM runs WHERE id = ?"
-        row = connection.execute(query, (run_id,)).fetchone() if run_id.isascii() else None
-        if row is None:
-            raise InputError(f"there is no run {run_id!r} in {self.path}; `opbench runs` lists them")
-        return row[0], self._header(row[1])
+    def _find(self, connection: Connection, run_id: str) -> _Row:
+        if run_id.isascii() and (rows := self._rows(connection, "WHERE id = ?", run_id)):
+            return rows[0]
+        raise InputError(f"there is no run {run_id!r} in {self.path}; `opbench runs` lists them")
 
-    def _twin(self, connection: Connection, run: Run, label: str | None) -> str | None:
+    def _twin(self, connection: Connection, run: Run, label: str | None) -> _Row | None:
         """The stored run that this one is an export of, perhaps in a format that holds less."""
-        if run.created is None:
-            return None
-        query = "SELECT number, header FROM runs WHERE started = ?"
-        for number, text in connection.execute(query, (_started(run),)).fetchall():
-            stored = replace(self._header(text), forms=self._forms(connection, number, snippets=False))
+        for row in self._rows(connection, "WHERE started = ?", _started(run)) if run.created else ():
+            stored = replace(row.summary.header, forms=self._forms(connection, row, snippets=False))
             if stored.label in (run.label, label or run.label) and _essence(stored) == _essence(run):
-                return stored.id
+                return row
         return None
 
-    def _header(self, text: str) -> Run:
-        with self._decoding():
-            return run_json.from_json({**json.loads(text), "forms": []}, "a run's header")
+    def _rows(self, connection: Connection, clause: str, *values: object) -> list[_Row]:
+        found = []
+        for (run_id,) in connection.execute(f"SELECT id FROM runs {clause}", values).fetchall():
+            with self._decoding(run_id):
+                ((number, _, started, text, _, *counts),) = checksums.select(
+                    connection, "runs", "WHERE id = ?", run_id
+                )
+                header = run_json.from_json({**json.loads(text), "forms": []}, "its header")
+                # This much can be checked in a schema with no checksums.
+                if (header.id, _started(header)) != (run_id, started):
+                    raise ValueError("its header is of another run or time")
+                found.append(_Row(number, RunSummary(run_id, header, *map(operator.index, counts))))
+        return found
 
     def _forms(
-        self, connection: Connection, number: int, snippets: bool, names: Sequence[str] | None = None
+        self, connection: Connection, row: _Row, snippets: bool, names: Sequence[str] | None = None
     ) -> tuple[FormResult, ...]:
-        read = schema_1.read if schema_1.has(connection, number) else form_rows.read
-        with self._decoding():
-            return read(connection, number, snippets, names)
+        read = schema_1.read if schema_1.has(connection, row.number) else form_rows.read
+        with self._decoding(row.summary.id):
+            return read(connection, row.number, row.summary.forms, snippets, names)
 
     @contextmanager
-    def _decoding(self) -> Iterator[None]:
+    def _decoding(self, run_id: str | None = None) -> Iterator[None]:
         try:
             yield
         except (InputError, *_UNREADABLE) as error:
-            raise self._database.damaged(error) from error
+            raise self._database.damaged(f"run {run_id}: {error}" if run_id else error) from error
 
 
 def _essence(run: Run) -> object:
@@ -271,6 +291,7 @@ def _put_header(connection: Connection, number: int, run: Run) -> None:
     connection.execute(
         "UPDATE runs SET started = ?, header = ? WHERE number = ?", (_started(run), _header_text(run), number)
     )
+    connection.execute(f"{checksums.sealing('runs')} WHERE number = ?", (number,))
 
 
 def _remove_forms(connection: Connection, number: int) -> None:

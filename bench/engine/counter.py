@@ -41,16 +41,19 @@ class CounterError(OpbenchError):
 
 
 def event_on(event: Event, cpu: int) -> Event:
-    """On a hybrid Intel CPU, an event that names no kind of core counts only on the P-cores."""
-    from opbench.bench.host.topology import counter_unit  # A worker that counts nothing starts without it.
+    """Among cores of several kinds, an event that names no unit counts on one kind only."""
+    from opbench.bench.host import topology  # A worker that counts nothing starts without it.
 
-    if (unit := counter_unit(cpu)) is None or event.type == SOFTWARE:
+    if event.type == SOFTWARE or (folder := topology.counter_unit(cpu)) is None:
         return event
-    return (
-        Event(unit, event.config)
-        if event.type == RAW
-        else Event(event.type, unit << _UNIT_SHIFT | event.config)
-    )
+    unit = int(topology.read_text(folder / "type") or 0)
+    if event.type == RAW:
+        return Event(unit, event.config)
+    # Arm's units take a generic event only since Linux 6.6, and their own numbers always.
+    name = {CYCLES: "cpu_cycles", INSTRUCTIONS: "inst_retired"}.get(event)
+    if name and (own := topology.read_text(folder / "events" / name)):
+        return Event(unit, int(own.removeprefix("event="), 16))
+    return Event(event.type, unit << _UNIT_SHIFT | event.config)
 
 
 def open_counter(event: Event, call_number: int) -> int:

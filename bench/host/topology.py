@@ -7,6 +7,7 @@ from pathlib import Path
 
 DEVICES = Path("/sys/devices")
 CPUS = DEVICES / "system/cpu"
+COUNTER_UNITS = Path("/sys/bus/event_source/devices")
 
 
 def read_text(path: Path | str) -> str | None:
@@ -30,10 +31,13 @@ def core_kind(cpu: int) -> str:
     return read_text(CPUS / f"cpu{cpu}/regs/identification/midr_el1") or ""
 
 
-def counter_unit(cpu: int) -> int | None:
-    """The kernel's number for the performance counters of this kind of core, on a hybrid Intel CPU."""
-    number = read_text(DEVICES / f"cpu_{core_kind(cpu)}/type")
-    return int(number) if number else None
+def counter_unit(cpu: int) -> Path | None:
+    """The kernel's folder for the performance counters of this kind of core, if there are several kinds.
+
+    Only a core's unit lists its `cpus`; one that cores share has a `cpumask`.
+    """
+    units = {path.parent: parse_cpu_list(read_text(path) or "") for path in COUNTER_UNITS.glob("*/cpus")}
+    return next((unit for unit, cpus in units.items() if cpu in cpus), None) if len(units) > 1 else None
 
 
 def siblings(cpu: int) -> set[int]:

@@ -10,6 +10,7 @@ from opbench.bench.llvm import answers
 from opbench.bench.llvm.checkout import find_tblgen, open_checkout
 from opbench.bench.llvm.mca import LlvmMca
 from opbench.bench.llvm.patch.proof import make_patch, require_git
+from opbench.bench.llvm.processors import borrowed_model
 from opbench.bench.llvm.source_model import SourceModel
 from opbench.bench.llvm.tools import newest_tool, require_tool, tool_beside
 from opbench.bench.llvm.usage import count_forms
@@ -23,6 +24,11 @@ from opbench.targets import registry
 from opbench.targets.errors import InputError
 from opbench.targets.llvm_cpus import is_generic, llvm_cpu_of
 from opbench.targets.target import Target
+
+_NO_MC = (
+    "llvm-mc is not on PATH, so renamed opcodes are left out, and variants take their defaults. "
+    "Install it, or build it beside llvm-tblgen (`ninja llvm-mc`)"
+)
 
 
 def check_run(
@@ -81,6 +87,13 @@ def _doubts(run: Run, is_named: bool) -> list[str]:
     return []
 
 
+def _borrowing(cpu: str, model: str, lender: str) -> str:
+    return (
+        f"{cpu} has no model of its own, and borrows {model} from {lender}. Give "
+        f"it a copy of that model first; or, to patch it for both, add --llvm-cpu {lender}"
+    )
+
+
 @dataclass(frozen=True)
 class _Job:
     run: Run
@@ -117,19 +130,15 @@ class _Job:
         """It predicts the whole run however that is narrowed, as a patch must make none of it worse."""
         cpu, threshold = self.cpu, self.threshold
         checkout = open_checkout(folder, self.target.name)
-        source = SourceModel(find_tblgen(checkout, program), checkout, cpu)
-        processor, doubts = source.processor, []
+        program = find_tblgen(checkout, program)
+        mc = tool_beside(program, "llvm-mc")
+        doubts = [] if mc else [_NO_MC]
+        borrowed = borrowed_model(checkout, cpu)
+        self.tolerated([_borrowing(cpu, *borrowed), *doubts] if borrowed else doubts)
+        source = SourceModel(program, checkout, cpu)
+        processor = source.processor
         if processor.lender:
-            doubts.append(
-                f"{cpu} has no model of its own, and borrows {processor.model} from {processor.lender}. Give "
-                f"it a copy of that model first; or, to patch it for both, add --llvm-cpu {processor.lender}"
-            )
-        mc = tool_beside(source.program, "llvm-mc")
-        if not mc:
-            doubts.append(
-                "llvm-mc is not on PATH, so renamed opcodes are left out, and variants take their defaults. "
-                "Install it, or build it beside llvm-tblgen (`ninja llvm-mc`)"
-            )
+            doubts.insert(0, _borrowing(cpu, processor.model, processor.lender))
         warnings = self.tolerated(doubts)
         placed, predictions = answers.from_source(source, mc, self.target, self.run)
         executed = with_executed_uops(self.run, predictions)

@@ -2,13 +2,23 @@
 
 import difflib
 import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+from opbench.bench.llvm.checkout import Checkout
 from opbench.bench.llvm.names import common_start
-from opbench.bench.llvm.records import Records
+from opbench.bench.llvm.records import Place, Records
 from opbench.targets.errors import InputError
 
 _LEAST_SHARED_LETTERS = 4
+_NO_MODELS = ("", "NoItineraries", "NoSchedModel", "GenericModel", "GenericPostRAModel")
+_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
+_DEFINITION = re.compile(
+    r"""(?:foreach \s+ (?P<variable>\w+) \s*=\s* \[(?P<names>[^]]*)\] \s* in \s* \{? \s*)?
+    def \s*:\s* Proc(?:essor)?(?P<kind>Model|Alias|)
+    \s*<\s* (?P<name>"[^"]*"|\w+) \s*,\s* "?(?P<model>[\w-]*)""",
+    re.VERBOSE,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,23 +38,12 @@ def find_processor(records: Records, cpu: str) -> Processor:
     aliases = {record["Name"]: record["Alias"] for record in records.of("ProcessorAlias").values()}
     cpu = aliases.get(cpu, cpu)
     if cpu not in known:
-        nearest = ", ".join(difflib.get_close_matches(cpu, known, n=4, cutoff=0))
-        raise InputError(
-            f"this checkout knows no CPU {cpu!r}. Choose one with --llvm-cpu; the nearest: {nearest}"
-        )
+        raise _unknown(cpu, known)
     model = records[known[cpu]]["SchedModel"]
     if not any(record["SchedModel"] == model for record in records.of("WriteRes").values()):
-        raise InputError(f"LLVM has no model of the instructions of {cpu!r}. Choose a CPU with --llvm-cpu")
-    users = [name for name, record in known.items() if records[record]["SchedModel"] == model]
-    users.sort(key=lambda name: records.place(known[name]))
-    # Nothing marks the CPU that a model is of, but the model is named after it, or else it comes first.
-    likeness = {name: len(common_start([_letters(name), _letters(model)])) for name in users}
-    best = max(likeness.values())
-    owners = (
-        [name for name in users if likeness[name] == best] if best >= _LEAST_SHARED_LETTERS else users[:1]
-    )
-    # One line may define a CPU under several names.
-    is_owner = records.place(known[cpu]) in {records.place(known[name]) for name in owners}
+        raise _without_model(cpu)
+    places = {name: records.place(x) for name, x in known.items() if records[x]["SchedModel"] == model}
+    users = sorted(places, key=places.__getitem__)
     features: set[str] = set()
     waiting = [feature for name in users for feature in records[known[name]]["Features"]]
     while waiting:
@@ -52,7 +51,56 @@ def find_processor(records: Records, cpu: str) -> Processor:
             features.add(feature)
             waiting += records[feature]["Implies"]
     sharers = tuple(name for name in users if name != cpu)
-    return Processor(cpu, model, sharers, None if is_owner else owners[0], frozenset(features))
+    return Processor(cpu, model, sharers, _lender(cpu, model, places), frozenset(features))
+
+
+def borrowed_model(checkout: Checkout, cpu: str) -> tuple[str, str] | None:
+    """The model and its lender, at a glance, since llvm-tblgen takes a minute to tell.
+
+    It raises as `find_processor` would. What the files' text leaves in doubt is left to that.
+    """
+    texts = {name: _COMMENT.sub("", x.read_text("utf-8", "replace")) for name, x in checkout.files.items()}
+    models, places, aliases = {}, {}, {}
+    for file, text in texts.items():
+        for found in _DEFINITION.finditer(text) if "Proc" in text else ():
+            spelled = found["names"] if found["name"] == found["variable"] else found["name"]
+            for name in re.findall(r'"([^"]*)"', spelled):
+                if found["kind"] == "Alias":
+                    aliases[name] = found["model"]
+                else:
+                    models[name], places[name] = found["model"], Place(file, found.start())
+    if models and not any(f'"{cpu}"' in text for text in texts.values()):
+        raise _unknown(cpu, models)
+    if (model := models.get(cpu := aliases.get(cpu, cpu))) is None:
+        return None
+    if model in _NO_MODELS:
+        raise _without_model(cpu)
+    lender = _lender(cpu, model, {name: place for name, place in places.items() if models[name] == model})
+    return (model, lender) if lender else None
+
+
+def _lender(cpu: str, model: str, places: Mapping[str, Place]) -> str | None:
+    """`places` says where each CPU that has the model is defined."""
+    users = sorted(places, key=lambda name: (places[name], name))
+    # Nothing marks the CPU that a model is of, but the model is named after it, or else it comes first.
+    likeness = {name: len(common_start([_letters(name), _letters(model)])) for name in users}
+    best = max(likeness.values())
+    owners = (
+        [name for name in users if likeness[name] == best] if best >= _LEAST_SHARED_LETTERS else users[:1]
+    )
+    # One line may define a CPU under several names.
+    return None if places[cpu] in {places[name] for name in owners} else owners[0]
+
+
+def _unknown(cpu: str, known: Iterable[str]) -> InputError:
+    nearest = ", ".join(difflib.get_close_matches(cpu, known, n=4, cutoff=0))
+    return InputError(
+        f"this checkout knows no CPU {cpu!r}. Choose one with --llvm-cpu; the nearest: {nearest}"
+    )
+
+
+def _without_model(cpu: str) -> InputError:
+    return InputError(f"LLVM has no model of the instructions of {cpu!r}. Choose a CPU with --llvm-cpu")
 
 
 def _letters(name: str) -> str:

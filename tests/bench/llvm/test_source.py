@@ -103,7 +103,7 @@ def test_no_patch_is_written_where_the_model_is_right(check, tmp_path):
 
 def test_a_second_check_comes_from_the_cache(check, monkeypatch):
     first = check(SLOW_MULTIPLIER, "--json").json
-    monkeypatch.setattr(tblgen, "_run", None)
+    monkeypatch.setattr(tblgen, "_Pass", None)
     assert check(SLOW_MULTIPLIER, "--json").json["groups"] == first["groups"] != []
 
 

@@ -4,7 +4,7 @@ opbench compare before-update latest
 opbench compare baseline.json.gz latest --threshold 10 --markdown
 
 A difference counts only if both figures are stable and it exceeds their spreads together,
-0.05 cycles and the threshold.
+the threshold, and 0.2 cycles for a latency or 0.03 for a throughput.
 
 The exit status is 1 if a figure is slower in AFTER or a form has begun to fail, and otherwise
 3 if it cannot tell, as when too few figures could be judged.

@@ -33,11 +33,14 @@ class Contents:
     name: str
     header: Run
     readings: Readings
-    unmeasured: Mapping[str, FormResult]
-    """The forms that were skipped or failed."""
+    forms: Mapping[str, FormResult]
 
     def has_measured(self, form: str) -> bool:
-        return form in self.readings and form not in self.unmeasured
+        return form in self.forms and self.forms[form].status is Status.MEASURED
+
+
+def is_same_cpu(one: Run, other: Run) -> bool:
+    return (one.host.cpu, one.host.core) == (other.host.cpu, other.host.core)
 
 
 def failures(before: Contents, after: Contents) -> dict[str, str]:
@@ -46,7 +49,7 @@ def failures(before: Contents, after: Contents) -> dict[str, str]:
         return {}
     return {
         name: form.reason or "no reason"
-        for name, form in after.unmeasured.items()
+        for name, form in after.forms.items()
         if form.status is Status.FAILED and before.has_measured(name)
     }
 
@@ -83,7 +86,7 @@ def _lacking(run: Contents, other: Contents) -> Iterator[tuple[str, str]]:
     ours, theirs = run.header, other.header
     if ours.origin is not Origin.MEASURED:
         return  # A model or a table never claims to have everything.
-    same_cpu = (ours.host.cpu, ours.host.core) == (theirs.host.cpu, theirs.host.core)
+    same_cpu = is_same_cpu(ours, theirs)
     same_variants = same_cpu and ours.settings.get("alignment") == theirs.settings.get("alignment")
     # A finished sweep has tried whatever its CPU runs, so what only another CPU has is no loss.
     wanted_all = not is_narrowed(ours) and (same_cpu or ours.partial)
@@ -91,7 +94,7 @@ def _lacking(run: Contents, other: Contents) -> Iterator[tuple[str, str]]:
         if form not in run.readings:
             is_due = wanted_all
         else:
-            is_due = same_cpu or run.has_measured(form) or run.unmeasured[form].status is Status.FAILED
+            is_due = same_cpu or run.forms[form].status is not Status.SKIPPED
         if is_due:
             present = set(with_unpaired_of(run.readings.get(form, {}), figures))
             if theirs.origin is not Origin.MEASURED:

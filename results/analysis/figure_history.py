@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from statistics import median
 from typing import NamedTuple
 
-from opbench.results.analysis.comparison import FLOOR_CYCLES, Verdict, also_ran_at, has_value, judge
+from opbench.results.analysis.comparison import Verdict, floor_of, has_value, is_among, judge
 from opbench.results.analysis.gate import Unjudged
 from opbench.results.analysis.history_steps import (
     CONFIRMING_RUNS,
@@ -138,7 +138,11 @@ class _Series:
         """Whether several runs at one level also met the other. One run's may have been an accident."""
         old, new = shift.before.cycles, shift.after.cycles
         sides = (self.readings[: shift.left + 1], new), (self.readings[shift.arrived :], old)
-        met = (also_ran_at(x, other, old, new, self.threshold) for side, other in sides for x in side)
+        met = (
+            is_among(x.also, other, self.figure, old, new, self.threshold)
+            for side, other in sides
+            for x in side
+        )
         return sum(met) >= CONFIRMING_RUNS
 
     def slowdowns_not_undone_by(self, reading: Reading) -> Iterator[Shift]:
@@ -178,7 +182,7 @@ def _moving_series(
 ) -> _Series | None:
     """None for a figure that never moved enough to count, as most never do."""
     cycles = [one.cycles or 0.0 for _, one in readings]
-    if max(cycles) - min(cycles) <= max(FLOOR_CYCLES, threshold * min(cycles)):
+    if max(cycles) - min(cycles) <= max(floor_of(figure), threshold * min(cycles)):
         return None
     runs, spreads = [run for run, _ in readings], [one.spread for _, one in readings]
     at_most = readings[0][1].kind == _BOUND

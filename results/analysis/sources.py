@@ -21,21 +21,29 @@ class Source:
     name: str
     """Its id, or its file's name."""
     header: Run
-    readings: Callable[[], Readings]
+    bare_forms: Callable[[], Sequence[FormResult]]
+    """All of its forms, which may lack their snippets."""
     forms: Callable[[Collection[str]], Sequence[FormResult]]
     """Those of the named forms that the run has, in full."""
+
+    def readings(self) -> Readings:
+        return readings_of(self.bare_forms())
 
 
 def sources(store: Store, references: Sequence[str]) -> list[Source]:
     """The runs named, or with none named, every run in the store."""
     needs_store = not references or not all(map(is_file, references))
     stored = {
-        run.id: Source(run.id, run.header, partial(store.readings, run.id), partial(store.forms, run.id))
+        run.id: Source(run.id, run.header, partial(_bare_forms, store, run.id), partial(store.forms, run.id))
         for run in (store.runs() if needs_store else ())
     }
     if not references:
         return list(stored.values())
     return [_file(name) if is_file(name) else stored[stored_id(store, name)] for name in references]
+
+
+def _bare_forms(store: Store, run_id: str) -> Sequence[FormResult]:
+    return store.load(run_id, snippets=False).forms
 
 
 def source_of(run: Run, name: str = "", load: Callable[[], Run] | None = None) -> Source:
@@ -46,12 +54,12 @@ def source_of(run: Run, name: str = "", load: Callable[[], Run] | None = None) -
         wanted = set(names)
         return [form for form in read().forms if form.form in wanted] if wanted else []
 
-    return Source(run.id or name, replace(run, forms=()), lambda: readings_of(read().forms), forms)
+    return Source(run.id or name, replace(run, forms=()), lambda: read().forms, forms)
 
 
 def narrowed(runs: Sequence[Source], what: Sequence[str]) -> list[Source]:
     """Runs of one ISA with only the forms named. A name means the same in all, and one must have it."""
-    contents = [run.forms(run.readings()) for run in runs]
+    contents = [run.bare_forms() for run in runs]
     opcodes: dict[str, str | None] = {}
     for form in (form for forms in contents for form in forms):
         opcodes[form.form] = opcodes.get(form.form) or form.llvm_opcode

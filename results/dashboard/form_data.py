@@ -1,7 +1,6 @@
 """What a form's page loads. Forms share files, so that a site has neither huge ones nor thousands."""
 
 import json
-import shlex
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -15,7 +14,7 @@ from opbench.results.dashboard.newest import Dates
 from opbench.results.records.readings import Reading, reading_of
 from opbench.results.records.run import FormResult, LatencyKind, figure_name
 from opbench.results.records.run_json import Json, form_to_json
-from opbench.results.records.text import ports_text, printable
+from opbench.results.records.text import measure_command, ports_text
 from opbench.results.reports.regressions_report import change_to_json
 
 _SHARDS = 128
@@ -87,8 +86,7 @@ def _form(form: FormResult, dates: Dates, snippets: dict[str, int]) -> Json:
         entry["run"] = dates.of(entry["name"])
         # CPUs mostly ran the same snippets, so each is stored once.
         entry["snippet"] = snippets.setdefault(figure.snippet, len(snippets)) if figure.snippet else None
-    command = shlex.join(["opbench", "measure", printable(form.form)])
-    return data | {"command": command, "portsText": ports_text(form.ports)}
+    return data | {"command": measure_command(form.form), "portsText": ports_text(form.ports)}
 
 
 @lru_cache(maxsize=2**16)

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 
-from opbench.results.analysis.comparison import FLOOR_CYCLES, Difference, Verdict, judged
+from opbench.results.analysis.comparison import Difference, Verdict, judged
 from opbench.results.analysis.figure_history import change_size
 from opbench.results.dashboard.columns import Column
 from opbench.results.dashboard.form_data import shard_of
@@ -120,7 +120,7 @@ def differences(base: Column, columns: Sequence[Column], index: FormIndex, thres
 
 def _size(before: float, after: float) -> float:
     """By the ratio that the page shows, where there is one."""
-    has_ratio = min(before, after) > FLOOR_CYCLES
+    has_ratio = min(before, after) >= 0.1
     return abs(math.log(after / before)) if has_ratio else change_size(before, after)
 
 

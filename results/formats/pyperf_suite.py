@@ -5,7 +5,7 @@ pyperf's own classes are not used to write it, as they take quadratic time in th
 
 import json
 
-from opbench.results.analysis.comparison import FLOOR_CYCLES
+from opbench.results.analysis.comparison import floor_of
 from opbench.results.formats.trusted import Benchmark, benchmarks, nothing_to_export
 from opbench.results.records.run import Run
 from opbench.results.records.run_json import Json
@@ -35,7 +35,8 @@ def _entry(benchmark: Benchmark) -> Json:
     # A run keeps only a summary of its samples. Given the figure and both ends of its spread, pyperf's
     # t-test finds about the same differences as `opbench compare`; given one value, it reports an error.
     cycles = benchmark.cycles
-    spread = min(max(benchmark.reading.spread, FLOOR_CYCLES / 2), cycles / 2)
+    floor = floor_of("latency" if benchmark.is_latency else "throughput")
+    spread = min(max(benchmark.reading.spread, floor / 2), cycles / 2)
     return {
         "metadata": _metadata(name=benchmark.name, opbench_ports=ports_text(benchmark.form.ports)),
         "runs": [{"values": [(cycles + step) * _SECONDS_PER_CYCLE for step in (-spread, 0, spread)]}],

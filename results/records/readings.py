@@ -13,6 +13,7 @@ class Reading(NamedTuple):
     kind: str
     """A `LatencyKind`'s value. A throughput is `at_most` if it includes a breaker, else `exact`."""
     also: tuple[float, ...] = ()
+    trapped: bool = False
 
 
 Readings = dict[str, dict[str, Reading]]
@@ -21,11 +22,13 @@ Readings = dict[str, dict[str, Reading]]
 
 def reading_of(figure: Figure) -> Reading:
     if isinstance(figure, Latency):
-        kind = figure.kind
+        kind, trapped = figure.kind, False
     else:
-        kind = LatencyKind.AT_MOST if isinstance(figure, Throughput) and figure.breaker else LatencyKind.EXACT
-    # A history makes millions, and this is twice as fast as `Reading(...)` with `kind.value`.
-    return tuple.__new__(Reading, (figure.cycles, figure.spread, figure.stable, kind._value_, figure.also))
+        assert isinstance(figure, Throughput)
+        kind, trapped = LatencyKind.AT_MOST if figure.breaker else LatencyKind.EXACT, figure.trapped
+    # A sweep has 70,000, and this is twice as fast as `Reading(...)` with `kind.value`.
+    fields = figure.cycles, figure.spread, figure.stable, kind._value_, figure.also, trapped
+    return tuple.__new__(Reading, fields)
 
 
 def figures_of(form: FormResult) -> dict[str, Figure]:

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 from typing import NoReturn
 
 from opbench.results.analysis.comparison import Comparison
-from opbench.results.analysis.regressions import Findings
+from opbench.results.analysis.regressions import Findings, verdict_of
 from opbench.results.records import snippet_records
 from opbench.results.records.notebook import Glance, Record, glance_at
 from opbench.results.records.run import Host, Run
 from opbench.results.records.run_json import Json
 from opbench.results.reports import check_report, comparison_report, regressions_report
+from opbench.results.reports.gate_report import VERDICTS
 from opbench.results.store.store import RunSummary
 
 _CHANGE = ("form", "figure", "before", "after")
-_VERDICTS = {"pass": "Pass", "regression": "Regression", "inconclusive": "Cannot tell"}
 
 
 @dataclass(frozen=True, repr=False)
@@ -63,9 +63,11 @@ def _flat(rows: Iterable[Json], keys: Sequence[str]) -> list[Record]:
     return [{key: row.get(key) for key in keys} for row in rows]
 
 
-def _gate(data: Json, doubts: Iterable[Json], rows: Iterable[Json], keys: Sequence[str]) -> GateReport:
+def _gate(
+    verdict: str, data: Json, doubts: Iterable[Json], rows: Iterable[Json], keys: Sequence[str]
+) -> GateReport:
     coverage = data["coverage"]
-    lines = [f"{_VERDICTS[data['verdict']]}: judged {coverage['judged']:,} of {coverage['total']:,} figures."]
+    lines = [f"{verdict}: judged {coverage['judged']:,} of {coverage['total']:,} figures."]
     lines += list(dict.fromkeys(f"{doubt['cause']} {doubt['advice']}" for doubt in doubts))[:3]
     records = _flat(rows, (*_CHANGE, "change", "reason", *keys))
     shown = [*_CHANGE, "change", *(key for key in keys if key in ("core", "host"))]
@@ -75,7 +77,8 @@ def _gate(data: Json, doubts: Iterable[Json], rows: Iterable[Json], keys: Sequen
 def of_comparison(comparison: Comparison) -> GateReport:
     data = comparison_report.to_json(comparison)
     rows = [*(x | {"change": "fails"} for x in data["failures"]), *data["differences"]]
-    return _gate(data, data["doubts"], rows, ("before_kind", "after_kind", "group"))
+    keys = "before_kind", "after_kind", "before_spread", "after_spread", "trapped", "group", "measure_command"
+    return _gate(comparison_report.verdict_name(comparison), data, data["doubts"], rows, keys)
 
 
 def of_regressions(findings: Sequence[Findings]) -> GateReport:
@@ -91,7 +94,9 @@ def of_regressions(findings: Sequence[Findings]) -> GateReport:
     ]
     histories = (one for cpu in data["cpus"] for one in (cpu, *cpu["hosts"]) if not one["retired"])
     doubts = (doubt for history in histories for doubt in history["doubts"])
-    return _gate(data, doubts, rows, ("kind", "shape", "run", "cpu", "core", "host"))
+    return _gate(
+        VERDICTS[verdict_of(findings)], data, doubts, rows, ("kind", "shape", "run", "cpu", "core", "host")
+    )
 
 
 def of_check(check: check_report.Check) -> CheckReport:

@@ -1,6 +1,5 @@
 """A model's disagreements with a measured run, as JSON and for a terminal."""
 
-import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -18,6 +17,7 @@ from opbench.results.records.run_json import Json, header_to_json
 from opbench.results.records.text import (
     counted,
     cycles_text,
+    measure_command,
     ports_text,
     run_title,
 )
@@ -61,10 +61,6 @@ class Check:
         return analyse(run, found.predictions, found.comparison.threshold)
 
 
-def _measure_command(form: str) -> str:
-    return shlex.join(["opbench", "measure", form])
-
-
 def to_json(check: Check) -> Json:
     found = check.findings
     data: Json = {
@@ -75,10 +71,9 @@ def to_json(check: Check) -> Json:
         "counts": counts_to_json(found.comparison),
         "differences": [
             {
-                **difference_to_json(difference, rank),
+                **difference_to_json(difference, rank, found.comparison.after),
                 "llvm_opcode": found.forms[difference.form].llvm_opcode,
                 "command": check.commands.get(difference.form),
-                "measure_command": _measure_command(difference.form),
             }
             for rank, fault in enumerate(check.faults, start=1)
             for difference in fault.differences
@@ -196,7 +191,7 @@ def _fault_lines(fault: Fault, check: Check, everything: bool) -> Iterator[str]:
     if len(rows) > len(shown):
         yield f"{_INDENT}... and {len(rows) - len(shown):,} more"
     for form in dict.fromkeys(row[0] for row in (rows if everything else rows[:1])):
-        for command in filter(None, (check.commands.get(form), _measure_command(form))):
+        for command in filter(None, (check.commands.get(form), measure_command(form))):
             yield _INDENT + paint(f"$ {command}", Style.COMMAND)
 
 

@@ -11,6 +11,9 @@ from opbench.results.records.text import counted, markdown_table, markdown_text
 from opbench.results.reports.terminal import Style, paragraph, table
 
 FORMS_SHOWN = 20
+TRAPPED = "Trapped by a hypervisor or the kernel"
+_COMMENT_CHARACTERS = 60_000
+"""A GitHub comment holds 65,536."""
 _ESCAPED_COMMAND = re.compile(r"\\`((?:opbench |--)[A-Za-z -]+)\\`")
 
 VERDICTS = {
@@ -63,12 +66,12 @@ def section_text(section: Section, indent: str = "") -> str:
         section.remarks
     )
     lines.append(table(section.rows, section.headers, section.align, len(indent)))
-    return "\n".join([*lines, *(paragraph(line, indent) for line in _left_out(section))])
+    return "\n".join([*lines, *(paragraph(line, indent) for line in left_out(section.left_out))])
 
 
-def verdict_text(line: str, verdict: GateVerdict, explanations: Iterable[str] = ()) -> str:
+def verdict_text(line: str, verdict: GateVerdict | None, explanations: Iterable[str] = ()) -> str:
     lines = (paragraph(explanation, "  ", "    ") for explanation in explanations)
-    return "\n".join([paragraph(line, style=_STYLES[verdict]), *lines])
+    return "\n".join([paragraph(line, style=_STYLES[verdict] if verdict else Style.STRONG), *lines])
 
 
 def section_markdown(section: Section) -> str:
@@ -76,7 +79,7 @@ def section_markdown(section: Section) -> str:
         f"### {markdown_text(section.title)}",
         markdown_list(section.remarks),
         markdown_table(section.rows, section.headers, section.align),
-        *_left_out(section),
+        *left_out(section.left_out),
     ]
     return "\n\n".join(filter(None, blocks))
 
@@ -85,8 +88,18 @@ def markdown_list(lines: Iterable[str]) -> str:
     return "\n".join("- " + _ESCAPED_COMMAND.sub(r"`\1`", markdown_text(line)) for line in lines)
 
 
-def _left_out(section: Section) -> list[str]:
-    return [f"... and {section.left_out:,} more; --all lists them."] if section.left_out else []
+def comment(blocks: Sequence[str], everything: bool) -> str:
+    """As many blocks of Markdown as fit a comment."""
+    length = 0
+    for at, block in enumerate(blocks):
+        length += len(block) + 2
+        if length > _COMMENT_CHARACTERS and not everything:
+            return "\n\n".join([*blocks[:at], "... and more; --all lists it."])
+    return "\n\n".join(blocks)
+
+
+def left_out(count: int) -> list[str]:
+    return [f"... and {count:,} more; --all lists them."] if count else []
 
 
 def judged_text(coverage: Coverage) -> str:

@@ -17,8 +17,6 @@ from opbench.results.reports.gate_report import VERDICTS, Section, judged_text
 from opbench.results.reports.terminal import Style
 
 CHANGES_SHOWN = 10
-_COMMENT_CHARACTERS = 60_000
-"""A GitHub comment holds 65,536."""
 
 
 def change_to_json(change: Change) -> Json:
@@ -93,12 +91,7 @@ def to_markdown(findings: Sequence[Findings], everything: bool = False) -> str:
     for title, _, lines in _summaries(findings):
         blocks.append(f"{markdown_text(title)}\n\n{gate_report.markdown_list(lines)}")
     blocks += map(gate_report.section_markdown, _sections(findings, everything))
-    length = 0
-    for at, block in enumerate(blocks):
-        length += len(block) + 2
-        if length > _COMMENT_CHARACTERS and not everything:
-            return "\n\n".join([*blocks[:at], "... and more; --all lists it."])
-    return "\n\n".join(blocks)
+    return gate_report.comment(blocks, everything)
 
 
 def _headline(findings: Sequence[Findings]) -> str:

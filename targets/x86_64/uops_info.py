@@ -17,8 +17,8 @@ _TITLE = re.compile(r"(\w+)(?: ?\((.*)\))?")
 _LABELS = {"r8l": "reg8", "r8h": "reg8h", "seg": "sreg"}
 _MNEMONICS = {"PREFETCH_EXCLUSIVE": "PREFETCH", "RET_FAR": "RETF"}
 _PREFIXES = {"LOCK": ("lock",), "REP": ("rep",), "REPE": ("repe", "rep"), "REPNE": ("repne",)}
-# LEA's rows name the parts of the address. Our form's figures are for a base alone, or with an index.
-_PLAIN_ADDRESS = ["B"]
+# LEA's rows name the parts of the address. Our form's plain figures are for a base and a small offset.
+_PLAIN_ADDRESS = ["B", "D8"]
 
 # uops.info's names for cores, where archspec's are not the same in lower case.
 _CORES = {

@@ -19,7 +19,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from opbench.results.analysis.comparison import FLOOR_CYCLES
+from opbench.results.analysis.comparison import floor_of
 from opbench.results.records import run_json
 from opbench.results.records.readings import figures_of
 from opbench.results.store.lookup import resolve
@@ -62,7 +62,10 @@ def candidates(run):
     return [
         form.form
         for form in run.forms
-        if any(x.stable and (x.cycles or 0) * (FACTOR - 1) > FLOOR_CYCLES for x in figures_of(form).values())
+        if any(
+            x.stable and (x.cycles or 0) * (FACTOR - 1) > floor_of(name)
+            for name, x in figures_of(form).items()
+        )
     ]
 
 

@@ -75,7 +75,9 @@ def test_ports_fit_too(capsys):
 
 
 def test_lines_and_messages_follow_the_width_of_a_terminal(stored):
-    assert 50 < widest(in_terminal("compare", stored[0], "latest", columns=60)) <= 60
+    lines = in_terminal("compare", stored[0], "latest", columns=60).splitlines()
+    # A command stays whole, so that it can be copied.
+    assert 50 < max(widest(line) for line in lines if "$ opbench measure" not in line) <= 60
     assert 80 < widest(in_terminal("show", "latest", columns=200)) <= 200
     assert widest(in_terminal("describe", "x " * 90, columns=60)) <= 60
 

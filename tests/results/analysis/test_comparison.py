@@ -6,7 +6,6 @@ from msgspec.structs import replace
 from opbench.results.analysis.comparison import Verdict, compare
 from opbench.results.analysis.levels import levels
 from opbench.results.records.run import LatencyKind, Origin, Status, Throughput
-from opbench.results.reports import comparison_report
 from opbench.targets.errors import InputError
 from support.runs import HOST, form, latency, run
 
@@ -25,8 +24,10 @@ def verdicts(before, after, origin=Origin.MEASURED, threshold=0.05):
         (latency(3.0), latency(4.0), Verdict.SLOWER),
         (latency(4.0), latency(3.0), Verdict.FASTER),
         (latency(100.0), latency(104.0), Verdict.SAME),
-        (latency(1.0), latency(1.05), Verdict.SAME),
-        (Throughput(cycles=0.25), Throughput(cycles=0.29), Verdict.SAME),
+        (latency(1.0), latency(1.2), Verdict.SAME),
+        (latency(1.0), latency(1.25), Verdict.SLOWER),
+        (Throughput(cycles=0.17, spread=0.01), Throughput(cycles=0.21, spread=0.01), Verdict.SLOWER),
+        (Throughput(cycles=0.25), Throughput(cycles=0.28), Verdict.SAME),
         (Throughput(cycles=0.25), Throughput(cycles=0.33), Verdict.SLOWER),
         (latency(3.0, spread=0.6), latency(4.0, spread=0.5), Verdict.SAME),
         (latency(3.0), latency(30.0, stable=False), Verdict.UNSTABLE),
@@ -140,18 +141,31 @@ def test_different_instruction_sets_are_refused():
         compare(run(), run(host=replace(HOST, target="aarch64")))
 
 
-def test_markdown_keeps_names_as_text():
-    name = "a|b <img src=x> *c*\n# d"
-    comparison = compare(run(form(name, latency(1.0)), label="[x](y)"), run(form(name, latency(2.0))))
-    text = comparison_report.to_markdown(comparison)
-    assert r"| 1.00 | 2.00 | +100% | a\|b &lt;img src=x> \*c\*\\n# d | latency op2 -> op1 |" in text
-    assert r"- before: \[x\](y)" in text
+@pytest.mark.parametrize(
+    ("theirs", "expected"),
+    [
+        (6.0, Verdict.FASTER),
+        (2.5, Verdict.SAME),
+        (4.0, Verdict.SAME),
+        (3.0, Verdict.UNDECIDED),
+        (1.0, Verdict.SLOWER),
+    ],
+)
+def test_a_tables_one_figure_meets_the_nearest_case_of_a_divide(theirs, expected):
+    ours = [Throughput(cycles=2.5, variant="fast values"), Throughput(cycles=4.0, variant="slow values")]
+    ours += [latency(9.0, variant="slow values"), latency(1.0, variant="same register")]
+    assert verdicts([Throughput(cycles=theirs)], ours, Origin.REFERENCE) == [expected]
+    assert verdicts([latency(1.0)], ours, Origin.REFERENCE) == [Verdict.SLOWER]
 
 
-def test_markdown_of_two_unlike_cpus_fits_a_pull_request_comment():
-    names = [f"{{evex}} vfnmsub231ps zmm{{k}}{{z}}, zmm, mem32{{1to16}} {n}" for n in range(3000)]
-    before = run(*(form(name, latency(2.0 ** (n % 11))) for n, name in enumerate(names)))
-    after = run(*(form(name, latency(2.0 ** (n % 13))) for n, name in enumerate(names)))
-    text = comparison_report.to_markdown(compare(before, after))
-    assert "more; --all lists them" in text
-    assert len(text) < 65_536
+@pytest.mark.parametrize(
+    ("ours", "expected"),
+    [
+        ([latency(1.0)], [Verdict.FASTER, Verdict.UNDECIDED]),
+        ([latency(3.0)], [Verdict.SAME, Verdict.UNDECIDED]),
+        ([latency(3.0), replace(INDEPENDENT, variant="same register")], [Verdict.SAME] * 2),
+    ],
+)
+def test_the_zero_that_begins_a_tables_range_is_not_held_against_a_latency(ours, expected):
+    table = [latency(0.0, "any", "any", variant="lowest"), latency(3.0, "any", "any", variant="highest")]
+    assert verdicts(table, ours, Origin.REFERENCE) == expected

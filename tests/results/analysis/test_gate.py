@@ -59,7 +59,7 @@ def test_an_upper_bound_counts_against_a_sweep_but_not_against_a_model():
 
 
 def test_a_tables_one_figure_is_not_missing_from_a_sweep_that_has_only_its_cases():
-    ours = night(1, form(AES, latency(3.0), Throughput(cycles=9.0, variant="slow values")), names=[])
+    ours = night(1, form(AES, latency(3.0), Throughput(cycles=1.0, variant="slow values")), names=[])
     table = night(0, form(AES, latency(3.0), Throughput(cycles=1.0)), names=[])
     assert gate(replace(table, origin=Origin.REFERENCE), ours).verdict is PASS
 

@@ -58,6 +58,8 @@ IMUL = benchmark(["IMUL64rr RAX RAX RBX"], "480FAFC3", 3.01)
         ("VADDPS_ER (ZMM, K, ZMM, ZMM)", "vaddps zmm{k}, zmm, zmm, {er}"),
         ("VGATHERQPS (XMM, VSIB_YMM, XMM)", "vgatherqps xmm, vm64y, xmm"),
         ("KANDW (K, K, K)", "kandw k, k, k"),
+        ("LEA_B_D8 (R64)", "lea reg64, mem"),
+        ("LEA_B (R64)", None),  # A move, which some cores eliminate.
         ("SHL (R64, 0)", None),
         ("FROB (R64)", None),
     ],

@@ -6,10 +6,11 @@ Batches are only added. A form that comes again counts as its last copy, in the 
 import zlib
 from collections.abc import Iterable, Sequence
 from sqlite3 import Connection
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import msgspec
 
+from opbench.results.records.readings import FormFigures
 from opbench.results.records.run import FormResult, form_without_snippets, snippets_of, with_snippets
 from opbench.results.records.run_json import encode
 from opbench.results.store import checksums, snippet_rows
@@ -18,6 +19,8 @@ from opbench.results.store.checksums import DamageError
 _FORMS_A_BATCH = 64
 _SPARE_BATCHES = 16
 _LOST = "some of a run's forms are lost"
+
+_Form = TypeVar("_Form", FormResult, FormFigures)
 
 
 class Rows(NamedTuple):
@@ -61,12 +64,7 @@ def read(
 ) -> tuple[FormResult, ...]:
     """All of a run's `count` forms, or those of `names` that it has."""
     if names is None:
-        batches = checksums.select(connection, "batches", "WHERE run = ? ORDER BY number", run)
-        forms = _decoded(batches)
-        # With a batch lost, an earlier copy of its forms would stand in.
-        needed = connection.execute("SELECT DISTINCT batch FROM entries WHERE run = ?", (run,))
-        if len(forms) != count or not {x for (x,) in needed} <= {number for number, _, _ in batches}:
-            raise DamageError(_LOST)
+        forms = read_all(connection, run, count, FormResult)
         entries = _entries(connection, run, count) if snippets else []
     else:
         clause = "WHERE run = ? AND name = ?"
@@ -75,8 +73,11 @@ def read(
             known = {entry[1]: entry for entry in _entries(connection, run, count)}
             entries = [known[name] for name in names if name in known]
         nearby = _decoded(
-            checksums.select(connection, "batches", "WHERE number = ?", batch)[0]
-            for batch in sorted({entry[3] for entry in entries})
+            (
+                checksums.select(connection, "batches", "WHERE number = ?", batch)[0]
+                for batch in sorted({entry[3] for entry in entries})
+            ),
+            FormResult,
         )
         forms = {name: nearby[name] for _, name, *_ in entries}
     if snippets:
@@ -84,6 +85,16 @@ def read(
         packs = snippet_rows.read(connection, {pack for _, pack, _ in packed})
         forms |= {name: with_snippets(forms[name], packs[pack][at]) for name, pack, at in packed}
     return tuple(forms.values())
+
+
+def read_all(connection: Connection, run: int, count: int, kind: type[_Form]) -> dict[str, _Form]:
+    batches = checksums.select(connection, "batches", "WHERE run = ? ORDER BY number", run)
+    forms = _decoded(batches, kind)
+    # With a batch lost, an earlier copy of its forms would stand in.
+    needed = connection.execute("SELECT DISTINCT batch FROM entries WHERE run = ?", (run,))
+    if len(forms) != count or not {x for (x,) in needed} <= {number for number, _, _ in batches}:
+        raise DamageError(_LOST)
+    return forms
 
 
 def _entries(connection: Connection, run: int, count: int) -> list[checksums.Row]:
@@ -120,6 +131,6 @@ def _batches(forms: Sequence[FormResult]) -> list[bytes]:
     return list(map(zlib.compress, texts))
 
 
-def _decoded(rows: Iterable[checksums.Row]) -> dict[str, FormResult]:
-    decode = msgspec.json.Decoder(list[FormResult]).decode
+def _decoded(rows: Iterable[checksums.Row], kind: type[_Form]) -> dict[str, _Form]:
+    decode = msgspec.json.Decoder(list[kind]).decode  # type: ignore[valid-type]
     return {form.form: form for _, _, batch in rows for form in decode(zlib.decompress(batch))}

@@ -20,7 +20,7 @@ import msgspec
 from msgspec.structs import replace
 
 from opbench.results.records import run_json
-from opbench.results.records.readings import Readings, readings_of
+from opbench.results.records.readings import FormFigures, Readings, readings_of
 from opbench.results.records.run import FormResult, Run
 from opbench.results.store import checksums, form_rows, schema_1, snippet_rows
 from opbench.results.store.database import Database
@@ -176,6 +176,17 @@ class Store:
         """Those of these forms that a run has, without reading the rest."""
         with self._database.reading() as connection:
             return self._forms(connection, self._find(connection, run_id), snippets, list(names))
+
+    def figures(self, run_id: str) -> Sequence[FormFigures | FormResult]:
+        """All of a run's forms, with no more than their figures for sure. It is faster than `load`."""
+        with self._database.reading() as connection:
+            row = self._find(connection, run_id)
+            if schema_1.has(connection, row.number):
+                return self._forms(connection, row, snippets=False)
+            with self._decoding(run_id):
+                return list(
+                    form_rows.read_all(connection, row.number, row.summary.forms, FormFigures).values()
+                )
 
     def readings(self, run_id: str) -> Readings:
         """Only the numbers of a run."""

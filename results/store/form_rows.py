@@ -4,9 +4,9 @@ Batches are only added. A form that comes again counts as its last copy, in the 
 """
 
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from sqlite3 import Connection
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import msgspec
 
@@ -19,8 +19,6 @@ from opbench.results.store.checksums import DamageError
 _FORMS_A_BATCH = 64
 _SPARE_BATCHES = 16
 _LOST = "some of a run's forms are lost"
-
-_Form = TypeVar("_Form", FormResult, FormFigures)
 
 
 class Rows(NamedTuple):
@@ -64,7 +62,9 @@ def read(
 ) -> tuple[FormResult, ...]:
     """All of a run's `count` forms, or those of `names` that it has."""
     if names is None:
-        forms = read_all(connection, run, count, FormResult)
+        forms = _decoded(_all_batches(connection, run))
+        if len(forms) != count:
+            raise DamageError(_LOST)
         entries = _entries(connection, run, count) if snippets else []
     else:
         clause = "WHERE run = ? AND name = ?"
@@ -73,11 +73,8 @@ def read(
             known = {entry[1]: entry for entry in _entries(connection, run, count)}
             entries = [known[name] for name in names if name in known]
         nearby = _decoded(
-            (
-                checksums.select(connection, "batches", "WHERE number = ?", batch)[0]
-                for batch in sorted({entry[3] for entry in entries})
-            ),
-            FormResult,
+            checksums.select(connection, "batches", "WHERE number = ?", batch)[0]
+            for batch in sorted({entry[3] for entry in entries})
         )
         forms = {name: nearby[name] for _, name, *_ in entries}
     if snippets:
@@ -87,14 +84,24 @@ def read(
     return tuple(forms.values())
 
 
-def read_all(connection: Connection, run: int, count: int, kind: type[_Form]) -> dict[str, _Form]:
+def figures(connection: Connection, run: int, count: int) -> Iterator[list[FormFigures]]:
+    """A batch at a time, with the copies of a form that later ones replace."""
+    decode, names = msgspec.json.Decoder(list[FormFigures]).decode, set()
+    for _, _, batch in _all_batches(connection, run):
+        forms = decode(zlib.decompress(batch))
+        names.update([form.form for form in forms])
+        yield forms
+    if len(names) != count:
+        raise DamageError(_LOST)
+
+
+def _all_batches(connection: Connection, run: int) -> list[checksums.Row]:
     batches = checksums.select(connection, "batches", "WHERE run = ? ORDER BY number", run)
-    forms = _decoded(batches, kind)
     # With a batch lost, an earlier copy of its forms would stand in.
     needed = connection.execute("SELECT DISTINCT batch FROM entries WHERE run = ?", (run,))
-    if len(forms) != count or not {x for (x,) in needed} <= {number for number, _, _ in batches}:
+    if not {x for (x,) in needed} <= {number for number, _, _ in batches}:
         raise DamageError(_LOST)
-    return forms
+    return batches
 
 
 def _entries(connection: Connection, run: int, count: int) -> list[checksums.Row]:
@@ -131,6 +138,6 @@ def _batches(forms: Sequence[FormResult]) -> list[bytes]:
     return list(map(zlib.compress, texts))
 
 
-def _decoded(rows: Iterable[checksums.Row], kind: type[_Form]) -> dict[str, _Form]:
-    decode = msgspec.json.Decoder(list[kind]).decode  # type: ignore[valid-type]
+def _decoded(rows: Iterable[checksums.Row]) -> dict[str, FormResult]:
+    decode = msgspec.json.Decoder(list[FormResult]).decode
     return {form.form: form for _, _, batch in rows for form in decode(zlib.decompress(batch))}

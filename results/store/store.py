@@ -177,16 +177,18 @@ class Store:
         with self._database.reading() as connection:
             return self._forms(connection, self._find(connection, run_id), snippets, list(names))
 
-    def figures(self, run_id: str) -> Sequence[FormFigures | FormResult]:
-        """All of a run's forms, with no more than their figures for sure. It is faster than `load`."""
+    def figures(self, run_id: str) -> Iterator[Sequence[FormFigures | FormResult]]:
+        """A run's figures, a few forms at a time. A form that comes again counts as its last copy.
+
+        Those who are done with each lot while it is still in the CPU's cache take half the time of `load`.
+        """
         with self._database.reading() as connection:
             row = self._find(connection, run_id)
             if schema_1.has(connection, row.number):
-                return self._forms(connection, row, snippets=False)
-            with self._decoding(run_id):
-                return list(
-                    form_rows.read_all(connection, row.number, row.summary.forms, FormFigures).values()
-                )
+                yield self._forms(connection, row, snippets=False)
+            else:
+                with self._decoding(run_id):
+                    yield from form_rows.figures(connection, row.number, row.summary.forms)
 
     def readings(self, run_id: str) -> Readings:
         """Only the numbers of a run."""

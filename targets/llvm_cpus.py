@@ -6,8 +6,8 @@ from collections.abc import Iterable
 _OFTEN_HIDDEN = {"pku", "flush_l1d", "tsc_adjust", "waitpkg", "movdiri", "movdir64b", "rdseed"}
 """Features that archspec requires of some cores, and that a hypervisor hides or Linux does not list."""
 
-_LLVM_CPUS = {"crestmont": "sierraforest", "darkmont": "clearwaterforest"}
-"""LLVM knows these cores only by a chip that has no other kind."""
+_LLVM_CPUS = {"crestmont": "sierraforest", "skymont": "clearwaterforest", "darkmont": "clearwaterforest"}
+"""LLVM knows these cores only by a chip that has no other kind. Darkmont is Skymont's nearest kin."""
 
 
 def nearest_core(vendor: str, flags: Iterable[str]) -> str:

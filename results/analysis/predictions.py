@@ -93,8 +93,18 @@ def with_executed_uops(measured: Run, predictions: Mapping[str, Prediction | str
             votes += (prediction.uops == executed[form.form]) - (prediction.uops == form.uops)
     if votes <= 0:
         return None
-    forms = (replace(form, uops=executed.get(form.form)) for form in measured.forms)
+    forms = (
+        replace(form, uops=executed.get(form.form) or _unfused(form.uops, predictions.get(form.form)))
+        for form in measured.forms
+    )
     return replace(measured, forms=tuple(forms))
+
+
+def _unfused(retired: float | None, prediction: Prediction | str | None) -> float | None:
+    """For a form with no ports: its retired µops, unless fusion with memory could account for the model's."""
+    if retired and isinstance(prediction, Prediction) and (prediction.loads or prediction.stores):
+        return None if retired < prediction.uops <= 2 * retired else retired
+    return retired
 
 
 def model_run(

@@ -4,7 +4,8 @@ import csv
 import io
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -22,7 +23,7 @@ from opbench.results.records.run import (
     Throughput,
 )
 from opbench.results.records.run_json import Json
-from opbench.results.records.text import ports_text
+from opbench.results.records.text import ports_text, printable
 from opbench.targets.errors import InputError
 
 _FIGURE = "figure from to variant kind cycles spread stable samples also breaker trapped note machine"
@@ -56,8 +57,14 @@ def write(run: Run) -> str:
 def _cell(value: str | float | None) -> str | float | None:
     if isinstance(value, bool):
         return "yes" if value else "no"  # A spreadsheet would translate TRUE and FALSE.
-    # The csv module leaves a lone carriage return unquoted, and it would start a new row.
-    return as_text(value.replace("\r", "\n")) if isinstance(value, str) else value
+    return as_text(_harmless(value)) if isinstance(value, str) else value
+
+
+def _harmless(text: str) -> str:
+    """With a terminal's codes spelt out. The csv module leaves a lone carriage return unquoted."""
+    if text.isprintable():
+        return text
+    return re.sub(r"[^\t\n]+", lambda part: printable(part[0]), text.replace("\r", "\n"))
 
 
 def _rows(form: FormResult) -> Iterator[_Cells]:
@@ -100,38 +107,39 @@ def read(text: str, place: str) -> Run | None:
     )
     if rows is None:
         return None
-    if not rows:
+    if (first := next(rows, None)) is None:
         raise InputError(f"{place}: there are no rows below the header")
+    holder = None
     forms: dict[str, Json] = {}
     seen: set[tuple[str, str]] = set()
-    for row in rows:
+    for row in chain([first], rows):
+        holder = holder or (row if row["about"] else None)
         for column in ("run", "label", "target", "cpu", "core", "format", *_NATURE):
-            if row[column] != rows[0][column]:
-                raise row.error(
-                    column, f"{rows[0][column]!r} as in the first row, since a file holds one run"
-                )
+            if row[column] != first[column]:
+                raise row.error(column, f"{first[column]!r} as in the first row, since a file holds one run")
         if (row["form"], row["figure"]) in seen:
             raise InputError(f"{row.place}: {row['figure']!r} of {row['form']!r} is there twice")
         seen.add((row["form"], row["figure"]))
         if row["form"] not in forms:
             forms[row["form"]] = _form(row)
         _add_figure(forms[row["form"]], row)
-    run = run_json.from_json({**_header(rows, place), "forms": list(forms.values())}, place)
-    return replace(run, id=rows[0]["run"] or None)
+    header = _header(first, row, holder, len(seen))
+    run = run_json.from_json({**header, "forms": list(forms.values())}, place)
+    return replace(run, id=first["run"] or None)
 
 
-def _header(rows: Sequence[Row], place: str) -> Json:
-    first = rows[0]
+def _header(first: Row, last: Row, holder: Row | None, count: int) -> Json:
+    """`holder` is the row that has the cell `about`."""
     about: Json = {"host": {}, "created": first["created"] or None}
-    if holder := next((row for row in rows if row["about"]), None):
+    if holder:
         try:
             about = json.loads(holder["about"])
             expected, about["host"] = int(about["rows"]), dict(about["host"])
         except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
             raise holder.error("about", "the JSON that opbench wrote there") from None
-        if len(rows) < expected:
+        if count < expected:
             raise InputError(
-                f"{rows[-1].place}: the file ends after {len(rows)} of its {expected} rows. "
+                f"{last.place}: the file ends after {count} of its {expected} rows. "
                 'If rows were removed on purpose, empty the "about" cell'
             )
     if not first["target"]:
@@ -147,7 +155,8 @@ def _header(rows: Sequence[Row], place: str) -> Json:
     # A spreadsheet turns a label such as 6.10 or 2026-03-01 into a number or a date, and writes it anew.
     written = about.get("label")
     was_number = isinstance(written, str) and re.fullmatch(r"[\d\W]+(e\d+)?", written, re.IGNORECASE)
-    label = written if was_number else first["label"] or None
+    was_spelt = isinstance(written, str) and _harmless(written) == first["label"]
+    label = written if was_number or was_spelt else first["label"] or None
     return about | {"format": first.number("format") or FORMAT, "label": label, "host": host}
 
 

@@ -8,8 +8,10 @@ from msgspec.structs import replace
 from opbench.results.formats import csv_table, exegesis_import, instlatx64, uops_info, uops_info_xml
 from opbench.results.formats.imported import Imported
 from opbench.results.records import run_json
-from opbench.results.store.files import opened, place_of, text_of
+from opbench.results.store.files import opened, parsed, place_of
 from opbench.targets.errors import InputError
+
+MAX_LINES = 2_000_000
 
 
 def read_any(path: str, core: str | None = None) -> Imported:
@@ -21,16 +23,21 @@ def read_any(path: str, core: str | None = None) -> Imported:
     with opened(path) as file:
         if uops_info_xml.is_xml(file.peek(1)):
             return uops_info_xml.read(file, place, core)
-        text = text_of(file, place)
-    name = core or (Path(path.removesuffix(".gz")).stem if path != "-" else "unknown")
-    if not text.strip() or text.lstrip().startswith(("{", "[")):
+        stem = Path(path.removesuffix(".gz")).stem if path != "-" else "unknown"
+        return parsed(file, place, lambda text: _read(text, place, core, stem))
+
+
+def _read(text: str, place: str, core: str | None, stem: str) -> Imported:
+    if re.match(r"\s*([{[]|\Z)", text):
         imported = Imported(run_json.loads(text, place))
+    elif text.count("\n") > MAX_LINES:
+        raise InputError(f"{place}: longer than the limit of {MAX_LINES:,} lines")
     elif re.search(r"""^["']?(mode|llvm_triple)["']?:\s""", text, re.MULTILINE):
         imported = exegesis_import.read(text, place)
     elif run := csv_table.read(text, place):
         imported = Imported(run)
-    elif table := uops_info.read(text, place, name) or instlatx64.read(text, place, name):
-        imported = table
+    elif table := uops_info.read(text, place, core or stem) or instlatx64.read(text, place, core, stem):
+        return table
     else:
         raise InputError(
             f"{place}: line 1: not a format that opbench imports: its own JSON or CSV, llvm-exegesis's YAML, "

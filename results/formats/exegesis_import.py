@@ -35,6 +35,8 @@ from opbench.targets.target import Target
 # The key of the measurement that each mode is about.
 _MEASUREMENTS = {"latency": "latency", "inverse_throughput": "inverse_throughput", "uops": "NumMicroOps"}
 _DEEPEST = 20
+_MOST_EVENTS = 200_000
+"""In one benchmark."""
 
 
 class _Key(Struct):
@@ -122,12 +124,14 @@ def _documents(text: str, place: str) -> Iterator[tuple[str, _Benchmark]]:
 def _check_events(events: Iterator[Any], place: str) -> list[int]:
     """The line that each document starts at. Refuses what would exhaust the stack or the memory."""
     starts, depth, closed, opened = [], 0, [], False
+    count = 0
     for event in events:
+        count = 0 if isinstance(event, yaml.DocumentStartEvent) else count + 1
         line = event.start_mark.line + 1
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-        if depth > _DEEPEST or isinstance(event, yaml.AliasEvent):
+        if depth > _DEEPEST or count > _MOST_EVENTS or isinstance(event, yaml.AliasEvent):
             raise InputError(
-                f"{place}: line {line}: llvm-exegesis writes no aliases and no such deep nesting"
+                f"{place}: line {line}: llvm-exegesis writes no aliases, and nothing so deep or long"
             )
         if isinstance(event, yaml.DocumentStartEvent):
             starts.append(line)

@@ -1,15 +1,18 @@
 """CSV as spreadsheets save it: any usual separator, decimal commas, title rows, and text kept as text."""
 
 import csv
-import io
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain, islice
 
 from opbench.targets.errors import InputError
 
 _SEPARATORS = ",;\t|"
 _TITLE_ROWS = 50
+_LONGEST_LINE = 1 << 20
+_VOTING_ROWS = 20_000
 _FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
 _NUMBER = re.compile(r"\+?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,2})?", re.IGNORECASE | re.ASCII)
 _GROUPED = re.compile(r"[1-9]\d{0,2}([,' \u00a0\u202f\u2019]\d{3})+(\.\d*)?", re.ASCII)
@@ -56,18 +59,27 @@ class Row:
         return _TRUTH.get(text, default)
 
 
-def read_rows(text: str, place: str, required: Collection[str], numeric: Collection[str]) -> list[Row] | None:
+def read_rows(
+    text: str, place: str, required: Collection[str], numeric: Collection[str]
+) -> Iterator[Row] | None:
     """The rows below the header that has the `required` columns, or None if there is no such header."""
-    lines = text.split("\n", _TITLE_ROWS)
-    for index, line in enumerate(lines[:_TITLE_ROWS]):
+    lines = _lines(text, place)
+    for number, line in enumerate(islice(lines, _TITLE_ROWS), start=1):
         for separator in _SEPARATORS:
             header = [_column(name) for name in line.split(separator)]
             if set(required) <= set(header):
-                body = "\n".join(lines[index + 1 :])
-                records = list(_records(body, separator, header, place, index + 1))
-                comma = _has_decimal_commas(records, numeric, separator)
-                return [Row(where, cells, comma) for where, cells in records]
+                records = _records(lines, separator, header, place, number)
+                first = list(islice(records, _VOTING_ROWS))
+                comma = _has_decimal_commas(first, numeric, separator)
+                return (Row(where, cells, comma) for where, cells in chain(first, records))
     return None
+
+
+def _lines(text: str, place: str) -> Iterator[str]:
+    for number, line in enumerate(re.finditer(r".+\n?|\n", text), start=1):
+        if line.end() - line.start() > _LONGEST_LINE:
+            raise InputError(f"{place}: line {number}: longer than the limit of {_LONGEST_LINE >> 20} MiB")
+        yield line[0]
 
 
 def _column(title: str) -> str:
@@ -75,12 +87,12 @@ def _column(title: str) -> str:
 
 
 def _records(
-    body: str, separator: str, header: list[str], place: str, header_line: int
+    lines: Iterator[str], separator: str, header: list[str], place: str, header_line: int
 ) -> Iterator[tuple[str, dict[str, str]]]:
-    if twice := [name for name in header if name and header.count(name) > 1]:
+    if twice := [name for name, count in Counter(header).items() if name and count > 1]:
         raise InputError(f"{place}: line {header_line}: the column {twice[0]!r} is there twice")
     width = max(index for index, name in enumerate(header, start=1) if name)
-    reader = csv.reader(io.StringIO(body), delimiter=separator, skipinitialspace=True, strict=True)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     try:
         for raw in reader:
             cells = [cell.strip() for cell in raw]

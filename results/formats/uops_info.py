@@ -1,7 +1,8 @@
 """uops.info's table as CSV, with the columns instruction, latency, throughput, uops and ports."""
 
+import math
 import re
-from collections.abc import Iterable
+from collections.abc import Collection
 
 from msgspec.structs import replace
 
@@ -23,6 +24,7 @@ from opbench.results.records.run import (
 from opbench.targets.errors import InputError
 from opbench.targets.x86_64 import uops_info
 
+_MOST_PORTS = 16
 _BOUND = re.compile(r"\s*(≤|<=)?\s*([\d.,]+)\s*")
 
 
@@ -52,9 +54,31 @@ def named(figures: FormResult, match: uops_info.Match) -> FormResult:
     return replace(figures, form=match.form.name, extension=match.form.extension, example=example)
 
 
-def run_of(forms: Iterable[FormResult], core: str) -> Run:
-    host = Host(target=uops_info.TARGET, cpu=core, core=core, clock="counter")
-    return Run(host=host, forms=tuple(forms), label=f"uops.info {core}", origin=Origin.REFERENCE)
+def run_of(forms: Collection[FormResult], name: str) -> Run:
+    host = Host(target=uops_info.TARGET, cpu=name, core=uops_info.core_of(name), clock="counter")
+    return Run(
+        host=host, forms=_with_kinds_counted(forms), label=f"uops.info {name}", origin=Origin.REFERENCE
+    )
+
+
+def _with_kinds_counted(forms: Collection[FormResult]) -> tuple[FormResult, ...]:
+    """Gives a kind of port, such as `ALU`, as many ports as the table's fastest use of it needs."""
+    kinds: dict[str, int] = {}
+    for form in forms:
+        cycles = min((x.cycles for x in form.throughput if x.cycles), default=math.inf)
+        for use in form.ports or ():
+            if len(use.ports) == 1 and not uops_info.port_names(name := use.ports[0]):
+                kinds[name] = max(kinds.get(name, 1), round(min(use.count / cycles, _MOST_PORTS)))
+    ports: dict[tuple[str, ...], tuple[str, ...]] = {
+        (name,): tuple(f"{name}.{n}" for n in range(count)) for name, count in kinds.items() if count > 1
+    }
+    return tuple(
+        replace(
+            form,
+            ports=form.ports and tuple(replace(x, ports=ports.get(x.ports, x.ports)) for x in form.ports),
+        )
+        for form in forms
+    )
 
 
 def _figures(row: Row) -> FormResult:
@@ -102,8 +126,8 @@ def _ports(row: Row) -> tuple[PortUse, ...] | None:
 
 
 def port_uses(text: str) -> tuple[PortUse, ...] | None:
-    """None unless the text is like `1*p01+1*p5`."""
-    uses = [re.fullmatch(r"([0-9]{1,9})\*(\w*\d\w*|p[A-F]+)", use.strip()) for use in text.split("+")]
+    """None unless the text is like `1*p01+1*p5` or `1*ALU+1*LD`."""
+    uses = [re.fullmatch(r"([0-9]{1,9})\*(p[0-9A-F]+|[A-Z]\w+)", use.strip()) for use in text.split("+")]
     if not all(uses):
         return None
-    return tuple(PortUse(int(use[1]), uops_info.port_names(use[2])) for use in uses if use)
+    return tuple(PortUse(int(use[1]), uops_info.port_names(use[2]) or (use[2],)) for use in uses if use)

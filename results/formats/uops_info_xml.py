@@ -64,7 +64,7 @@ def read(file: IO[bytes], place: str, core: str | None) -> Imported:
 
 class _Parser:
     def __init__(self, place: str, core: str | None) -> None:
-        self.chosen = core and uops_info.core_of(core)
+        self.chosen = core and uops_info.table_of(core)
         self.cores: set[str] = set()
         """Those that have a measurement, by the file's names."""
         self._place = place
@@ -127,8 +127,8 @@ class _Parser:
             self._core = attributes.get("name", "")
         elif tag == "measurement" and parent == "architecture":
             self.cores.add(self._core)
-            self.chosen = self.chosen or uops_info.core_of(self._core)
-            self._is_chosen = uops_info.core_of(self._core) == self.chosen
+            self.chosen = self.chosen or uops_info.table_of(self._core)
+            self._is_chosen = uops_info.table_of(self._core) == self.chosen
             if self._is_chosen:
                 self._instruction.measurement = attributes
         elif tag == "operand":

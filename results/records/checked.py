@@ -22,13 +22,16 @@ _WORDS = {
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-def checked(data: object, kind: type[_T], place: str) -> _T:
-    """A key that is null counts as absent, 3.0 is a whole number, and unknown keys are ignored."""
+def checked(data: object, kind: type[_T], place: str, root: str = "") -> _T:
+    """A key that is null counts as absent, 3.0 is a whole number, and unknown keys are ignored.
+
+    `root` is the path to `data` in its file.
+    """
     try:
         return msgspec.convert(_tidy(data, "$"), kind)
     except msgspec.ValidationError as error:
         problem, _, path = str(error).partition(" - at ")
-        where = path.replace("`", "").replace("$.", "")
+        where = (root + path.replace("`", "").removeprefix("$")).removeprefix(".")
         problem = re.sub(r"`(\w+)( \| null)?`", lambda name: _WORDS.get(name[1], name[0]), problem)
         problem = problem[0].lower() + problem[1:200]
         raise InputError(": ".join(filter(None, (place, where, problem)))) from error

@@ -1,30 +1,26 @@
 """A run as JSON, in both directions."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
 from opbench.results.records.checked import checked
+from opbench.results.records.json_cursor import LONGEST_VALUE, Cursor
 from opbench.results.records.run import FORMAT, Count, FormResult, Host, Run, figure_name
 from opbench.targets.errors import InputError
 
 Json = dict[str, Any]
 
+_BATCH_CHARACTERS = 1 << 18
+
 
 class _Version(msgspec.Struct):
     format: Count
-
-
-class _Outline(msgspec.Struct):
-    """What the JSON of a run must have, though `Run` does not ask for it."""
-
-    format: Literal[1]
-    forms: list[msgspec.Raw]
 
 
 def _plain(value: Any) -> object:
@@ -86,27 +82,60 @@ def _leave_out(data: Json, usual: object, *keys: str) -> None:
 
 
 def loads(text: str, place: str) -> Run:
-    # What opbench wrote needs no tidying, and so is read in one step. All else gets the fuller messages.
-    with suppress(msgspec.DecodeError, RecursionError, UnicodeError):
-        msgspec.json.decode(text, type=_Outline)
-        return _consistent(msgspec.json.decode(text, type=Run), place)
-    if not text.strip():
+    """Reads a run that anyone may have written, as far as its first fault. `place` names its file."""
+    cursor = Cursor(text, place)
+    if not cursor.peek():
         raise InputError(f"{place}: the file is empty")
-    try:
-        data = json.loads(text)
-    except json.JSONDecodeError as error:
-        cut_off = error.msg.startswith("Unterminated") or not text[error.pos :].strip()
-        problem = "the JSON is cut off" if cut_off else f"not valid JSON ({error.msg})"
-        raise InputError(f"{place}: line {error.lineno}, column {error.colno}: {problem}") from error
-    except (RecursionError, ValueError) as error:
-        raise InputError(f"{place}: not a run: its JSON is nested too deeply or has a huge number") from error
-    return from_json(data, place)
+    data: Json = {}
+    forms: tuple[FormResult, ...] = ()
+    limit = cursor.at + 2 * LONGEST_VALUE
+    if cursor.peek() not in "{[":
+        cursor.take("{")
+    for _ in cursor.members("{", "}") if cursor.peek() == "{" else ():
+        if (key := cursor.key()) == "forms" and cursor.peek() == "[":
+            if "format" in data:  # A later format may have other forms.
+                _check_format(data, place)
+            start = cursor.at
+            data[key], forms = [], _sound(_forms_at(cursor, place), place)
+            limit += cursor.at - start
+        else:
+            data[key] = cursor.value()
+        if cursor.at > limit:
+            raise cursor.error("not a run: it has too much beside its forms")
+    if data:
+        cursor.take("")
+    return replace(from_json(data, place), forms=forms)
+
+
+def _forms_at(cursor: Cursor, place: str) -> Iterator[FormResult]:
+    """What opbench wrote needs no tidying, and so is read many forms at a time."""
+    text, count, tried = cursor.text, 0, 0
+    decode = msgspec.json.Decoder(list[FormResult]).decode
+    for _ in cursor.members("[", "]"):
+        batch = []
+        if cursor.at >= tried:
+            # A form starts with this key. If a cut before it falls elsewhere, the batch does not parse.
+            tried = cursor.at + _BATCH_CHARACTERS
+            end = text.rfind(",", cursor.at, max(text.rfind('"form"', cursor.at, tried), 0))
+            with suppress(msgspec.DecodeError, RecursionError, UnicodeError):
+                if end > 0 and (batch := decode(f"[{text[cursor.at : end]}]")):
+                    cursor.at = tried = end
+        batch = batch or [checked(cursor.value(), FormResult, place, f"forms[{count}]")]
+        count += len(batch)
+        yield from batch
 
 
 def from_json(data: object, place: str) -> Run:
-    """Read a run that anyone may have written. `place` names its file in messages."""
+    """As `loads`, for JSON that is parsed already."""
     if not isinstance(data, dict) or "format" not in data:
         raise InputError(f'{place}: not an opbench run: it has no "format" key')
+    _check_format(data, place)
+    if data.get("forms") is None:
+        raise InputError(f'{place}: not a run of instruction forms: it has no "forms" key')
+    return _consistent(checked(data, Run, place), place)
+
+
+def _check_format(data: Json, place: str) -> None:
     version = checked({"format": data["format"]}, _Version, place).format
     if not version:
         raise InputError(f"{place}: format: expected a number from 1 up")
@@ -114,9 +143,6 @@ def from_json(data: object, place: str) -> Run:
         raise InputError(
             f"{place}: has format {version}, and this opbench reads up to format {FORMAT}; upgrade opbench"
         )
-    if data.get("forms") is None:
-        raise InputError(f'{place}: not a run of instruction forms: it has no "forms" key')
-    return _consistent(checked(data, Run, place), place)
 
 
 def moment(created: str) -> datetime:
@@ -141,17 +167,17 @@ def _consistent(run: Run, place: str) -> Run:
         raise InputError(
             f"{place}: created: expected a time in ISO 8601, found {run.created!r:.40}"
         ) from None
-    _check_forms(run.forms, place)
+    _sound(run.forms, place)
     return run
 
 
-def _check_forms(forms: Iterable[FormResult], place: str) -> None:
-    seen: set[str] = set()
+def _sound(forms: Iterable[FormResult], place: str) -> tuple[FormResult, ...]:
+    seen: dict[str, FormResult] = {}
     for index, form in enumerate(forms):
         where = f"{place}: forms[{index}]"
         if form.form in seen:
             raise InputError(f"{where}: the form {form.form!r} is there twice")
-        seen.add(form.form)
+        seen[form.form] = form
         names: set[str] = set()
         for figure in (*form.latency, *form.throughput):
             name = figure_name(figure)
@@ -160,3 +186,4 @@ def _check_forms(forms: Iterable[FormResult], place: str) -> None:
             if (figure.cycles or 0) < 0 or figure.spread < 0:
                 raise InputError(f"{where}: {name!r} of {form.form!r} is negative")
             names.add(name)
+    return tuple(seen.values())

@@ -5,14 +5,52 @@ import os
 import stat
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from io import BufferedReader
+from io import BufferedReader, RawIOBase
 from pathlib import Path
+from typing import Any, TypeVar
 
 from opbench.targets.errors import InputError, OpbenchError
 
 MAX_BYTES = 256 << 20
+_SMALL_BYTES = 4 << 20
+"""Whatever so much text holds, it can be parsed in little time and memory."""
+_USUAL_LINE = 4096
+_MOST_RATIO = 250
+"""Of a gzip file's text to its size. Sweeps reach 25, and deflate itself 1,032."""
+
+_T = TypeVar("_T")
+
+
+class _Counted:
+    def __init__(self, file: BufferedReader) -> None:
+        self._file, self.size = file, 0
+
+    def read(self, size: int = -1) -> bytes:
+        self.size += len(data := self._file.read(size))
+        return data
+
+    def seek(self, offset: int) -> int:
+        return self._file.seek(offset)
+
+
+class _Unpacked(RawIOBase):
+    """Refuses a small file that would fill the memory, or take minutes, with what is no record at all."""
+
+    def __init__(self, file: BufferedReader, place: str) -> None:
+        self._packed, self._place = _Counted(file), place
+        self._gzip = gzip.GzipFile(fileobj=self._packed, mode="rb")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if self._gzip.tell() > max(2 * _SMALL_BYTES, _MOST_RATIO * self._packed.size):
+            raise InputError(
+                f"{self._place}: unpacks to over {_MOST_RATIO} times its size, which is the limit"
+            )
+        return self._gzip.readinto(memoryview(buffer)[: 1 << 20])
 
 
 def place_of(path: str | Path) -> str:
@@ -27,7 +65,7 @@ def opened(path: str | Path) -> Iterator[BufferedReader]:
         with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:
             # No text starts with this byte, and one byte is all that a pipe is sure to show.
             is_packed = file.peek(1).startswith(b"\x1f")
-            yield BufferedReader(gzip.GzipFile(fileobj=file)) if is_packed else file
+            yield BufferedReader(_Unpacked(file, place_of(path))) if is_packed else file
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise InputError(f"{place_of(path)}: the gzip file is damaged or cut off") from error
     except OSError as error:
@@ -37,11 +75,33 @@ def opened(path: str | Path) -> Iterator[BufferedReader]:
 def read_text(path: str | Path, limit: int = MAX_BYTES) -> str:
     """The text of a file, or of standard input for "-", with "\\n" for every kind of line end."""
     with opened(path) as file:
-        return text_of(file, place_of(path), limit)
+        return _text_of(file.read(limit + 1), place_of(path), limit)
 
 
-def text_of(file: BufferedReader, place: str, limit: int = MAX_BYTES) -> str:
-    content = file.read(limit + 1)
+def parsed(file: BufferedReader, place: str, parse: Callable[[str], _T]) -> _T:
+    """What `parse` makes of a file's text. A large file with a fault near its start is not read further."""
+    content = file.read(_SMALL_BYTES)
+    if len(content) == _SMALL_BYTES:
+        # A fault that comes of the cut moves with it.
+        faults = []
+        for size in (1 << 16, 1 << 20):
+            while size and content[size] > 0x7F:  # Not within a character.
+                size -= 2
+            try:
+                start = _text_of(content[:size], place)
+                parse(start[: start.rfind("\n", -_USUAL_LINE) + 1] or start)
+                break
+            except InputError as error:
+                faults.append(error)
+        if len(faults) == 2 and str(faults[0]) == str(faults[1]):
+            raise faults[0]
+        content += file.read(MAX_BYTES + 1 - len(content))
+    text = _text_of(content, place)
+    del content
+    return parse(text)
+
+
+def _text_of(content: bytes, place: str, limit: int = MAX_BYTES) -> str:
     if len(content) > limit:
         size = f"{limit >> 20} MiB" if limit >> 20 else f"{limit} bytes"
         raise InputError(f"{place}: larger than the limit of {size}")

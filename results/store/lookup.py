@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from opbench.results.records import run_json
 from opbench.results.records.run import Origin, Run, without_snippets
-from opbench.results.store.files import place_of, read_text
+from opbench.results.store.files import opened, parsed, place_of
 from opbench.results.store.store import RunSummary, Store
 from opbench.targets.errors import InputError
 
@@ -17,7 +17,9 @@ _LATEST_PREFERS = (Origin.MEASURED, Origin.REFERENCE, Origin.MODEL)
 def resolve(reference: str, snippets: bool = True) -> Run:
     """The run that `reference` names. A file needs no store, so a store's faults never stop it."""
     if is_file(reference):
-        run = run_json.loads(read_text(reference), place_of(reference))
+        place = place_of(reference)
+        with opened(reference) as file:
+            run = parsed(file, place, lambda text: run_json.loads(text, place))
         return run if snippets else without_snippets(run)
     with Store() as store:
         return store.load(stored_id(store, reference), snippets)

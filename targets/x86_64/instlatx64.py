@@ -26,6 +26,8 @@ def match(feature: str, name: str) -> Match | None:
     if not found or "APX" in feature:  # APX gives old instructions new encodings, which no form has.
         return None
     encoding, lock, mnemonic, rest = found.groups(default="")
+    if "MOVNT" in mnemonic and rest.startswith("["):  # Such a row times the memory, and not the core.
+        return None
     suffixes = ["LOCK"] if lock else []
     if mnemonic.startswith("V"):
         # Older dumps do not name the encoding.

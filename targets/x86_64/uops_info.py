@@ -25,7 +25,11 @@ _CORES = {
     "CON": "core2", "NHM": "nehalem", "WSM": "westmere", "SNB": "sandybridge", "IVB": "ivybridge",
     "HSW": "haswell", "BDW": "broadwell", "SKL": "skylake", "SKX": "skylake_avx512", "CNL": "cannonlake",
     "CLX": "cascadelake", "ICL": "icelake", "ADL-P": "alderlake", "ARL-P": "arrowlake", "ZEN+": "zen",
+    "EMR": "sapphirerapids", "MTL-P": "meteorlake", "BNL": "bonnell", "AMT": "silvermont", "GLM": "goldmont",
+    "GLP": "goldmont_plus", "TRM": "tremont", "ADL-E": "gracemont", "MTL-E": "crestmont", "ARL-E": "skymont",
 }  # fmt: skip
+# Those that uops.info measures apart, and that we know by their twin's name.
+_TWINS = {"wol": "core2", "kbl": "skylake", "cfl": "skylake", "tgl": "icelake", "rkl": "icelake"}
 
 
 class XmlOperand(NamedTuple):
@@ -63,15 +67,20 @@ def match(title: str) -> Match | None:
     return None
 
 
-def port_names(text: str) -> tuple[str, ...]:
-    """`p015` is ports p0, p1 and p5; `FP01` is FP0 and FP1."""
-    found = re.fullmatch(r"(p|FP)([0-9A-F]+)", text)
-    return tuple(found[1] + port for port in found[2]) if found else (text,)
+def port_names(text: str) -> tuple[str, ...] | None:
+    """`p015` is ports p0, p1 and p5, and `V01` is V0 and V1. None for a kind of port, such as `ALU`."""
+    found = re.fullmatch(r"(p|FP|V)([0-9A-F]+)", text)
+    return tuple(found[1] + port for port in found[2]) if found else None
+
+
+def table_of(name: str) -> str:
+    """One name for each of uops.info's cores, whether it is named as we do or as uops.info does."""
+    return _CORES.get(name.upper(), name.lower())
 
 
 def core_of(name: str) -> str:
-    """Our name for a core that is named as we do or as uops.info does."""
-    return _CORES.get(name.upper(), name.lower())
+    """Our name for it."""
+    return _TWINS.get(table_of(name), table_of(name))
 
 
 def operands_by_index(form: Form, operands: Sequence[XmlOperand]) -> dict[str, list[Operand]]:

@@ -42,6 +42,7 @@ CPU#000 L1I cache:     32KB,    64 byte cache line
         ("AVX2", "{VEX}  VGATHERQPS xmm, [ym64], xmm", "vgatherqps xmm, vm64y, xmm"),
         ("AVX512F", "{VEX}  KMOVW k, [mem16]", "kmovw k, mem16"),
         ("SSE", "{REX}  PREFETCHT0 [mem]", "prefetcht0 mem8"),
+        ("AVX512VL", "{EVEX} VMOVNTPD [m256], ymm", None),
         ("X86", "ADD [m32 + 8], r32", None),
         ("X86", "IMUL r64 (rdx)", None),
         ("FMA3", "{VEX}  VFMADD231PS+VADDPS xmm, xmm, xmm", None),
@@ -71,7 +72,7 @@ def test_a_dump_gives_only_the_figures_that_mean_what_ours_do(tmp_path):
 
 def test_an_older_dump_with_decimal_commas_reads():
     text = "CPUID CPU Name : Old CPU\nInst  328 X86 : IMUL r32, r32  L: 1,00ns=  3,0c  T: 0,50ns=  1,50c\n"
-    imported = instlatx64.read(text, "f", "c").run
+    imported = instlatx64.read(text, "f", None, "c").run
     (form,) = imported.forms
     assert (imported.host.cpu, form.latency[0].cycles, form.throughput[0].cycles) == ("Old CPU", 3, 1.5)
 
@@ -83,9 +84,49 @@ def test_an_older_dump_with_decimal_commas_reads():
         (DUMP[: DUMP.index("512F")], "line 14: .*cut off"),
         (DUMP.replace("3.00c", "fast"), "line 11: .*damaged"),
         (f"{DUMP}\n{DUMP}", "line 19: a second dump"),
+        (f"{DUMP}\n2500 X86 :REP MOVSB    BW in L1D: 0.66 B/c   25", "line 15: .*cut off"),
+        (f"{DUMP} (1.3GHz L:  1.0 1.3G", "line 14: .*cut off"),
     ],
-    ids=range(4),
+    ids=range(6),
 )
 def test_a_damaged_dump_is_refused(text, message):
     with pytest.raises(InputError, match=f"^f: {message}"):
-        instlatx64.read(text, "f", "c")
+        instlatx64.read(text, "f", None, "c")
+
+
+def test_rows_of_bandwidth_are_left_out_and_counted():
+    rows = """
+ 509 X86 :REPE CMPSB   BW in L1D: 0.50 B/c   2000MiB/s
+ 510 X86 :REP STOSB    BW in L1D:32.00 B/c     99MiB/s  """
+    plain, more = (instlatx64.read(text, "f", None, "c") for text in (DUMP, DUMP + rows))
+    assert (more.run, more.unmatched) == (plain.run, (*plain.unmatched, "REPE CMPSB", "REP STOSB"))
+
+
+def test_where_the_clock_was_slowed_the_cycles_at_that_clock_count():
+    rows = """
+3000 AVX512F : VPERMD zmm, zmm, zmm  L: 1.50ns= 6.0c  T: 0.50ns= 2.00c (2.0GHz L:  3.0 2.0GHz T:  1.00)
+3001 AVX512F : VMOVAPS zmm, [m512]   L: [memory dep.] T: 0.25ns= 1.00c (               2.0GHz T:  0.50)"""
+    readings = readings_of(instlatx64.read(DUMP + rows, "f", None, "c").run.forms)
+    assert [x.cycles for x in readings["vpermd zmm, zmm, zmm"].values()] == [3, 1]
+    assert [x.cycles for x in readings["vmovaps zmm, mem512"].values()] == [0.5]
+
+
+HYBRID = """PCoreMask:   0x000f
+ECoreMask:   0x00f0
+CPU#000 Vendor: GenuineIntel Family: 6 Model: 97 Stepping: 2 CoreType:0x40090672
+Instruction Latency: Used CPUs:  1 ProcMask: """
+
+
+@pytest.mark.parametrize(
+    ("header", "core"),
+    [
+        ("CPUID Manufacturer: AuthenticAMD\nCPUID Revision    : 00A60F12h", "zen4"),
+        (HYBRID + "0x0002", "alderlake"),
+        (HYBRID + "0x0020", "gracemont"),
+        (HYBRID + "0x0100", "name"),
+        ("", "name"),
+    ],
+)
+def test_the_header_tells_the_core(header, core):
+    imported = instlatx64.read(f"{header}\n{DUMP}", "f", None, "name").run
+    assert (imported.host.core, imported.label) == (core, "InstLatx64 name")

@@ -128,7 +128,7 @@ def test_a_cut_off_file_is_called_so():
 
 def test_deep_nesting_is_refused():
     with pytest.raises(InputError, match="nested too deeply"):
-        run_json.loads("[" * 1_000_000, "f")
+        run_json.loads('{"forms": ' + "[" * 1_000_000, "f")
 
 
 def _holders(data):

@@ -158,6 +158,12 @@ class Form:
     def _parts(self) -> dict[tuple[str | None, Role | None], Operand]:
         return {(operand.parent, operand.role): operand for operand in reversed(self.operands)}
 
+    @cached_property
+    def address_positions(self) -> dict[str, list[int | None]]:
+        """For each operand, where its sub-operands stand, in the order of `Role`."""
+        parts = {(x.parent, x.role): at for at, x in enumerate(self.operands)}
+        return {x.name: [parts.get((x.name, role)) for role in Role] for x in self.operands}
+
     def __repr__(self) -> str:
         return f"<{self.name}>"
 

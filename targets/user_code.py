@@ -12,7 +12,7 @@ from functools import cache
 from typing import NamedTuple
 
 from opbench.targets.errors import OpbenchError
-from opbench.targets.model import Form, Instruction, Operand, Role
+from opbench.targets.model import Form, Instruction, Operand
 from opbench.targets.registers import Register
 from opbench.targets.target import Target
 
@@ -200,9 +200,10 @@ def address_parts(
     instruction: Instruction, memory: Operand
 ) -> tuple[Register | None, Register | None, int, int]:
     """A memory operand's base, index, scale and displacement, as the model has them."""
-    pairs = zip(instruction.form.operands, instruction.values, strict=True)
-    parts = {operand.role: value for operand, value in pairs if operand.parent == memory.name}
-    base, index, scale, displacement = map(parts.get, Role)
+    form, values = instruction
+    base, index, scale, displacement = [
+        x if x is None else values[x] for x in form.address_positions[memory.name]
+    ]
     return (
         base if isinstance(base, Register) else None,
         index if isinstance(index, Register) else None,

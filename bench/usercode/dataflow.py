@@ -1,6 +1,5 @@
 """Says how a block uses its forms, in the terms in which a run has its figures."""
 
-from collections.abc import Mapping
 from functools import cache, lru_cache
 from typing import NamedTuple
 
@@ -42,36 +41,33 @@ def dataflow_of(target: Target, block: Block) -> Dataflow | None:
     if block.instructions_run is None:
         return None
     rules, steps = block.rules, block.steps
-    uses = {
-        at: _use(rules, target.idioms, x.instruction, x.flow)
-        for at, x in enumerate(steps)
-        if x.course is not Course.SKIPPED
-    }
-    for at, use in uses.items():
+    idioms, uses, fusing, stores = target.idioms, {}, [], 0
+    for at, step in enumerate(steps):
+        if step.course is Course.SKIPPED:
+            continue
+        uses[at] = use = _use(rules, idioms, step.instruction, step.flow)
         if use.repeats is not None:
             uses[at] = use._replace(repeats=block.addresses.counts.get(at, use.repeats))
-    waits = []
-    for producer, output, consumer, source, location, passes, is_idle in block.dependencies:
-        produced = _variable(steps[producer].instruction.form, output)
-        for start, end, route in _ways(steps[consumer].instruction.form, source, is_idle):
-            is_stepped = route is Route.POINTER and produced == start and "." not in start
-            route = Route.STEPPED if is_stepped else route
-            waits.append(Wait(producer, produced, ChainLink(consumer, start, end), location, passes, route))
-    fusing = (
-        at
-        for at, step in enumerate(steps)
-        if at
-        and step.flow is Flow.CONDITIONAL
-        and at in uses
-        and rules.may_fuse(steps[at - 1].instruction, step.instruction)
-    )
-    return Dataflow(tuple(waits), uses, tuple(fusing), _store_runs(block, uses))
+        if (
+            at
+            and step.flow is Flow.CONDITIONAL
+            and rules.may_fuse(steps[at - 1].instruction, step.instruction)
+        ):
+            fusing.append(at)
+        stores += Work.STORE in use.work
+    waits = [
+        Wait(producer, produced, ChainLink(consumer, start, end), location, passes, route)
+        for producer, output, consumer, source, location, passes, is_idle in block.dependencies
+        for produced, start, end, route in _ways(
+            steps[producer].instruction.form, output, steps[consumer].instruction.form, source, is_idle
+        )
+    ]
+    return Dataflow(tuple(waits), uses, tuple(fusing), _store_runs(block) if stores > 1 else ())
 
 
-def _store_runs(block: Block, uses: Mapping[int, Use]) -> tuple[int, ...]:
+def _store_runs(block: Block) -> tuple[int, ...]:
     """Addresses less than a line apart are taken to share one."""
-    line = block.rules.store_line
-    if not line or sum(Work.STORE in use.work for use in uses.values()) < 2:
+    if not (line := block.rules.store_line):
         return ()
     starts: list[Value] = []
     runs: list[int] = []
@@ -100,13 +96,17 @@ def _is_tracked(operand: Operand) -> bool:
 
 
 @cache
-def _ways(form: Form, name: str, is_idle: bool) -> tuple[tuple[str, str, Route], ...]:
-    """From one input to each output that it feeds."""
-    source = form.operand(name)
-    outputs = [x for x in form.operands if x.writes and _is_tracked(x) and feeds(source, x)]
-    return tuple(
-        (_variable(form, name), _variable(form, x.name), _route(source, x, is_idle)) for x in outputs
-    )
+def _ways(
+    producer: Form, output: str, form: Form, name: str, is_idle: bool
+) -> list[tuple[str, str, str, Route]]:
+    """From an output, by one input of the form that waits for it, to each output that this feeds."""
+    source, produced, start = form.operand(name), _variable(producer, output), _variable(form, name)
+    ways = []
+    for end in (x for x in form.operands if x.writes and _is_tracked(x) and feeds(source, x)):
+        route = _route(source, end, is_idle)
+        is_stepped = route is Route.POINTER and produced == start and "." not in start
+        ways.append((produced, start, _variable(form, end.name), Route.STEPPED if is_stepped else route))
+    return ways
 
 
 def _route(source: Operand, output: Operand, is_idle: bool) -> Route:
@@ -162,23 +162,31 @@ def _address_cases(idioms: Idioms | None, form: Form) -> dict[frozenset[Role], s
     )
 
 
-@lru_cache(maxsize=1 << 14)
+@cache
+def _immediates(form: Form) -> list[int]:
+    return [at for at, x in enumerate(form.operands) if x.kind is Kind.IMMEDIATE and not x.parent]
+
+
+@lru_cache(maxsize=1 << 15)
 def _use(rules: CodeRules, idioms: Idioms | None, instruction: Instruction, flow: Flow) -> Use:
     (form, values), accesses = instruction, accesses_of(rules, instruction, None)
-    variants = [_address_variant(idioms, instruction), "not taken" if flow is Flow.CONDITIONAL else None]
-    variants += (
-        f"immediate {value}"
-        for operand, value in zip(form.operands, values, strict=True)
-        if operand.kind is Kind.IMMEDIATE and not operand.parent and flow is Flow.NEXT
-    )
+    if flow is Flow.NEXT:
+        variants = [f"immediate {values[at]}" for at in _immediates(form)]
+    else:
+        variants = ["not taken"] * (flow is Flow.CONDITIONAL)
+    if by_address := _address_variant(idioms, instruction):
+        variants.insert(0, by_address)
     shape = _shape(rules, form)
-    named = (x for x in (*accesses.reads, *accesses.idle) if x.operand.explicit and not x.operand.parent)
-    inputs = [x for x in named if x.operand.reads or shape.is_copy]
-    is_same = len(inputs) > 1 and all(x.location is inputs[0].location for x in inputs)
+    inputs = [
+        x
+        for x in accesses.reads + accesses.idle
+        if x.operand.explicit and not x.operand.parent and (x.operand.reads or shape.is_copy)
+    ]
+    is_same = len(inputs) > 1 and len({x.location for x in inputs}) == 1
     return Use(
         form.name,
-        tuple(filter(None, variants)),
-        tuple(_variable(form, x.operand.name) for x in inputs if is_same),
+        tuple(variants),
+        tuple([_variable(form, x.operand.name) for x in inputs]) if is_same else (),
         any(x.operand.reads for x in accesses.idle),
         REPEAT_COUNT if rules.repeat_count(instruction) else None,
         *shape,

@@ -1,12 +1,14 @@
 """The work of `opbench predict`: inputs and runs in, predictions out. It runs and prints nothing."""
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from opbench.bench.usercode.dataflow import dataflow_of, instructions_of
 from opbench.bench.usercode.inputs import Input, Reading
+from opbench.bench.usercode.shares import in_shares
 from opbench.bench.usercode.verdict import Verdict, gather_some, verdict_on
 from opbench.results.analysis.bounds import predicted
 from opbench.results.analysis.core_model import CoreModel, forms_needed
@@ -38,12 +40,20 @@ def predict_code(inputs: Sequence[Input], reading: Reading, on: Sequence[str | R
         raise InputError(f"the runs are of {' and '.join(sorted(targets))}, and code is for only one ISA")
     target = registry.load(*targets)
     gathered = gather_some(target, inputs, reading)
-    read = [_read(target, item.source) for item in gathered]
+    work = partial(_predicted, target, runs, stored)
+    found = in_shares(work, [item.source for item in gathered], list[tuple[PredictedSnippet, int]])
+    verdict = verdict_on(gathered, [(snippet.reason, status) for snippet, status in found])
+    return PredictedCode(runs, [snippet for snippet, _ in found], _warnings(runs), verdict)
+
+
+def _predicted(
+    target: Target, runs: Mapping[str, Run], stored: Collection[str], sources: Sequence[Source | Unreadable]
+) -> list[tuple[PredictedSnippet, int]]:
+    """Each with the exit status that it calls for."""
+    read = [_read(target, source) for source in sources]
     wanted = forms_needed(target.name, (x.form for snippet, _, _ in read for x in snippet.instructions))
     cores = {name: _model(target, run, wanted, name in stored) for name, run in runs.items()}
-    snippets = [_with_predictions(snippet, dataflow, cores) for snippet, dataflow, _ in read]
-    verdict = verdict_on(gathered, [(snippet.reason, status) for snippet, _, status in read])
-    return PredictedCode(runs, snippets, _warnings(runs), verdict)
+    return [(_with_predictions(snippet, dataflow, cores), status) for snippet, dataflow, status in read]
 
 
 def _by_name(on: Sequence[str | Run]) -> dict[str, str | Run]:
@@ -81,11 +91,10 @@ def _model(target: Target, run: Run, wanted: Collection[str], is_stored: bool) -
     if not is_stored or run.id is None:
         return CoreModel(target.name, run.forms, run.issue_width)
     with Store() as store:
-        return CoreModel(target.name, store.forms(run.id, wanted), run.issue_width)
+        return CoreModel(target.name, store.forms(run.id, wanted, snippets=False), run.issue_width)
 
 
 def _read(target: Target, source: Source | Unreadable) -> tuple[PredictedSnippet, Dataflow | None, int]:
-    """The last is the exit status that it calls for."""
     if isinstance(source, Unreadable):
         return PredictedSnippet(*source), None, InputError.exit_status
     try:

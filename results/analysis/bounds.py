@@ -3,7 +3,9 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from functools import lru_cache
+
+from msgspec.structs import replace
 
 from opbench.results.analysis.chains import on_loops, slowest_chain
 from opbench.results.analysis.core_model import NO_WAIT, CoreModel, Cost
@@ -82,11 +84,15 @@ def _chain_limits(dataflow: Dataflow, core: CoreModel) -> tuple[list[Limit], set
 
     Also the instructions on a chain whose latencies the run lacks.
     """
+    uses = dataflow.uses
     delays = {
-        x: core.delay(dataflow.uses[x.link.instruction], x.link.input, x.link.output, x.route)
-        for x in dataflow.waits
+        x: delay
+        for x in on_loops(dataflow.waits)
+        if (delay := core.delay(uses[x.link.instruction], x.link.input, x.link.output, x.route))
+        is not NO_WAIT
     }
-    waits = on_loops(tuple(wait for wait, delay in delays.items() if delay is not NO_WAIT))
+    if not (waits := on_loops(tuple(delays))):
+        return [], set()
     most = {wait: delay.cycles if (delay := delays[wait]) else 0 for wait in waits}
     least = {wait: delay.cycles if (delay := delays[wait]) and delay.is_sure else 0 for wait in waits}
     limits, floor = [], 0.0
@@ -105,16 +111,16 @@ def _unknown_links(is_unknown: Mapping[Wait, bool]) -> set[int]:
 
 def _shared_limits(costs: Sequence[tuple[Use, Cost]], core: CoreModel, dataflow: Dataflow) -> Iterator[Limit]:
     uops: dict[int, int] = {}
-    work: Counter[Work] = Counter()
+    work: list[Work] = []
     own: dict[str, float] = {}
     for use, cost in costs:
         for ports, count in (cost.ports or {}).items():
             uops[ports] = uops.get(ports, 0) + count
-        work.update(cost.work)
+        work += cost.work
         # A table's ports may be those of some of an instruction's µops only.
         if cost.throughput and (cost.ports is None or not core.has_ports):
             own[use.form] = own.get(use.form, 0) + cost.throughput
-    cycles, ports = busiest(uops)
+    cycles, ports = _busiest(frozenset(uops.items()))
     if ports:
         yield Limit(LimitKind.PORTS, round(cycles, _DIGITS), ports=core.port_names(ports))
     if core.width:
@@ -123,6 +129,11 @@ def _shared_limits(costs: Sequence[tuple[Use, Cost]], core: CoreModel, dataflow:
     if dataflow.store_runs and (pace := core.paces.get(Work.STORE)):
         own[_SCATTERED] = sum(math.ceil(round(count * pace, 1)) for count in dataflow.store_runs)
     if own:
-        paces = {kind.value: count * core.paces.get(kind, 0) for kind, count in work.items()} | own
+        paces = {kind.value: count * core.paces.get(kind, 0) for kind, count in Counter(work).items()} | own
         slowest = max(reversed(paces), key=lambda name: round(paces[name], 2))
         yield Limit(LimitKind.THROUGHPUT, round(paces[slowest], _DIGITS), form=slowest)
+
+
+@lru_cache(maxsize=1 << 12)
+def _busiest(uops: frozenset[tuple[int, int]]) -> tuple[float, int]:
+    return busiest(dict(uops))

@@ -44,7 +44,7 @@ def slowest_chain(latencies: Mapping[Wait, float]) -> TimedChain | None:
 
 def on_loops(waits: tuple[Wait, ...]) -> list[Wait]:
     """Leaves out the waits that lead nowhere or come from nowhere. Most do."""
-    found = list(waits)
+    found = list(waits) if any(x.passes for x in waits) else []
     while True:
         sources = {(x.producer, x.output) for x in found}
         outputs = {(x.link.instruction, x.link.output) for x in found}

@@ -83,6 +83,7 @@ class CoreModel:
             if target in PLAIN_FORMS
         }
         self.cost, self.delay = cache(self._cost), cache(self._delay)
+        self.port_names = cache(self._port_names)
 
     def add(self, forms: Iterable[FormResult]) -> None:
         """Forms that it has not been asked about yet."""
@@ -92,7 +93,7 @@ class CoreModel:
         for name in sorted(names, reverse=True):
             self._port_bits.setdefault(name, 1 << len(self._port_bits))
 
-    def port_names(self, ports: int) -> tuple[str, ...]:
+    def _port_names(self, ports: int) -> tuple[str, ...]:
         return tuple(sorted(name for name, bit in self._port_bits.items() if ports & bit))
 
     def _plain_pace(self, name: str) -> float | None:

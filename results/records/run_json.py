@@ -36,14 +36,14 @@ encode = msgspec.json.Encoder(enc_hook=_plain).encode
 def dumps(run: Run) -> str:
     """The run's JSON in ASCII, with a line for each form, so that grep and diff work on it."""
     lines = [f"  {json.dumps(key)}: {json.dumps(value)}," for key, value in header_to_json(run).items()]
-    forms = ",\n    ".join(_line(form_to_json(form)) for form in run.forms)
+    forms = ",\n    ".join(line_of(form_to_json(form)) for form in run.forms)
     return "\n".join(["{", *lines, f'  "forms": [\n    {forms}\n  ]' if forms else '  "forms": []', "}"])
 
 
-def _line(data: Json) -> str:
+def line_of(data: object) -> str:
     line = msgspec.json.format(encode(data), indent=0)
     # msgspec is the faster, but it cannot escape other characters, which a Latin-1 terminal needs.
-    return line.decode() if line.isascii() else json.dumps(data)
+    return line.decode() if line.isascii() else json.dumps(msgspec.json.decode(line))
 
 
 def to_json(run: Run) -> Json:

@@ -3,13 +3,13 @@
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from enum import Enum, StrEnum, auto
+from enum import IntEnum, StrEnum, auto
 from typing import NamedTuple
 
 import msgspec
 
 from opbench.results.records.run import FORMAT, Host, Run, Status
-from opbench.results.records.run_json import host_to_json
+from opbench.results.records.run_json import host_to_json, line_of
 from opbench.targets.plain_forms import Work
 
 
@@ -22,8 +22,7 @@ class LiveRegister:
     """Both in bits. The offset is from the low end of the widest register that it is part of."""
 
 
-@dataclass(frozen=True, slots=True)
-class InstructionRun:
+class InstructionRun(msgspec.Struct, frozen=True, gc=False):
     offset: int
     bytes: str
     text: str
@@ -32,22 +31,20 @@ class InstructionRun:
     """A branch jumped over it, in the pass that was watched."""
 
 
-@dataclass(frozen=True, slots=True)
-class ChainLink:
+class ChainLink(msgspec.Struct, frozen=True, gc=False):
     instruction: int
     """An index into `instructions`."""
     input: str
     output: str
 
 
-@dataclass(frozen=True, slots=True)
-class CarriedChain:
+class CarriedChain(msgspec.Struct, frozen=True, gc=False):
     through: tuple[str, ...]
     """The register or memory that carries it into the next pass, for each pass that it takes to close."""
     links: tuple[ChainLink, ...]
 
 
-class Route(Enum):
+class Route(IntEnum):
     """What an instruction does with an input."""
 
     VALUE = auto()
@@ -63,7 +60,7 @@ class Route(Enum):
     OVERWRITTEN = auto()
 
 
-class Wait(NamedTuple):
+class Wait(msgspec.Struct, frozen=True, gc=False):
     """A way through an instruction, and the output of another that it starts from."""
 
     producer: int
@@ -113,8 +110,7 @@ class LimitKind(StrEnum):
     """That of a form whose ports are not known, or of all the loads, say."""
 
 
-@dataclass(frozen=True, slots=True)
-class Limit:
+class Limit(msgspec.Struct, frozen=True, gc=False):
     kind: LimitKind
     cycles: float
     """What a pass would take if nothing else held it up."""
@@ -126,8 +122,7 @@ class Limit:
     form: str | None = None
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Bound:
+class Bound(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     by: LimitKind | None = None
     """The kind of the limit that accounts for the time."""
     reason: str | None = None
@@ -200,7 +195,7 @@ def dump_predictions(runs: Mapping[str, Run], snippets: Sequence[PredictedSnippe
     rows = (
         {
             **x._asdict(),
-            "predictions": [{"run": run, **msgspec.to_builtins(bound)} for run, bound in x.predictions],
+            "predictions": [{"run": run, **msgspec.structs.asdict(bound)} for run, bound in x.predictions],
         }
         for x in snippets
     )
@@ -210,5 +205,5 @@ def dump_predictions(runs: Mapping[str, Run], snippets: Sequence[PredictedSnippe
 def _by_lines(header: Mapping[str, object], snippets: Iterable[object]) -> str:
     """With a line for each snippet, so that grep works on it."""
     lines = [f"  {json.dumps(key)}: {json.dumps(value)}," for key, value in header.items()]
-    rows = ",\n".join(f"    {json.dumps(msgspec.to_builtins(snippet))}" for snippet in snippets)
+    rows = ",\n".join(f"    {line_of(snippet)}" for snippet in snippets)
     return "\n".join(["{", *lines, f'  "snippets": [\n{rows}\n  ]', "}"])

@@ -113,6 +113,8 @@ def _text_of(content: bytes, place: str, limit: int = MAX_BYTES) -> str:
 
 
 def _decode(content: bytes) -> str:
+    if content.isascii():  # Importing the library would take a tenth of a short command's time.
+        return content.decode()
     import logging
 
     from bs4.dammit import UnicodeDammit

@@ -1,10 +1,11 @@
 """Works out a pass's addresses as sums of the values that it starts with, without running it."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from opbench.snippets.blocks.steps import Course, Step
-from opbench.targets.model import Kind
+from opbench.targets.model import Instruction, Kind
 from opbench.targets.registers import GENERAL, SPECIAL, Register
 from opbench.targets.user_code import CodeRules, Sum
 
@@ -78,7 +79,7 @@ class Addresses:
     def _unknown(self, unknown: _Unknown) -> Value:
         if (number := self._numbers.setdefault(unknown, len(self._unknowns))) == len(self._unknowns):
             self._unknowns.append(unknown)
-        return Value(0, frozenset({(number, 1)}))
+        return _alone(number)
 
     def _held(self, root: str) -> Value:
         return self._registers.get(root) or self._registers.setdefault(root, self._unknown(root))
@@ -110,7 +111,7 @@ class Addresses:
                 if operand.reads:
                     loaded[operand.name] = self._memory.get(place) or self._unknown(place)
                     self.loads.append(Transfer(index, operand.name, *place))
-        sums = self._rules.sums(instruction)
+        sums, inputs = _sums(self._rules, instruction), None
         results: list[tuple[str | _Content, Value]] = []
         for operand, value in zip(form.operands, instruction.values, strict=True):
             if not operand.writes:
@@ -119,7 +120,9 @@ class Addresses:
                 result = Value(step.data) if operand.name in sums or not form.read_positions else None
             else:
                 result = self._total(sums[operand.name], loaded) if operand.name in sums else None
-            result = result or self._result(step, operand.name, loaded)
+            if not result:
+                inputs = inputs or self._inputs(instruction, loaded)
+                result = self._unknown(_Result(f"{operand.name} of {form.name}", inputs))
             if isinstance(value, Register):
                 results.append((value.root, result))
             elif operand.name in places:
@@ -131,11 +134,10 @@ class Addresses:
             else:
                 self._memory[destination] = result
 
-    def _result(self, step: Step, output: str, loaded: Mapping[str, Value]) -> Value:
-        inputs = [self._held(x.root) for x in step.instruction.reads() if x.file != SPECIAL]
-        inputs += [Value(x) for x in step.instruction.values if isinstance(x, int)]
-        name = f"{output} of {step.instruction.form.name}"
-        return self._unknown(_Result(name, (*inputs, *loaded.values())))
+    def _inputs(self, instruction: Instruction, loaded: Mapping[str, Value]) -> tuple[Value, ...]:
+        inputs = [self._held(x.root) for x in instruction.reads() if x.file != SPECIAL]
+        inputs += [Value(x) for x in instruction.values if isinstance(x, int)]
+        return (*inputs, *loaded.values())
 
     def constant(self, register: Register) -> int | None:
         """What a general register holds at the end, if that is always the same number."""
@@ -184,6 +186,16 @@ class Addresses:
         for load in self.loads:
             if alike := stores.get(load.address.terms):
                 yield from _last_store(load, alike, self.stride(load.address))
+
+
+@lru_cache(maxsize=1 << 10)
+def _alone(number: int) -> Value:
+    return Value(0, frozenset({(number, 1)}))
+
+
+@lru_cache(maxsize=1 << 14)
+def _sums(rules: CodeRules, instruction: Instruction) -> Mapping[str, Sum]:
+    return rules.sums(instruction)
 
 
 def _last_store(load: Transfer, stores: Sequence[Transfer], stride: int | None) -> Iterator[Forwarding]:

@@ -85,6 +85,10 @@ class Block:
         used = (x for step in self.accesses for x in step.reads if x.operand.parent)
         if not any(isinstance(x, Register) and x.root in moving and x is not stack for _, x in used):
             return None
+        # Only what a pass hands to the next can move, be it in a register or in memory.
+        carried = (x for x in self.dependencies if x.passes and not x.is_idle)
+        if all(x.location == stack.name for x in carried):
+            return None
         addresses = self.addresses
         transfers = (*addresses.loads, *addresses.stores)
         strides = (addresses.stride(x.address) for x in transfers if not addresses.uses(x.address, stack))

@@ -3,10 +3,11 @@
 from collections import deque
 from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
+from operator import attrgetter
 from typing import NamedTuple
 
 from opbench.snippets.blocks.addresses import Forwarding
-from opbench.targets.model import Instruction, Kind, Operand
+from opbench.targets.model import Form, Instruction, Kind, Operand
 from opbench.targets.registers import SPECIAL, Register
 from opbench.targets.user_code import CodeRules, address_parts
 
@@ -56,23 +57,34 @@ class LoopChain(NamedTuple):
     """What carries it into the next pass; one location for each pass that it takes to close."""
 
 
-@lru_cache(maxsize=1 << 14)
+@lru_cache(maxsize=1 << 15)
 def accesses_of(rules: CodeRules, instruction: Instruction, data: int | None) -> Accesses:
     """`data` is the address that the instruction forms from its own."""
     if rules.keeps_registers(instruction):
         return Accesses((), ())
-    idle = rules.idle_operands(instruction)
-    found: list[Access] = []
-    for operand, value in zip(instruction.form.operands, instruction.values, strict=True):
-        if isinstance(value, Register) and value.file != SPECIAL:
-            found.append(Access(operand, value))
-        elif operand.kind is Kind.MEMORY:
-            found.append(Access(operand, f"[{data:#x}]" if data else _address_text(instruction, operand)))
-    return Accesses(
-        tuple(x for x in found if x.operand.reads and x.operand.name not in idle),
-        tuple(x for x in found if x.operand.writes),
-        tuple(x for x in found if x.operand.name in idle or _is_overwritten(x.operand)),
-    )
+    cancelled, values = rules.idle_operands(instruction), instruction.values
+    reads, writes, idle = [], [], []
+    for position, operand, is_overwritten in _places(instruction.form):
+        location = values[position]
+        if operand.kind is Kind.MEMORY:
+            access = Access(operand, f"[{data:#x}]" if data else _address_text(instruction, operand))
+        elif isinstance(location, Register) and location.file != SPECIAL:
+            access = Access(operand, location)
+        else:
+            continue
+        if is_overwritten or operand.name in cancelled:
+            idle.append(access)
+        elif operand.reads:
+            reads.append(access)
+        if operand.writes:
+            writes.append(access)
+    return Accesses(tuple(reads), tuple(writes), tuple(idle))
+
+
+@cache
+def _places(form: Form) -> list[tuple[int, Operand, bool]]:
+    operands = enumerate(form.operands)
+    return [(at, x, _is_overwritten(x)) for at, x in operands if x.kind is not Kind.IMMEDIATE]
 
 
 def _is_overwritten(operand: Operand) -> bool:
@@ -80,7 +92,11 @@ def _is_overwritten(operand: Operand) -> bool:
 
 
 def _address_text(instruction: Instruction, memory: Operand) -> str:
-    base, index, scale, displacement = address_parts(instruction, memory)
+    return _spelt(*address_parts(instruction, memory))
+
+
+@lru_cache(maxsize=1 << 14)
+def _spelt(base: Register | None, index: Register | None, scale: int, displacement: int) -> str:
     terms = [base, index and f"{index}*{scale}", displacement and f"{displacement:#x}"]
     return "[" + "+".join(str(term) for term in terms if term).replace("+-", "-") + "]"
 
@@ -96,38 +112,41 @@ def dependencies(
     steps: Sequence[Accesses], forwardings: Iterable[Forwarding], ignored_units: int = 0
 ) -> list[Dependency]:
     """In the order of the steps that wait."""
+    writes = [
+        (location.units & ~ignored_units, index, operand.name)
+        for index, step in enumerate(steps)
+        for operand, location in step.writes
+        if not isinstance(location, str)
+    ]
+    written = 0
     writers: dict[int, tuple[int, str, int]] = {}
     """For each unit of the registers, its last writer, and how many passes ago that ran."""
-
-    def write(index: int, passes: int) -> None:
-        for operand, location in steps[index].writes:
-            for unit in _units(location, ignored_units):
-                writers[unit] = index, operand.name, passes
-
-    for index in range(len(steps)):
-        write(index, 1)
-    found = []
+    for units, index, name in writes:
+        written |= units
+        for unit in _bits(units):
+            writers[unit] = index, name, 1
+    found, done = [], 0
     for index, (reads, _, idle) in enumerate(steps):
         for is_idle, accesses in (False, reads), (True, idle):
             for operand, location in accesses:
-                sources = {writers[unit] for unit in _units(location, ignored_units) if unit in writers}
-                for producer, output, passes in sorted(sources):
-                    name = str(location)
-                    found.append(Dependency(producer, output, index, operand.name, name, passes, is_idle))
-        write(index, 0)
+                if not isinstance(location, str) and (units := location.units & written):
+                    for producer, output, passes in sorted(set(map(writers.__getitem__, _bits(units)))):
+                        found.append(
+                            Dependency(producer, output, index, operand.name, location.name, passes, is_idle)
+                        )
+        while done < len(writes) and writes[done][1] == index:
+            for unit in _bits(writes[done][0]):
+                writers[unit] = index, writes[done][2], 0
+            done += 1
     for store, load, passes in forwardings:
         name = next(str(x.location) for x in steps[load.step].reads if x.operand.name == load.operand)
         found.append(Dependency(store.step, store.operand, load.step, load.operand, name, passes))
-    return sorted(found, key=lambda edge: edge.consumer)
+    return sorted(found, key=attrgetter("consumer"))
 
 
 @cache
 def _bits(units: int) -> tuple[int, ...]:
     return tuple(bit for bit in range(units.bit_length()) if units >> bit & 1)
-
-
-def _units(location: Location, ignored_units: int) -> tuple[int, ...]:
-    return () if isinstance(location, str) else _bits(location.units & ~ignored_units)
 
 
 _Output = tuple[int, str]

@@ -49,21 +49,29 @@ def check_size(code: bytes) -> None:
         raise InputError(f"{len(code):,} bytes of code are past the limit of {size_text(MAX_CODE_BYTES)}")
 
 
-@lru_cache(maxsize=1 << 14)
-def _decoded(target: Target, code: bytes) -> Instruction | None:
-    """The blocks of a program have most of their instructions in common."""
-    decoded = target.decode(code)
-    return decoded.instruction if decoded else None
+@lru_cache(maxsize=1 << 15)
+def _decoded(target: Target, rules: CodeRules, code: bytes) -> tuple[Instruction | None, Flow, str | None]:
+    """The blocks of a program have most of their instructions in common.
+
+    There is no text where it depends on the instruction's place.
+    """
+    if not (decoded := target.decode(code)):
+        return None, Flow.NEXT, None
+    flow, destination, data = rules.reach(code, 0)
+    return decoded.instruction, flow, rules.text(code, 0) if destination is None and data is None else None
 
 
 def step_at(target: Target, rules: CodeRules, code: bytes, offset: int, origin: int) -> Step:
     """`code` starts with the instruction."""
     own = code[: rules.size(code)]
-    if (instruction := _decoded(target, own)) is None:
+    instruction, flow, text = _decoded(target, rules, own)
+    if instruction is None:
         longer = target.decode(code.ljust(_LONGEST_INSTRUCTION, b"\0"))
         is_short = longer is not None or len(code) < len(rules.nop(1))
         problem = "are an instruction that is cut short" if is_short else "do not decode"
         raise InputError(f"offset {offset}: the bytes {code[:8].hex(' ')} {problem}")
+    if text is not None:
+        return Step(offset, own, instruction, text, flow, None, None)
     flow, destination, data = rules.reach(own, origin + offset)
     destination = None if destination is None else destination - origin
     return Step(offset, own, instruction, rules.text(own, offset), flow, destination, data)
@@ -74,7 +82,7 @@ def decode_steps(target: Target, code: bytes, origin: int) -> Iterator[Step]:
     while offset < len(code):
         step = step_at(target, rules, code[offset : offset + _LONGEST_INSTRUCTION], offset, origin)
         yield step
-        offset = step.end
+        offset += len(step.code)
 
 
 def decodable_steps(target: Target, code: bytes, origin: int) -> Iterator[Step]:

@@ -90,6 +90,9 @@ def _until_return(decoded: Iterable[Step], size: int) -> tuple[list[Step], Step 
     steps: list[Step] = []
     calls_itself = False
     for step in decoded:
+        if step.flow is Flow.NEXT:
+            steps.append(step)
+            continue
         is_inside = step.destination is not None and 0 <= step.destination <= size
         calls_itself |= step.flow is Flow.CALL and is_inside
         is_tail_call = step.flow is Flow.JUMP and step.destination is not None and not is_inside
@@ -176,6 +179,8 @@ def with_reloads(
 
 def with_no_branch_taken(block: Block) -> Block:
     """The way through a block that nobody runs: only a jump that has no condition skips anything."""
+    if block.is_followed and all(step.flow is Flow.NEXT for step in block.steps):
+        return block
     steps, notes, resume = [], list(block.notes), 0
     for step in block.steps:
         steps.append(replace(step, course=Course.SKIPPED) if step.offset < resume else step)

@@ -8,6 +8,7 @@ from opbench.targets.errors import InputError
 
 _SEPARATORS = re.compile(r"[\s,;:\"'{}\[\]]+|(?=\\x|(?<=[\da-f]{2})0x)", re.I | re.A)
 _NUMBER = re.compile(r"(0x|\\x)?([\da-f]+)", re.I | re.A)
+_PLAIN = re.compile(r"[\da-f]+", re.I | re.A)
 _LONGEST = 8 * MAX_CODE_BYTES
 """No way to write a byte takes more characters."""
 
@@ -16,6 +17,8 @@ def parse_hex(text: str) -> bytes:
     """Accepts `4801d8`, `48 01 d8`, `0x48, 0x01, 0xd8`, `\\x48\\x01\\xd8`, and a dump with offsets."""
     if len(text) > _LONGEST:
         raise InputError(f"the code is past the limit of {size_text(MAX_CODE_BYTES)}")
+    if _PLAIN.fullmatch(text) and not len(text) % 2:
+        return bytes.fromhex(text)
     if is_dump(text):
         return read_dump(text)
     code = bytearray()

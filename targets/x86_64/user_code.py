@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import cache
 
 import iced_x86 as iced
 
@@ -40,6 +41,11 @@ _SEGMENTS = {iced.Register.FS: REGISTERS["fs"], iced.Register.GS: REGISTERS["gs"
 
 def _decode(code: bytes, address: int) -> iced.Instruction:
     return iced.Decoder(64, code, ip=address).decode()
+
+
+@cache
+def _is_x87(form: Form) -> bool:
+    return any(x.registers and x.registers.file == X87 and (x.reads or x.writes) for x in form.operands)
 
 
 class X86Code(CodeRules):
@@ -164,7 +170,7 @@ class X86Code(CodeRules):
     def unset_units(self, code: Sequence[Instruction]) -> int:
         """Code that starts with an x87 push may want all of the stack, and each push renames the rest."""
         for instruction in code:
-            if any(register.file == X87 for register in (*instruction.reads(), *instruction.writes())):
+            if _is_x87(instruction.form):
                 is_push = not any(register.file == X87 for register in instruction.reads())
                 return units_of(STACK.registers) if is_push else 0
         return 0

@@ -77,4 +77,5 @@ def no_collections() -> Iterator[None]:
     try:
         yield
     finally:
+        gc.freeze()  # Or the first collection would look through them all.
         gc.enable()

@@ -17,6 +17,7 @@ from opbench.results.analysis.history import timelines
 from opbench.results.analysis.sources import sources
 from opbench.results.dashboard.columns import in_order
 from opbench.results.dashboard.folder import check_folder, write_site
+from opbench.results.dashboard.neutral_hosts import with_numbered_hosts
 from opbench.results.records.run import FORMAT
 from opbench.results.records.text import counted, printable
 from opbench.results.reports.progress import progress_bar
@@ -27,6 +28,7 @@ from opbench.targets.errors import InputError
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", required=True, metavar="DIR", help="the folder to write it in")
     add_history_options(parser)
+    parser.add_argument("--host-names", action="store_true", help="show the hosts' names, not numbers")
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 
@@ -39,7 +41,8 @@ def execute(args: argparse.Namespace) -> int:
     check_folder(folder)
     with no_collections(), Store() as store:
         site = Site(rules_of(store, args))
-        found = in_order(timelines(sources(store, args.runs)))
+        named = sources(store, args.runs)
+        found = in_order(timelines(named if args.host_names else with_numbered_hosts(named)))
         with progress_bar("reading", len(found), "CPUs") as bar:
             for timeline in found:
                 site.add(timeline)

@@ -5,8 +5,10 @@ import statistics
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol, TypeVar
 
+from opbench.results.records.run import PORTS_STOPPED
+
 NOT_WHOLE = "the core does not issue a steady, whole number of instructions a cycle"
-STOPPED = "the search was stopped"
+STOPPED = PORTS_STOPPED
 
 _NOISE_TIMINGS = 24
 _COUNT_ERROR = 0.09

@@ -43,7 +43,9 @@ def agreement(
     model: Iterable[FormResult],
     measured: Iterable[FormResult],
     stopped: bool = False,
+    only: str = "",
 ) -> Agreement:
+    """With `only`, the verdicts are of the latencies or of the throughputs alone."""
     counts = Counter(verdicts)
     refused = {form.form for form in model if form.status is not Status.MEASURED}
     unpredicted = unmeasured = 0
@@ -53,8 +55,9 @@ def agreement(
         kinds = {"latency": form.latency, "throughput": form.throughput}
         present = {kind for kind, figures in kinds.items() if figures}
         tried = {gap.figure.partition(" ")[0] for gap in form.gaps} & kinds.keys() if present else set(kinds)
-        unmeasured += len(tried - present)
-        unpredicted += len(present) * (form.form in refused)
+        wanted = {only} if only else kinds.keys()
+        unmeasured += len((tried - present) & wanted)
+        unpredicted += len(present & wanted) * (form.form in refused)
     return Agreement(
         agreeing=counts[Verdict.SAME],
         judged=counts[Verdict.SAME] + counts[Verdict.SLOWER] + counts[Verdict.FASTER],

@@ -6,8 +6,7 @@ from collections.abc import Iterable
 from statistics import fmean
 from typing import NamedTuple
 
-_LEAST_CYCLES = 0.1
-"""A ratio to less than this, as to an eliminated move, would be mostly noise."""
+from opbench.results.records.text import LEAST_FOR_RATIO
 
 
 class Judged(NamedTuple):
@@ -40,7 +39,9 @@ def by_extension(figures: Iterable[Judged]) -> tuple[Summary, ...]:
 
 def _summary(extension: str, figures: list[Judged]) -> Summary:
     def mean_ratio(kind: str) -> float | None:
-        timed = (x for x in figures if x.figure.startswith(kind) and min(x.before, x.after) >= _LEAST_CYCLES)
+        timed = (
+            x for x in figures if x.figure.startswith(kind) and min(x.before, x.after) >= LEAST_FOR_RATIO
+        )
         logs = [math.log(x.after / x.before) for x in timed]
         return round(math.exp(fmean(logs)), 3) if logs else None
 

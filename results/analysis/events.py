@@ -45,6 +45,10 @@ class Event:
         return not self.changes or self.changes[0].slower
 
     @property
+    def trapped(self) -> bool:
+        return bool(self.changes) and self.changes[0].trapped
+
+    @property
     def shape(self) -> Shape:
         return self.changes[0].shape if self.changes else Shape.FAILURE
 
@@ -55,13 +59,15 @@ class Event:
         return failed | {change.form: change.size for change in reversed(self.changes)}
 
 
-def rank(event: Event) -> tuple[bool, float]:
-    """Slower before faster; then by how far the forms moved, all added up."""
-    return not event.slower, -sum(event.forms.values())
+def rank(event: Event) -> tuple[bool, bool, float]:
+    """Slower before faster, and trapped forms last; then by how far the forms moved, all added up."""
+    return not event.slower, event.trapped, -sum(event.forms.values())
 
 
 def largest_first(changes: Iterable[Change]) -> tuple[Change, ...]:
-    return tuple(sorted(changes, key=lambda change: (-change.size, change.form, change.figure)))
+    return tuple(
+        sorted(changes, key=lambda change: (change.trapped, -change.size, change.form, change.figure))
+    )
 
 
 def events_of(history: History, changes: Iterable[Change], failures: Sequence[Failure]) -> tuple[Event, ...]:
@@ -74,9 +80,9 @@ def events_of(history: History, changes: Iterable[Change], failures: Sequence[Fa
         causes = history.host_changes(left, arrived)
         return Event(history.timeline, largest_first(changed), tuple(failed), left, arrived, causes)
 
-    alike: dict[tuple[Shape, bool], list[Change]] = {}
+    alike: dict[tuple[Shape, bool, bool], list[Change]] = {}
     for change in changes:
-        alike.setdefault((change.shape, change.slower), []).append(change)
+        alike.setdefault((change.shape, change.slower, change.trapped), []).append(change)
     events = [event(group, ()) for some in alike.values() for group in _together(some)]
     events += [event((), group) for group in _together(failures)]
     return tuple(sorted(events, key=rank))

@@ -12,7 +12,7 @@ from opbench.results.records.run import FormResult, is_trapped
 _LARGEST_ERROR = math.log(4)
 """A compiler that is this wrong decides as badly as one that is more so."""
 _WRONG_PORTS_ERROR = 0.1
-MICROCODED_CYCLES = 20
+_MICROCODED_CYCLES = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,5 +78,5 @@ def _is_oddity(form: FormResult, prediction: Prediction) -> bool:
     return (
         prediction.is_placeholder
         or is_trapped(form)
-        or (prediction.side_effects and cycles >= MICROCODED_CYCLES)
+        or (prediction.side_effects and cycles >= _MICROCODED_CYCLES)
     )

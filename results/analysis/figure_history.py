@@ -1,4 +1,4 @@
-"""What one figure's history says: how it has changed for good, and whether it can be judged at all."""
+"""What each figure's history says: how it has changed for good, and whether it can be judged at all."""
 
 import math
 from bisect import bisect_right
@@ -7,21 +7,35 @@ from dataclasses import dataclass
 from statistics import median
 from typing import NamedTuple
 
-from opbench.results.analysis.comparison import Verdict, floor_of, has_value, is_among, judge
+import numpy as np
+
+from opbench.results.analysis.comparison import floor_of, is_among
+from opbench.results.analysis.figure_table import (
+    BOUND,
+    PRESENT,
+    STABLE,
+    TRAPPED,
+    USABLE,
+    VALUED,
+    FigureTable,
+    last_true,
+)
 from opbench.results.analysis.gate import Unjudged
+from opbench.results.analysis.history import History
 from opbench.results.analysis.history_steps import (
     CONFIRMING_RUNS,
     RUNS_NEEDED,
+    Course,
     Level,
     Shape,
     Shift,
-    awaits_confirmation,
-    find_shifts,
+    Tolerance,
+    course_of,
 )
-from opbench.results.records.readings import Reading
-from opbench.results.records.run import LatencyKind
 
-_BOUND = LatencyKind.AT_MOST.value
+_COLUMNS_AT_A_TIME = 4096
+_LONG_HISTORY = 10
+"""In so many runs, the one highest and the one lowest make no level."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +44,7 @@ class Change:
     figure: str
     at_most: bool
     """Both values are upper bounds."""
+    trapped: bool
     shape: Shape
     before: float
     """In cycles, with no dependency counted as 0."""
@@ -61,94 +76,107 @@ def change_size(before: float, after: float) -> float:
     return abs(math.log((after + 0.25) / (before + 0.25)))
 
 
-def examine(
-    form: str,
-    figure: str,
-    readings: Sequence[Reading | None],
-    due: Sequence[int],
-    threshold: float,
-    accepted: int,
-) -> FigureFindings:
-    """`due` has the runs that should have read it. What had changed in the first `accepted` is no news."""
-    unjudged = _why_unusable(readings[due[-1]])
-    usable = [
-        (run, one)
-        for run, one in enumerate(readings)
-        if one and one.stable and (one.cycles or has_value(one))
-    ]
-    if not usable:
-        return FigureFindings(unjudged)
+def examine(history: History, threshold: float, accepted: int) -> dict[int, FigureFindings]:
+    """By column, of those that moved or cannot be judged. What the first `accepted` runs had is no news."""
+    table = history.table
+    columns = np.arange(len(table.names))
+    newest = table.states[last_true(history.due)[table.form_of], columns]
+    usable = table.states & USABLE == USABLE
     # A bound that became an exact figure, or the reverse, is a change of method, and starts a new series.
-    newest = usable[-1][1]
-    at_most = newest.kind == _BOUND
-    current = [entry for entry in usable if (entry[1].kind == _BOUND) is at_most]
-    if len(current) < RUNS_NEEDED:
-        unjudged = unjudged or Unjudged.NO_HISTORY
-    shifts: list[tuple[_Series, Shift]] = []
-    if len(current) < len(usable):
-        earlier = [(run, one) for run, one in usable if (one.kind == _BOUND) != at_most]
-        if series := _moving_series(form, figure, earlier, threshold):
-            shifts += ((series, shift) for shift in series.slowdowns_not_undone_by(newest))
-    unconfirmed = None
-    if series := _moving_series(form, figure, current, threshold):
-        shifts += ((series, shift) for shift in series.shifts())
-        unconfirmed = series.unconfirmed() if series.runs[-1] >= accepted else None
-        if unconfirmed and not unjudged and unconfirmed.left != due[-2]:
+    current = usable & (table.states & BOUND == table.states[last_true(usable), columns] & BOUND)
+    found = {
+        column: FigureFindings(_why_unusable(int(newest[column])) or Unjudged.NO_HISTORY)
+        for column in np.flatnonzero(
+            (newest & USABLE != USABLE) | (current.sum(axis=0) < RUNS_NEEDED)
+        ).tolist()
+    }
+    for column in _moving(table, threshold):
+        moves = _moves(history, column, threshold, accepted)
+        found[column] = moves._replace(unjudged=found[column].unjudged) if column in found else moves
+    return dict(sorted(found.items()))
+
+
+def _moving(table: FigureTable, threshold: float) -> Iterator[int]:
+    """The columns that are worth a closer look. Most figures never move, or only in one run long ago."""
+    floors = np.array(list(map(floor_of, table.names)))
+    for start in range(0, len(floors), _COLUMNS_AT_A_TIME):
+        some = slice(start, start + _COLUMNS_AT_A_TIME)
+        usable = table.states[:, some] & USABLE == USABLE
+        cycles = np.where(usable, np.fmax(table.cycles[:, some], 0), np.nan).T.copy()
+        each, counts = np.arange(len(cycles)), usable.sum(axis=0)
+        newest = cycles[each, last_true(usable)]
+        cycles.sort(axis=1)
+        odd = (counts >= _LONG_HISTORY).astype(int)
+        low, high = cycles[each, odd], np.fmax(cycles[each, counts - 1 - odd], newest)
+        yield from (start + np.flatnonzero(high - low > np.maximum(floors[some], threshold * low))).tolist()
+
+
+def _moves(history: History, column: int, threshold: float, accepted: int) -> FigureFindings:
+    table = history.table
+    states = table.states[:, column]
+    usable = np.flatnonzero(states & USABLE == USABLE)
+    is_current = states[usable] & BOUND == states[usable[-1]] & BOUND
+    series = _Series(table, column, usable[is_current].tolist(), threshold)
+    course = series.course()
+    shifts = [(series, shift) for shift in course.shifts]
+    if not is_current.all():
+        earlier = _Series(table, column, usable[~is_current].tolist(), threshold)
+        now = Level(series.cycles[-1], series.spreads[-1])
+        shifts[:0] = ((earlier, shift) for shift in earlier.slowdowns_not_undone_by(now))
+    unjudged, unconfirmed = None, None
+    if course.unconfirmed and series.runs[-1] >= accepted:
+        unconfirmed = series.change(course.unconfirmed, 0)
+        before = np.flatnonzero(history.due[:, table.form_of[column]])[-2]
+        if series.runs[-2] != before:
             # The run before might have confirmed it.
-            unjudged = _why_unusable(readings[due[-2]]) or Unjudged.UNDECIDED
-    if any(one.has_both_speeds(shift) for one, shift in shifts):
-        shifts = [(one, shift) for one, shift in shifts if not one.has_both_speeds(shift)]
+            unjudged = _why_unusable(int(states[before])) or Unjudged.UNDECIDED
+    lasting = [(one, shift) for one, shift in shifts if not one.has_both_speeds(shift)]
+    if len(lasting) < len(shifts):
         unjudged = unjudged or Unjudged.UNSTABLE
-    if not shifts:
-        return FigureFindings(unjudged, (), unconfirmed)
-    news = [(shift, one.change(shift, accepted)) for one, shift in shifts]
+    news = [(shift, one.change(shift, accepted)) for one, shift in lasting]
+    changes = [change for _, change in news if change]
+    if course.is_jumpy and not any(change.slower for change in changes):
+        unjudged = unjudged or Unjudged.JUMPY
     has_accepted = any(shift.after.cycles > shift.before.cycles and not change for shift, change in news)
-    return FigureFindings(unjudged, [change for _, change in news if change], unconfirmed, has_accepted)
+    return FigureFindings(unjudged, changes, unconfirmed, has_accepted)
 
 
-def _why_unusable(reading: Reading | None) -> Unjudged | None:
-    if reading is None:
-        return Unjudged.MISSING
-    if not reading.stable:
-        return Unjudged.UNSTABLE
-    return None if has_value(reading) else Unjudged.UNDECIDED
+def _why_unusable(state: int) -> Unjudged | None:
+    needs = (PRESENT, Unjudged.MISSING), (STABLE, Unjudged.UNSTABLE), (VALUED, Unjudged.UNDECIDED)
+    return next((why for bit, why in needs if not state & bit), None)
 
 
-@dataclass(frozen=True, slots=True)
 class _Series:
     """The readings of one figure that can be compared with each other."""
 
-    form: str
-    figure: str
-    at_most: bool
-    runs: Sequence[int]
-    cycles: Sequence[float]
-    spreads: Sequence[float]
-    readings: Sequence[Reading]
-    threshold: float
+    def __init__(self, table: FigureTable, column: int, runs: list[int], threshold: float) -> None:
+        self.table, self.column, self.runs = table, column, runs
+        self.tolerance = Tolerance(table.names[column], threshold)
+        rows = np.array(runs)
+        self.cycles: list[float] = np.fmax(table.cycles[rows, column], 0).tolist()
+        self.spreads: list[float] = table.spreads[rows, column].tolist()
 
-    def differs(self, before: Level, after: Level) -> bool:
-        old, new = (Reading(level.cycles, level.spread, True, LatencyKind.EXACT) for level in (before, after))
-        return judge(self.figure, old, new, self.threshold) is not Verdict.SAME
-
-    def shifts(self) -> list[Shift]:
-        return find_shifts(self.cycles, self.spreads, self.differs)
+    def course(self) -> Course:
+        return course_of(self.cycles, self.spreads, self.tolerance)
 
     def has_both_speeds(self, shift: Shift) -> bool:
         """Whether several runs at one level also met the other. One run's may have been an accident."""
-        old, new = shift.before.cycles, shift.after.cycles
-        sides = (self.readings[: shift.left + 1], new), (self.readings[shift.arrived :], old)
+        old, new, (figure, threshold) = shift.before.cycles, shift.after.cycles, self.tolerance
+        sides = (self.runs[: shift.left + 1], new), (self.runs[shift.arrived :], old)
+        also = self.table.also(self.column)
         met = (
-            is_among(x.also, other, self.figure, old, new, self.threshold)
+            is_among(also[at], other, figure, old, new, threshold)
             for side, other in sides
-            for x in side
+            for at in side
+            if at in also
         )
         return sum(met) >= CONFIRMING_RUNS
 
-    def slowdowns_not_undone_by(self, reading: Reading) -> Iterator[Shift]:
-        now = Level(reading.cycles or 0.0, reading.spread)
-        for shift in self.shifts():
-            if shift.before.cycles < min(shift.after.cycles, now.cycles) and self.differs(shift.before, now):
+    def slowdowns_not_undone_by(self, now: Level) -> Iterator[Shift]:
+        for shift in self.course().shifts:
+            if shift.before.cycles < min(shift.after.cycles, now.cycles) and self.tolerance.differs(
+                shift.before, now
+            ):
                 yield shift
 
     def change(self, shift: Shift, accepted: int) -> Change | None:
@@ -157,33 +185,21 @@ class _Series:
         before, left = shift.before, shift.left
         if shift.arrived < known:
             return None
-        if left < known - 1:
+        if shift.shape is Shape.DRIFT and left < known - 1:
             before = Level(median(self.cycles[max(known - 2, 0) : known + 1]), before.spread)
             left = known - 1
-        if not self.differs(before, shift.after):
+        if not self.tolerance.differs(before, shift.after):
             return None
-        return self._change(shift.shape, before.cycles, shift.after.cycles, left, shift.arrived)
-
-    def unconfirmed(self) -> Change | None:
-        if not awaits_confirmation(self.cycles, self.spreads, self.differs):
-            return None
-        last = len(self.runs) - 1
-        return self._change(Shape.STEP, median(self.cycles[-4:-1]), self.cycles[last], last - 1, last)
-
-    def _change(self, shape: Shape, before: float, after: float, left: int, arrived: int) -> Change:
-        values = round(before, 4), round(after, 4)
+        table, newest = self.table, self.runs[-1]
+        form = table.forms[table.form_of[self.column]]
         return Change(
-            self.form, self.figure, self.at_most, shape, *values, self.runs[left], self.runs[arrived]
+            form,
+            self.tolerance.figure,
+            bool(table.states[newest, self.column] & BOUND),
+            bool((table.states[newest, table.columns[form]] & TRAPPED).any()),
+            shift.shape,
+            round(before.cycles, 4),
+            round(shift.after.cycles, 4),
+            self.runs[left],
+            self.runs[shift.arrived],
         )
-
-
-def _moving_series(
-    form: str, figure: str, readings: Sequence[tuple[int, Reading]], threshold: float
-) -> _Series | None:
-    """None for a figure that never moved enough to count, as most never do."""
-    cycles = [one.cycles or 0.0 for _, one in readings]
-    if max(cycles) - min(cycles) <= max(floor_of(figure), threshold * min(cycles)):
-        return None
-    runs, spreads = [run for run, _ in readings], [one.spread for _, one in readings]
-    at_most = readings[0][1].kind == _BOUND
-    return _Series(form, figure, at_most, runs, cycles, spreads, [one for _, one in readings], threshold)

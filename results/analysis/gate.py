@@ -38,6 +38,8 @@ class Unjudged(StrEnum):
     """The earlier run should have had it."""
     NO_HISTORY = "no_history"
     """Too few runs have a stable reading of it."""
+    JUMPY = "jumpy"
+    """It moves so much from run to run that a slowdown could not be told from that."""
 
 
 @dataclass(slots=True)

@@ -5,17 +5,20 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
+import numpy as np
+from numpy.typing import NDArray
+
+from opbench.results.analysis.figure_table import FigureTable, Numbers, Reader
 from opbench.results.analysis.history_steps import RUNS_NEEDED
 from opbench.results.analysis.host_changes import HostChange, host_changes
-from opbench.results.analysis.sources import Source, began, is_narrowed, is_same_run
+from opbench.results.analysis.sources import Source, began, is_narrowed, is_twin
 from opbench.results.records.identity import identity
-from opbench.results.records.readings import Reading, Readings
-from opbench.results.records.run import Origin, Run
+from opbench.results.records.run import PORTS_FOUND, Origin, Run
 
 MAX_RUNS = 100
 """How many of the newest whole sweeps make a history, and as many narrowed ones."""
 
-_USUAL_CAUSES = ("microcode", "kernel", "opbench", "label")
+_USUAL_CAUSES = ("microcode", "kernel", "opbench")
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +31,8 @@ class Timeline:
     host: str | None = None
     is_replaced: bool = False
     """This host's runs came in one unbroken row, and others have since taken its place."""
+    with_ports: tuple[Source, ...] = ()
+    """The runs that `opbench ports` added to. They may be older than all of `runs`."""
 
     @property
     def newest(self) -> Run:
@@ -41,30 +46,22 @@ class Timeline:
     def changes(self, earlier: int, later: int) -> tuple[HostChange, ...]:
         """What differs between two runs' hosts, the usual causes first."""
         old, new = self.runs[earlier].header, self.runs[later].header
-        changes = list(host_changes(old, new))
-        if old.label != new.label:
-            changes.append(HostChange("label", old.label, new.label))
         rank = {field: at for at, field in enumerate(_USUAL_CAUSES)}
-        return tuple(sorted(changes, key=lambda change: rank.get(change.field, len(rank))))
+        return tuple(sorted(host_changes(old, new), key=lambda change: rank.get(change.field, len(rank))))
 
 
 @dataclass(frozen=True, slots=True)
 class History:
     timeline: Timeline
-    figures: dict[str, dict[str, list[Reading | None]]]
-    """By form and figure, what each run read. A figure is here if any run has it."""
-    tried: dict[str, list[int]]
-    """For each form, the runs that have it, whether measured, skipped or failed."""
+    table: FigureTable
+    due: NDArray[np.bool_]
+    """By run and form, whether the one should have measured the other."""
     whole: tuple[int, ...]
     """The runs that were asked for every form, whatever they came back with."""
     repeats: int
     """How many runs were left out because they were there already."""
     restless: frozenset[str]
     """The host's details that differ in most runs, such as its frequency, and so explain nothing."""
-
-    def due(self, form: str) -> list[int]:
-        """The runs that should have measured a form."""
-        return sorted({*self.whole, *self.tried[form]})
 
     def host_changes(self, earlier: int, later: int) -> tuple[HostChange, ...]:
         return tuple(one for one in self.timeline.changes(earlier, later) if one.field not in self.restless)
@@ -74,7 +71,11 @@ def timelines(runs: Iterable[Source]) -> list[Timeline]:
     grouped: dict[tuple[object, ...], list[Source]] = {}
     for run in sorted(runs, key=lambda run: began(run.header)):
         grouped.setdefault(identity(run.header), []).append(run)
-    return [Timeline(_newest(group), tuple(_hosts(group))) for group in grouped.values()]
+    return [Timeline(_newest(x), tuple(_hosts(x)), with_ports=_with_ports(x)) for x in grouped.values()]
+
+
+def _with_ports(runs: Sequence[Source]) -> tuple[Source, ...]:
+    return tuple(run for run in runs if PORTS_FOUND in run.header.settings)
 
 
 def _newest(runs: Sequence[Source]) -> tuple[Source, ...]:
@@ -97,31 +98,27 @@ def _hosts(runs: Sequence[Source]) -> Iterator[Timeline]:
 
 
 def read_history(timeline: Timeline) -> History:
+    reader = Reader()
     runs: list[Source] = []
-    readings: list[Readings] = []
+    readings: list[Numbers] = []
     for run in timeline.runs:
-        numbers = run.readings()
+        numbers = reader.read(run.figures())
         # A run that is named twice must not confirm its own noise.
+        earlier = zip(runs, readings, strict=True)
         if not any(
-            numbers.keys() <= theirs.keys() and is_same_run(run.header, numbers, other.header, theirs)
-            for other, theirs in zip(runs, readings, strict=True)
+            is_twin(run.header, other.header) and numbers.repeats(theirs) for other, theirs in earlier
         ):
             runs.append(run)
             readings.append(numbers)
-    tried: dict[str, list[int]] = {}
-    for at, numbers in enumerate(readings):
-        for form in numbers:
-            tried.setdefault(form, []).append(at)
-    figures = {}
-    for form in tried:
-        by_run = [numbers.get(form, {}) for numbers in readings]
-        names: dict[str, Reading] = {}
-        for one in reversed(by_run):
-            names |= one
-        figures[form] = {name: [one.get(name) for one in by_run] for name in names}
-    whole = tuple(at for at, run in enumerate(runs) if not (is_narrowed(run.header) and readings[at]))
-    distinct = replace(timeline, runs=tuple(runs))
-    return History(distinct, figures, tried, whole, len(timeline.runs) - len(runs), _restless(distinct))
+    whole = [at for at, run in enumerate(runs) if not (is_narrowed(run.header) and len(readings[at].forms))]
+    with_ports = dict.fromkeys(
+        [*timeline.with_ports, *(run for run, x in zip(runs, readings, strict=True) if x.has_ports)]
+    )
+    table = FigureTable(reader, readings)
+    due = table.outcomes > 0
+    due[whole] = True
+    distinct = replace(timeline, runs=tuple(runs), with_ports=tuple(with_ports))
+    return History(distinct, table, due, tuple(whole), len(timeline.runs) - len(runs), _restless(distinct))
 
 
 def _restless(timeline: Timeline) -> frozenset[str]:

@@ -4,10 +4,12 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from opbench.results.analysis.defaults import DEFAULT_MIN_COVERAGE, DEFAULT_THRESHOLD
 from opbench.results.analysis.events import Event, Failure, events_of, largest_first
 from opbench.results.analysis.figure_history import Change, examine
-from opbench.results.analysis.figure_history import change_size as change_size
+from opbench.results.analysis.figure_table import MEASURED, PRESENT, TRIED, last_true
 from opbench.results.analysis.gate import (
     TOO_UNSTABLE,
     Coverage,
@@ -22,7 +24,6 @@ from opbench.results.analysis.gate import (
 from opbench.results.analysis.history import History, Timeline, read_history, timelines
 from opbench.results.analysis.history_steps import RUNS_NEEDED
 from opbench.results.analysis.sources import Source, began
-from opbench.results.records.readings import Reading
 from opbench.results.records.run import Status
 from opbench.targets.errors import InputError
 
@@ -35,6 +36,10 @@ _DOUBTS = {
         "Sweep again. If they are gone for good, accept that with `--since RUN`.",
     ),
     Unjudged.NO_HISTORY: Doubt("Too few figures have a history.", _SWEEP_MORE),
+    Unjudged.JUMPY: Doubt(
+        "Too many figures jump about from run to run.",
+        "Sweep again: a slowdown counts once it outlasts the jumps. `opbench doctor` may tell their cause.",
+    ),
 }
 
 
@@ -53,7 +58,7 @@ class Findings:
     timeline: Timeline
     events: tuple[Event, ...]
     unconfirmed: tuple[Change, ...]
-    """Slower in the figure's newest stable reading only."""
+    """Slower, but not yet for long enough."""
     accepted: frozenset[str]
     """The forms with a regression that `Rules.since` accepts."""
     gate: Gate
@@ -118,19 +123,17 @@ def judge_history(history: History, rules: Rules, hosts: Sequence[Findings] = ()
     changes: list[Change] = []
     unconfirmed: list[Change] = []
     accepted_forms: set[str] = set()
-    coverage, newest_runs = Coverage(), {len(runs) - 1}
-    for form, figures in history.figures.items():
-        due = history.due(form)
-        newest_runs.add(due[-1])
-        last_accepted = max((at for at in due if at < accepted and not runs[at].header.partial), default=None)
-        for name, readings in figures.items():
-            found = examine(form, name, readings, due, rules.threshold, accepted)
-            if not _is_accepted_loss(readings, last_accepted):
-                coverage.count(form, name, found.unjudged)
-            changes += found.changes
-            unconfirmed += [found.unconfirmed] if found.unconfirmed else []
-            if found.has_accepted:
-                accepted_forms.add(form)
+    table, lost = history.table, _accepted_losses(history, accepted)
+    figures = examine(history, rules.threshold, accepted)
+    coverage = Coverage(len(table.names) - len(figures.keys() | lost))
+    for column, found in figures.items():
+        form = table.forms[table.form_of[column]]
+        if column not in lost:
+            coverage.count(form, table.names[column], found.unjudged)
+        changes += found.changes
+        unconfirmed += [found.unconfirmed] if found.unconfirmed else []
+        if found.has_accepted:
+            accepted_forms.add(form)
     failures = list(_failures(history))
     accepted_forms |= {failure.form for failure in failures if failure.arrived < accepted}
     # What a host has not yet confirmed may be confirmed by the others, and is then the model's.
@@ -141,6 +144,7 @@ def judge_history(history: History, rules: Rules, hosts: Sequence[Findings] = ()
         [one for one in changes if is_ours(one)],
         [one for one in failures if one.arrived >= accepted and is_ours(one)],
     )
+    newest_runs = {len(runs) - 1, *last_true(history.due).tolist()}
     doubts = tuple(_doubts(history, newest_runs, coverage, rules.min_coverage))
     return Findings(
         timeline,
@@ -153,9 +157,12 @@ def judge_history(history: History, rules: Rules, hosts: Sequence[Findings] = ()
     )
 
 
-def _is_accepted_loss(readings: Sequence[Reading | None], last_accepted: int | None) -> bool:
-    """Whether an accepted sweep ran to its end without this figure, and none has had it since."""
-    return last_accepted is not None and not any(readings[last_accepted:])
+def _accepted_losses(history: History, accepted: int) -> set[int]:
+    """The figures without which an accepted sweep ran to its end, and which none has had since."""
+    table = history.table
+    is_finished = np.array([not run.header.partial for run in history.timeline.runs[:accepted]], bool)
+    last_accepted = last_true(history.due[:accepted] & is_finished[:, None])[table.form_of]
+    return set(np.flatnonzero(last_true(table.states & PRESENT > 0) < last_accepted).tolist())
 
 
 def _doubts(history: History, newest_runs: set[int], coverage: Coverage, least: float) -> Iterator[Doubt]:
@@ -173,17 +180,12 @@ def _doubts(history: History, newest_runs: set[int], coverage: Coverage, least: 
 
 def _failures(history: History) -> Iterator[Failure]:
     """The forms that have failed since they were last measured."""
-    last_measured: dict[str, int] = {}
+    table = history.table
+    measured, bare = last_true(table.outcomes == MEASURED), table.outcomes == TRIED
+    last_measured = dict(zip(table.forms, measured.tolist(), strict=True))
     suspects: dict[int, list[str]] = {}
-    for form, figures in history.figures.items():
-        later: list[int] = []
-        for at in reversed(history.tried[form]):
-            if any(readings[at] for readings in figures.values()):
-                last_measured[form] = at
-                for bare in later:
-                    suspects.setdefault(bare, []).append(form)
-                break
-            later.append(at)
+    for at, form in np.argwhere(bare & (measured >= 0) & (np.arange(len(bare))[:, None] > measured)).tolist():
+        suspects.setdefault(at, []).append(table.forms[form])
     failures: dict[str, Failure] = {}
     for at, forms in sorted(suspects.items()):
         for result in history.timeline.runs[at].forms(forms):

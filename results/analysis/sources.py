@@ -1,7 +1,7 @@
 """Runs that are read only as far as needed, since hundreds of sweeps do not fit in memory."""
 
 import os
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
@@ -10,13 +10,13 @@ from msgspec.structs import replace
 
 from opbench.results.records import run_json
 from opbench.results.records.named import named_in
-from opbench.results.records.readings import Readings, readings_of
+from opbench.results.records.readings import FormFigures, Readings
 from opbench.results.records.run import FormResult, Run
 from opbench.results.store.lookup import is_file, resolve, stored_id
 from opbench.results.store.store import Store
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Source:
     name: str
     """Its id, or its file's name."""
@@ -25,16 +25,21 @@ class Source:
     """All of its forms, which may lack their snippets."""
     forms: Callable[[Collection[str]], Sequence[FormResult]]
     """Those of the named forms that the run has, in full."""
-
-    def readings(self) -> Readings:
-        return readings_of(self.bare_forms())
+    figures: Callable[[], Iterable[Sequence[FormFigures | FormResult]]]
+    """The least that a history needs, as `Store.figures` gives it."""
 
 
 def sources(store: Store, references: Sequence[str]) -> list[Source]:
     """The runs named, or with none named, every run in the store."""
     needs_store = not references or not all(map(is_file, references))
     stored = {
-        run.id: Source(run.id, run.header, partial(_bare_forms, store, run.id), partial(store.forms, run.id))
+        run.id: Source(
+            run.id,
+            run.header,
+            partial(_bare_forms, store, run.id),
+            partial(store.forms, run.id),
+            partial(store.figures, run.id),
+        )
         for run in (store.runs() if needs_store else ())
     }
     if not references:
@@ -54,7 +59,7 @@ def source_of(run: Run, name: str = "", load: Callable[[], Run] | None = None) -
         wanted = set(names)
         return [form for form in read().forms if form.form in wanted] if wanted else []
 
-    return Source(run.id or name, replace(run, forms=()), lambda: read().forms, forms)
+    return Source(run.id or name, replace(run, forms=()), lambda: read().forms, forms, lambda: [read().forms])
 
 
 def narrowed(runs: Sequence[Source], what: Sequence[str]) -> list[Source]:
@@ -86,13 +91,16 @@ def is_narrowed(run: Run) -> bool:
     return "only" in run.settings or "extension" in run.settings
 
 
-def is_same_run(one: Run, ours: Readings, other: Run, theirs: Readings) -> bool:
-    """Whether two are one measurement, as a stored run and its export are. An edited copy is another."""
+def is_twin(one: Run, other: Run) -> bool:
+    """Whether their headers are those of one measurement, as of a stored run and its export."""
     if one.id and other.id:
-        is_twin = one.id == other.id
-    else:
-        is_twin = (one.created, one.label, one.host) == (other.created, other.label, other.host)
-    return is_twin and all(
+        return one.id == other.id
+    return (one.created, one.label, one.host) == (other.created, other.label, other.host)
+
+
+def is_same_run(one: Run, ours: Readings, other: Run, theirs: Readings) -> bool:
+    """An edited copy is another run."""
+    return is_twin(one, other) and all(
         figures[name] == theirs[form][name]
         for form, figures in ours.items()
         for name in figures.keys() & theirs.get(form, {}).keys()

@@ -30,18 +30,22 @@ def with_unpaired_of(figures: Mapping[str, Reading], other: Mapping[str, Reading
 
 
 def with_cases_for(figures: Mapping[str, Reading], other: Mapping[str, Reading]) -> Mapping[str, Reading]:
-    """Where `other` has a plain figure and `figures` only cases of it, as of a divide, adds the nearest."""
+    """Where `other` has only a plain figure and `figures` only cases of it, adds the nearest case."""
     found = {}
     for name, theirs in other.items():
         if name in figures or name.endswith(")"):
             continue
-        cases = [one for x, one in figures.items() if x.startswith(f"{name} (") and not is_occasional(x)]
-        if cases:
+        # Where both have cases, those meet each other.
+        if (cases := _cases_of(name, figures)) and not _cases_of(name, other):
             nearest = _nearest(cases, theirs)._replace(stable=all(one.stable for one in cases))
             # Values between our fast and our slow ones may well give theirs.
             is_between = min(map(_cycles, cases)) < _cycles(theirs) < max(map(_cycles, cases))
             found[name] = nearest._replace(kind=UNLIKE) if is_between else nearest
     return {**figures, **found} if found else figures
+
+
+def _cases_of(name: str, figures: Mapping[str, Reading]) -> list[Reading]:
+    return [one for x, one in figures.items() if x.startswith(f"{name} (") and not is_occasional(x)]
 
 
 def _counterpart(name: str, other: Mapping[str, Reading], latencies: Mapping[str, Reading]) -> Reading:

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 
 from opbench.results.analysis.comparison import Side, side_of
 from opbench.results.analysis.history import History, Timeline
-from opbench.results.dashboard.newest import Dates, newest_forms
+from opbench.results.analysis.sources import Source
+from opbench.results.dashboard.newest import Dates, add_earlier_ports, newest_forms
 from opbench.results.records.identity import identity
 from opbench.results.records.run import FormResult, Origin, Run, Status
 from opbench.results.records.run_json import Json
@@ -23,6 +24,8 @@ class Column:
     timeline: Timeline
     forms: dict[str, FormResult]
     dates: dict[str, Dates]
+    ports_from: dict[str, Source]
+    """For each form whose ports are not of its newest run."""
     side: Side
 
     @property
@@ -44,8 +47,9 @@ def in_order(timelines: Iterable[Timeline]) -> list[Timeline]:
 
 def load_column(index: int, history: History) -> Column:
     forms, dates = newest_forms(history)
+    ports_from = add_earlier_ports(forms, history.timeline)
     side = side_of(history.timeline.newest.origin, forms.values())
-    return Column(index, history.timeline, forms, dates, side)
+    return Column(index, history.timeline, forms, dates, ports_from, side)
 
 
 def names(timelines: Sequence[Timeline]) -> list[Json]:

@@ -5,16 +5,19 @@ deleted, so there is no list to lose when a build is cut short, and a copy under
 """
 
 import errno
+import fcntl
 import os
+import re
 import shutil
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from opbench.targets.errors import InputError, OpbenchError
 
 _SUBFOLDERS = ("assets", "data")
 _FULL = (errno.ENOSPC, errno.EDQUOT)
+_DRAFT = re.compile(r"\.opbench-[0-9a-f]{12}-[0-9]+\.tmp")
 
 
 def check_folder(folder: Path) -> None:
@@ -32,11 +35,32 @@ def write_site(folder: Path, files: Mapping[str, str]) -> None:
         _refuse_foreign(folder, name)
     for subfolder in _SUBFOLDERS:
         (folder / subfolder).mkdir(parents=True, exist_ok=True)
-    _replace_all(folder, files)
-    for path in [path for place in (".", *_SUBFOLDERS) for path in (folder / place).iterdir()]:
-        name = path.relative_to(folder).as_posix()
-        if name not in files and _is_ours(folder, name):
-            path.unlink()
+    with _alone_in(folder):
+        # A build that was killed could not remove its drafts, and they may be what fills the disk.
+        for path in _listing(folder):
+            if _DRAFT.fullmatch(path.name):
+                path.unlink()
+        _replace_all(folder, files)
+        for path in _listing(folder):
+            name = path.relative_to(folder).as_posix()
+            if name not in files and _is_ours(folder, name):
+                path.unlink()
+
+
+def _listing(folder: Path) -> list[Path]:
+    return [path for place in (".", *_SUBFOLDERS) for path in (folder / place).iterdir()]
+
+
+@contextmanager
+def _alone_in(folder: Path) -> Iterator[None]:
+    """Waits for any other build, whose drafts must stay."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        with suppress(OSError):  # NFS cannot lock a folder.
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def _replace_all(folder: Path, files: Mapping[str, str]) -> None:

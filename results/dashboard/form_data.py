@@ -4,20 +4,27 @@ import json
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+
+import numpy as np
+from msgspec import Raw
 
 from opbench.results.analysis.events import Event
 from opbench.results.analysis.figure_history import Change
+from opbench.results.analysis.figure_table import BOUND, INDEPENDENT, STABLE
 from opbench.results.analysis.history import History
+from opbench.results.analysis.sources import Source, began
 from opbench.results.dashboard.columns import Column
 from opbench.results.dashboard.newest import Dates
-from opbench.results.records.readings import Reading, reading_of
-from opbench.results.records.run import FormResult, LatencyKind, figure_name
-from opbench.results.records.run_json import Json, form_to_json
+from opbench.results.records.readings import reading_of
+from opbench.results.records.run import FormResult, figure_name
+from opbench.results.records.run_json import Json, encode, form_to_json
 from opbench.results.records.text import measure_command, ports_text
 from opbench.results.reports.regressions_report import change_to_json
+from opbench.targets.figure_names import case_of
 
 _SHARDS = 128
+_MARKS = np.array([ord("0") + (not x & STABLE) + 2 * bool(x & BOUND) for x in range(256)], np.uint8)
+"""By a reading's state."""
 
 
 def shard_of(form: str) -> int:
@@ -26,6 +33,11 @@ def shard_of(form: str) -> int:
 
 def compact(data: object) -> str:
     return json.dumps(data, separators=(",", ":"), allow_nan=False)
+
+
+def run_to_json(run: Source) -> Json:
+    created = run.header.created and began(run.header).isoformat(timespec="seconds")
+    return {"name": run.name, "label": run.header.label, "created": created, "partial": run.header.partial}
 
 
 class Shards:
@@ -39,32 +51,45 @@ class Shards:
     def add_host(self, history: History, events: Sequence[Event]) -> None:
         """Keep a host's history of the forms that changed on it, for the column that is added next."""
         for name, shifts in _shifts(events).items():
-            plot = {"host": history.timeline.host, "history": _lines(history, name), "shifts": shifts}
+            host = Raw(compact(history.timeline.host))  # It may have bytes that are not UTF-8.
+            plot = {"host": host, "history": history_lines(history, name), "shifts": shifts}
             self._on_hosts[name].append(plot)
 
     def add(self, column: Column, history: History, events: Sequence[Event]) -> None:
         shifts = _shifts(events)
+        port_runs = {run: Raw(compact(run_to_json(run))) for run in column.timeline.with_ports}
         for name, form in column.forms.items():
             shard = shard_of(name)
             result = _form(form, column.dates[name], self._snippets[shard]) | {
                 "column": column.index,
                 "run": column.dates[name].newest,
-                "history": _lines(history, name),
+                "portsRun": port_runs[column.ports_from[name]] if name in column.ports_from else None,
+                "history": history_lines(history, name),
                 "shifts": shifts.get(name, []),
                 "hosts": self._on_hosts.get(name, []),
             }
-            self._results[shard].append(compact(result))
+            # msgspec is the faster by far, and writes a missing value's NaN as null.
+            self._results[shard].append(encode(result).decode())
         self._on_hosts.clear()
 
     def files(self) -> Iterator[tuple[str, str]]:
         for shard, results in sorted(self._results.items()):
-            snippets = compact(list(self._snippets[shard]))
+            # As the name of a way to time a form, this word would read as an error.
+            snippets = compact([text.replace("\n# broken: ", "\n# ") for text in self._snippets[shard]])
             yield f"details-{shard}", f'{{"snippets":{snippets},"results":[{",".join(results)}]}}'
 
 
-def _lines(history: History, form: str) -> list[Json]:
-    lines = (history_line(*figure) for figure in history.figures[form].items())
-    return [line for line in lines if any(value is not None for value in line["cycles"])]
+def history_lines(history: History, form: str) -> list[Json]:
+    """Each figure's value or NaN in each run, and a digit for each: 1 if unstable, plus 2 if a bound."""
+    table = history.table
+    columns = slice(table.columns[form].start, table.columns[form].stop)
+    states, cycles = table.states[:, columns].T, table.cycles[:, columns].T.round(3)
+    # A dependency that came or went shows as a step from or to 0.
+    cycles[(states & INDEPENDENT > 0) & (cycles > 0).any(axis=1, keepdims=True)] = 0
+    lines = zip(table.names[columns], cycles.tolist(), _MARKS[states], strict=True)
+    return [
+        {"name": name, "cycles": values, "marks": marks.tobytes().decode()} for name, values, marks in lines
+    ]
 
 
 def _shifts(events: Sequence[Event]) -> dict[str, list[Json]]:
@@ -83,36 +108,11 @@ def _form(form: FormResult, dates: Dates, snippets: dict[str, int]) -> Json:
     for figure, entry in figures:
         entry["name"] = figure_name(figure)
         entry["kind"] = reading_of(figure).kind
+        entry["case"] = case_of(figure.variant)
         entry["run"] = dates.of(entry["name"])
         # CPUs mostly ran the same snippets, so each is stored once.
         entry["snippet"] = snippets.setdefault(figure.snippet, len(snippets)) if figure.snippet else None
     return data | {"command": measure_command(form.form), "portsText": ports_text(form.ports)}
-
-
-@lru_cache(maxsize=2**16)
-def _rounded(cycles: float) -> float:
-    """Millions of readings have few values between them, and `round` is slow."""
-    return round(cycles, 3)
-
-
-def history_line(name: str, readings: Sequence[Reading | None]) -> Json:
-    """A figure's value in each run, and the runs in which it was unstable or only a bound."""
-    cycles = [one and one.cycles and _rounded(one.cycles) for one in readings]
-    if any(cycles):
-        # A dependency that came or went shows as a step from or to 0.
-        independent = LatencyKind.INDEPENDENT.value
-        cycles = [
-            0 if one and one.kind == independent else value
-            for one, value in zip(readings, cycles, strict=True)
-        ]
-    bound = LatencyKind.AT_MOST.value
-    timed = [(run, one) for run, one in enumerate(readings) if one and cycles[run] is not None]
-    return {
-        "name": name,
-        "cycles": cycles,
-        "unstable": [run for run, one in timed if not one.stable],
-        "bounds": [run for run, one in timed if one.kind == bound],
-    }
 
 
 def _shift(change: Change) -> Json:

@@ -1,21 +1,16 @@
 """What the overview and the regressions page load: each history's verdict, and its events."""
 
+import math
 from collections.abc import Iterable
 
 from opbench.results.analysis.events import Event
 from opbench.results.analysis.history import History
 from opbench.results.analysis.host_changes import HostChange
 from opbench.results.analysis.regressions import Findings, verdict_of
-from opbench.results.analysis.sources import Source, began
-from opbench.results.dashboard.form_data import history_line
+from opbench.results.dashboard.form_data import history_lines, run_to_json
 from opbench.results.records.run_json import Json
 from opbench.results.reports.gate_report import FORMS_SHOWN, judged_text, unjudged_text
 from opbench.results.reports.regressions_report import change_to_json, failures_to_json
-
-
-def run_to_json(run: Source) -> Json:
-    created = run.header.created and began(run.header).isoformat(timespec="seconds")
-    return {"name": run.name, "label": run.header.label, "created": created, "partial": run.header.partial}
 
 
 def runs_to_json(history: History) -> list[Json]:
@@ -46,21 +41,24 @@ def verdict_to_json(findings: Findings) -> Json:
 
 def event_to_json(event: Event, history: History) -> Json:
     members = members_to_json(event)
-    worst, figures = members[0], history.figures[members[0]["form"]]
-    figure = worst.get("figure") or next(reversed(figures))
+    worst = members[0]
+    lines = {line["name"]: line for line in history_lines(history, worst["form"])}
+    line = lines[worst.get("figure") or max(lines)]  # Of a form that fails, a throughput.
     when = event.timeline.runs[event.arrived].name
     return {
         # With its CPU and host, this names the event in links, whatever else the site gains.
-        "key": f"{event.shape.value}-{'slower' if event.slower else 'faster'}-{when}",
+        "key": f"{event.shape.value}-{'slower' if event.slower else 'faster'}-{when}"
+        + "-trapped" * event.trapped,
         "host": event.timeline.host,
         "shape": event.shape.value,
         "slower": event.slower,
+        "trapped": event.trapped,
         "forms": len(event.forms),
         "left": event.left,
         "arrived": event.arrived,
         "causes": _host_changes(event.host_changes),
         "worst": worst,
-        "line": history_line(figure, figures[figure]),
+        "line": line | {"cycles": [None if math.isnan(cycles) else cycles for cycles in line["cycles"]]},
     }
 
 

@@ -5,13 +5,12 @@ from collections.abc import Iterator, Sequence
 
 from opbench.results.analysis.agreement import agreement
 from opbench.results.analysis.comparison import Difference, Verdict, judged
-from opbench.results.analysis.faults import MICROCODED_CYCLES
 from opbench.results.analysis.predictions import CLASS_TRAIT, PATCHED, PLACEHOLDER_NOTE
 from opbench.results.dashboard.columns import Column
 from opbench.results.records.readings import figures_of
 from opbench.results.records.run import Origin, Status
 from opbench.results.records.run_json import Json
-from opbench.results.records.text import counted
+from opbench.results.records.text import LEAST_FOR_RATIO, counted
 from opbench.results.reports.agreement_report import coverage_text, why_no_share
 
 _Agrees = dict[tuple[str, str], bool]
@@ -33,19 +32,22 @@ def checks(columns: Sequence[Column], threshold: float) -> Iterator[tuple[Json, 
                 if verdict in (Verdict.SAME, Verdict.SLOWER, Verdict.FASTER)
             ]
             agrees = {(pair["form"], pair["figure"].partition(" ")[0]): pair["agrees"] for pair in pairs}
-            summary = {
-                "hardware": hardware.index,
-                "model": model.index,
-                "total": len(pairs),
-                "agreeing": sum(pair["agrees"] for pair in pairs),
-                **_coverage(Counter(verdict for _, verdict in verdicts), model, hardware),
-            }
             # A patch is held against the model that it was made from, and a release against the one before.
             original, is_patched, _ = (model.run.label or "").partition(PATCHED)
             llvm_cpu = model.run.host.details.get("llvm_cpu")
             base = originals.get(original) if is_patched else earlier.get(llvm_cpu)
-            summary["original"] = base[0] if base and is_patched else None
-            yield summary | _progress(base[1] if base else None, agrees), sorted(pairs, key=_worst_first)
+            both, latency, throughput = (
+                _coverage(verdicts, model, hardware, kind)
+                | _progress(base[1] if base else None, agrees, kind)
+                for kind in ("", "latency", "throughput")
+            )
+            summary = {
+                "hardware": hardware.index,
+                "model": model.index,
+                "original": base[0] if base and is_patched else None,
+                "only": {"latency": latency, "throughput": throughput},
+            }
+            yield summary | both, sorted(pairs, key=_error, reverse=True)
             if not is_patched:
                 earlier[llvm_cpu] = originals[original] = model.index, agrees
 
@@ -60,17 +62,21 @@ def _is_model_of(model: Column, hardware: Column) -> bool:
     )
 
 
-def _coverage(verdicts: Counter[Verdict], model: Column, hardware: Column) -> Json:
+def _coverage(
+    verdicts: Sequence[tuple[Difference, Verdict]], model: Column, hardware: Column, kind: str
+) -> Json:
     measured = {name for name, form in hardware.forms.items() if form.status is Status.MEASURED}
     unchecked = measured - model.forms.keys()
     found = agreement(
-        verdicts,
+        Counter(verdict for pair, verdict in verdicts if pair.figure.startswith(kind)),
         model.forms.values(),
         (form for name, form in hardware.forms.items() if name not in unchecked),
         stopped=all(run.header.partial for run in hardware.timeline.runs),
+        only=kind,
     )
     note = f" The check left out {counted(len(unchecked), 'measured form')}." if unchecked else ""
-    return {"coverage": coverage_text(found) + note, "cannotTell": why_no_share(found)}
+    texts = {"coverage": coverage_text(found) + note, "cannotTell": why_no_share(found)}
+    return {"total": found.judged, "agreeing": found.agreeing} | texts
 
 
 def _pair(pair: Difference, verdict: Verdict, model: Column, hardware: Column) -> Json:
@@ -89,18 +95,20 @@ def _pair(pair: Difference, verdict: Verdict, model: Column, hardware: Column) -
         "kind": pair.after.kind,
         "agrees": verdict is Verdict.SAME,
         "unmodelled": prediction is not None and prediction.note == PLACEHOLDER_NOTE,
+        "trapped": pair.trapped,
     }
 
 
-def _worst_first(pair: Json) -> tuple[bool, bool, float]:
-    """As in `opbench check`, what is microcoded comes late, and what the model never tried comes last."""
-    low, high = sorted((pair["predicted"], pair["measured"]))
-    is_microcoded = pair["figure"].startswith("throughput") and pair["measured"] >= MICROCODED_CYCLES
-    return pair["unmodelled"], is_microcoded, -(high / low if low else 1 + high)
+def _error(pair: Json) -> float:
+    """The ratio that the page shows. Against no cycles it shows the difference."""
+    low, high = sorted(map(float, (pair["predicted"], pair["measured"])))
+    return high / low if low >= LEAST_FOR_RATIO else 1 + high - low
 
 
-def _progress(before: _Agrees | None, after: _Agrees) -> Json:
+def _progress(before: _Agrees | None, after: _Agrees, kind: str) -> Json:
     if before is None:
         return {"fixed": None, "broken": None}
-    moved = [agrees for figure, agrees in after.items() if before.get(figure, agrees) != agrees]
+    moved = [
+        agrees for x, agrees in after.items() if x[1].startswith(kind) and before.get(x, agrees) != agrees
+    ]
     return {"fixed": moved.count(True), "broken": moved.count(False)}

@@ -3,13 +3,26 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+import numpy as np
 from msgspec.structs import replace
 
-from opbench.results.analysis.comparison import has_value
+from opbench.results.analysis.figure_table import PRESENT, STABLE, USABLE, last_true
 from opbench.results.analysis.gate import is_occasional
-from opbench.results.analysis.history import History
+from opbench.results.analysis.history import History, Timeline
+from opbench.results.analysis.sources import Source
 from opbench.results.records.readings import figures_of
-from opbench.results.records.run import FormResult, Latency, Origin, Throughput
+from opbench.results.records.run import (
+    PORTS_FOUND,
+    PORTS_STOPPED,
+    FormResult,
+    Latency,
+    Origin,
+    Status,
+    Throughput,
+)
+
+_MOST_PORT_RUNS = 20
+"""Each is read whole, and a form that none has would have them all read."""
 
 
 class Dates(NamedTuple):
@@ -25,7 +38,7 @@ class Dates(NamedTuple):
 
 
 def newest_forms(history: History) -> tuple[dict[str, FormResult], dict[str, Dates]]:
-    dates = {form: Dates(runs[-1], _earlier(history, form)) for form, runs in history.tried.items()}
+    dates = _dates(history)
     wanted: dict[int, list[str]] = {}
     for name, (newest, earlier) in dates.items():
         for at in {newest, *earlier.values()}:
@@ -46,24 +59,46 @@ def newest_forms(history: History) -> tuple[dict[str, FormResult], dict[str, Dat
     return forms, dates
 
 
-def _earlier(history: History, form: str) -> dict[str, int]:
-    runs, figures, newest = history.timeline.runs, history.figures[form], history.tried[form][-1]
-    present = [reading for readings in figures.values() if (reading := readings[newest])]
-    # A model's figures belong together, and a form that now fails must not look measured.
-    if not present or history.timeline.newest.origin is not Origin.MEASURED:
-        return {}
-    was_quiet = all(reading.stable for reading in present)
-    earlier = {}
-    for name, readings in figures.items():
-        good = (at for at in range(newest, -1, -1) if (x := readings[at]) and x.stable and has_value(x))
-        at = next(good, newest)
-        if at == newest:
-            continue
+def add_earlier_ports(forms: dict[str, FormResult], timeline: Timeline) -> dict[str, Source]:
+    """A sweep finds no ports, so forms keep those last found. Returns the run that each got them from."""
+    found = {}
+    lacking = {
+        name for name, form in forms.items() if form.status is Status.MEASURED and not _was_tried(form)
+    }
+    by_age = sorted(
+        timeline.with_ports, key=lambda x: x.header.settings.get(PORTS_FOUND) or x.header.created or ""
+    )
+    for run in by_age[::-1][:_MOST_PORT_RUNS]:
+        for old in run.bare_forms() if lacking else ():
+            if old.form in lacking and _was_tried(old):
+                lacking.remove(old.form)
+                forms[old.form] = replace(forms[old.form], ports=old.ports, ports_reason=old.ports_reason)
+                found[old.form] = run
+    return found
+
+
+def _was_tried(form: FormResult) -> bool:
+    return form.ports is not None or form.ports_reason not in (None, PORTS_STOPPED)
+
+
+def _dates(history: History) -> dict[str, Dates]:
+    table, runs = history.table, history.timeline.runs
+    tried, good = last_true(table.outcomes > 0), last_true(table.states & USABLE == USABLE)
+    earlier: dict[str, dict[str, int]] = {form: {} for form in table.forms}
+    # A model's figures belong together.
+    is_older = (
+        (good >= 0) & (good < tried[table.form_of]) & (history.timeline.newest.origin is Origin.MEASURED)
+    )
+    for column in np.flatnonzero(is_older).tolist():
+        form, name, at = table.forms[table.form_of[column]], table.names[column], int(good[column])
+        newest = tried[table.form_of[column]]
+        present = [state for state in table.states[newest, table.columns[form]].tolist() if state]
         # A special case may be gone for good, and so may a figure that only an older opbench had.
-        is_gone = readings[newest] is None and (
-            (was_quiet and is_occasional(name))
+        is_gone = not table.states[newest, column] & PRESENT and (
+            (is_occasional(name) and all(state & STABLE for state in present))
             or runs[at].header.host.opbench != runs[newest].header.host.opbench
         )
-        if not is_gone:
-            earlier[name] = at
-    return earlier
+        # A form that now fails must not look measured.
+        if present and not is_gone:
+            earlier[form][name] = at
+    return {form: Dates(at, earlier[form]) for form, at in zip(table.forms, tried.tolist(), strict=True)}

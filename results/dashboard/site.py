@@ -14,7 +14,7 @@ from opbench.results.analysis.history import History, Timeline, read_history
 from opbench.results.analysis.regressions import Findings, Rules, gating, judge_history
 from opbench.results.dashboard import columns, gate_data, model_data, table_data
 from opbench.results.dashboard.columns import Column
-from opbench.results.dashboard.form_data import Shards, compact
+from opbench.results.dashboard.form_data import Shards, compact, run_to_json
 from opbench.results.dashboard.notation_data import notations
 from opbench.results.records.run_json import Json
 from opbench.results.reports.regressions_report import change_to_json
@@ -100,7 +100,7 @@ class Site:
         site = {
             "version": version("opbench"),
             "threshold": self._rules.threshold,
-            "since": self._rules.since and gate_data.run_to_json(self._rules.since),
+            "since": self._rules.since and run_to_json(self._rules.since),
             "columns": [name | rest for name, rest in zip(names, self._described, strict=True)],
             "events": [described for _, described in events],
             "checks": checks,

@@ -9,10 +9,18 @@ from opbench.results.analysis.figure_history import change_size
 from opbench.results.dashboard.columns import Column
 from opbench.results.dashboard.form_data import shard_of
 from opbench.results.dashboard.newest import Dates
-from opbench.results.records.readings import reading_of
-from opbench.results.records.run import Figure, FormResult, LatencyKind, Status, figure_name
+from opbench.results.records.readings import in_full_scheduler_beside, reading_of, usual
+from opbench.results.records.run import (
+    Figure,
+    FormResult,
+    LatencyKind,
+    Status,
+    burst_latencies,
+    figure_name,
+    is_trapped,
+)
 from opbench.results.records.run_json import Json
-from opbench.results.records.text import ports_text
+from opbench.results.records.text import LEAST_FOR_RATIO, ports_text
 from opbench.targets.form_names import has_memory, split_name
 
 FormIndex = Mapping[tuple[str, str], int]
@@ -60,10 +68,15 @@ def cells(column: Column, index: FormIndex) -> dict[int, object]:
 def _cell(form: FormResult, dates: Dates, last: int) -> Json:
     if form.status is not Status.MEASURED:
         return {"status": form.status.value, "reason": form.reason}
+    latency = usual(burst_latencies(form))
     cell: Json = {
-        "latency": _ordinary(form.latency, dates, last),
-        "throughput": _ordinary(form.throughput, dates, last),
+        "latency": _briefs(latency, dates, last),
+        "throughput": _briefs(usual(form.throughput), dates, last),
     }
+    if crowded := in_full_scheduler_beside(latency, form):
+        cell["full"] = _briefs(crowded, dates, last)
+    if is_trapped(form):
+        cell["trapped"] = True
     if form.ports is not None:
         cell["ports"] = ports_text(form.ports)
     if form.uops is not None:
@@ -71,11 +84,10 @@ def _cell(form: FormResult, dates: Dates, last: int) -> Json:
     return cell
 
 
-def _ordinary(figures: Sequence[Figure], dates: Dates, last: int) -> list[Json]:
-    """The figures that are no special case, unless all are. One that is not of the last run names its own."""
-    plain = [figure for figure in figures if figure.variant is None] or figures
+def _briefs(figures: Sequence[Figure], dates: Dates, last: int) -> list[Json]:
+    """A figure that is not of the last run names its own."""
     briefs = []
-    for figure in plain:
+    for figure in figures:
         reading = reading_of(figure)
         briefs.append(_brief(reading.cycles, reading.kind, reading.stable))
         if (run := dates.of(figure_name(figure))) != last:
@@ -120,10 +132,10 @@ def differences(base: Column, columns: Sequence[Column], index: FormIndex, thres
 
 def _size(before: float, after: float) -> float:
     """By the ratio that the page shows, where there is one."""
-    has_ratio = min(before, after) >= 0.1
+    has_ratio = min(before, after) >= LEAST_FOR_RATIO
     return abs(math.log(after / before)) if has_ratio else change_size(before, after)
 
 
 def _difference(size: float, pair: Difference) -> list[object]:
     before, after = (_brief(one.cycles, one.kind) for one in (pair.before, pair.after))
-    return [pair.figure, round(size if pair.slower else -size, 4), before, after]
+    return [pair.figure, round(size if pair.slower else -size, 4), before, after, pair.trapped]

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from opbench.results.records.readings import figures_of, reading_of
+from opbench.results.records.readings import figures_of, in_full_scheduler_beside, reading_of, usual
 from opbench.results.records.run import Figure, FormResult, Latency, Run, Status, burst_latencies
 from opbench.results.records.text import counted, cycles_text, ports_text, printable, run_title
-from opbench.targets.figure_names import FULL_SCHEDULER, case_of, is_full_scheduler
+from opbench.targets.figure_names import FULL_SCHEDULER
 
 Record = dict[str, Any]
 """Its values are text, numbers, booleans or None."""
@@ -98,17 +98,12 @@ def glance_at_run(run: Run) -> Glance:
 
 
 def _brief(form: FormResult) -> dict[str, str]:
-    latency, throughput = _usual(burst_latencies(form)), _usual(form.throughput)
-    cases = {x.variant for x in latency}
-    crowded = [x for x in form.latency if is_full_scheduler(x.variant) and case_of(x.variant) in cases]
+    latency, throughput = usual(burst_latencies(form)), usual(form.throughput)
+    crowded = in_full_scheduler_beside(latency, form)
     brief = {"form": form.form, "latency": _span(latency), FULL_SCHEDULER: _span(crowded)}
     brief["throughput"] = _span(throughput)
     status = "" if form.status is Status.MEASURED else f"{form.status}: {form.reason or 'no reason given'}"
     return brief | {"ports": ports_text(form.ports), "status": status}
-
-
-def _usual(figures: Sequence[Figure]) -> Sequence[Figure]:
-    return [x for x in figures if x.variant is None] or figures
 
 
 def _span(figures: Sequence[Figure]) -> str:

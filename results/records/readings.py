@@ -1,11 +1,12 @@
 """A run's bare numbers: all that a history needs, in little memory."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct, field
 
 from opbench.results.records.run import Figure, FormResult, Latency, LatencyKind, Throughput, figure_name
+from opbench.targets.figure_names import in_full_scheduler
 
 
 class Reading(NamedTuple):
@@ -33,12 +34,18 @@ class _BareLatency(Struct, gc=False):
     also: tuple[float, ...] = ()
 
 
+class _Unread(Struct, gc=False):
+    pass
+
+
 class FormFigures(Struct, gc=False):
     """The fields of a `FormResult` that a history reads. They decode in two thirds of the time."""
 
     form: str
     latency: tuple[_BareLatency, ...] = ()
     throughput: tuple[Throughput, ...] = ()
+    ports: tuple[_Unread, ...] | None = None
+    """Only whether it has any."""
 
 
 def reading_of(figure: Figure) -> Reading:
@@ -54,6 +61,16 @@ def reading_of(figure: Figure) -> Reading:
 
 def figures_of(form: FormResult) -> dict[str, Figure]:
     return {figure_name(figure): figure for figure in (*form.latency, *form.throughput)}
+
+
+def usual(figures: Sequence[Figure]) -> Sequence[Figure]:
+    """Those that are no special case, unless all are."""
+    return [figure for figure in figures if figure.variant is None] or figures
+
+
+def in_full_scheduler_beside(latencies: Iterable[Figure], form: FormResult) -> list[Latency]:
+    variants = {in_full_scheduler(figure.variant) for figure in latencies}
+    return [figure for figure in form.latency if figure.variant in variants]
 
 
 def readings_of(forms: Iterable[FormResult]) -> Readings:

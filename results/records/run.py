@@ -18,6 +18,8 @@ FORMAT = 1
 
 PORT_BLOCKERS, PORTS_FOUND, PORTS_FROM = "port blockers", "ports found", "ports from"
 """Keys of a run's settings that say how, when and in which run its ports were found."""
+PORTS_STOPPED = "the search was stopped"
+"""The `ports_reason` of a form whose turn never came."""
 
 _TRAP_NOTES = re.compile("slow enough to have been trapped by a hypervisor|may be trapped, and the counter")
 """Runs of opbench 0.1 and 0.2 have no field `trapped`, and say so only in a note."""

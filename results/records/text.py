@@ -7,6 +7,9 @@ from collections.abc import Iterable, Sequence
 from opbench.results.records.readings import Reading
 from opbench.results.records.run import Host, LatencyKind, PortUse, Run
 
+LEAST_FOR_RATIO = 0.1
+"""A ratio to fewer cycles, as to those of an eliminated move, would be mostly noise."""
+
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 # An underscore within a word marks nothing up.
 _MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
@@ -61,9 +64,9 @@ def reading_text(reading: Reading) -> str:
 
 
 def ratio_text(before: float, after: float) -> str:
-    """How many times as slow or as fast. A ratio to next to no cycles would be noise, and is left out."""
+    """How many times as slow or as fast."""
     low, high = sorted((before, after))
-    if low < 0.1:
+    if low < LEAST_FOR_RATIO:
         return ""
     return f"{high / low:.{2 if high < 10 * low else 0}f}×"
 

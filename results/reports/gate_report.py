@@ -32,6 +32,7 @@ _UNJUDGED = {
     Unjudged.MISSING: "missing",
     Unjudged.NEW: "new",
     Unjudged.NO_HISTORY: f"with fewer than {RUNS_NEEDED} stable readings",
+    Unjudged.JUMPY: "too jumpy from run to run",
 }
 
 

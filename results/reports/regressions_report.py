@@ -11,7 +11,7 @@ from opbench.results.analysis.regressions import Findings, coverage_of, gating, 
 from opbench.results.analysis.sources import Source, began
 from opbench.results.records.run import FORMAT, LatencyKind
 from opbench.results.records.run_json import Json, header_to_json
-from opbench.results.records.text import counted, markdown_text
+from opbench.results.records.text import counted, markdown_text, ratio_text
 from opbench.results.reports import gate_report
 from opbench.results.reports.gate_report import VERDICTS, Section, judged_text
 from opbench.results.reports.terminal import Style
@@ -27,6 +27,7 @@ def change_to_json(change: Change) -> Json:
         "before": change.before,
         "after": change.after,
         "kind": kind.value,
+        "trapped": change.trapped,
     }
 
 
@@ -118,7 +119,7 @@ def _summaries(findings: Sequence[Findings]) -> Iterator[tuple[str, GateVerdict,
             lines.append(f"Accepted by --since: {counted(len(one.accepted), 'regressed form')}.")
         if one.unconfirmed:
             figures = counted(len(one.unconfirmed), "figure")
-            lines.append(f"Slower in the last stable reading only, which may be noise: {figures}.")
+            lines.append(f"Slower, but not yet for long enough to tell from noise: {figures}.")
         yield f"{_owner_name(one.timeline)}: {verdict}.", verdict_of([one]), lines
 
 
@@ -141,11 +142,12 @@ def _event_section(event: Event, everything: bool) -> Section:
         rows = [[failure.form, failure.reason] for failure in event.failures]
     else:
         what = f"{'got' if event.shape is Shape.STEP else 'drifted'} {'slower' if event.slower else 'faster'}"
-        headers, align = ("before", "after", "change", "form", "figure"), "rrrlw"
+        headers, align = ("before", "after", "by", "form", "figure"), "rrrlw"
         rows = list(map(_row, event.changes))
     shown = rows if everything else rows[:CHANGES_SHOWN]
+    forms = counted(len(event.forms), "trapped form" if event.trapped else "form")
     return Section(
-        f"{_owner_name(event.timeline)}: {counted(len(event.forms), 'form')} {what}",
+        f"{_owner_name(event.timeline)}: {forms} {what}",
         headers,
         align,
         shown,
@@ -157,7 +159,7 @@ def _event_section(event: Event, everything: bool) -> Section:
 
 def _row(change: Change) -> list[str]:
     bound = "≤" if change.at_most else ""
-    ratio = f"{change.after / change.before - 1:+.0%}" if change.before else ""
+    ratio = ratio_text(change.before, change.after)
     return [f"{bound}{change.before:.2f}", f"{bound}{change.after:.2f}", ratio, change.form, change.figure]
 
 

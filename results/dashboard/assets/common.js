@@ -86,7 +86,7 @@ const view = {
       if (value) this.parameters.set(name, value);
       else this.parameters.delete(name);
     }
-    history.replaceState(null, "", `#${readable(this.parameters)}`);
+    history.replaceState(history.state, "", `#${readable(this.parameters)}`);
   },
 };
 
@@ -230,6 +230,15 @@ function badge(column) {
   if (column.origin === "reference")
     return h("span.badge", { title: "Measured by another tool" }, "imported");
   return null;
+}
+
+/** Says so where the link's `name` is a CPU or a model other than the one that is shown. */
+function staleNotice(name, shown, site, lack) {
+  const key = view.get(name);
+  if (!key || key === shown?.key) return null;
+  const named = site.columns.find((column) => column.key === key);
+  const text = named ? `${named.name}, which ${lack}` : `${key}, which is not on this site`;
+  return h("p.notice", {}, `The link names ${text}. This is ${shown?.name ?? "every CPU"} instead.`);
 }
 
 function columnTitle(column) {

@@ -54,12 +54,22 @@ function direction(slower, text) {
   return h(slower ? "span.pill.slower" : "span.pill.faster", {}, slower ? "▲ " : "▼ ", text);
 }
 
+/** How many times as slow or as fast; an arrow beside it says which. */
 function changeText(before, after) {
+  const [low, high] = [Math.min(before, after), Math.max(before, after)];
   // Next to no cycles are mostly noise, and so would be a ratio to them.
-  if (before <= 0.05) return `+${cyclesText(after - before)} cycles`;
-  const ratio = after / before;
-  if (ratio >= 3) return `${rounded(ratio, 1)}×`;
-  return `${ratio > 1 ? "+" : "−"}${Math.round(Math.abs(ratio - 1) * 100)}%`;
+  if (low < 0.1) return `${after > before ? "+" : "−"}${cyclesText(high - low)} cycles`;
+  return `${rounded(high / low, high < 3 * low ? 2 : high < 30 * low ? 1 : 0)}×`;
+}
+
+/** Stands under a latency, if a long chain of the form is slower. */
+function fullScheduler(figures) {
+  const title = "A chain that is long enough to fill the scheduler runs at this latency.";
+  return figures?.length > 0 && h("div.full-scheduler", { title }, figureRange(figures), " full sched.");
+}
+
+function trappedBadge() {
+  return h("span.badge.warning", { title: "This is the time of a hypervisor or the kernel" }, "trapped");
 }
 
 function arrows(figureName) {

@@ -20,12 +20,15 @@ start(async (site) => {
     fill(detail, details(result, shard.snippets), siblings(form, forms, result.column));
   const choose = (result) => {
     view.set({ cpu: result.column.key });
+    stale?.remove();
     show(result);
   };
   const first = wanted ?? results.find((result) => result.status === "measured") ?? results[0];
+  const stale = staleNotice("cpu", first.column, site, "does not have this form");
   show(first);
   return [
     formHeading(form, results),
+    stale,
     h("section.card.comparison", {}, comparison(results, first, choose), figureLegend()),
     detail,
   ];
@@ -50,9 +53,16 @@ function formHeading(form, results) {
   return h("div.heading", {}, h("h1.form", {}, form.name), h("ul.chips", {}, items));
 }
 
+function isTrapped(result) {
+  return result.throughput.some((figure) => figure.trapped);
+}
+
+/** A figure in a full scheduler belongs to the `case` of the one that it stands beside. */
+function isCrowded(figure) {
+  return figure.variant !== figure.case;
+}
+
 function comparison(results, first, choose) {
-  const ordinary = (figures) =>
-    figures.some((one) => !one.variant) ? figures.filter((one) => !one.variant) : figures;
   const optional = [
     ["µops>", (result) => result.uops != null && String(result.uops)],
     ["Ports", (result) => result.portsText && h("code", {}, result.portsText)],
@@ -60,7 +70,7 @@ function comparison(results, first, choose) {
       "Notes",
       (result) =>
         result.status === "measured"
-          ? result.traits.join(", ")
+          ? [...result.traits, ...(isTrapped(result) ? ["trapped by a hypervisor or the kernel"] : [])].join(", ")
           : `${result.status}: ${result.reason ?? "no reason given"}`,
     ],
   ].filter(([, cell]) => results.some(cell));
@@ -72,12 +82,15 @@ function comparison(results, first, choose) {
       checked: result === first,
       onchange: () => choose(result),
     });
-    const figures = (list) =>
-      h(
+    const figures = (all) => {
+      const usual = all.some((one) => !one.case) ? all.filter((one) => !one.case) : all;
+      return h(
         column.emulated ? "span.emulated" : "span",
-        { title: datesOf(ordinary(list), column) },
-        figureRange(ordinary(list)),
+        { title: datesOf(usual, column) },
+        figureRange(usual.filter((one) => !isCrowded(one))),
+        fullScheduler(usual.filter(isCrowded)),
       );
+    };
     return [
       h(
         "label.choice",
@@ -161,12 +174,13 @@ function earlierFigures({ column, run, latency, throughput }) {
 function latencyMatrices(latencies) {
   if (!latencies.length) return h("p.muted", {}, "No latency figure.");
   const distinct = (key, among) => [...new Set(among.map((latency) => latency[key]))];
-  return distinct("variant", latencies).map((variant) => {
-    const figures = latencies.filter((latency) => latency.variant === variant);
+  return distinct("case", latencies).map((variant) => {
+    const figures = latencies.filter((latency) => latency.case === variant);
     const outputs = distinct("to", figures);
     const cell = (from, to) => {
-      const figure = figures.find((latency) => latency.from === from && latency.to === to);
-      return figure ? h("td", {}, oneFigure(figure)) : h("td.absent", {}, "·");
+      const pair = figures.filter((latency) => latency.from === from && latency.to === to);
+      if (!pair.length) return h("td.absent", {}, "·");
+      return h("td", {}, figureRange(pair.filter((one) => !isCrowded(one))), fullScheduler(pair.filter(isCrowded)));
     };
     const row = (from) =>
       h(
@@ -209,7 +223,7 @@ function throughputs(figures) {
     return h(
       "div.tile",
       {},
-      h("div.big", {}, oneFigure(figure)),
+      h("div.big", {}, oneFigure(figure), figure.trapped && [" ", trappedBadge()]),
       h("div.muted", {}, [figure.variant, rate].filter(Boolean).join(", ")),
     );
   };
@@ -231,6 +245,7 @@ function ports(result) {
   return [
     h("h3", {}, "Ports"),
     result.ports.length ? h("ul.plain", {}, result.ports.map(use)) : h("p", {}, "Uses no execution port."),
+    result.portsRun && h("p.muted.small", {}, `From run ${runName(result.portsRun)}.`),
   ];
 }
 
@@ -250,11 +265,12 @@ function historySections(result) {
   const { column } = result;
   return [
     historySection("History", { column, runs: column.runs }, result),
-    result.hosts.map((own) => historySection(`History on ${own.host}`, historyOf(column, own.host), own)),
+    result.hosts.map((own) => historySection(`History on host ${own.host}`, historyOf(column, own.host), own)),
   ];
 }
 
-function historySection(title, owner, { history, shifts }) {
+function historySection(title, owner, { history: lines, shifts }) {
+  const history = timedLines(lines);
   if (owner.runs.length < 2 || !history.length) return null;
   const change = (shift) => [
     direction(shift.slower, `${shift.shape} ${changeText(shift.before, shift.after)}`),
@@ -285,11 +301,13 @@ function snippetSection(result, snippets) {
     (figure) => figure.snippet !== null || figure.note,
   );
   const entry = (figure) => {
+    const others = new Set(figure.also?.map(cyclesText));
+    if (figure.cycles !== null) others.delete(cyclesText(figure.cycles));
     const facts = [
       figure.samples > 0 &&
         `±${Number(figure.spread.toPrecision(2))} over ${count(figure.samples, "sample")}`,
-      figure.also && `at times ${figure.also.map(cyclesText).join(" or ")}`,
-      figure.machine && `on ${figure.machine}`,
+      others.size > 0 && `at times ${[...others].join(" or ")}`,
+      figure.machine && `on host ${figure.machine}`,
       figure.note,
     ];
     const line = [

@@ -145,7 +145,7 @@ function verdicts(column, site) {
     return h(
       "div.verdict",
       {},
-      one.host !== null && h("b", {}, one.host),
+      one.host !== null && h("b", {}, `host ${one.host}`),
       h("a", { href }, verdictPill(one)),
       h("span", {}, coverageText(one)),
       one.accepted > 0 && h("span", {}, `(${count(one.accepted, "regressed form")} accepted)`),

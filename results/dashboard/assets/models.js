@@ -20,10 +20,14 @@ start(async (site) => {
 
   async function show(focused) {
     const hardware = (checks.find((check) => check.hardware.key === view.get("cpu")) ?? checks[0]).hardware;
-    const versions = checks.filter((check) => check.hardware === hardware);
+    if (!["latency", "throughput"].includes(view.get("show"))) view.parameters.delete("show");
+    const versions = checks
+      .filter((check) => check.hardware === hardware)
+      .map((check) => ({ ...check, ...check.only[view.get("show")] }));
     const check = versions.find((one) => one.model.key === view.get("model")) ?? versions.at(-1);
     const choose = (name, at) => (value) => {
-      view.set({ cpu: hardware.key, [name]: value });
+      const model = name === "cpu" ? "" : view.get("model") && check.model.key;
+      view.set({ cpu: hardware.key, model, spot: "", class: "", [name]: value });
       show(at);
     };
     const cpus = [...new Set(checks.map((one) => one.hardware))].map((column) => [
@@ -54,6 +58,8 @@ start(async (site) => {
     const before = original && (await pairsOf(original));
     fill(
       content,
+      staleNotice("cpu", hardware, site, "has no model") ??
+        staleNotice("model", check.model, site, `is no model of ${hardware.name}`),
       h(
         "div.pair",
         {},
@@ -115,7 +121,7 @@ function versionSection(versions, chosen) {
       ? h("b", {}, check.model.name)
       : h(
           "a",
-          { href: linkTo("models", { cpu: check.hardware.key, model: check.model.key }) },
+          { href: linkTo("models", { cpu: check.hardware.key, model: check.model.key, show: view.get("show") }) },
           check.model.name,
         ),
     check.cannotTell ? "cannot tell" : meter(check.agreeing / check.total),
@@ -144,7 +150,7 @@ function extensionSection(pairs, check) {
     extension
       ? h(
           "a",
-          { href: linkTo("table", { cpus, ext: extension, differ: "1", sort: "-difference" }) },
+          { href: linkTo("table", { cpus, ext: extension, differ: "1" }) },
           extension,
         )
       : "unknown",
@@ -165,9 +171,14 @@ function classSection(pairs, check, before) {
     .filter((name) => name && worst(name))
     .sort((a, b) => isMended(b) - isMended(a) || isPlaceholder(a) - isPlaceholder(b) || worst(b) - worst(a));
   const picked = h("div");
-  const pick = (name) => () => {
+  const list = (name) => {
     const among = [...now.get(name)].sort((a, b) => a.agrees - b.agrees);
     fill(picked, h("h3", {}, name), pairTable(among, check, 12));
+  };
+  if (now.has(view.get("class"))) list(view.get("class"));
+  const pick = (name) => () => {
+    view.set({ class: name });
+    list(name);
     picked.scrollIntoView({ block: "nearest" });
   };
   const row = (name) => [
@@ -184,14 +195,18 @@ function classSection(pairs, check, before) {
 
 function pairTable(pairs, check, first) {
   const row = (pair) => [
-    formLink(pair.form, check.hardware),
+    [
+      formLink(pair.form, check.hardware),
+      pair.trapped && [" ", trappedBadge()],
+      h("div.narrow.muted.small", {}, arrows(pair.figure)),
+    ],
     h("span.muted", {}, arrows(pair.figure)),
     oneFigure({ cycles: pair.measured, kind: pair.kind }),
     cyclesText(pair.predicted),
     pair.agrees
       ? "right"
       : pair.unmodelled
-        ? h("span.pill", {}, "a placeholder")
+        ? h("span.pill", {}, "a place\u00adholder")
         : direction(pair.predicted > pair.measured, errorText(pair)),
     h("code.muted", {}, pair.opcode),
   ];
@@ -200,22 +215,41 @@ function pairTable(pairs, check, first) {
 }
 
 function errorText({ measured, predicted }) {
-  const [low, high] = [Math.min(measured, predicted), Math.max(measured, predicted)];
-  const size = low > 0 ? `${rounded(high / low, high < 2 * low ? 2 : 1)}×` : count(rounded(high, 1), "cycle");
-  return `${size} ${predicted > measured ? "high" : "low"}`;
+  return `${changeText(measured, predicted).replace(/^[+−]/, "")} ${predicted > measured ? "high" : "low"}`;
 }
 
+/** The pairs come in the order of their errors. */
 function worstSection(pairs, check) {
-  const wrong = [
-    ...grouped(
-      pairs.filter((pair) => !pair.agrees),
-      (pair) => pair.form,
-    ).values(),
-  ].map(([worst]) => worst);
+  const worstOfEach = (some) => [...grouped(some, (pair) => pair.form).values()].map(([worst]) => worst);
+  const wrong = pairs.filter((pair) => !pair.agrees);
+  const plain = worstOfEach(wrong.filter((pair) => !pair.trapped && !pair.unmodelled));
+  const apart = (title, why, some) =>
+    some.length > 0 &&
+    h(
+      "div.oddities",
+      {},
+      h("h3", {}, `${title}: ${count(some.length, "form")}`),
+      h("p.muted.small", {}, why),
+      pairTable(some, check, 3),
+    );
   const none = pairs.length
     ? `No disagreement among the ${count(pairs.length, "figure")} that could be compared.`
     : "No figure could be compared.";
-  return section("Worst forms", wrong.length ? pairTable(wrong, check, 12) : h("p", {}, none));
+  return section(
+    "Worst forms",
+    wrong.length ? h("p.muted", {}, "In the order of the model's largest error for each.") : h("p", {}, none),
+    plain.length > 0 && pairTable(plain, check, 12),
+    apart(
+      "Trapped",
+      "Their time is that of a hypervisor or the kernel.",
+      worstOfEach(wrong.filter((pair) => pair.trapped)),
+    ),
+    apart(
+      "Not modelled",
+      "LLVM gives them a placeholder's latency of 100.",
+      worstOfEach(wrong.filter((pair) => pair.unmodelled && !pair.trapped)),
+    ),
+  );
 }
 
 function scatterSection(pairs, check) {
@@ -246,7 +280,7 @@ function scatterSection(pairs, check) {
     return lines.map(plain).join("<br>");
   };
   const most = 1.6 * pairs.reduce((high, pair) => Math.max(high, pair.measured, pair.predicted), 10);
-  const ticks = [0.25, 1, 4, 16, 64, 256, 1024, 4096, 16384];
+  const ticks = innerWidth < 600 ? [1, 10, 100, 1000] : [0.25, 1, 4, 16, 64, 256, 1024, 4096, 16384];
   const axis = (text) => ({
     type: "log",
     title: { text },
@@ -286,8 +320,16 @@ function scatterSection(pairs, check) {
       },
     ],
   });
-  const pick = (point) =>
-    fill(picked, pairTable(series[point.curveNumber].spots[point.pointNumber], check, 5));
+  // The URL names the spot, so that Back finds its list as it was left.
+  const list = () => {
+    const spots = series.flatMap(({ spots }, at) => spots.filter(([pair]) => `${at},${spotOf(pair)}` === view.get("spot")));
+    fill(picked, spots.map((spot) => pairTable(spot, check, 5)));
+  };
+  const pick = ({ curveNumber, pointNumber }) => {
+    view.set({ spot: `${curveNumber},${spotOf(series[curveNumber].spots[pointNumber][0])}` });
+    list();
+  };
+  list();
   const scatter = plot("Predicted against measured cycles", describe, pick);
   scatter.classList.add("tall");
   return section(

@@ -10,21 +10,21 @@ function placeHolders() {
 
 /** Call once the page is drawn. */
 function keepPlace() {
-  // The address has changed already when a link within the page unloads it.
-  const key = () => `place ${document.body.dataset.stamp} ${location.pathname} ${view.parameters}`;
-  const [{ type }] = performance.getEntriesByType("navigation");
+  // A place belongs to one visit, so a new link to a page that was visited before opens at its top.
+  if (!history.state) history.replaceState({ visit: Math.random() }, "");
+  const key = `place ${document.body.dataset.stamp} ${history.state.visit}`;
   let storage;
   try {
     storage = sessionStorage;
   } catch {
     return; // The reader has blocked it.
   }
-  const saved = type !== "navigate" && JSON.parse(storage.getItem(key()));
+  const saved = JSON.parse(storage.getItem(key));
   if (saved) placeHolders().forEach((holder, at) => at in saved.parts && holder.restore(saved.parts[at]));
   history.scrollRestoration = "manual";
   scrollTo(0, saved?.top ?? 0);
   addEventListener("pagehide", () => {
     const parts = placeHolders().map((holder) => holder.save());
-    storage.setItem(key(), JSON.stringify({ top: scrollY, parts }));
+    storage.setItem(key, JSON.stringify({ top: scrollY, parts }));
   });
 }

@@ -17,6 +17,11 @@ function plain(text) {
   return text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 }
 
+/** Plotly cuts off a legend's entry that is wider than the plot, so on a phone it gets several lines. */
+function legendLines(text) {
+  return innerWidth < 600 ? text.match(/\S.{0,28}(?=\s|$)|\S{1,29}/gs) : [text];
+}
+
 /** An element that will hold the plot of `describe()`, which gives `traces`, `x`, `y` and more layout. */
 function plot(label, describe, onclick) {
   const element = h("div.plot", { role: "img", "aria-label": label });
@@ -93,7 +98,16 @@ function overlapping(lines) {
   return groups;
 }
 
-/** Each line has `name`, `cycles` by run (or null), and the runs that are `unstable` or `bounds`. */
+/** The lines that have a value, each with the runs in which it is `unstable`, and those with `bounds`. */
+function timedLines(history) {
+  const marked = ({ cycles, marks }, bit) =>
+    cycles.flatMap((value, at) => (value !== null && marks[at] & bit ? at : []));
+  return history
+    .filter((line) => line.cycles.some((value) => value !== null))
+    .map((line) => ({ ...line, unstable: marked(line, 1), bounds: marked(line, 2) }));
+}
+
+/** Takes `timedLines`. Each has a `name`, and `cycles` by run (or null). */
 function historyPlot({ column, runs }, lines, shifts) {
   const hover = (line, at) => {
     const value = `${line.bounds.includes(at) ? "at most " : ""}${cyclesText(line.cycles[at])} cycles`;
@@ -106,10 +120,14 @@ function historyPlot({ column, runs }, lines, shifts) {
       .join("<br>");
   };
   const groups = overlapping(lines);
-  const traces = (group, index) => (line, member) => {
-    const timed = runs.map((_, at) => at).filter((at) => line.cycles[at] !== null);
-    const bound = line.bounds.length === timed.length;
+  const timedRuns = (line) => runs.map((_, at) => at).filter((at) => line.cycles[at] !== null);
+  const isBound = (line) => line.bounds.length === timedRuns(line).length;
+  const legend = (line, group) => {
     const more = group.length > 1 ? ` and ${group.length - 1} more` : "";
+    return legendLines(`${arrows(line.name)}${isBound(line) ? " (at most)" : ""}${more}`);
+  };
+  const traces = (group, index) => (line, member) => {
+    const [timed, bound] = [timedRuns(line), isBound(line)];
     // Once the colours repeat, they do so with other symbols.
     const symbol = SYMBOLS[(index + Math.floor(index / SYMBOLS.length)) % SYMBOLS.length];
     const trace = (x) => ({
@@ -117,7 +135,7 @@ function historyPlot({ column, runs }, lines, shifts) {
       y: x.map((at) => line.cycles[at]),
       text: x.map((at) => hover(line, at)),
       hoverinfo: "text",
-      name: `${plain(arrows(line.name))}${bound ? " (at most)" : ""}${more}`,
+      name: legend(line, group).map(plain).join(" <br>"),
       legendgroup: String(index),
       cliponaxis: false,
     });
@@ -165,7 +183,7 @@ function historyPlot({ column, runs }, lines, shifts) {
     y: { title: { text: column.emulated ? "emulated cycles" : "cycles" }, rangemode: "tozero" },
     shapes: [...bands.values()].map(band),
   }));
-  element.style.setProperty("--lines", groups.length); // The legend needs room.
+  element.style.setProperty("--lines", groups.flatMap((group) => legend(group[0], group)).length); // For the legend.
   const shared = groups.filter((group) => group.length > 1);
   const names = (group) => h("li", {}, `One line: ${group.map((line) => arrows(line.name)).join(", ")}`);
   return h("div", {}, element, h("ul.muted.small", {}, shared.map(names)));

@@ -10,6 +10,11 @@ start(async (site) => {
     owner: historyOf(site.columns[event.column], event.host),
   }));
   const list = h("div.stack");
+  const stale = h("div");
+  if (!tracked.some((column) => column.key === view.get("cpu"))) {
+    fill(stale, staleNotice("cpu", null, site, "has no history that is judged"));
+    if (stale.firstChild) view.parameters.delete("cpu");
+  }
 
   function show() {
     const fits = (name, value) => !view.get(name) || view.get(name) === value;
@@ -36,6 +41,7 @@ start(async (site) => {
 
   const choose = (name) => (value) => {
     view.set({ host: "", event: "", [name]: value });
+    stale.remove();
     show();
   };
   show();
@@ -61,6 +67,7 @@ start(async (site) => {
         ),
       ),
     ),
+    stale.firstChild && stale,
     acceptedNotice(site),
     list,
   ];
@@ -72,7 +79,7 @@ function narrowing(named) {
   if (view.get("event") && !named.length)
     return h("p.notice", {}, "The link names a regression that this site does not have, or no longer has.");
   if (named.length) return h("p.muted", {}, "Only the regression that the link names. ", everything);
-  return view.get("host") && h("p.muted", {}, `Only the host ${view.get("host")}. `, everything);
+  return view.get("host") && h("p.muted", {}, `Only host ${view.get("host")}. `, everything);
 }
 
 /** Each history's verdict and what it rests on. The title has a tick only if they all pass. */
@@ -101,7 +108,8 @@ function doubtCard(one) {
 }
 
 function eventCard(event) {
-  const { owner, line } = event;
+  const { owner } = event;
+  const line = { ...event.line, name: `${event.worst.form}: ${event.line.name}` };
   const { column } = owner;
   const failure = ({ form, reason }) => [formLink(form, column), reason];
   return h(
@@ -116,14 +124,14 @@ function eventCard(event) {
       event.shape === "failure"
         ? growingTable(["Form", "Reason"], event.members, failure, 6)
         : changeTable(event.members, column, 6),
-      whenNear(() => historyPlot(owner, [{ ...line, name: `${event.worst.form}: ${line.name}` }], [event])),
+      whenNear(() => historyPlot(owner, timedLines([line]), [event])),
     ),
   );
 }
 
 function unconfirmedCard(one, changes) {
   const title = `${historyName(one)}: ${count(changes.length, "figure")} slower, not yet confirmed`;
-  const remark = h("span.muted", {}, ". One reading may be noise; the next stable one will tell.");
+  const remark = h("span.muted", {}, ". It may be noise; the next stable readings will tell.");
   return h(
     "section.card",
     {},
@@ -132,8 +140,8 @@ function unconfirmedCard(one, changes) {
 }
 
 function changeTable(changes, column, first) {
-  const row = ({ form, figure, kind, before, after }) => [
-    [formLink(form, column), h("div.muted.small", {}, arrows(figure))],
+  const row = ({ form, figure, kind, trapped, before, after }) => [
+    [formLink(form, column), trapped && [" ", trappedBadge()], h("div.muted.small", {}, arrows(figure))],
     oneFigure({ cycles: before, kind }),
     oneFigure({ cycles: after, kind }),
     direction(after > before, changeText(before, after)),

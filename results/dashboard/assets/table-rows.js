@@ -17,7 +17,17 @@ async function loadRows(forms, columns, base) {
   return forms.map(row).filter(({ cells }) => cells.some(Boolean));
 }
 
-/** Of some [figure, size, before, after], the largest that goes the way that the view asks for. */
+/** Whether the view keeps only forms that differ. One column has nothing to differ from. */
+function keepsDifferences(columns) {
+  return columns.length > 1 && Boolean(view.get("differ") || view.get("way"));
+}
+
+/** Differences come worst first, unless the reader chooses another order. */
+function sortOrder(columns) {
+  return view.get("sort") || (keepsDifferences(columns) ? "-difference" : "");
+}
+
+/** Of some [figure, size, before, after, trapped], the largest that goes the way that the view asks for. */
 function largestOf(differences) {
   const sign = { slower: 1, faster: -1 }[view.get("way")];
   let largest = null;
@@ -75,13 +85,13 @@ function words(text) {
   return text.split(/[\s,]+/).filter(Boolean);
 }
 
-function filterRows(rows, named) {
+function filterRows(rows, columns, named) {
   const found = searchFor(
     view.get("q"),
     rows.map((row) => row.form),
   );
   const [extension, having, lacking] = ["ext", "with", "without"].map((name) => view.get(name));
-  const differing = view.get("differ") || view.get("way");
+  const differing = keepsDifferences(columns);
   return rows.filter(
     ({ form, differences }) =>
       (!extension || form.extension === extension) &&
@@ -97,8 +107,8 @@ function filterRows(rows, named) {
  * A form that the search names exactly comes first in any order.
  */
 function sortRows(rows, columns, named) {
-  const sign = view.get("sort").startsWith("-") ? -1 : 1;
-  const key = sortKey(view.get("sort").replace(/^-/, ""), columns, named);
+  const sign = sortOrder(columns).startsWith("-") ? -1 : 1;
+  const key = sortKey(sortOrder(columns).replace(/^-/, ""), columns, named);
   const isNamed = (form) => named.size === 1 && named.has(form);
   // Rows with nothing to sort by come last either way.
   const order = (a, b) => (a.key === null) - (b.key === null) || sign * ((a.key > b.key) - (a.key < b.key));
@@ -111,7 +121,13 @@ function sortRows(rows, columns, named) {
 function sortKey(name, columns, named) {
   if (name === "form") return (row) => row.form.index;
   if (name === "extension") return (row) => row.form.extension;
-  if (name === "difference") return (row) => Math.abs(largestOf(row.differences.flat())?.[1]) || null;
+  if (name === "difference") {
+    return (row) => {
+      const [, size, , , trapped] = largestOf(row.differences.flat()) ?? [];
+      // Trapped forms would lead, and say nothing of the core. Their keys are all below the others'.
+      return size ? (trapped ? -1 / Math.abs(size) : Math.abs(size)) : null;
+    };
+  }
   const [key, measure] = name.split(".");
   const at = columns.findIndex((column) => column.key === key);
   if (at >= 0 && MEASURES.includes(measure)) {

@@ -44,6 +44,7 @@ start(async (site) => {
   const status = h("span", { role: "status" });
   const baseField = h("span.against");
   const legend = h("div");
+  const differ = toggle("Only those that differ", "differ", change, { sort: "" });
   let columns, rows, kept, matches;
   let turns = 0;
 
@@ -60,10 +61,11 @@ start(async (site) => {
       baseField,
       columns.length > 1 && [
         select("Compare with", options, base.key, (key) => change({ base: key }, chooseColumns)),
-        select("Keep", WAYS, view.get("way"), (way) => change({ way, ...worstFirst(way) })),
+        select("Keep", WAYS, view.get("way"), (way) => change({ way, ...(way && { sort: "" }) })),
       ],
     );
     baseField.querySelectorAll("select")[focused]?.focus();
+    differ.hidden = columns.length < 2;
     const colours =
       columns.length > 1 && !base.emulated
         ? [true, false].map((slower) => [
@@ -77,13 +79,13 @@ start(async (site) => {
 
   function showRows() {
     matches = namedBy(view.get("q"), names);
-    kept = sortRows(filterRows(rows, matches), columns, matches);
+    kept = sortRows(filterRows(rows, columns, matches), columns, matches);
     status.textContent =
       kept.length === rows.length
         ? count(rows.length, "form")
         : `${count(kept.length)} of ${count(rows.length, "form")}`;
     // Otherwise a column of unstable figures would seem to differ from no other.
-    const compared = view.get("differ") || view.get("way") ? columns : [];
+    const compared = keepsDifferences(columns) ? columns : [];
     for (const { name, counts } of compared.filter((column) => column.counts.unstable))
       status.append(`; not compared in ${name}: ${count(counts.unstable, "unstable figure")}`);
     const sortedBy = grid.contains(document.activeElement) && document.activeElement.dataset.sort;
@@ -110,6 +112,7 @@ start(async (site) => {
   const missing = view
     .get("cpus")
     .split(",")
+    .concat(view.get("cpus").includes(view.get("base")) ? [] : view.get("base"))
     .filter((key) => key && key !== "none" && !available.some((column) => column.key === key));
   const isa =
     targets.length > 1 &&
@@ -131,7 +134,13 @@ start(async (site) => {
       isa,
       filters(forms, change),
       baseField,
-      toggles(available, change),
+      h(
+        "div.toggles",
+        {},
+        differ,
+        available.some((column) => column.hasPorts || column.hasUops) &&
+          toggle("Ports and µops", "ports", change),
+      ),
     ),
     columnChooser(available, columns, (keys) =>
       change({ isa: targets.length > 1 && target, cpus: keys.join() || "none" }, chooseColumns),
@@ -200,27 +209,11 @@ function filters(forms, change) {
   ];
 }
 
-/** Asking for differences sorts by them, unless the reader has chosen another order. */
-function worstFirst(on) {
-  return on && !view.get("sort") ? { sort: "-difference" } : {};
-}
-
-function toggles(available, change) {
-  const toggle = (label, name, more = () => ({})) => {
-    const onchange = ({ target }) => change({ [name]: target.checked && "1", ...more(target.checked) });
-    return h(
-      "label.choice",
-      {},
-      h("input", { type: "checkbox", checked: Boolean(view.get(name)), onchange }),
-      label,
-    );
-  };
-  return h(
-    "div.toggles",
-    {},
-    available.length > 1 && toggle("Only those that differ", "differ", worstFirst),
-    available.some((column) => column.hasPorts || column.hasUops) && toggle("Ports and µops", "ports"),
-  );
+/** `more` has what else changes in the view when it is switched on. */
+function toggle(label, name, change, more) {
+  const onchange = ({ target }) => change(target.checked ? { [name]: "1", ...more } : { [name]: "" });
+  const box = h("input", { type: "checkbox", checked: Boolean(view.get(name)), onchange });
+  return h("label.choice", {}, box, label);
 }
 
 function columnChooser(available, chosen, onchange) {
@@ -273,7 +266,7 @@ function showsPorts(column) {
 
 function gridHead(columns, onsort) {
   const sortable = (selector, attributes, sort, text) => {
-    const order = { [sort]: "ascending", [`-${sort}`]: "descending" }[view.get("sort")];
+    const order = { [sort]: "ascending", [`-${sort}`]: "descending" }[sortOrder(columns)];
     const descends = order ? order === "ascending" : sort === "difference";
     const onclick = () => onsort(descends ? `-${sort}` : sort);
     const button = h("button", { type: "button", "data-sort": sort, onclick }, text);
@@ -322,7 +315,9 @@ function gridRow({ form, cells, baseCell, differences }, columns) {
     return [
       MEASURES.map((measure) => {
         const difference = largestOf(differences[at].filter(([name]) => name.startsWith(measure)));
-        return gridCell(cell[measure], baseCell?.[measure], difference, measure, column);
+        const element = gridCell(cell[measure], baseCell?.[measure], difference, measure, column);
+        if (measure === "latency" && cell.full) element.append(fullScheduler(cell.full));
+        return element;
       }),
       showsPorts(column) && h("td.ports", {}, ports),
     ];
@@ -339,7 +334,7 @@ function gridRow({ form, cells, baseCell, differences }, columns) {
   return h(
     "tr",
     {},
-    h("th.name", { scope: "row" }, link),
+    h("th.name", { scope: "row" }, link, cells.some((cell) => cell?.trapped) && [" ", trappedBadge()]),
     h("td.muted.wide", {}, form.extension),
     columns.length > 1 && h("td.largest", {}, largestChange(largestOf(differences.flat()))),
     columns.map(group),

@@ -55,7 +55,7 @@ function acceptedNotice(site) {
 function eventTitle(event) {
   const way = event.slower ? "slower" : "faster";
   const what = { step: `got ${way}`, drift: `drifted ${way}`, failure: "began to fail" }[event.shape];
-  return `${count(event.forms, "form")} ${what}`;
+  return `${count(event.forms, event.trapped ? "trapped form" : "form")} ${what}`;
 }
 
 function eventWhen(event, { runs }) {
@@ -66,7 +66,8 @@ function eventWhen(event, { runs }) {
 
 function hostChanges(changes) {
   if (!changes.length) return h("p.muted", {}, "Nothing that opbench records changed on the host.");
+  const value = (text) => text ?? h("i", {}, "none");
   const item = ({ what, before, after }) =>
-    h("li", {}, h("b", {}, what), " ", before ?? h("i", {}, "none"), " → ", after ?? h("i", {}, "none"));
+    h("li", {}, h("b", {}, what === "name" ? "host" : what), " ", value(before), " → ", value(after));
   return h("ul.chips", { "aria-label": "What changed on the host" }, changes.map(item));
 }

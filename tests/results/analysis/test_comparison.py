@@ -169,3 +169,8 @@ def test_a_tables_one_figure_meets_the_nearest_case_of_a_divide(theirs, expected
 def test_the_zero_that_begins_a_tables_range_is_not_held_against_a_latency(ours, expected):
     table = [latency(0.0, "any", "any", variant="lowest"), latency(3.0, "any", "any", variant="highest")]
     assert verdicts(table, ours, Origin.REFERENCE) == expected
+
+
+def test_a_models_figure_of_one_case_does_not_meet_the_plain_one_too():
+    ours = [latency(1.0), latency(100.0, variant="valid selector")]
+    assert verdicts(ours[1:], ours, Origin.MODEL) == [Verdict.SAME]

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from opbench.results.analysis.history import MAX_RUNS
 from opbench.results.records import run_json
-from opbench.results.records.run import FormResult, Latency, LatencyKind, Origin, Run, Status
+from opbench.results.records.run import FormResult, Latency, LatencyKind, Origin, Run, Status, Throughput
 from opbench.results.store.store import Store
 from support.histories import date, host, sweep
 
@@ -76,9 +76,9 @@ def test_the_terminal_names_the_run_the_host_change_and_the_figure(opbench):
         f"  at run {ids[2]} (new\\x1b[2J, 2025-03-03T02:00:00+00:00)",
         "  kernel: 6.1 -> 6.2",
         "  opbench: none -> 0.2",
-        "  label: none -> new\\x1b[2J",
+        "",
     ]
-    assert "3.00 4.00 +33% mul reg64 latency op1 -> rdx" in " ".join(done.stdout.split())
+    assert "3.00 4.00 1.33× mul reg64 latency op1 -> rdx" in " ".join(done.stdout.split())
 
 
 def test_a_slower_newest_run_is_unconfirmed_and_passes(report):
@@ -86,6 +86,43 @@ def test_a_slower_newest_run_is_unconfirmed_and_passes(report):
     found = report()
     assert found["verdict"] == "pass"
     assert [(one["before"], one["after"]) for one in found["cpus"][0]["unconfirmed"]] == [(3, 4)]
+
+
+@pytest.mark.parametrize(
+    "cycles", [(4, 6, 4, 4, 6, 6, 6), (4, 4, 10, 4, 4, 6, 6, 6), (6, 6, 6, 4, 4, 4, 4, 6, 6, 6)]
+)
+def test_odd_nights_do_not_hide_a_step(report, cycles):
+    ids = store(nights(*cycles))
+    (event,) = report()["regressions"]
+    assert (moves([event]), event["runs"][1]["id"]) == ([[("mul reg64", 4, 6)]], ids[-3])
+
+
+def test_a_figure_that_is_too_jumpy_is_not_counted_as_judged(report):
+    store(nights(4, 6, 4, 6, 6, 4, 6, 4, 4, 6))
+    found = report()
+    assert (found["verdict"], found["coverage"]) == (
+        "inconclusive",
+        {"judged": 0, "total": 1, "unjudged": {"jumpy": 1}},
+    )
+
+
+def test_trapped_forms_are_marked_and_listed_apart(report, opbench):
+    def sldt(cycles):
+        return FormResult(form="sldt", throughput=(Throughput(cycles=cycles, trapped=True),))
+
+    store(night(day, sldt(900 + 5000 * (day > 1)), timed(cycles=3 + (day > 1))) for day in range(4))
+    marks = [[(one["form"], one["trapped"]) for one in x["differences"]] for x in report()["regressions"]]
+    assert marks == [[("mul reg64", False)], [("sldt", True)]]
+    assert "1 trapped form got slower" in opbench("regressions").stdout
+
+
+def test_a_form_that_a_sweep_measured_again_counts_as_its_last_copy(report):
+    ids = store(nights(3, 3, 3, 3))
+    with Store() as opened:
+        for run_id in ids[2:]:
+            opened.add(run_id, [timed(cycles=9, also=(3.0,))])
+            opened.add(run_id, [timed(cycles=4)])
+    assert moves(report()["regressions"]) == [[("mul reg64", 3, 4)]]
 
 
 def test_an_improvement_passes(report):

@@ -20,13 +20,13 @@ def browser(program):
 def build(opbench, tmp_path_factory):
     """Store runs, build their site with the real command, and return its folder."""
 
-    def site(runs):
+    def site(runs, *options):
         folder = tmp_path_factory.mktemp("dashboard")
         with Store(folder / "store.sqlite") as store:
             for run in runs:
                 store.save(run)
         done = opbench(
-            "dashboard", "-o", folder / "site", env=os.environ | {"OPBENCH_STORE": str(store.path)}
+            "dashboard", "-o", folder / "site", *options, env=os.environ | {"OPBENCH_STORE": str(store.path)}
         )
         assert done.returncode == 0, done.stderr
         return folder / "site"

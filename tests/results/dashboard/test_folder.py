@@ -1,6 +1,8 @@
 import errno
 import json
 import os
+import subprocess
+import sys
 
 import pytest
 
@@ -71,3 +73,18 @@ def test_a_damaged_run_leaves_no_folder(opbench, tmp_path):
 def test_json_says_where_the_first_page_is(opbench, tmp_path):
     done = opbench("dashboard", "-o", tmp_path / "a/b", "--json")
     assert json.loads(done.stdout) == {"format": 1, "index": str(tmp_path / "a/b/index.html"), "runs": 0}
+
+
+def test_the_next_build_removes_what_a_killed_one_left(tmp_path):
+    write_site(tmp_path, {"index.html": "old"})
+    (tmp_path / ".opbench-notes.tmp").write_text("mine")
+    script = """
+import os, pathlib, sys
+from opbench.results.dashboard.folder import write_site
+pathlib.Path.replace = lambda *_: os.kill(os.getpid(), 9)
+write_site(pathlib.Path(sys.argv[1]), {"data/a.js": "a", "index.html": "new"})
+"""
+    subprocess.run([sys.executable, "-c", script, tmp_path])
+    assert len(listing(tmp_path)) == 4
+    write_site(tmp_path, {"index.html": "new"})
+    assert listing(tmp_path) == [".opbench-notes.tmp", "index.html"]

@@ -112,10 +112,36 @@ def test_a_link_to_what_the_site_lacks_says_so(page, site):
     expect(page.locator("main .notice")).to_contain_text("The link names gone")
 
 
+@pytest.mark.parametrize(
+    ("path", "shown"),
+    [
+        (f"form.html#form={ADD}&cpu=gone", "icelake"),
+        ("models.html#cpu=gone", "zen3"),
+        ("models.html#model=gone", "LLVM 19.1.7 znver3"),
+        ("regressions.html#cpu=gone", "every CPU"),
+    ],
+)
+def test_a_stale_link_says_what_it_shows_instead(page, site, path, shown):
+    visit(page, site, path)
+    notice = f"The link names gone, which is not on this site. This is {shown} instead."
+    expect(page.locator("main .notice")).to_have_text(notice)
+
+
+def test_a_link_to_a_form_that_was_visited_opens_at_its_top(page, site):
+    page.set_viewport_size({"width": 900, "height": 400})
+    visit(page, site, f"form.html#form={ADD}")
+    for name in (LOCK, ADD, LOCK):
+        page.get_by_role("link", name=name).click()
+        expect(page.locator("h1")).to_have_text(name)
+        expect(page.locator("h1")).to_be_in_viewport()
+    page.go_back()
+    expect(page.get_by_role("link", name=LOCK)).to_be_in_viewport()
+
+
 def test_the_regressions_page_names_the_change_and_plots_it(page, site):
     visit(page, site, "regressions.html")
     expect(page.locator(".event .chips")).to_have_text("microcode 0x10 → 0x11")
-    expect(page.locator(".event td.number")).to_have_text(["3.00", "4.00", "▲ +33%"])
+    expect(page.locator(".event td.number")).to_have_text(["3.00", "4.00", "▲ 1.33×"])
     expect(page.locator(".event .point")).to_have_count(6)
     page.get_by_label("Show", exact=True).select_option("faster")
     expect(page.get_by_text("Nothing got faster")).to_be_visible()
@@ -129,7 +155,7 @@ def test_the_models_page_follows_agreement_from_version_to_version(page, site):
         ["LLVM 9.0.1 znver3", "50.0%", "4", "", "", "LLVM 19.1.7 znver3", "75.0%", "4", "2", "1"]
     )
     expect(page.locator(".predictions td")).to_have_text(
-        [IMUL, "throughput", "1.00", "3.00", "▲ 3× high", "IMUL64rr"]
+        [f"{IMUL}throughput", "throughput", "1.00", "3.00", "▲ 3× high", "IMUL64rr"]
     )
     page.wait_for_selector(".plot .point")
     wrong = page.eval_on_selector(
@@ -162,6 +188,17 @@ def test_a_phone_shows_long_ports_whole_and_one_line_for_figures_that_overlap(pa
     expect(page.locator(".legendtext")).to_have_text(legend)
     hidden = page.eval_on_selector_all(".scroll, pre", "all => all.map(x => x.scrollWidth - x.clientWidth)")
     assert set(hidden) == {0}
+
+
+def test_a_phone_shows_a_long_legend_whole(page, build):
+    built = build(
+        Run(host=host(), forms=(form(VADD, 3 + day // 2, 1),), created=date(day)) for day in range(4)
+    )
+    page.set_viewport_size({"width": 360, "height": 740})
+    visit(page, built, "regressions.html")
+    expect(page.locator(".legendtext")).to_have_text(f"{VADD}: latency op2 → op1")
+    plot, legend = (page.locator(part).bounding_box() for part in (".plot", ".legendtext"))
+    assert legend["x"] + legend["width"] <= plot["x"] + plot["width"]
 
 
 def test_the_site_works_from_a_subfolder_of_a_static_host(page, site):
@@ -216,7 +253,7 @@ def test_text_from_runs_stays_text_on_every_page(page, build):
         return Run(host=where, forms=(result,), label=f"{text}{day}", created=date(day))
 
     predicted = model_run(run(3), {text: Prediction(latency=1, throughput=1, uops=1)}, text, text)
-    site = build([*map(run, range(4)), predicted])
+    site = build([*map(run, range(4)), predicted], "--host-names")
 
     def expect_only_text():
         if page.locator(".plot").count():

@@ -74,7 +74,7 @@ def test_worst_first_can_be_chosen_again_and_for_one_direction(page, site):
     choose_only(page, "icelake", "zen3")
     page.get_by_role("button", name="Form").click()
     page.get_by_role("button", name="Worst").click()
-    expect(page.locator("td.largest .pill")).to_have_text(["▼ −56%", "▲ +33%"])
+    expect(page.locator("td.largest .pill")).to_have_text(["▼ 2.25×", "▲ 1.33×"])
     expect_forms(page, LOCK, IMUL, ADD, OR, POR, VADD)
     page.get_by_label("Keep").select_option("slower")
     expect_forms(page, IMUL)

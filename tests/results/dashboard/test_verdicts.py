@@ -18,7 +18,7 @@ def form_page(name):
 
 @pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 def test_the_site_gives_the_verdict_and_its_cause(page, build, case):
-    site = build(case.runs)
+    site = build(case.runs, "--host-names")
     visit(page, site, "index.html")
     pill = page.locator(".cpu .verdict .pill").first
     expect(pill).to_have_text("? Cannot tell" if case.verdict == "inconclusive" else "▲ 1 form regressed")

@@ -73,10 +73,6 @@ def measure(first, second, folder):
     both = run, resolve(second)
     with Store() as store:
         ids = [store.save(replace(both[n % 2], id=None)) for n in range(SWEEPS)]
-        start = time.perf_counter()
-        for run_id in ids:
-            store.readings(run_id)
-        yield f"seconds to read the numbers of {SWEEPS} sweeps", time.perf_counter() - start, None
         yield f"MB for {SWEEPS} sweeps of {len(run.forms):,} forms", store.path.stat().st_size / 1e6, None
     yield "seconds for runs", opbench("runs")[1], 1
     yield "seconds for compare", opbench("compare", ids[0], ids[-1])[1], 2

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from msgspec import structs
@@ -16,14 +17,22 @@ from opbench.bench.llvm.tools import newest_tool, require_tool, tool_beside
 from opbench.bench.llvm.usage import count_forms
 from opbench.results.analysis.findings import findings_of
 from opbench.results.analysis.port_names import PortNames
-from opbench.results.analysis.predictions import PATCHED, SOURCE_EDITION, model_run, with_executed_uops
-from opbench.results.records.run import Origin, Run, Status
+from opbench.results.analysis.predictions import (
+    PATCHED,
+    SOURCE_EDITION,
+    Answers,
+    model_run,
+    with_bounds_counted,
+    with_executed_uops,
+)
+from opbench.results.records.run import FormResult, Origin, Run, Status
 from opbench.results.reports.check_report import Check
 from opbench.results.reports.patch_report import PatchReport
 from opbench.targets import registry
-from opbench.targets.errors import InputError
+from opbench.targets.errors import InputError, OpbenchError
 from opbench.targets.llvm_cpus import is_generic, llvm_cpu_of
 from opbench.targets.target import Target
+from opbench.targets.user_code import Flow, user_code
 
 _NO_MC = (
     "llvm-mc is not on PATH, so renamed opcodes are left out, and variants take their defaults. "
@@ -110,6 +119,15 @@ class _Job:
         names = set(self.forms)
         return structs.replace(run, forms=tuple(form for form in run.forms if form.form in names))
 
+    def counted(self, run: Run, predictions: Answers) -> Run:
+        def is_branch(form: FormResult) -> bool:
+            with suppress(ValueError, OpbenchError):
+                code = bytes.fromhex(form.example.bytes) if form.example else b""
+                return not code or user_code(self.target).code.reach(code, 0).flow is not Flow.NEXT
+            return True
+
+        return with_bounds_counted(run, predictions, is_branch)
+
     def tolerated(self, doubts: Sequence[str]) -> Sequence[str]:
         """A doubt is worth a warning, and stops a patch."""
         if doubts and self.wants_patch:
@@ -123,7 +141,7 @@ class _Job:
         predictions, commands = answers.from_mca(mca, self.target, run)
         executed = with_executed_uops(run, predictions)
         model = self.keep(model_run(run, predictions, version, self.cpu))
-        findings = findings_of(model, executed or run, predictions, self.threshold)
+        findings = findings_of(model, self.counted(executed or run, predictions), predictions, self.threshold)
         return Check(findings, counts_executed=executed is not None, commands=commands)
 
     def read_source(self, folder: str, program: str | None) -> Check:
@@ -142,7 +160,7 @@ class _Job:
         warnings = self.tolerated(doubts)
         placed, predictions = answers.from_source(source, mc, self.target, self.run)
         executed = with_executed_uops(self.run, predictions)
-        run = executed or self.run
+        run = self.counted(executed or self.run, predictions)
         chosen = self.narrowed(run)
         ports = PortNames(run.forms, predictions, source.schedule.resources.units)
         model = self.keep(model_run(run, predictions, checkout.version, cpu, SOURCE_EDITION))

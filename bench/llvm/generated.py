@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from opbench.results.analysis.predictions import Prediction
@@ -13,6 +13,8 @@ _OPCODE = re.compile(
     r"^ *\{ \d+,\t\d+,\t\d+,\t\d+,\t(\d+),\t(.*) \}, *// (?:Inst #\d+ = )?(\w+)$", re.MULTILINE
 )
 _CLASS = re.compile(r"\{DBGFIELD\(.*\) *(\d+),(?: \w+,){3}" + r" *(\d+)," * 5 + r" *(\d+)\}")
+_LAYOUTS = ((0, 1, 2, 3, 4, 5), (1, 4, 2, 5, 0, 3))
+"""Where a row has the index and count of its uses, latencies and advances: up to LLVM 22, and later."""
 _RESOLVER = re.compile(
     r"^unsigned resolveVariantSchedClassImpl\([^;{]*\{\n(.*?)^\}", re.MULTILINE | re.DOTALL
 )
@@ -43,10 +45,8 @@ class Tables:
             raise _unreadable("the opcodes")
         self._issue_width = int(_body(subtarget, f"MCSchedModel {model}").partition(",")[0])
         self._units = list(map(int, re.findall(r'", *(\d+),', _body(subtarget, f"{model}ProcResources[]"))))
-        self._classes = [
-            tuple(map(int, row)) for row in _CLASS.findall(_body(subtarget, f"{model}SchedClasses[]"))
-        ]
-        if len(self._classes) <= max(opcode.sched_class for opcode in self.opcodes.values()):
+        rows = [tuple(map(int, row)) for row in _CLASS.findall(_body(subtarget, f"{model}SchedClasses[]"))]
+        if len(rows) <= max(opcode.sched_class for opcode in self.opcodes.values()):
             raise _unreadable("the scheduling classes")
         self._uses, self._latencies, self._advances = (
             [
@@ -55,6 +55,7 @@ class Tables:
             ]
             for name in ("WriteProcRes", "WriteLatency", "ReadAdvance")
         )
+        self._classes = _in_order(rows, [len(self._uses), len(self._latencies), len(self._advances)])
         self._variants = _variants(subtarget, model)
 
     def predict(self, name: str, chosen: Collection[str]) -> Prediction | None:
@@ -79,6 +80,19 @@ class Tables:
             stores=opcode.stores,
             side_effects=opcode.side_effects,
         )
+
+
+def _in_order(rows: Sequence[tuple[int, ...]], lengths: Sequence[int]) -> list[tuple[int, ...]]:
+    """Nothing in the output names the layout, but in only one does every row point into the tables."""
+    found = []
+    for layout in _LAYOUTS:
+        ordered = [(uops, *(rest[at] for at in layout)) for uops, *rest in rows]
+        spans = (span for row in ordered for span in zip(row[1::2], row[2::2], lengths, strict=True))
+        if all(start + count <= length and (count or not start) for start, count, length in spans):
+            found.append(ordered)
+    if len(found) != 1:
+        raise _unreadable("the layout of a scheduling class")
+    return found[0]
 
 
 def _named(title: str, writes: Collection[str]) -> int:
@@ -111,5 +125,5 @@ def _variants(subtarget: str, model: str) -> dict[int, list[tuple[int, str]]]:
 
 def _unreadable(what: str) -> OpbenchError:
     return OpbenchError(
-        f"cannot find {what} in the output of this version of llvm-tblgen; 19 to 22 are known"
+        f"cannot find {what} in the output of this version of llvm-tblgen; 19 to 23 are known"
     )

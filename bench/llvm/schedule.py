@@ -55,10 +55,11 @@ class Schedule:
         self.records, self.model = records, model
         self.resources = Resources(records, model)
         self.opcodes = sorted(records.of("Instruction"))
+        latest_first = sorted(self.own("InstRW"), key=lambda one: _by_number(one[0]), reverse=True)
         self.overrides = {
-            opcode: name for name, record in self.own("InstRW") for opcode in self.members(record["Instrs"])
+            opcode: name for name, record in latest_first for opcode in self.members(record["Instrs"])
         }
-        """For each opcode that has one, its InstRW."""
+        """For each opcode that has one, its InstRW. Of several, TableGen takes the first by name."""
         self._aliases = {
             record["MatchRW"]: (name, record["AliasRW"]) for name, record in self.own("SchedAlias")
         }
@@ -150,6 +151,11 @@ class Schedule:
         reads = (self._aliases.get(name, ("", name))[1] for name in entries if not self.is_write(name))
         found = (self._advances.get(read, self.records[read]) for read in reads)
         return [record["Cycles"] for record in found if "Cycles" in record and not record["ValidWrites"]]
+
+
+def _by_number(name: str) -> str:
+    """So that anonymous_9 comes before anonymous_10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(9), name)
 
 
 def _cost(record: Record) -> Cost:

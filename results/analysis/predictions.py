@@ -1,6 +1,6 @@
 """Turns a scheduling model's predictions into a run, each under the name of the figure that it is about."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
@@ -27,6 +27,8 @@ PLACEHOLDER_LATENCY = 100
 PLACEHOLDER_NOTE = f"LLVM gives a latency of {PLACEHOLDER_LATENCY} to what it does not model"
 _LEAST_WITH_LOAD = 5
 """The cycles that a load and an operation on it take at the least."""
+_HELPER_CYCLES, _HELPER_RATIO = 2, 1.25
+"""The most that the helpers beside a form, such as those that set its mask again, add to its throughput."""
 
 
 SOURCE_EDITION = "source"
@@ -105,6 +107,24 @@ def _unfused(retired: float | None, prediction: Prediction | str | None) -> floa
     if retired and isinstance(prediction, Prediction) and (prediction.loads or prediction.stores):
         return None if retired < prediction.uops <= 2 * retired else retired
     return retired
+
+
+def with_bounds_counted(measured: Run, predictions: Answers, is_paired: Callable[[FormResult], bool]) -> Run:
+    """A throughput that includes helpers counts in full where they cannot account for its gap to the model.
+
+    A form that `is_paired`, as a call is with its return, has a helper as slow as itself.
+    """
+
+    def counted(form: FormResult) -> FormResult:
+        prediction = predictions.get(form.form)
+        modelled = prediction.throughput if isinstance(prediction, Prediction) else None
+        if modelled is None or not any(rate.breaker for rate in form.throughput) or is_paired(form):
+            return form
+        least = max(modelled + _HELPER_CYCLES, modelled * _HELPER_RATIO)
+        rates = (replace(x, breaker=False) if _cycles(x) > least else x for x in form.throughput)
+        return replace(form, throughput=tuple(rates))
+
+    return replace(measured, forms=tuple(map(counted, measured.forms)))
 
 
 def model_run(

@@ -53,6 +53,7 @@ class Obstacle(StrEnum):
     TWO_SPEEDS = "it ran at several speeds, and the model has one of them"
     LOAD = "its load's part is unknown, or differs from the model's ReadAdvance"
     FRACTION = "no whole number of cycles on the model's resources gives the figure"
+    PORTS = "no resource of the model is like the ports that it runs on"
     RIVALS = "other forms of the same opcode measure otherwise"
     FORWARDED = "a ReadAdvance names its write, so its class cannot be split"
     SOURCE = "its definition is too indirect to edit"

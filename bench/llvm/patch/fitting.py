@@ -1,7 +1,7 @@
 """Finds the least change to a write's resources that gives a measured throughput."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 
 from opbench.bench.llvm.names import common_start
 from opbench.bench.llvm.patch.evidence import Axis, Evidence
@@ -15,7 +15,7 @@ _MEMORY_SHARE = 0.85
 
 
 class Fitter:
-    def __init__(self, model: SourceModel, ports: PortNames) -> None:
+    def __init__(self, model: SourceModel, ports: PortNames, evidence: Iterable[Evidence]) -> None:
         schedule = model.schedule
         self._resources, self._units, self._ports = schedule.resources, schedule.resources.units, ports
         users: Counter[str] = Counter()
@@ -26,11 +26,16 @@ class Fitter:
             for resource in {use.resource for cost in costs for use in cost.uses}:
                 users[resource] += 1
                 accessing[resource] += opcode.loads or opcode.stores
-        self._users, self._width = users, schedule.records[schedule.model]["IssueWidth"]
+        self._users = users
         self._memory = {name for name, count in users.items() if accessing[name] >= _MEMORY_SHARE * count}
         self._popularity: Counter[frozenset[str]] = Counter()
         for name, count in users.items():
             self._popularity[self._units[name]] += count
+        accesses = defaultdict(list)
+        for one in evidence:
+            for port_use in one.form.ports or ():
+                accesses[port_use.ports].append(one.prediction.loads or one.prediction.stores)
+        self._memory_ports = {x for x, some in accesses.items() if sum(some) >= _MEMORY_SHARE * len(some)}
 
     def fit(self, own: Uses, others: Uses, uops: int, evidence: Evidence, is_shared: bool) -> Uses | None:
         """What to put in place of `own`. The instruction's other writes add `others`."""
@@ -38,11 +43,26 @@ class Fitter:
         # Plain loads may share the write, and they must keep their load.
         if not is_shared and evidence.prediction.loads and evidence.prediction.stores:
             candidates += self._candidates(self._accessing_once(own, others), others, evidence)
+        candidates = [uses for uses in candidates if not self.contradicts(own, uses, evidence)]
         figures = [(uses, self._resources.throughput(uses + others, uops)) for uses in candidates]
         tests = evidence.supports, evidence.is_approached
         return next(
             (uses for test in tests for uses, figure in figures if test(Axis.THROUGHPUT, figure)), None
         )
+
+    def contradicts(self, old: Uses, new: Uses, evidence: Evidence) -> bool:
+        """Whether a change would give a form its throughput on other ports than it runs on."""
+        ports = evidence.form.ports
+        if not new:
+            return bool(old) and ports != ()
+        changed = [use for use in new if use not in old and use.resource not in self._memory]
+        if ports is None:
+            # Where a search for ports gave up, a guess must not pass for one of its findings.
+            return bool(evidence.form.ports_reason) and any(x.resource not in dict(old) for x in changed)
+        widths = {len(use.ports) for use in ports if use.ports not in self._memory_ports}
+        # A unit behind a port, such as a divider, shows in no port.
+        lone = {use.resource for use in old if len(self._units[use.resource]) == 1}
+        return any(len(self._units[x.resource]) not in widths and x.resource not in lone for x in changed)
 
     def _candidates(self, own: Uses, others: Uses, evidence: Evidence) -> Iterator[Uses]:
         wanted = evidence.wanted[Axis.THROUGHPUT]
@@ -63,7 +83,7 @@ class Fitter:
                 ):
                     if total > shared:
                         yield (*uses[:at], uses[at]._replace(cycles=total - shared), *uses[at + 1 :])
-        if not others and self._memory.isdisjoint(dict(own)) and evidence.is_near(1 / self._width, wanted):
+        if not others and evidence.form.ports == ():
             yield ()
 
     def _accessing_once(self, own: Uses, others: Uses) -> Uses:

@@ -130,6 +130,12 @@ class Planner:
             if case.is_chosen and case.evidence.needs_mending(axis, draft.figure(case.placed, axis))
             if (proposal := self._proposal(cost, case, axis, is_shared=True)) is not None
         )
+        if axis is Axis.THROUGHPUT:
+            # Each was fitted to one user, whose ports may not be known.
+            ported = [case.evidence for case in users if case.evidence.form.ports is not None]
+            for uses in list(proposals):
+                if 2 * sum(self._fitter.contradicts(cost.uses, uses, x) for x in ported) > len(ported):
+                    del proposals[uses]
         candidates = [value for value, _ in proposals.most_common(_PROPOSALS_TRIED)]
         if candidates and not self._is_well_measured(write, axis):
             candidates = []
@@ -186,7 +192,9 @@ class Planner:
                         self._with(case, axis, [part(in_sequence(one), axis) for one in originals])
                     )
                 for costs in options:
-                    changes = self._changes(case.placed, costs) if costs else Obstacle.FRACTION
+                    is_ported = axis is Axis.THROUGHPUT and case.evidence.form.ports
+                    misfit = Obstacle.PORTS if is_ported else Obstacle.FRACTION
+                    changes = self._changes(case.placed, costs) if costs else misfit
                     obstacle = changes if isinstance(changes, Obstacle) else Obstacle.RIVALS
                     is_outvoted = any(x.evidence.supports(axis, figure) for x in cases)
                     self.obstacles[case.evidence.form.form, axis] = (
@@ -238,11 +246,13 @@ class Planner:
     def _kin_costs(self, case: Case, axis: Axis) -> list[list[Cost]]:
         """Those of others from its class that suit it, so that noise in a last digit makes no new class."""
         known = self._known[case.placed.slots, axis].items()
-        return [
+        found = [
             self._with(case, axis, parts)
             for parts, figure in known
             if case.evidence.supports(axis, figure) and figure != self._draft.figure(case.placed, axis)
         ]
+        old = side_by_side(self._draft.slot_costs(case.placed)).uses
+        return [x for x in found if not self._fitter.contradicts(old, side_by_side(x).uses, case.evidence)]
 
     def _with(self, case: Case, axis: Axis, parts: Sequence[Any]) -> list[Cost]:
         pairs = zip(self._draft.slot_costs(case.placed), parts, strict=True)

@@ -5,9 +5,11 @@ import os
 import shutil
 import subprocess
 import tempfile
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from statistics import mode
 
 from opbench.bench.llvm import tblgen
 from opbench.bench.llvm.checkout import Checkout
@@ -25,6 +27,7 @@ from opbench.results.analysis.predictions import Answers, Prediction
 from opbench.results.records.run import FormResult
 from opbench.results.reports.patch_report import Outcome
 from opbench.targets.errors import InputError, OpbenchError
+from opbench.targets.figure_names import is_full_scheduler
 
 
 @dataclass(frozen=True)
@@ -60,10 +63,10 @@ def make_patch(
             cases.append(Case(one, evidence, form.form in chosen))
     layout = Layout(model.checkout, model.schedule)
     style = Style(model.schedule, layout)
-    planner = Planner(model, layout, style, Fitter(model, ports), cases)
+    planner = Planner(model, layout, style, Fitter(model, ports, (case.evidence for case in cases)), cases)
     draft = planner.plan()
     slowed = {case.placed.opcode for case in planner.cases if _is_slowed(case, draft)}
-    writer = Writer(model.schedule, layout, style, draft, loads, slowed)
+    writer = Writer(model.schedule, layout, style, draft, loads, slowed, _in_full_scheduler(planner.cases))
     diff = b"".join(_diff(model.checkout, name, text) for name, text in sorted(writer.texts().items()))
     tables = _patched_tables(model, diff) if diff else model.tables
 
@@ -105,6 +108,17 @@ def make_patch(
 
 def _is_slowed(case: Case, draft: Draft) -> bool:
     return draft.figure(case.placed, Axis.LATENCY) > case.evidence.original(Axis.LATENCY)
+
+
+def _in_full_scheduler(cases: Sequence[Case]) -> dict[str, int]:
+    """By opcode, and by write, the latency of a long chain where most of the forms have one of their own."""
+    found: dict[str, list[int]] = defaultdict(list)
+    for case in cases:
+        figures = [x for x in case.evidence.form.latency if is_full_scheduler(x.variant) and x.stable]
+        if not case.evidence.prediction.loads:
+            for name in (case.placed.opcode, *(leaf for slot in case.placed.slots for leaf in slot.leaves)):
+                found[name].append(round(max((x.cycles or 0 for x in figures), default=0)))
+    return {name: cycles for name, some in found.items() if (cycles := mode(some))}
 
 
 def _load(model: SourceModel, opcode: str) -> Load:

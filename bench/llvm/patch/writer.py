@@ -25,10 +25,11 @@ class Writer:
         draft: Draft,
         loads: Mapping[str, int],
         slowed: Collection[str],
+        in_full_scheduler: Mapping[str, int],
     ) -> None:
         """`loads` has the cycles of each opcode's load. `slowed` has the opcodes whose latency grows."""
         self._schedule, self._layout, self._style, self._draft = schedule, layout, style, draft
-        self._loads = loads
+        self._loads, self._in_full_scheduler = loads, in_full_scheduler
         # Without its ReadAdvance, a longer load would hold up the instruction's registers too.
         self._reads = {opcode: reads for opcode in slowed if (reads := schedule.dropped_reads(opcode))}
         self._edits: dict[str, list[Edit]] = defaultdict(list)
@@ -68,6 +69,8 @@ class Writer:
         definition, cost = self._schedule.definitions[write], self._draft.cost(write)
         statement = self._statement(definition.record)
         found = self._edits[statement.file.name]
+        if cost.latency != definition.cost.latency and (remark := self._remark(write, cost)):
+            found.append(Edit(statement.span.start, statement.span.start, remark))
         if definition.alias_of:
             name, text = self._write_for(cost, write.removeprefix("Write"), 0, statement, [write])
             self._maybe_unused.add(definition.alias_of)
@@ -83,6 +86,13 @@ class Writer:
             found += edits.edit_def(statement, self._draft.inherited(write), cost, load, self._style)
         else:
             found += self._mend_defm(write, statement)
+
+    def _remark(self, name: str, cost: Cost) -> str:
+        """On the latency of a write or an opcode, for whoever times it in a long loop and finds another."""
+        cycles = self._in_full_scheduler.get(name, 0)
+        return f"// A chain that fills the scheduler takes {cycles} cycles a link.\n" * (
+            cycles > cost.latency
+        )
 
     def _mend_defm(self, write: str, statement: Statement) -> list[Edit]:
         draft, multiclass = self._draft, self._layout.multiclass(statement.parent)
@@ -232,7 +242,8 @@ class Writer:
             for slot, cost in ((slot, cost) for (at, slot), cost in split.items() if at == index):
                 names[slot], definition = self._write_for(cost, subject, load, place, slot.leaves)
                 entries[position] = names[slot]
-                text += definition
+                is_retimed = cost.latency != self._draft.slot_cost(slot).latency
+                text += self._remark(first, cost) * is_retimed + definition
             if any(slot.variants for slot in names):
                 entries[position], definition = self._variant(names, subject)
                 self.branches |= {(opcode, slot): name for opcode in opcodes for slot, name in names.items()}

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from opbench.bench.llvm.check import check_run
 from opbench.bench.llvm.patch.evidence import Obstacle
 from opbench.results.analysis.unpaired import ANY
-from opbench.results.records.run import LatencyKind, Throughput
+from opbench.results.records.run import Example, LatencyKind, PortUse, Throughput
 from support.runs import form, latency, needs_x86_model
 from support.toy_runs import toy_form, toy_run
 
@@ -133,3 +133,44 @@ def test_a_doubtful_figure_sets_no_value(patched, measured, reason):
 def test_one_form_does_not_outvote_another_of_its_opcode(patched):
     patch = patched(toy_run(replace(toy_form("ADDrr", 1, 8), form="lock add")))
     assert (patch.diff, patch.outcome.left) == (b"", {"lock add": Obstacle.RIVALS})
+
+
+def test_an_instruction_that_executes_keeps_a_resource_though_the_issue_width_gives_its_figure(patched):
+    patch = patched(toy_run(**dict.fromkeys(["ADDrr", "SUBrr", "ANDrr"], (1, 0.25))))
+    assert (patch.diff, set(patch.outcome.left)) == (b"", {"addrr", "subrr", "andrr"})
+    assert added(patched(toy_run(toy_form("ADDrr", 1, 0.25, ports=()))))[0].endswith("SchedWriteRes<[]> {")
+
+
+def test_no_resource_is_fitted_against_the_measured_ports(patched):
+    three = (PortUse(1, ("a", "b", "c")),)
+    wider = patched(toy_run(*(toy_form(opcode, 1, 0.34, ports=three) for opcode in SHIFTS)))
+    assert (wider.diff, wider.outcome.left["shlrr"]) == (b"", Obstacle.PORTS)
+    loading = toy_form("MULrm", 7, 0.34, ports=(*three, PortUse(1, ("x", "y"))))
+    assert patched(toy_run(loading, toy_form("MULrr", 3, 1, ports=three))).diff == b""
+    longer = patched(toy_run(toy_form("ADDrr", 1, 1, ports=(PortUse(1, ("a",)),))))
+    assert (longer.diff, longer.outcome.left) == (b"", {"addrr": Obstacle.PORTS})
+
+
+def test_a_bound_counts_where_its_helpers_cannot_account_for_the_gap(patched):
+    def bounded(cycles):
+        return toy_form("ADDrr", 1, Throughput(cycles=cycles, breaker=True))
+
+    patch = patched(toy_run(bounded(12.0)))
+    assert "  let ReleaseAtCycles = [24];" in added(patch)
+    assert (patch.before.judged - patch.before.agreeing, patch.outcome.mended) == (1, ["addrr"])
+    call = replace(bounded(12.0), example=Example("call rax", "ffd0"))
+    assert [patched(toy_run(one)).diff for one in (bounded(2.0), call)] == [b"", b""]
+
+
+def test_a_latency_is_the_plain_one_and_a_comment_has_the_full_schedulers(patched):
+    slower = latency(5.0, variant="full scheduler")
+    remark = "// A chain that fills the scheduler takes 5 cycles a link."
+    assert added(patched(toy_run(*(toy_form(opcode, 2, 1, slower) for opcode in SHIFTS)))) == [
+        remark,
+        "defm : ToyWriteRes<WriteShift, [ToyP0], 2, [1], 1>;",
+    ]
+    assert added(patched(toy_run(toy_form("ADDrr", 2, 0.5, slower))))[:3] == [
+        remark,
+        "def ToyWriteADDrr : SchedWriteRes<[ToyP01]> {",
+        "  let Latency = 2;",
+    ]

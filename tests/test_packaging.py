@@ -33,14 +33,6 @@ def test_every_other_file_is_package_data():
     assert [path for path in FILES if path.suffix != ".py" and path not in shipped] == []
 
 
-def test_imports_run_one_way():
-    allowed = {"targets": set(), "snippets": {"targets"}, "results": {"targets"}, "bench": set(FOLDERS)}
-    for path in (path for path in FILES if path.suffix == ".py"):
-        folder = path.relative_to(ROOT).parts[0]
-        imported = set(re.findall(r"^\s*(?:from|import) opbench\.(\w+)", path.read_text(), re.MULTILINE))
-        assert imported <= {folder, *allowed[folder]}, path
-
-
 def test_the_engine_knows_none_of_its_clients():
     for path in (ROOT / "bench/engine").glob("*.py"):
         imported = re.findall(

@@ -1,4 +1,4 @@
-"""Makes the tables from the pinned LLVM release. docs/llvm-tables.md says what it needs."""
+"""Makes the tables from the pinned LLVM release. docs/adding-a-target.md says what it needs."""
 
 import argparse
 import sys

@@ -44,7 +44,7 @@ class Assembled(NamedTuple):
 
 def _run(*command: str | Path, cwd: Path | None = None) -> subprocess.CompletedProcess[str]:
     if not shutil.which(command[0]):
-        raise OpbenchError(f"{command[0]} is not installed; docs/llvm-tables.md lists what is needed")
+        raise OpbenchError(f"{command[0]} is not installed; docs/adding-a-target.md lists what is needed")
     done = subprocess.run(command, capture_output=True, text=True, cwd=cwd)
     if done.returncode:
         raise OpbenchError(f"{command[0]} failed: {done.stderr[-2000:]}")

@@ -20,7 +20,7 @@ import msgspec
 from msgspec.structs import replace
 
 from opbench.results.records import run_json
-from opbench.results.records.readings import FormFigures, Readings, readings_of
+from opbench.results.records.readings import FormFigures, readings_of
 from opbench.results.records.run import FormResult, Run
 from opbench.results.store import checksums, form_rows, schema_1, snippet_rows
 from opbench.results.store.database import Database
@@ -189,10 +189,6 @@ class Store:
             else:
                 with self._decoding(run_id):
                     yield from form_rows.figures(connection, row.number, row.summary.forms)
-
-    def readings(self, run_id: str) -> Readings:
-        """Only the numbers of a run."""
-        return readings_of(self.load(run_id, snippets=False).forms)
 
     @contextmanager
     def _writing(self) -> Iterator[Connection]:

@@ -42,7 +42,7 @@ def fill(path):
         for number in range(len(store.runs()), CPUS * SWEEPS):
             cpu, day = divmod(number, SWEEPS)
             store.save(sweep(day, FORMS, f"core{cpu}", slowed if day > 10 + cpu else None))
-        return sum(map(len, store.readings(store.runs()[0].id).values()))
+        return sum(len(x.latency) + len(x.throughput) for x in store.load(store.runs()[0].id).forms)
 
 
 def build(store, site):

@@ -29,7 +29,8 @@ LEAST_SPEED_UP, MOST_MB = 3, 600
 
 
 def slowed(form):
-    return replace(form, throughput=tuple(replace(x, cycles=x.cycles * 2) for x in form.throughput))
+    rates = (replace(x, cycles=x.cycles * 2, also=tuple(y * 2 for y in x.also)) for x in form.throughput)
+    return replace(form, throughput=tuple(rates))
 
 
 def fill(path, sweeps):

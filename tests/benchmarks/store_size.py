@@ -79,7 +79,7 @@ def time_the_store(run, path):
         report("100 amendments of 4 forms", lambda: list(map(store.amend, few)))
         report("loading it", lambda: store.load(stored.id))
         report("loading it without snippets", lambda: store.load(stored.id, snippets=False))
-        report("its numbers", lambda: store.readings(stored.id))
+        report("its numbers", lambda: sum(map(len, store.figures(stored.id))))
         report("its JSON", lambda: run_json.dumps(stored))
 
 

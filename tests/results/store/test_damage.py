@@ -40,6 +40,7 @@ def readings(path):
     for run_id in ("bcdfghjk", "ccdfghjk"):
         ways += [lambda x, run_id=run_id, whole=whole: x.load(run_id, whole) for whole in (True, False)]
         ways += [lambda x, run_id=run_id, name=name: x.forms(run_id, [name]) for name in NAMES]
+        ways += [lambda x, run_id=run_id: list(x.figures(run_id))]
     with Store(path) as store:
         for way in ways:
             try:

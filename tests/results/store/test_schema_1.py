@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 
-from opbench.results.records.readings import readings_of
 from opbench.results.records.run import without_snippets
 from opbench.results.store.store import Store, default_path
 from opbench.targets.errors import InputError
@@ -64,7 +63,8 @@ def assert_whole(store, ids=IDS):
         expected = full_run(id=run_id)
         assert store.load(run_id) == expected
         assert store.load(run_id, snippets=False) == without_snippets(expected)
-        assert store.readings(run_id) == readings_of(expected.forms)
+        rates = [(form.form, form.throughput) for forms in store.figures(run_id) for form in forms]
+        assert rates == [(form.form, form.throughput) for form in without_snippets(expected).forms]
         assert store.forms(run_id, ["absent", "imul reg64, reg64"]) == expected.forms[:1]
     assert [(one.measured, one.skipped, one.failed) for one in store.runs() if one.id in ids] == [
         (4, 1, 1)

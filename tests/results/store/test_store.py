@@ -10,7 +10,6 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from opbench.results.records.readings import Reading, readings_of
 from opbench.results.records.run import Origin, Status, Throughput, without_snippets
 from opbench.results.store.lookup import resolve
 from opbench.results.store.store import Store
@@ -58,13 +57,11 @@ def test_a_saved_run_loads_unchanged(store):
     assert store.load(run_id, snippets=False).forms[0].latency[0].snippet is None
 
 
-def test_readings_are_the_numbers_of_the_run(store):
-    readings = store.readings(store.save(full_run()))
-    assert readings == readings_of(full_run().forms)
-    assert readings["imul reg64, reg64"]["latency op1 -> op1"] == Reading(
-        3.0, 0.01, True, "exact", (3.5, 4.25)
-    )
-    assert readings["cpuid"]["throughput"].kind == "at_most"
+def test_figures_are_the_numbers_of_the_run(store):
+    ((imul, _, _, cpuid, *_),) = store.figures(store.save(full_run()))
+    first = imul.latency[0]
+    assert (imul.form, first.source, first.cycles, first.spread) == ("imul reg64, reg64", "op1", 3.0, 0.01)
+    assert (first.also, cpuid.throughput[0].breaker) == ((3.5, 4.25), True)
 
 
 def test_a_run_is_partial_until_it_is_finished(store):

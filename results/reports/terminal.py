@@ -1,21 +1,19 @@
-"""Tables and paragraphs that fit standard output, in colour if it is a terminal. Rich draws them."""
+"""Tables and paragraphs that fit standard output, in colour if it is a terminal. Rich measures and wraps."""
 
 import codecs
-import io
 import os
 import re
 import shutil
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from enum import StrEnum
-from itertools import groupby
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Self
 
 from opbench.results.records.text import printable, printable_lines
 
 if TYPE_CHECKING:
-    from rich.table import Table
-    from rich.text import Text
+    from rich.console import Console
 
 PLAIN_WIDTH = 80
 """The width of output that goes to no terminal."""
@@ -28,7 +26,6 @@ _COMFORTABLE, _NARROW = 24, 12
 """Widths for a column that must wrap."""
 _WORDS = re.compile("( *)((?:`[^`]*`|[^ ])+)")
 """A command in backquotes is one word, so that it can be copied."""
-_PADDING = re.compile("(?<! ) +((?:\x1b\\[[0-9;]*m)*)$")
 
 
 class Style(StrEnum):
@@ -71,11 +68,15 @@ def has_colour() -> bool:
 
 def paint(text: str, style: Style) -> str:
     """One line in a style, never wrapped: for a heading, code or a command."""
-    if not style or not has_colour():
-        return _shown(text)
+    return _coloured(_shown(text), style if has_colour() else Style.PLAIN)
+
+
+def _coloured(text: str, style: Style) -> str:
+    if not style:
+        return text
     import rich.style
 
-    return rich.style.Style.parse(style).render(_shown(text))
+    return rich.style.Style.parse(style).render(text)
 
 
 def paragraph(text: str, indent: str = "", hanging: str | None = None, style: Style = Style.PLAIN) -> str:
@@ -162,8 +163,7 @@ class _Column:
         from rich.cells import cell_len
 
         self.header, self.cells, self.kind = header, cells, kind
-        self.lengths = [cell_len(cell) for cell in cells]
-        self.content = max(self.lengths, default=0)
+        self.content = max(map(cell_len, set(cells)), default=0)
         self.whole = max(self.content, cell_len(header), 1)
         words = {word for text in {header, *cells} for word in text.split(" ")}
         self.longest_word = max(1, *map(cell_len, words))
@@ -193,7 +193,7 @@ def _parts(columns: Sequence[_Column], room: int) -> Iterator[Sequence[_Column]]
 
 
 def _widths(columns: Sequence[_Column], room: int) -> list[int]:
-    """Rich would narrow every wide column alike, and so break figures and names before prose."""
+    """Prose is narrowed before names, and figures never."""
     stages = list(zip(*(column.floors() for column in columns), strict=True))
     floors = next((stage for stage in stages if _fits(stage, room)), stages[-1])
     widths = [max(min(column.whole, room), floor) for column, floor in zip(columns, floors, strict=True)]
@@ -203,52 +203,44 @@ def _widths(columns: Sequence[_Column], room: int) -> list[int]:
 
 
 def _table(columns: Sequence[_Column], widths: Sequence[int]) -> str:
-    from rich import box
-    from rich.table import Table
-    from rich.text import Text
-
-    drawing = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
-    for column, size in zip(columns, widths, strict=True):
-        drawing.add_column(
-            Text(column.header),
-            justify="right" if column.kind == "r" else "left",
-            width=size,
-            overflow="fold",
-        )
-
-    def is_one_line(row: int) -> bool:
-        return all(column.lengths[row] <= size for column, size in zip(columns, widths, strict=True))
-
-    # Rich is four times as fast with one cell of many lines as with many cells.
-    for can_share, group in groupby(range(len(columns[0].cells)), is_one_line):
-        for rows in [list(group)] if can_share else ([row] for row in group):
-            drawing.add_row(*(_text([column.cells[row] for row in rows]) for column in columns))
-    lines = _drawn(drawing, sum(widths) + _GAP * (len(widths) - 1)).split("\n")
-    return "\n".join(paint(x, Style.FAINT) if set(x) == {_RULE} else _PADDING.sub(r"\1", x) for x in lines)
+    """Rich's own tables would take nine tenths of a command's time."""
+    laid = [_laid_out(column, size) for column, size in zip(columns, widths, strict=True)]
+    gap, blanks = " " * _GAP, [" " * size for size in widths]
+    lines: list[str] = []
+    for number, cells in enumerate(zip(*laid, strict=True)):
+        height = max(map(len, cells))
+        fills = [(blank,) * (height - len(cell)) for cell, blank in zip(cells, blanks, strict=True)]
+        # A header stands on the rule, and a cell hangs from the top of its row.
+        filled = (cell + fill if number else fill + cell for cell, fill in zip(cells, fills, strict=True))
+        lines += (gap.join(pieces).rstrip(" ") for pieces in zip(*filled, strict=True))
+        if not number:
+            lines.append(paint(_RULE * (sum(widths) + _GAP * (len(widths) - 1)), Style.FAINT))
+    return "\n".join(lines)
 
 
-def _text(lines: Sequence[str]) -> "Text":
-    from rich.text import Span, Text
-
-    spans, start = [], 0
-    for line in lines:
-        if isinstance(line, Styled) and line.style:
-            spans.append(Span(start, start + len(line), line.style))
-        start += len(line) + 1
-    return Text("\n".join(lines), spans=spans)
+def _laid_out(column: _Column, size: int) -> list[tuple[str, ...]]:
+    """The lines of the header, and then of each cell, all as wide as the column."""
+    is_coloured = has_colour()
+    cells = [Styled(column.header, Style.STRONG), *column.cells]
+    styles = (x.style if is_coloured and isinstance(x, Styled) else Style.PLAIN for x in cells)
+    return [_padded(x, style, size, column.kind == "r") for x, style in zip(cells, styles, strict=True)]
 
 
-def _drawn(drawing: "Table", columns: int) -> str:
+@lru_cache(maxsize=1 << 12)
+def _padded(cell: str, style: Style, size: int, is_right: bool) -> tuple[str, ...]:
+    from rich.cells import cell_len
+
+    lines = [cell]
+    if cell_len(cell) > size:
+        from rich.text import Text
+
+        lines = [x.plain.rstrip(" ") for x in Text(cell).wrap(_console(), size, overflow="fold")]
+    pairs = ((_coloured(line, style), " " * (size - cell_len(line))) for line in lines)
+    return tuple(fill + line if is_right else line + fill for line, fill in pairs)
+
+
+@cache
+def _console() -> "Console":
     from rich.console import Console
 
-    console = Console(
-        file=io.StringIO(),
-        width=columns,
-        height=1,
-        force_terminal=True,
-        force_jupyter=False,
-        color_system="standard" if has_colour() else None,
-    )
-    with console.capture() as capture:
-        console.print(drawing, crop=False)
-    return capture.get().removesuffix("\n")
+    return Console(force_jupyter=False)

@@ -39,6 +39,9 @@ class X86Target(Target):
     def mnemonics(self) -> Iterable[str]:
         return catalogue.codes_by_mnemonic().keys()
 
+    def count_forms(self) -> int:
+        return sum(len(catalogue.family(mnemonic).shapes) for mnemonic in self.mnemonics())
+
     def forms_of(self, mnemonic: str) -> Sequence[Form]:
         if conditional := re.fullmatch(r"(cmov|set|j|loop)(\w+)", mnemonic):
             mnemonic = conditional[1] + CONDITION_ALIASES.get(conditional[2], conditional[2])

@@ -74,7 +74,7 @@ def on_runs(command, function=None):
 
 def on_history(command, function=None):
     return [
-        Case("3 runs of 20 forms", command, function, ("few", 3)),
+        Case("5 runs of 20 forms", command, function, ("few", 5)),
         Case("100 sweeps", command, function, ("sweep", 100)),
     ]
 

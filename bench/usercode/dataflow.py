@@ -62,7 +62,8 @@ def dataflow_of(target: Target, block: Block) -> Dataflow | None:
             steps[producer].instruction.form, output, steps[consumer].instruction.form, source, is_idle
         )
     ]
-    return Dataflow(tuple(waits), uses, tuple(fusing), _store_runs(block) if stores > 1 else ())
+    runs = _store_runs(block) if stores > 1 else ()
+    return Dataflow(tuple(waits), uses, tuple(fusing), runs, block.given_latencies)
 
 
 def _store_runs(block: Block) -> tuple[int, ...]:

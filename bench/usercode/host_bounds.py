@@ -54,5 +54,9 @@ def _figures(stored: StoredPorts, names: set[str]) -> list[FormResult]:
 
 
 def with_bound(result: SnippetResult, dataflow: Dataflow | None, core: CoreModel) -> SnippetResult:
-    bound = judged(predicted(dataflow, core), result.cycles if result.stable else None, core)
+    bound = judged(
+        predicted(dataflow and dataflow._replace(latencies={}), core),
+        result.cycles if result.stable else None,
+        core,
+    )
     return replace(result, bound=bound)

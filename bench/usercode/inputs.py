@@ -86,7 +86,7 @@ def gather(target: Target, inputs: Sequence[Input], reading: Reading) -> list[Ga
     if reading.symbols and all(kind is InputKind.BLOCKS for kind, _ in inputs):
         raise InputError("--symbol does not apply to a file of blocks")
     if (reading.compiler or reading.flags) and not any(_is_compiled(x, reading) for x in inputs):
-        raise InputError("--cc and --cflags need a C or C++ file, with a name that ends in .c or .cpp")
+        raise InputError("--cc and --cflags need a C, C++ or Rust file, whose name ends in .c, .cpp or .rs")
     found: list[Gathered] = []
     with closing(Reader(target, reading.syntax, reading.symbols, partial(_assembler, target))) as reader:
         for given in inputs:

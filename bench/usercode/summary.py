@@ -14,6 +14,7 @@ from opbench.results.records.snippet_records import (
 from opbench.snippets.blocks.block import Block
 
 _DIGITS = 4
+_LATENCY_IGNORED = "LLVM-MCA-LATENCY is ignored: only `opbench predict` can follow it"
 
 
 def failed(name: str, reason: str, block: Block | None = None) -> SnippetResult:
@@ -35,7 +36,7 @@ def measured(measurement: Measurement) -> SnippetResult:
         samples=timing.samples,
         ipc=round(count / timing.cycles, _DIGITS) if count and timing.cycles > 10**-_DIGITS else None,
         cycles_per_instance=round(timing.cycles / instances, _DIGITS) if instances else None,
-        changes=measurement.notes,
+        changes=measurement.notes + (_LATENCY_IGNORED,) * bool(block.given_latencies),
     )
 
 

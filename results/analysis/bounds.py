@@ -8,9 +8,9 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from opbench.results.analysis.chains import on_loops, slowest_chain
-from opbench.results.analysis.core_model import NO_WAIT, CoreModel, Cost
+from opbench.results.analysis.core_model import NO_WAIT, CoreModel, Cost, Delay
 from opbench.results.analysis.port_pressure import busiest
-from opbench.results.records.snippet_records import Bound, Dataflow, Limit, LimitKind, Use, Wait
+from opbench.results.records.snippet_records import Bound, Dataflow, Limit, LimitKind, Route, Use, Wait
 from opbench.targets.plain_forms import Work
 
 NO_PORTS = "run `opbench ports` to find out"
@@ -91,6 +91,12 @@ def _chain_limits(dataflow: Dataflow, core: CoreModel) -> tuple[list[Limit], set
         if (delay := core.delay(uses[x.link.instruction], x.link.input, x.link.output, x.route))
         is not NO_WAIT
     }
+    for wait in on_loops(dataflow.waits) if dataflow.latencies else ():
+        if wait.link.instruction in dataflow.latencies and wait.route not in (
+            Route.CANCELLED,
+            Route.OVERWRITTEN,
+        ):
+            delays[wait] = Delay(dataflow.latencies[wait.link.instruction], True)
     if not (waits := on_loops(tuple(delays))):
         return [], set()
     most = {wait: delay.cycles if (delay := delays[wait]) else 0 for wait in waits}

@@ -100,6 +100,8 @@ class Dataflow(NamedTuple):
     """The branches that follow a compare which a core may fuse with them."""
     store_runs: tuple[int, ...] = ()
     """If its stores take turns between cache lines, how many in a row go to one."""
+    latencies: Mapping[int, int] = {}
+    """By index, what the input says to take in place of an instruction's own."""
 
 
 class LimitKind(StrEnum):

@@ -48,6 +48,17 @@ class Block:
         )
 
     @cached_property
+    def given_latencies(self) -> dict[int, int]:
+        """By the index of each step, what LLVM-MCA-LATENCY says of it."""
+        source, found = self.source, {}
+        for index, step in enumerate(self.steps if source.latencies else ()):
+            address = (source.origin or 0) + (source.path[index] if index < len(source.path) else step.offset)
+            cycles = next((x for start, x in reversed(source.latencies) if start <= address), None)
+            if cycles is not None:
+                found[index] = cycles
+        return found
+
+    @cached_property
     def unset_units(self) -> int:
         return self.rules.unset_units([step.instruction for step in self.steps])
 

@@ -1,4 +1,4 @@
-"""Has the user's own compiler turn a C or C++ file into assembly."""
+"""Has the user's own compiler turn a C, C++ or Rust file into assembly."""
 
 import os
 import re
@@ -14,6 +14,7 @@ from opbench.targets.errors import InputError
 _COMPILERS = {
     **dict.fromkeys((".c", ".i"), ("CC", "cc")),
     **dict.fromkeys((".cc", ".cp", ".cpp", ".cxx", ".c++", ".C", ".CPP", ".ii"), ("CXX", "c++")),
+    ".rs": ("RUSTC", "rustc"),
 }
 _SECONDS = 120
 _LOST_MARKER = re.compile(r"^[ \t]*(?://|/\*)[ \t#]*((?:LLVM-MCA|OSACA|LLVM-EXEGESIS)-[-A-Z]+)", re.M)
@@ -24,25 +25,45 @@ def is_program_text(path: str) -> bool:
 
 
 def command_for(path: str, compiler: str | None, flags: str | None, is_native: bool) -> list[str]:
-    """The user's flags follow `-O2`, and so overrule it. With none, the code is for this CPU."""
+    """It optimizes unless the user's flags name a level. With none, the code is for this CPU."""
     variable, usual = _COMPILERS[Path(path).suffix]
     compiler = compiler or os.environ.get(variable) or usual
     try:
         words = [compiler] if os.path.isfile(compiler) else shlex.split(compiler)
-        chosen = ["-march=native"] * is_native if flags is None else shlex.split(flags)
+        native = ["-Ctarget-cpu=native" if _is_rust(path) else "-march=native"]
+        chosen = native * is_native if flags is None else shlex.split(flags)
     except ValueError as error:
         raise InputError(f"--cc or --cflags: {str(error).lower()}") from None
-    return [*words, *["-O2"] * (not any(flag.startswith("-O") for flag in chosen)), *chosen]
+    has_level = any(flag.startswith("-O") or "opt-level" in flag for flag in chosen)
+    return [*words, *["-Copt-level=3" if _is_rust(path) else "-O2"] * (not has_level), *chosen]
+
+
+def _is_rust(path: str) -> bool:
+    return Path(path).suffix == ".rs"
+
+
+def _rust_flags(path: str, command: Sequence[str], folder: Path) -> list[str]:
+    is_program = re.search(rb"^\s*(?:pub )?fn main\(", Path(path).read_bytes(), re.M)
+    usual = {
+        "--crate-type": "bin" if is_program else "lib",
+        "--crate-name": re.sub(r"\W|^(?=\d)", "_", Path(path).stem, flags=re.A),
+        "--edition": "2021",
+    }
+    unnamed = (f"{x}={value}" for x, value in usual.items() if not any(y.startswith(x) for y in command))
+    # Unless it is incremental, rustc leaves a small function for its callers to compile.
+    return [*unnamed, f"-Cincremental={folder}", "-Ccodegen-units=1", "-Cdebuginfo=0", "--emit=asm"]
 
 
 def check_markers(text: str, path: str) -> None:
     if found := _LOST_MARKER.search(text):
-        raise InputError(f'{path}: the compiler drops comments; write __asm__ volatile("# {found[1]} ...");')
+        call = "core::arch::asm!" if _is_rust(path) else "__asm__ volatile"
+        raise InputError(f'{path}: the compiler drops comments; write {call}("# {found[1]} ...");')
 
 
 def compile_to(output: Path, path: str, command: Sequence[str]) -> None:
     """Assembly, since an object would lose the markers and the labels."""
-    arguments = [*command, "-g0", "-fno-lto", "-S", "-o", str(output), os.path.join(".", path)]
+    ours = _rust_flags(path, command, output.parent) if _is_rust(path) else ["-g0", "-fno-lto", "-S"]
+    arguments = [*command, *ours, "-o", str(output), os.path.join(".", path)]
     try:
         done = subprocess.run(
             arguments, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=_SECONDS

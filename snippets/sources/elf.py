@@ -9,6 +9,7 @@ from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
 
 from opbench.snippets.sources.image import UNDEFINED_SPACING, Image, Section, Symbol, SymbolKind
+from opbench.snippets.sources.names import demangled
 from opbench.snippets.sources.preparation import UNDEFINED_PREFIX
 from opbench.snippets.sources.source import CODE_ROOM, IMAGE, MAX_DATA_BYTES, Patch
 from opbench.targets.errors import InputError
@@ -69,7 +70,10 @@ class ObjectFile:
             if self.is_code(index) and self.sections[index]["sh_size"]
         }
         patches = self._patches()  # Linking them finds the last of the undefined symbols.
-        undefined = {address: name.removeprefix(UNDEFINED_PREFIX) for name, address in self.undefined.items()}
+        undefined = {
+            address: demangled(name.removeprefix(UNDEFINED_PREFIX))
+            for name, address in self.undefined.items()
+        }
         return Image(sections, self.symbols, undefined, patches, self.is_linked, self._function_starts())
 
     def _function_starts(self) -> list[int]:

@@ -4,8 +4,10 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 
+from opbench.snippets.blocks.steps import Step
 from opbench.snippets.sources.image import Image, Symbol, SymbolKind, shift_to_image
 from opbench.snippets.sources.markers import MarkedRegion, line_label
+from opbench.snippets.sources.names import demangled
 from opbench.snippets.sources.places import Places, Span
 from opbench.snippets.sources.source import Function, Patch, Source, Unreadable
 from opbench.targets.errors import InputError
@@ -13,6 +15,7 @@ from opbench.targets.target import Target
 from opbench.targets.user_code import Flow, user_code
 
 _GOING_ON = (Flow.NEXT, Flow.CONDITIONAL)
+_STOPS = ("int3", "brk")
 _LOCAL = re.compile(r"opbench\.|[.$]|LBB\d")
 
 
@@ -23,7 +26,7 @@ def excerpts(
     wholes = [Span("", number, 0, len(section.code)) for number, section in image.sections.items()]
     places = Places(image, target)
     if not places.functions and not image.is_linked:
-        implied = [symbol for whole in wholes for symbol in _implied_functions(places, whole)]
+        implied = [symbol for whole in wholes for symbol in _implied_functions(target, places, whole)]
         places = Places(image._replace(symbols=[*image.symbols, *implied]), target)
     if symbols:
         for wanted in symbols:
@@ -47,20 +50,27 @@ def excerpts(
         yield from (_source(image, places, name, span, may_be_function=True) for span in wholes)
 
 
-def _implied_functions(places: Places, whole: Span) -> list[Symbol]:
+def _implied_functions(target: Target, places: Places, whole: Span) -> list[Symbol]:
     """Compiler Explorer hides the directives that say which labels are functions."""
     named = (x for x in places.by_name.values() if x.section == whole.section and not _LOCAL.match(x.name))
     labels = {symbol.offset: symbol for symbol in named}
     if 0 not in labels:
         return []
     steps = [x for x in places.steps(whole) if x.instruction.form.mnemonic != "nop"]
-    if not any(x.flow is Flow.RETURN for x in steps) or steps[-1].flow in _GOING_ON:
+    trap = user_code(target).code.trap
+
+    def goes_on(step: Step) -> bool:
+        return step.flow in _GOING_ON and step.code != trap and step.instruction.form.mnemonic not in _STOPS
+
+    if not any(x.flow is Flow.RETURN for x in steps) or goes_on(steps[-1]):
         return []
-    branched_to = {x.destination for x in steps if x.flow is not Flow.CALL}
+    # A jump to a mangled name is a tail call.
+    plain = {offset for offset, symbol in labels.items() if demangled(symbol.name) == symbol.name}
+    branched_to = {x.destination for x in steps if x.flow is not Flow.CALL} & plain
     starts = [0]
     for offset in sorted(labels.keys() - branched_to - {0}):
         before = steps[bisect_left(steps, offset, key=lambda step: step.offset) - 1]
-        starts += [offset] * (before.flow not in _GOING_ON and offset < steps[-1].end)
+        starts += [offset] * (not goes_on(before) and offset < steps[-1].end)
     return [labels[offset]._replace(kind=SymbolKind.FUNCTION) for offset in starts]
 
 
@@ -94,10 +104,11 @@ def _source(image: Image, places: Places, name: str, span: Span, may_be_function
         function = Function(places.labels_within(span), span.wanted, span.is_function)
     code = section.code[max(span.start, 0) : span.end]
     return Source(
-        f"{name}:{span.title}" if span.title else name,
+        f"{name}:{demangled(span.title)}" if span.title else name,
         code,
         origin,
         patches,
         image.undefined,
         function=function,
+        latencies=places.latencies(span.section),
     )

@@ -1,16 +1,16 @@
 """Splits assembly text into lines of labels, statements and comments."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from opbench.snippets.sources.names import may_spell_out, with_plain_symbols
 from opbench.snippets.sources.source import shortened
 from opbench.targets.errors import InputError
 
 _LOOK_AHEAD = 200
 _LABEL = re.compile(r'\s*((?:[\w.$@\\]+|"[^"]*"):)(?!:)')
-# Compiler Explorer shows `sum(int const*, int):` in place of the mangled name.
-_DEMANGLED_LABEL = re.compile(r"[A-Za-z_][^\"()]*\(.*\)[\w .\[\]]*:")
 
 
 class Line(NamedTuple):
@@ -39,9 +39,11 @@ def split_lines(
 ) -> Iterator[Line]:
     token = re.compile(rf"""(?P<comment>{line_comment})|/\*|;|"(?:[^"\\]|\\.)*"?|'(?:[^\\']|\\.)'""")
     opened: Line | None = None
+    has_names, labels = may_spell_out(text), Counter[str]()
     for number, written in enumerate(text.split("\n"), start=1):
         # A browser's copy has no-break spaces.
         line = written.replace("\xa0", " ").replace("\f", " ").replace("\u200b", "")
+        line = with_plain_symbols(line, labels) if has_names and not opened else line
         pieces: list[list[str]] = [[]]
         comments: list[str] = []
         position = 0
@@ -76,9 +78,6 @@ def split_lines(
 
 
 def _statements(text: str) -> Iterator[str]:
-    if text.endswith(":") and len(text) < 1000 and _DEMANGLED_LABEL.fullmatch(text):
-        yield f'"{text[:-1]}":'
-        return
     position = 0
     while label := _LABEL.match(text, position):
         yield label[1]

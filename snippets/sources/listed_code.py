@@ -15,6 +15,7 @@ from opbench.snippets.sources.image import (
 from opbench.snippets.sources.lines import Line
 from opbench.snippets.sources.listings import Listed, Row
 from opbench.snippets.sources.markers import line_label
+from opbench.snippets.sources.names import demangled
 from opbench.snippets.sources.places import ADDRESS_PREFIX
 from opbench.snippets.sources.preparation import UNDEFINED_PREFIX
 from opbench.snippets.sources.source import CODE_ROOM, IMAGE
@@ -65,7 +66,7 @@ def image_of(listed: Listed, target: Target) -> Image:
                 goal, name = IMAGE + CODE_ROOM + UNDEFINED_SPACING * len(undefined), row.relocation
                 piece = rules.aim(piece, address, goal) or piece
             if goal:
-                undefined[goal] = name or f"what line {row.line.number} names"
+                undefined[goal] = demangled(name) if name else f"what line {row.line.number} names"
         code += piece
         symbols += [Symbol(line_label(index), _SECTION, len(code))] * (not piece)
     return Image({_SECTION: Section(start, bytes(code), origin)}, symbols, undefined)

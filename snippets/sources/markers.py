@@ -8,6 +8,7 @@ from typing import NamedTuple
 from opbench.snippets.sources.lines import Line
 
 _MARKER = re.compile(r"(?:LLVM-MCA|OSACA)-(BEGIN|END)\b(.*)", re.I)
+_LATENCY = re.compile(r"LLVM-MCA-LATENCY\b\s*(.*)")
 _NAMES = [f"{tool}-{end}" for tool in ("LLVM-MCA", "OSACA") for end in ("BEGIN", "END")]
 # In lower case, `llvm-mca-19` and `llvm-mca begins` are prose.
 _MALFORMED = re.compile(
@@ -31,6 +32,8 @@ def _markers(lines: Sequence[Line]) -> Iterator[tuple[int, bool, str]]:
         for comment in line.comments:
             if marker := _MARKER.match(comment):
                 yield index, marker[1].upper() == "BEGIN", marker[2].strip()
+            elif _LATENCY.match(comment):
+                continue
             elif _MALFORMED.match(comment) or (
                 (word := _SUSPECT.match(comment))
                 and difflib.get_close_matches(word[0].upper(), _NAMES, cutoff=_LIKENESS)
@@ -59,6 +62,15 @@ def marked_regions(lines: Sequence[Line]) -> list[MarkedRegion]:
         number = unfinished.pop(name)
         regions[number] = regions[number]._replace(last=index)
     return regions
+
+
+def latency_marks(lines: Sequence[Line]) -> Iterator[tuple[int, str]]:
+    """Each line's index, and the cycles that it gives. They are empty where it takes them back."""
+    for index, line in enumerate(lines):
+        for mark in filter(None, map(_LATENCY.match, line.comments)):
+            if not re.fullmatch(r"[0-9]{0,6}", mark[1]):
+                raise line.error("expected LLVM-MCA-LATENCY and a whole number of cycles, or no number")
+            yield index, mark[1]
 
 
 def line_label(index: int) -> str:

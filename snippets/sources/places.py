@@ -9,12 +9,15 @@ from typing import NamedTuple
 
 from opbench.snippets.blocks.steps import Step, decodable_steps
 from opbench.snippets.sources.image import Image, Symbol, SymbolKind
+from opbench.snippets.sources.names import demangled, is_decorated
 from opbench.snippets.sources.source import MAX_CODE_BYTES, shortened
 from opbench.targets.errors import InputError
 from opbench.targets.target import Target
 
 LABEL_PREFIX = "opbench.label"
 """Goes before a local label's name, to make a symbol that the assembler keeps."""
+LATENCY_PREFIX = "opbench.latency."
+"""Goes before a line's index, a dot, and the cycles that LLVM-MCA-LATENCY gives there, if any."""
 ADDRESS_PREFIX = "opbench.at."
 """Goes before the address in hex that a listing gave to an instruction."""
 
@@ -30,15 +33,6 @@ class Span(NamedTuple):
     is_function: bool = False
     wanted: int | None = None
     """The offset, from the function's start, of the place that was named."""
-
-
-def is_decorated(symbol: str, name: str) -> bool:
-    """Whether it is the symbol of a C++ function of that name, mangled or with its parameters."""
-    parts = name.split("::")
-    if parts[-1] not in symbol:
-        return False
-    mangled = "".join(f"{len(part)}{re.escape(part)}" for part in parts)
-    return bool(re.fullmatch(rf"_Z(?:L|NK?)?{mangled}[^.]*|(?:.* )?{re.escape(name)}(?:<.*>)?\(.*", symbol))
 
 
 class Places:
@@ -72,7 +66,7 @@ class Places:
             elif not symbol.is_function and not re.match(
                 r"opbench\.|\$[xd]\b|\.L(?:VL|B[BEI]\d+$|tmp)", name
             ):
-                found.setdefault((symbol.section, symbol.offset), name)
+                found.setdefault((symbol.section, symbol.offset), demangled(name))
         return found
 
     @cached_property
@@ -82,6 +76,17 @@ class Places:
     def labels_within(self, span: Span) -> dict[int, str]:
         first, last = (bisect_left(self._labelled, (span.section, at)) for at in (span.start, span.end))
         return {at[1] - span.start: self._labels[at] for at in self._labelled[first:last]}
+
+    def latencies(self, section: int) -> tuple[tuple[int, int | None], ...]:
+        """Each place from which LLVM-MCA-LATENCY gives a latency, or takes it back."""
+        origin = self._image.sections[section].origin or 0
+        return tuple((origin + x.offset, cycles) for x, cycles in self._latency_marks if x.section == section)
+
+    @cached_property
+    def _latency_marks(self) -> list[tuple[Symbol, int | None]]:
+        marks = ((re.fullmatch(rf"{LATENCY_PREFIX}(\d+)\.(\d*)", x), y) for x, y in self.by_name.items())
+        found = sorted((int(mark[1]), mark[2], symbol) for mark, symbol in marks if mark)
+        return [(symbol, int(cycles) if cycles else None) for _, cycles, symbol in found]
 
     def function_at(self, section: int, offset: int) -> Span:
         """One with no size runs to the next."""
@@ -146,7 +151,7 @@ class Places:
             return self._checked(text, symbol.section, symbol.offset + distance)
         if address := _ADDRESS.fullmatch(text):
             return self._at_address(text, int(address[1], 16))
-        names = [name for name in self.by_name if not name.startswith("opbench.")]
+        names = [demangled(name) for name in self.by_name if not name.startswith("opbench.")]
         hints = difflib.get_close_matches(text, names[:5000]) or [x for x in names if text and text in x]
         hint = f"; did you mean {', '.join(hints[:3])}?" if hints else ""
         raise InputError(f"its code has no symbol {shortened(text)!r}{hint}")
@@ -157,7 +162,9 @@ class Places:
             return symbol
         found = [x for x in self.functions.values() if is_decorated(x.name, name)]
         if len(found) > 1:
-            raise InputError(f"{shortened(name)} could be any of {', '.join(x.name for x in found[:8])}")
+            raise InputError(
+                f"{shortened(name)} could be any of {', '.join(demangled(x.name) for x in found[:8])}"
+            )
         return found[0] if found else None
 
     def _at_address(self, text: str, address: int) -> Symbol:

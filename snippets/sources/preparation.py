@@ -6,8 +6,15 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from opbench.snippets.sources.lines import Line
-from opbench.snippets.sources.markers import MarkedRegion, line_label, marked_lines, marked_regions
-from opbench.snippets.sources.places import LABEL_PREFIX
+from opbench.snippets.sources.markers import (
+    MarkedRegion,
+    latency_marks,
+    line_label,
+    marked_lines,
+    marked_regions,
+)
+from opbench.snippets.sources.other_systems import as_for_linux
+from opbench.snippets.sources.places import LABEL_PREFIX, LATENCY_PREFIX
 from opbench.snippets.sources.source import MAX_CODE_BYTES, MAX_DATA_BYTES, size_text
 from opbench.targets.user_code import SourceRules
 
@@ -65,26 +72,31 @@ def prepare(lines: Sequence[Line], rules: SourceRules, syntax: str) -> Prepared:
     regions = tuple(marked_regions(lines))
     for index in marked_lines(regions):
         written[index].append(f"{line_label(index)}:")
+    for index, cycles in latency_marks(lines):
+        written[index].append(f"{LATENCY_PREFIX}{index}.{cycles}:")
     return Prepared("\n".join([rules.syntaxes[syntax], *("; ".join(line) for line in written), ""]), regions)
 
 
 def _kept_statements(lines: Sequence[Line], rules: SourceRules) -> Iterator[tuple[int, str]]:
     is_dropping = False
-    for index, line in enumerate(lines):
-        for text in line.statements:
-            directive = found[0].lower() if (found := _DIRECTIVE.match(text)) else ""
-            text = directive + text[len(directive) :]
-            if directive in (".include", ".incbin"):
-                raise line.error(f"{directive} is refused, since a snippet may not read other files")
-            if rules.other_modes.fullmatch(directive):
-                raise line.error(f"{directive} is refused, since only 64-bit code can be read")
-            if _SECTION.fullmatch(directive):
-                is_dropping = bool(_DROPPED_SECTION.match(text))
-            if is_dropping or _DROPPED.fullmatch(directive):
-                continue
-            if not directive and len(text) > _MAX_STATEMENT:
-                raise line.error(f"an instruction is longer than the limit of {_MAX_STATEMENT} characters")
-            yield index, text
+    for index, text in as_for_linux(
+        [(at, text) for at, line in enumerate(lines) for text in line.statements]
+    ):
+        directive = found[0].lower() if (found := _DIRECTIVE.match(text)) else ""
+        text = directive + text[len(directive) :]
+        if directive in (".include", ".incbin"):
+            raise lines[index].error(f"{directive} is refused, since a snippet may not read other files")
+        if rules.other_modes.fullmatch(directive):
+            raise lines[index].error(f"{directive} is refused, since only 64-bit code can be read")
+        if _SECTION.fullmatch(directive):
+            is_dropping = bool(_DROPPED_SECTION.match(text))
+        if is_dropping or _DROPPED.fullmatch(directive):
+            continue
+        if not directive and len(text) > _MAX_STATEMENT:
+            raise lines[index].error(
+                f"an instruction is longer than the limit of {_MAX_STATEMENT} characters"
+            )
+        yield index, text
 
 
 def _check_expansion(lines: Sequence[Line], kept: Sequence[tuple[int, str]]) -> None:

@@ -12,12 +12,14 @@ from opbench.snippets.sources import bulk, listed_code
 from opbench.snippets.sources.annotations import TITLE, read_annotations
 from opbench.snippets.sources.dumps import is_dump
 from opbench.snippets.sources.excerpts import excerpts
+from opbench.snippets.sources.foreign import foreign_format
 from opbench.snippets.sources.hex_text import parse_hex
 from opbench.snippets.sources.image import Image, Section
 from opbench.snippets.sources.lines import Line, split_lines
 from opbench.snippets.sources.listings import Listed, has_instructions, is_listing, read_listing
 from opbench.snippets.sources.markers import marked_regions
-from opbench.snippets.sources.places import is_decorated
+from opbench.snippets.sources.names import demangled, is_decorated
+from opbench.snippets.sources.other_listings import as_objdump_prints
 from opbench.snippets.sources.preparation import prepare
 from opbench.snippets.sources.requests import Answer, AssembleRequest, ElfRequest, Rejection
 from opbench.snippets.sources.semicolons import split_text
@@ -83,6 +85,19 @@ class Reader:
     def text(self, text: str, place: str, name: str, is_argument: bool = False) -> Iterator[_Found]:
         """Assembly, a disassembler's listing, or a dump. `place` is for messages, and `name` for snippets."""
         bulk.check_size(text, place)
+        try:
+            found = list(
+                self._text(as_objdump_prints(text, place, self._target.name), place, name, is_argument)
+            )
+        except InputError:
+            if what := foreign_format(text):
+                raise InputError(f"{place}: {what}") from None
+            raise
+        if all(isinstance(x, Unreadable) for x in found) and (what := foreign_format(text)):
+            raise InputError(f"{place}: {what}")
+        return iter(found)
+
+    def _text(self, text: str, place: str, name: str, is_argument: bool) -> Iterator[_Found]:
         if _ONLY_HEX.fullmatch(text) or (
             _LONG_OFFSET.match(text) and is_dump(text) and not has_instructions(text)
         ):
@@ -96,6 +111,8 @@ class Reader:
         return self.assembly(text, place, name, is_argument)
 
     def raw(self, code: bytes, name: str) -> Iterator[_Found]:
+        if not code:
+            raise InputError("there are no instructions")
         return excerpts(Image({1: Section(0, code, None)}), self._target, name, self._symbols)
 
     def assembly(self, text: str, place: str, name: str, is_argument: bool = False) -> Iterator[_Found]:
@@ -137,7 +154,7 @@ class Reader:
                         found = replace(found, annotations=annotations, function=function)
                     yield found
             except InputError as error:
-                yield Unreadable(f"{name}:{listed.name}".removesuffix(":"), str(error))
+                yield Unreadable(f"{name}:{demangled(listed.name)}".removesuffix(":"), str(error))
 
     def _listed(self, listed: Listed, name: str, symbols: Sequence[str]) -> Iterable[_Found]:
         listed_code.check(listed, self._target)
@@ -178,7 +195,9 @@ def _holder(functions: Sequence[Listed], wanted: str) -> Listed | None:
     if not named and re.fullmatch(r"(0x)?[\da-f]+", first, re.I):
         named = [x for x in functions if any(row.address == int(first, 16) for row in x.rows)]
     if len(named) > 1:
-        raise InputError(f"{shortened(wanted)} could be in any of {', '.join(x.name for x in named[:8])}")
+        raise InputError(
+            f"{shortened(wanted)} could be in any of {', '.join(demangled(x.name) for x in named[:8])}"
+        )
     return named[0] if named else None
 
 

@@ -83,6 +83,8 @@ class Source:
     """Instructions from before a loop, each at its address."""
     preset: tuple[str, ...] = ()
     """The registers that `setup` gives their values."""
+    latencies: tuple[tuple[int, int | None], ...] = ()
+    """From each of these addresses on, a prediction is to take this for every latency."""
     notes: tuple[str, ...] = ()
     """What a reader must know of how it was read."""
 

@@ -77,7 +77,9 @@ class Builder:
     def _register(self, place: int) -> Register:
         row = RegisterRow(*self._table.registers[place])
         units = sum(1 << unit for unit in row.units)
-        return Register(row.name, units, row.bits, row.file, row.root, row.offset, row.dwarf)
+        # LLVM gives AArch64's zero register the number of the stack pointer, whose encoding it shares.
+        dwarf = None if row.root == "xzr" else row.dwarf
+        return Register(row.name, units, row.bits, row.file, row.root, row.offset, dwarf)
 
     def _read_class(self, place: int) -> RegisterClass:
         name, members = self._pool[place]

@@ -25,7 +25,7 @@ def add_inputs(parser: argparse.ArgumentParser, is_timed: bool = True) -> None:
         default=[],
         type=partial(Input, InputKind.FILE),
         metavar="FILE",
-        help="assembly, C or C++, a listing or an ELF file; standard input if it is - or if nothing is given",
+        help="assembly, C, C++, Rust, a listing or an ELF file; standard input if it is - or not given",
     )
     for flag, kind, metavar, text in (
         ("--asm", InputKind.ASM, "TEXT", "instructions, with ; or a new line between them"),
@@ -54,7 +54,9 @@ def add_inputs(parser: argparse.ArgumentParser, is_timed: bool = True) -> None:
         )
     parser.set_defaults(whole=not is_timed)
     parser.add_argument("--syntax", type=_syntax, metavar="NAME", help="intel or att (default: detected)")
-    parser.add_argument("--cc", metavar="PROGRAM", help="the compiler (default: $CC or cc; $CXX or c++)")
+    parser.add_argument(
+        "--cc", metavar="PROGRAM", help="the compiler (default: $CC or cc; $CXX or c++; $RUSTC or rustc)"
+    )
     parser.add_argument("--cflags", metavar="TEXT", help="its flags (default: -O2 -march=native)")
     # Left to itself, argparse takes the value in `--cflags -O3` for an option.
     parser.parse_known_args = partial(_parse_with_flags, parser.parse_known_args)  # type: ignore[method-assign]

@@ -84,3 +84,14 @@ def test_random_bytes_are_listed_or_refused(capsys, tmp_path, target):
     found = called(capsys, "decode", "--blocks", tmp_path / "b.csv", "--target", target, "--json").json
     assert len(found["snippets"]) == 300
     assert len(found["instructions"]) > 100
+
+
+def test_a_file_with_no_code_is_refused(decode):
+    done = decode("", "aarch64")
+    assert (done.out, "code.bin: there are no instructions" in done.err) == ("", True)
+
+
+def test_the_zero_register_does_not_have_the_number_of_the_stack_pointer(decode):
+    # mov x0, xzr; mov w0, wzr; mov x0, sp
+    found = decode("e0031faa e0031f2a e0030091", "aarch64", "--json").json["instructions"]
+    assert [x["operands"][1]["dwarf"] for x in found] == [None, None, 31]

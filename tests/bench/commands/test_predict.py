@@ -177,3 +177,10 @@ def test_the_names_that_are_looked_for_are_those_that_a_sweep_writes():
         renamer.FALSE_DEPENDENCY,
         renamer.ZERO_IDIOM,
     )
+
+
+@needs_x86_model
+def test_a_latency_that_the_input_gives_replaces_the_measured_one(predict):
+    text = "# LLVM-MCA-LATENCY 25\nimul rax, rbx\n# LLVM-MCA-LATENCY\nadd rax, rcx"
+    (snippet,) = predict(SWEEP, "--asm", text, "--json").json["snippets"]
+    assert snippet["predictions"][0]["cycles"] == 26

@@ -38,7 +38,7 @@ def test_a_symbol_is_a_name_a_label_an_offset_or_an_address():
 
 
 def test_a_resolver_is_not_among_the_functions():
-    assert [source.name for source in assembled(TEXT)] == ["a.s:_ZN4math4workEPi", "a.s:fast"]
+    assert [source.name for source in assembled(TEXT)] == ["a.s:math::work(int*)", "a.s:fast"]
 
 
 @pytest.mark.parametrize("strip", [[], ["-s"]])

@@ -19,7 +19,7 @@ from opbench.targets.home import cache_folder
 MAX_BYTES = 256 << 20
 _PAGE_BYTES = 4096
 _UNSAVED = 64
-"""Shelves that wait for one transaction."""
+"""Entries that wait for one transaction."""
 _LOCK_SECONDS = 0.2
 _SHAPED_BY = (
     "opbench.snippets",
@@ -63,7 +63,7 @@ def _decoder(kind: Any) -> msgpack.Decoder[Any]:
     return msgpack.Decoder(tuple[kind | None, str | None])
 
 
-class Shelf:
+class CacheEntry:
     """Pieces that are read and written together, such as one form's."""
 
     def __init__(self, name: str, stored: dict[bytes, Raw]) -> None:
@@ -72,19 +72,28 @@ class Shelf:
 
     def piece(self, key: object, kind: type[_Piece], make: Callable[[], _Piece]) -> _Piece:
         """Raises NoSnippetError if `make` did."""
-        packed, reason = msgpack.encode(key), None
-        piece: _Piece | None = None
-        with suppress(KeyError, MsgspecError):
-            piece, reason = _decoder(cast(Any, kind)).decode(self.stored[packed])
-        if piece is None and reason is None:
+        packed = msgpack.encode(key)
+        if (piece := self.get(packed, kind)) is None:
             try:
                 piece = make()
             except NoSnippetError as error:
-                reason = str(error)
-            self.stored[packed], self.is_changed = Raw(msgpack.encode((piece, reason))), True
-        if piece is None:
-            raise NoSnippetError(reason)
+                self.put(packed, None, str(error))
+                raise
+            self.put(packed, piece)
         return piece
+
+    def get(self, key: bytes, kind: type[_Piece]) -> _Piece | None:
+        """Raises NoSnippetError if there can be no such piece."""
+        try:
+            piece, reason = _decoder(cast(Any, kind)).decode(self.stored[key])
+        except (KeyError, MsgspecError):
+            return None
+        if reason is not None:
+            raise NoSnippetError(reason)
+        return cast(_Piece, piece)
+
+    def put(self, key: bytes, piece: object, reason: str | None = None) -> None:
+        self.stored[key], self.is_changed = Raw(msgpack.encode((piece, reason))), True
 
 
 class Cache:
@@ -94,19 +103,15 @@ class Cache:
         self._connection: sqlite3.Connection | None = None
         self._unsaved: dict[str, bytes] = {}
 
-    @property
-    def is_kept(self) -> bool:
-        return self._path is not None
-
     def close(self) -> None:
         self.flush()
         self._disconnect()
 
-    def shelf(self, name: str) -> Shelf:
+    def entry(self, name: str) -> CacheEntry:
         data = self._unsaved.get(name)
         if not data:
             with self._database() as connection:
-                query = "SELECT data FROM shelves WHERE key = ? AND name = ?"
+                query = "SELECT data FROM entries WHERE key = ? AND name = ?"
                 (data,) = (connection and connection.execute(query, (self._key, name)).fetchone()) or (None,)
         # zlib checks the contents, and these name their own row.
         with suppress(zlib.error, MsgspecError, TypeError):
@@ -114,13 +119,14 @@ class Cache:
                 zlib.decompress(data or b""), type=tuple[str, str, dict[bytes, Raw]]
             )
             if (key, own_name) == (self._key, name):
-                return Shelf(name, stored)
-        return Shelf(name, {})
+                return CacheEntry(name, stored)
+        return CacheEntry(name, {})
 
-    def save(self, shelf: Shelf) -> None:
-        if shelf.is_changed and self._path:
-            self._unsaved[shelf.name] = zlib.compress(
-                msgpack.encode((self._key, shelf.name, shelf.stored)), 1
+    def save(self, entry: CacheEntry) -> None:
+        if entry.is_changed and self._path:
+            entry.is_changed = False
+            self._unsaved[entry.name] = zlib.compress(
+                msgpack.encode((self._key, entry.name, entry.stored)), 1
             )
             if len(self._unsaved) >= _UNSAVED:
                 self.flush()
@@ -131,7 +137,7 @@ class Cache:
             with self._database() as connection:
                 if connection:
                     with connection:
-                        connection.executemany("INSERT OR REPLACE INTO shelves VALUES (?, ?, ?)", rows)
+                        connection.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?, ?)", rows)
 
     @contextmanager
     def _database(self) -> Iterator[sqlite3.Connection | None]:
@@ -177,7 +183,7 @@ def _connect(path: Path) -> sqlite3.Connection:
         connection.executescript(
             f"""PRAGMA page_size = {_PAGE_BYTES}; PRAGMA max_page_count = {MAX_BYTES // _PAGE_BYTES};
             PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY;
-            CREATE TABLE IF NOT EXISTS shelves (key TEXT, name TEXT, data BLOB, PRIMARY KEY (key, name));"""
+            CREATE TABLE IF NOT EXISTS entries (key TEXT, name TEXT, data BLOB, PRIMARY KEY (key, name));"""
         )
     except BaseException:
         connection.close()

@@ -33,8 +33,6 @@ class Shape(NamedTuple):
     displaced: bool = False
     ring: int = 0
     """With no helper, through this many registers."""
-    nops: int = 0
-    """For each instance."""
     immediates: tuple[int, ...] = ()
     """Values that the instances take turns among."""
 
@@ -60,7 +58,7 @@ class Helper(Struct, frozen=True, array_like=True):
 
     kind: str
     crosses_files: bool
-    is_tie: bool
+    is_delay: bool
 
 
 class ChainCode(Struct, frozen=True, array_like=True):
@@ -72,12 +70,6 @@ class ChainCode(Struct, frozen=True, array_like=True):
     result: str | None
     """As in `Chain`."""
     may_cross_domains: bool
-
-
-class ProbeCode(Struct, frozen=True, array_like=True):
-    code: Code
-    delay: Helper | None
-    """What would slow it."""
 
 
 class PairOutline(Struct, frozen=True, array_like=True):
@@ -100,13 +92,9 @@ class CaseOutline(Struct, frozen=True, array_like=True):
 
 
 class Outline(Struct, frozen=True, array_like=True):
-    """What there is to measure of a form."""
+    """What there is to measure of the forms with one signature."""
 
-    extension: str
-    llvm_opcode: str | None
-    skipped: str | None = None
-    """Why there is nothing."""
-    cases: int = 0
+    cases: int
     overwrites: list[PairOutline] = []
     """Outputs that are no inputs, each as a pair with itself."""
     immediates: tuple[int, ...] = ()
@@ -114,8 +102,24 @@ class Outline(Struct, frozen=True, array_like=True):
     no_latency: str | None = None
     traps: bool = False
     leaves_core: bool = False
-    starts_late: bool = False
     stalls: bool = False
     """Its copies in a row may be held up by the decoders, or by each atomic update waiting for the last."""
     walkers: int = 0
     """How many pointers a throughput block must rewind."""
+
+
+class Identity(Struct, frozen=True, array_like=True):
+    """What tells a form from the others with its signature."""
+
+    extension: str
+    llvm_opcode: str | None
+    skipped: str | None = None
+    failed: str | None = None
+    """Why there is nothing to measure."""
+    text: str = ""
+    example: bytes = b""
+    """An instance."""
+    opcode: str = ""
+    """The start of its text."""
+    template: str = ""
+    """The form whose code it shares."""

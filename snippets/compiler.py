@@ -1,9 +1,11 @@
 """Assembles snippets for this host, and packs the registers that they start with."""
 
 from collections.abc import Callable, Iterable, Sequence
+from copy import copy
 from functools import lru_cache
 from itertools import chain
 from operator import mul
+from typing import Self
 
 from msgspec import msgpack
 
@@ -20,13 +22,19 @@ _KEPT_INSTRUCTIONS, _KEPT_STATES = 5000, 1024
 
 
 class Compiler:
-    def __init__(self, target: Target, harness: Harness, defer: Callable[[], None] = lambda: None) -> None:
-        """`defer` lets others ask for code too, since the assembler is faster with many lines at once."""
-        self.target, self.harness, self._defer = target, harness, defer
+    def __init__(self, target: Target, harness: Harness) -> None:
+        self.target, self.harness = target, harness
+        self._defer: Callable[[], None] = lambda: None
         self.assembler = Assembler(target)
         self._wanted: list[Instruction] = []
         self._stores = lru_cache(self._checked_stores)
         self.state = lru_cache(_KEPT_STATES)(self._state)
+
+    def batching(self, defer: Callable[[], None]) -> Self:
+        """The same compiler for tasks. `defer` lets the others ask too, since a batch is faster."""
+        other = copy(self)
+        other._defer, other._wanted = defer, []
+        return other
 
     def close(self) -> None:
         self.assembler.close()

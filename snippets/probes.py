@@ -3,17 +3,11 @@
 from opbench.snippets.allocator import Allocator
 from opbench.snippets.snippet import Action, Link, NoSnippetError, Snippet, Strategy
 from opbench.snippets.subject import Subject
-from opbench.targets.registers import Register
 from opbench.targets.values import ZERO
 
 
-def delay_link(subject: Subject, register: Register) -> Link | None:
-    code = subject.helpers.delay(register, Allocator(subject.idioms))
-    return Link(Action.DELAY, register, register, tuple(x.form for x in code)) if code else None
-
-
-def probe(subject: Subject, link: Link, delays: int = 0) -> Snippet:
-    """A chain of two instances: the link, and the same helper on the way back. `delays` follow each."""
+def probe(subject: Subject, link: Link) -> Snippet:
+    """A chain of two instances: the link, and the same helper on the way back."""
     helpers, scratch = subject.helpers, Allocator(subject.idioms)
     ends = link.destination, link.source
     if link.action is Action.TIE:
@@ -28,8 +22,4 @@ def probe(subject: Subject, link: Link, delays: int = 0) -> Snippet:
         ways = [helper(there, here, scratch), helper(here, there, scratch)]
     if ways[0] is None or ways[1] is None:
         raise NoSnippetError("the helper has no way back")
-    waits = [(helpers.delay(end, scratch) if delays else []) for end in (there, here)]
-    if waits[0] is None or waits[1] is None:
-        raise NoSnippetError("the helper cannot be slowed")
-    code = (*ways[0], *[*waits[0]] * delays, *ways[1], *[*waits[1]] * delays)
-    return Snippet(code, 2, Strategy.PROBE, scratch.contents)
+    return Snippet((*ways[0], *ways[1]), 2, Strategy.PROBE, scratch.contents)

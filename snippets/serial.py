@@ -1,17 +1,15 @@
 """Latency snippets: copies of a form in which one input waits for one output, and nothing else waits."""
 
-from dataclasses import replace
-
 from opbench.snippets.draft import Draft, class_of
 from opbench.snippets.linker import Linker
 from opbench.snippets.snippet import Chain, NoSnippetError, Strategy
 from opbench.snippets.subject import Subject
-from opbench.targets.model import Instruction, Kind, Role, Variable
+from opbench.targets.model import Kind, Role, Variable
 from opbench.targets.registers import SPECIAL, Register
 from opbench.targets.values import word
 
-_ROTATION = 4
-"""A destination that is also read is then four copies old, too old to hold up the chain."""
+_ROTATION = 2
+"""In a larger ring, some cores lose a cycle on each link of a form that reads three registers."""
 
 
 def operand_pairs(subject: Subject) -> list[tuple[Variable, Variable]]:
@@ -28,14 +26,14 @@ def serial_snippet(subject: Subject, source: Variable, destination: Variable, de
     """A chain from `source` to `destination`, slowed by that many of the target's delays."""
     if not delays and _can_rotate(subject, source, destination):
         try:
-            return _rotation(subject, source, destination, _ROTATION if destination.reads else 2)
+            return _rotation(subject, source, destination, _ROTATION)
         except NoSnippetError:
             pass
     return Linker(subject, source, destination, delays).chain()
 
 
 def ring_snippet(subject: Subject, source: Variable, destination: Variable, registers: int) -> Chain:
-    """A chain with no helper through so many registers. A scheduler may stumble over one size of ring."""
+    """A chain with no helper through so many registers. An output that is also read is that much older."""
     if not _can_rotate(subject, source, destination):
         raise NoSnippetError("its chain is no ring of registers")
     return _rotation(subject, source, destination, registers)
@@ -50,15 +48,6 @@ def can_displace(subject: Subject, source: Variable, destination: Variable) -> b
 def displaced_snippet(subject: Subject, source: Variable, destination: Variable) -> Chain:
     """Another chain for such a pair, over more places than there are base registers."""
     return Linker(subject, source, destination, 0, displaced=True).chain()
-
-
-def spaced(chain: Chain, nop: Instruction, count: int) -> Chain:
-    """The same chain with that many NOPs for each instance."""
-    snippet = chain.snippet
-    turn = -(-len(snippet.code) // snippet.instances)
-    starts = range(0, len(snippet.code), turn)
-    code = sum((snippet.code[start : start + turn] + (nop,) * count for start in starts), ())
-    return replace(chain, snippet=replace(snippet, code=code, strategy=Strategy.SPACED))
 
 
 def overwritten_outputs(subject: Subject) -> list[Variable]:

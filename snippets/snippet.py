@@ -23,20 +23,11 @@ class Strategy(StrEnum):
     CHASE = "each load gives the next one's address"
     LINKED = "helpers lead from the output to the input"
     DELAYED = "helpers lead slowly from the output to the input"
-    SPACED = "NOPs keep the links of the chain from queueing up"
     PARALLEL = "independent copies"
     BROKEN = "copies with breakers between them"
     PADDED = "copies with NOPs between them, to fit the front end"
     RECIPE = "a block of its own"
     PROBE = "a helper, timed alone"
-
-    @property
-    def is_chain(self) -> bool:
-        """Whether it is a chain that leaves the front end idle."""
-        return self not in _BUSY
-
-
-_BUSY = frozenset((Strategy.PARALLEL, Strategy.BROKEN, Strategy.PADDED, Strategy.RECIPE, Strategy.SPACED))
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,7 +78,7 @@ class Chain:
 
 
 def runs_of(items: Iterable[_Item]) -> tuple[list[_Item], list[int]]:
-    """Each with how often it comes in a row. Nine tenths of a sweep's code is runs of delays and NOPs."""
+    """Each with how often it comes in a row. Mixes and slowed chains are mostly such runs."""
     firsts, counts = [], []
     for item, run in groupby(items):
         firsts.append(item)

@@ -1,9 +1,9 @@
 """What the runner asks of a target: a timing loop, and a way to read the host's features."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from enum import StrEnum
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from opbench.targets.model import Instruction
 from opbench.targets.registers import Register
@@ -27,19 +27,8 @@ class Probe(Protocol):
         """An entry of the kernel's auxiliary vector, such as AT_HWCAP."""
 
 
-class Tripwire(NamedTuple):
-    """For a core that a neighbour can leave in a state which slows some forms, and neither canary."""
-
-    link: Instruction
-    """A chain of these is slower in that state."""
-    twin: Instruction
-    """A chain of these is as fast as that one is otherwise."""
-    stores_a_link: int
-    """So many of the canary's stores outlast a link, except in that state."""
-
-
 class Harness(ABC):
-    """A target's part in measuring, for one host."""
+    """A target's part in measuring, for one host. Where cores differ, it offers choices to time."""
 
     sync_code: bytes = b""
     """`void f(void *start, void *end)`, which makes freshly written code fit to run, if it must."""
@@ -54,27 +43,24 @@ class Harness(ABC):
     """An instruction that waits for its own last result, and takes one cycle on every core."""
     multiply: Instruction
     """Likewise, but it takes a few cycles on another unit, so a neighbour seldom slows the two alike."""
-    nop: Instruction
-    nops_in_a_slot: int = 1
-    filler: Instruction
-    """Takes one issue slot and no port: a NOP, unless the core fuses those. It may write a register."""
-    canary: Instruction
-    """Independent copies of it run as fast as the core can issue, until a neighbour takes slots."""
-    least_canary_rate: int = 1
-    """No core like this one runs fewer a cycle, unless it shares them with a neighbour."""
+    vector_cycle: Instruction
+    """Likewise, on the simplest vector unit."""
+    restart: Instruction
+    """Cuts the chain of `cycle` or `multiply`."""
+    fillers: Sequence[Instruction]
+    """Each takes one issue slot and no port on some cores. The first of equals is preferred."""
+    least_issue_width: int = 1
+    """No core with these features issues fewer a cycle, unless it shares them with a neighbour."""
     stores: tuple[Instruction, ...]
     """Stores to the line that the second argument of a `bare_frame` points at."""
-    tripwire: Tripwire | None = None
+    dense: Sequence[Instruction]
+    """Loads from the line after that one, and arithmetic on them: code that draws much current."""
+    fences: Sequence[Sequence[Instruction]]
+    """Each may hold later instructions back until the earlier ones have finished. The cheapest is first."""
     has_whole_rates: bool = True
-    """Whether a quiet core is known to run a whole number of canaries, and of stores, in a cycle."""
-    warming_cycles: int = 9_000_000
-    """How long dense code must run before the core lets it have its full speed.
-
-    Zen 3 lets a core draw only a little more current than it lately has, and raises that limit in steps.
-    Dense code read up to 50% slow after 1.2 ms of itself, and right after 2.4 ms.
-    """
-    limits_scalar_code: bool = True
-    """Whether loads and stores alone may be held back so. On Zen 2 it takes vector code."""
+    """Whether a quiet core is known to run a whole number of fillers, and of stores, in a cycle."""
+    drift_flags: Sequence[tuple[int, int, Drift]]
+    """The sticky status flags in a saved state: a byte's offset, its bits, and what they mean."""
     perf_event_open: int
     """That system call's number."""
     state_bytes: int
@@ -90,15 +76,16 @@ class Harness(ABC):
         registers at `layout.STATE_OUT`, and returns the timer ticks that passed. The loop neither
         changes nor cuts off a register in `live_units`, and counts in none of `touched_units`.
         """
-        return self.heads(touched_units, live_units)[0] + self.loop(body, touched_units, live_units)
+        head = self.heads(touched_units, live_units)[0]
+        return head + body + self.tail(len(body), touched_units, live_units)
 
     @abstractmethod
     def heads(self, touched_units: int, live_units: int) -> tuple[bytes, ...]:
-        """The frame up to its loop, in several versions, since the way in can set a core's rhythm."""
+        """The frame up to its body, in several versions, since the way in can set a core's rhythm."""
 
     @abstractmethod
-    def loop(self, body: bytes, touched_units: int, live_units: int) -> bytes:
-        """The rest of the frame."""
+    def tail(self, body_bytes: int, touched_units: int, live_units: int) -> bytes:
+        """The frame after a body of that size."""
 
     @abstractmethod
     def bare_frame(self, body: bytes) -> bytes:
@@ -120,6 +107,6 @@ class Harness(ABC):
     def content_of(self, register: Register, saved: bytes) -> bytes:
         """A register's bytes in what a run left at `layout.STATE_OUT`."""
 
-    @abstractmethod
     def drift(self, saved: bytes) -> Drift | None:
-        """What the sticky status flags in that state say went wrong, such as a denormal."""
+        """What went wrong with the values of the run that left that state, such as a denormal."""
+        return next((drift for offset, bits, drift in self.drift_flags if saved[offset] & bits), None)

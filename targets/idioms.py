@@ -101,8 +101,6 @@ class Special:
     """A hypervisor or the kernel may take over and emulate it."""
     leaves_core: bool = False
     """Each copy goes to main memory or to a unit that cores share, so its time is not the core's alone."""
-    starts_late: bool = False
-    """Every link of its chain may start a cycle late, so even a whole number is worth other shapes."""
     aligned_only: str | None = None
     """Why it must not be tried on a misaligned address."""
 

@@ -1,8 +1,7 @@
 """What a target is. Every one describes; one with idioms generates; one with a harness measures."""
 
-import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
@@ -80,10 +79,6 @@ class Target(ABC):
         """Their names, which a target may have without making the forms."""
         return [form.name for form in self.user_forms(features)]
 
-    def family(self, form: str) -> str:
-        """What a form's name has in common with those of its other widths and element types."""
-        return re.sub(r"\.\w+|\d+", "", form)
-
     def register_name(self, form: Form, operand: str, register: Register) -> str:
         """How the register is written in that place, without any arrangement."""
         return register.name
@@ -106,6 +101,21 @@ class Target(ABC):
     def read(self, text: str) -> Instruction | None:
         """The instruction that a line of assembly means, if the target can tell without an assembler."""
         return None
+
+    def opcode_text(self, form: Form) -> str:
+        """What its instances' text starts with."""
+        return form.mnemonic
+
+    def operand_layout(self, form: Form) -> Hashable:
+        """What forms with the same operands must also share, for one's code to serve as another's.
+
+        None if an assembler's choice of encoding may hang on its operands.
+        """
+        return ()
+
+    def encoder_like(self, instructions: Sequence[Instruction]) -> Callable[[Form], list[bytes | None]]:
+        """Encodes these instances of one form as instances of any other with its operands and layout."""
+        return lambda form: [self.encode(Instruction(form, values)) for _, values in instructions]
 
     def is_only_encoding(self, code: bytes) -> bool:
         """Whether an assembler has no choice of encodings for the form of this code, with any operands."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from opbench.bench.engine.counter import CYCLES, INSTRUCTIONS, RAW, CounterError, Event
 from opbench.bench.engine.runner import IN_A_PASS
 from opbench.bench.engine.sampler import Sampler
-from opbench.bench.engine.script import References, call
+from opbench.bench.engine.script import call
 from opbench.bench.host.identity import core_name
 from opbench.targets.errors import InputError, OpbenchError
 from opbench.targets.uop_events import UOP_EVENTS
@@ -33,7 +33,7 @@ def try_counter(sampler: Sampler, event: Event) -> tuple[float, float]:
     exchange, seconds = sampler.exchange, math.inf
     with exchange.counting(event):
         for _ in range(3):
-            kernels = References(*exchange.begin().kernels)
+            kernels = exchange.begin()
             started = time.perf_counter()
             exchange.run(exchange.put(call(kernels.empty, 1) * _RUNS))
             seconds = min(seconds, (time.perf_counter() - started) / _RUNS)

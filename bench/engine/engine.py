@@ -1,246 +1,368 @@
-"""Programs in, timings out. Tasks ask for times, and wait while the programs in doubt are visited in turn."""
+"""Programs in, timings out. Each program is visited again and again, until takes that lie apart agree."""
 
 import math
 import random
 import time
-from bisect import bisect_right
-from collections import defaultdict, deque
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Generic, Protocol, TypeVar
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
-from opbench.bench.engine import visits
+from opbench.bench.engine import sizing
+from opbench.bench.engine.budget import Watch
+from opbench.bench.engine.calibration import Calibration
 from opbench.bench.engine.canary import Canary
-from opbench.bench.engine.estimator import (
-    Evidence,
-    Question,
-    better_of,
-    doubted_if_held,
-    estimate,
-    guess,
-    last_estimate,
-    may_be_chain,
-    may_be_unsettled,
-)
-from opbench.bench.engine.program import Doubt, FaultError, OutOfTimeError, Timing
-from opbench.bench.engine.rounds import Batch, Rounds
-from opbench.bench.engine.scale import Scale
+from opbench.bench.engine.program import Doubt, FaultError, OutOfTimeError, Precision, Shape, Timing
+from opbench.bench.engine.rounds import Flags, Floats, Indices, Rounds, clocked, take_of
+from opbench.bench.engine.script import ROUNDS
+from opbench.bench.engine.series import DOUBTS, Series, Table
 from opbench.bench.engine.stopwatch import Phase, Stopwatch
-from opbench.bench.engine.tasks import Promise, Tasks
-from opbench.bench.engine.thresholds import NEAR_MISSES, STRETCHES, Precision
-from opbench.bench.engine.watch import Watch
+from opbench.bench.engine.takes import MOST_TAKES, Needs, State, is_round, judge, margin_of
+from opbench.bench.engine.tasks import Tasks
 from opbench.targets.harness import Harness
+from opbench.targets.registers import Register
 
 _QUIET_SHARE = 0.25
-_LEAST_VISITS, _FLOOR_VISITS, _CHAIN_VISITS = 16, 64, 160
-"""So many visits beside a neighbour are enough for a guess, for most floors, and for a chain's."""
-_MOST_REPEATS = 3
-_GLANCING = 2
-"""After a batch with no clean round, it only glances for this many times as long."""
-_SHORTEST_NAP, _LONGEST_NAP = 0.0001, 0.002
-_BETWEEN_NAPS = 0.015
+_LAST_TRIES = 3
+"""Once the time for waiting is spent, a program is given up after so many batches with no take."""
+_LONG_TRIES = 8
+"""Likewise for its longer runs at any time, since quiet may never last so long."""
+_SHORTEST_NAP, _LONGEST_NAP, _BETWEEN_NAPS = 0.0001, 0.002, 0.015
+_BETWEEN_CHOICES = 0.5
+_FEW_TAKES = 6
+_LEAST_FIGURES = 4, 0.6
+"""Cycles. A smaller latency, or a smaller throughput, is of interest only to as many cycles as this one."""
 
 
 class Staged(Protocol):
-    saved_state: bytes
-    """The registers after its last run, once it is timed."""
-    stretch: int
-    """How many times longer than usual its runs are to be."""
+    @property
+    def shape(self) -> Shape: ...
+
+    @property
+    def result(self) -> Register | None: ...
 
 
 _Staged = TypeVar("_Staged", bound=Staged)
+_Given = TypeVar("_Given", bound=Staged, contravariant=True)
 
 
-class Sampler(Protocol[_Staged]):
+class Batch(NamedTuple):
+    """What came of running some entries."""
+
+    done: Indices
+    """The places of those that ran."""
+    ticks: NDArray[np.int64]
+    """A row for each of those."""
+    faults: Mapping[int, FaultError]
+    """By place. An entry that is in neither must come again."""
+    saved: NDArray[np.uint8] = np.empty((0, 0), np.uint8)
+    """A row of registers for each that ran, as its last run left them."""
+    starts: Sequence[int] | int = 1
+    """How many calls a run's ticks are the sum of."""
+    passes: NDArray[np.int64] | None = None
+    """Those that each really made, if the sampler had to bend what it was asked for."""
+    trusted: Rounds | None = None
+    """Rounds that no program could have forged, if the others may have been."""
+
+
+class Sampler(Protocol[_Given]):
     harness: Harness
-    most_visits: int
-    """In a batch: a few milliseconds' worth."""
+    calibration: Calibration
     most_programs: int
-    """So many are made ready beside a neighbour, for the next quiet spell."""
-    scarce_visits: int
-    """How many of one program are worth its set-up, where nearly all will meet a neighbour."""
+    """In a batch: some milliseconds' worth."""
+    visits: tuple[int, int]
+    """How many are worth a batch, on a quiet core and beside a neighbour. Few programs get several each."""
+    visits_each: int
 
-    @property
-    def scale(self) -> Scale: ...
+    def pilot(self, batch: Sequence[_Given], passes: Sequence[int]) -> Batch:
+        """The ticks of a long run of each of these lengths."""
 
-    def visit(self, batch: Sequence[_Staged]) -> Batch[_Staged]:
-        """A visit for each entry, which may be there several times."""
+    def shorten(self, staged: _Given) -> None:
+        """Gives slow code a shorter loop, if it can. That changes its shape."""
 
-    def saved_state(self, staged: _Staged) -> bytes:
-        """The registers after a run in the last batch."""
+    def visit(
+        self, batch: Sequence[_Given], passes: NDArray[np.int64], warming: Indices, takes: Indices
+    ) -> Batch:
+        """The ticks of `script.rounds`, with these passes in the short and the long runs.
 
-    def glance(self) -> Sequence[Sequence[int]]:
-        """A few readings of each reference kernel."""
-
-
-@dataclass(eq=False, slots=True)
-class _Request:
-    question: Question
-    evidence: Evidence
-    promise: Promise[Timing]
-    wanted: int
-    """Where quiet is scarce, up to so many visits beside a neighbour are of use."""
+        `warming` is untimed passes that an entry needs first, unless others have just warmed the core.
+        `takes` is how many each has had: all even or all odd, and the two must run in separate processes.
+        """
 
 
 class Engine(Generic[_Staged]):
     def __init__(
-        self, sampler: Sampler[_Staged], precision: Precision, now: Callable[[], float] = time.monotonic
+        self,
+        sampler: Sampler[_Staged],
+        precision: Precision,
+        now: Callable[[], float] = time.monotonic,
+        sleep: Callable[[float], None] = time.sleep,
     ) -> None:
-        self.sampler, self.precision = sampler, precision
+        self.sampler, self.precision, self._sleep = sampler, precision, sleep
         self.tasks = Tasks(self.step)
         self.stopwatch, self.watch = Stopwatch(), Watch(now)
-        self.canary = Canary(sampler.harness.least_canary_rate, sampler.harness.has_whole_rates)
+        self.canary = Canary(sampler.harness.least_issue_width, sampler.harness.has_whole_rates)
         self.is_quiet = True
         """Whether the core was quiet when last seen."""
-        self._multiply_cycles = 1
-        self._glancing_until = self._last_nap = -math.inf
-        self._requests: dict[_Staged, _Request] = {}
-        self._queue = deque[_Staged]()
+        self.table = Table(MOST_TAKES * precision.takes)
+        self._chance = np.random.default_rng()
+        self._born = self._last_choice = self._last_nap = now()
+
+    def start(self, programs: Sequence[_Staged], least: int | None = None) -> Series:
+        """`least` is how many takes each needs, if fewer will do than the precision asks for."""
+        series = self.table.add(programs, least or self.precision.takes, self.watch.now())
+        self._count(series, 0, 0)
+        return series
+
+    def first_timings(self, series: Series) -> list[Timing | FaultError]:
+        """Good enough to plan by. The programs stay under way."""
+        self.tasks.result(series.agreed)
+        return self.table.timings(series)
+
+    def timings(self, series: Series) -> list[Timing | FaultError]:
+        self.tasks.result(series.finished)
+        found = self.table.timings(series)
+        self.table.remove(series)
+        return found
+
+    def time(self, program: _Staged, least: int | None = None) -> Timing:
+        """Raises whatever stopped the program."""
+        (timing,) = self.timings(self.start([program], least))
+        if isinstance(timing, FaultError):
+            raise timing
+        return timing
 
     @property
     def backlog(self) -> int:
-        return len(self._requests)
+        """How many programs want a take now."""
+        return int(np.count_nonzero(self.table.due <= self.watch.now()))
+
+    @property
+    def is_idle(self) -> bool:
+        return bool(np.isinf(self.table.due).all())
 
     def clear(self) -> None:
         """Drops all that is under way, as after Ctrl-C."""
         self.tasks.clear()
-        self._requests.clear()
-        self._queue.clear()
-
-    def time(self, staged: _Staged, instructions: float, has_stores: bool, question: Question) -> Timing:
-        """`instructions` is for an instance. Raises whatever stopped the program."""
-        timing, tolerance = self._time(staged, has_stores, question), self.precision.tolerance
-        for stretch in STRETCHES:
-            if not may_be_unsettled(timing, instructions, question) or (
-                staged.stretch > 1 and not timing.also
-            ):
-                break
-            staged.stretch = stretch
-            # Long runs that are no faster are of no interest, unless the short ones gave no answer.
-            longer = question if timing.doubt else question._replace(above=timing.cycles * (1 - tolerance))
-            try:
-                long = self._time(staged, has_stores, longer)
-            except FaultError:  # Its values may last only so long.
-                break
-            if long.doubt not in (None, Doubt.SPEEDS, Doubt.NEIGHBOUR) or longer.is_rough(long.cycles):
-                break
-            timing = better_of(timing, long, tolerance)
-        return doubted_if_held(timing, instructions)
-
-    def _time(self, staged: _Staged, has_stores: bool, question: Question) -> Timing:
-        evidence = Evidence(has_stores)
-        # Code that fills its units has no floor beside a neighbour, and nobody asks whether its time is low.
-        may_have_floor = question.below > -math.inf
-        wanted = _CHAIN_VISITS if may_be_chain(evidence, question) else _FLOOR_VISITS * may_have_floor
-        request = self._requests[staged] = _Request(question, evidence, Promise(), wanted)
-        self._queue.append(staged)
-        return self.tasks.result(request.promise)
+        self.table = Table(MOST_TAKES * self.precision.takes)
 
     def step(self) -> None:
-        """Visits a batch. The tasks that it wakes are yet to be run."""
-        watch, room, queue = self.watch, self.sampler.most_visits, self._queue
-        started, is_scarce = watch.now(), watch.is_scarce
-        if not self.is_quiet and not is_scarce and started < self._glancing_until:
-            self.glance()
+        """Visits a batch, or waits a little until one is due. The tasks that it wakes are yet to be run."""
+        table, now = self.table, self.watch.now()
+        slots = np.flatnonzero(table.due <= now)
+        if not len(slots):
+            with self.stopwatch.timing(Phase.SPACING):
+                self._sleep(min(table.due.min() - now, _LONGEST_NAP))
             return
-        count = self._bring_forward() if len(queue) <= room and is_scarce else min(room, len(queue))
-        chosen = [queue.popleft() for _ in range(count)]
-        # A program's visits lie as far apart as the others allow, and so seldom meet the same accident.
-        repeats = min(room // count, self.precision.visits, _MOST_REPEATS)
-        if not self.is_quiet:
-            repeats = max(repeats, room // 2 // count, self.sampler.scarce_visits * is_scarce)
-        with self.stopwatch.timing(Phase.SAMPLING if self.is_quiet else Phase.WAITING):
-            batch = self.sampler.visit(chosen * (1 if self.sampler.harness.emulated else repeats))
+        slots = slots[np.argsort(table.due[slots], kind="stable")[: 3 * self.sampler.most_programs]]
+        workers = table.rows["taken"][slots] % 2
+        slots = slots[workers == workers[0]][: self.sampler.most_programs]
+        table.due[slots] = now
         with self.stopwatch.timing(Phase.JUDGING):
-            for staged, error in batch.errors.items():
-                evidence = self._requests[staged].evidence
-                has_run = isinstance(error, OutOfTimeError) and evidence.visits
-                self._finish(staged, last_estimate(evidence, self.precision) if has_run else error)
-            if batch.rounds:
-                self._judge(batch.visited, batch.rounds, batch.trusted)
-            queue.extend(filter(self._requests.__contains__, chosen))
-        if watch.seconds_without_quiet and self.canary.baseline:
-            # With no scrap of quiet to be had, the next spell is found sooner by glances.
-            self._glancing_until = watch.now() + _GLANCING * (watch.now() - started)
+            if len(new := slots[table.rows["pace"][slots] == 0]):
+                self._pilot(new)
+            if len(slots := slots[(table.rows["pace"][slots] > 0) & (table.due[slots] <= now)]):
+                self._visit(slots)
+        self._adapt()
 
-    def glance(self) -> None:
-        """Brings `is_quiet` up to date, in a small part of a batch's time."""
-        if (baseline := self.canary.baseline) and not self.sampler.harness.emulated:
-            with self.stopwatch.timing(Phase.WAITING):
-                readings, scale = self.sampler.glance(), self.sampler.scale
-                self.is_quiet = visits.is_quiet(readings, scale, self._multiply_cycles, baseline)
-            self.watch.note(float(self.is_quiet))
+    def _pilot(self, slots: Indices) -> None:
+        rows, staged = self.table.rows, [self.table.staged[slot] for slot in slots.tolist()]
+        with self.stopwatch.timing(Phase.SAMPLING):
+            batch = self.sampler.pilot(staged, sizing.PILOT)
+        self._drop_faults(slots, batch)
+        if not len(batch.done):
+            return
+        slots, scale = slots[batch.done], self.sampler.calibration.scale
+        instructions = rows["long"][slots] * rows["instructions"][slots]
+        rows["pace"][slots] = pace = sizing.pace_of(batch.ticks / scale.ticks_per_cycle, instructions)
+        is_slow = (pace > sizing.SLOW_CYCLES * instructions) & (rows["short"] == rows["long"])[slots]
+        for slot in slots[is_slow].tolist():
+            self.sampler.shorten(program := self.table.staged[slot])
+            rows["pace"][slot] *= program.shape.long / rows["long"][slot]
+            rows["short"][slot] = rows["long"][slot] = program.shape.long
 
-    def _bring_forward(self) -> int:
-        """Sorts the queue by priority, and counts the most urgent."""
-        if self.watch.is_overdue:
-            return len(self._queue)
-        ordered = sorted(self._queue, key=lambda staged: self._requests[staged].question.priority)
-        priorities = [self._requests[staged].question.priority for staged in ordered]
-        self._queue.clear()
-        self._queue.extend(ordered)
-        return bisect_right(priorities, max(priorities[0], 0))
+    def _visit(self, slots: Indices) -> None:
+        sampler, rows, started = self.sampler, self.table.rows, self.watch.now()
+        scale, is_emulated = sampler.calibration.scale, sampler.harness.emulated
+        repeats = (
+            1 if is_emulated else max(sampler.visits_each, sampler.visits[not self.is_quiet] // len(slots))
+        )
+        # A program's visits lie as far apart as the others allow, and so seldom meet the same accident.
+        entries = np.tile(slots, repeats)
+        pace, short, long = rows["pace"][entries], rows["short"][entries], rows["long"][entries]
+        length = scale.stretch * rows["length"][entries] * rows["stretch"][entries]
+        passes = sizing.passes_for(pace, length, long - short, self._chance)
+        is_cold = self._is_dense(entries) & (rows["taken"][entries] > 0)
+        warming = is_cold * (sampler.calibration.warming_cycles if is_cold.any() else 0) / pace
+        staged = [self.table.staged[slot] for slot in slots.tolist()] * repeats
+        with self.stopwatch.timing(Phase.SAMPLING if self.is_quiet else Phase.WAITING):
+            batch = sampler.visit(staged, passes, warming.astype(np.intp), rows["taken"][entries])
+        self._drop_faults(entries, batch)
+        if not len(done := batch.done):
+            return
+        if batch.passes is not None:
+            passes[done] = batch.passes
+        instances = (passes * np.stack((short, long), axis=1))[done]
+        rounds = self.sampled(
+            entries[done], Rounds.of_scripts(batch.ticks, instances, (short == long)[done] * batch.starts)
+        )
+        samples = clocked(rounds, scale, batch.trusted)
+        self.canary.learn(clocked(batch.trusted, scale) if batch.trusted else samples)
+        clean = self.canary.clean_rounds(samples)
+        self.is_quiet = clean[-1 - len(clean) // 8 :].mean() >= _QUIET_SHARE or is_emulated
+        self.watch.note(float(clean.mean()), started)
+        seen = rounds.runs[:, :, 1].min(axis=1) / passes[done, 1] / scale.ticks_per_cycle
+        rows["pace"][entries[done]] = sizing.corrected(pace[done], seen)
+        self._note_registers(entries[done], batch.saved)
 
-    def nap(self) -> None:
-        """Makes way while nothing is clean: the neighbour may be our own worker on the other thread."""
-        watch, now = self.watch, self.watch.now()
-        if min(watch.seconds_without_quiet, now - self._last_nap) > _BETWEEN_NAPS and not watch.is_hurried:
+        def by_program(values: NDArray[Any], missing: object) -> NDArray[Any]:
+            whole = np.full((len(entries), ROUNDS), missing, values.dtype)
+            whole[done] = values
+            return whole.reshape(repeats, len(slots), ROUNDS).transpose(1, 0, 2).reshape(len(slots), -1)
+
+        times, steps = by_program(samples.times, math.inf), by_program(samples.step[:, None], 0).max(axis=1)
+        ran = (steps > 0) & (self.table.due[slots] < math.inf)
+        self._take(slots[ran], times[ran], steps[ran], by_program(clean, False)[ran])
+
+    def sampled(self, slots: Indices, rounds: Rounds) -> Rounds:
+        """Every round passes through here, so that one can be recorded, or slowed as a neighbour would."""
+        return rounds
+
+    def _is_dense(self, slots: Indices) -> Flags:
+        rows = self.table.rows
+        short, long = rows["short"][slots], rows["long"][slots]
+        is_fast = rows["pace"][slots] < sizing.DENSE_CYCLES * long * rows["instructions"][slots]
+        return np.asarray(is_fast & (short == long))
+
+    def _take(self, slots: Indices, times: Floats, steps: Floats, clean: Flags) -> None:
+        """Makes a take of each program's clean rounds, and sees which times that settles."""
+        table, rows, is_emulated = self.table, self.table.rows, self.sampler.harness.emulated
+        cycles, rounds = take_of(times, steps, clean & (not is_emulated))
+        has_take, taken = rounds > 0, rows["taken"][slots]
+        rows["misses"][slots] = misses = np.where(has_take, 0, rows["misses"][slots] + 1)
+        rows["stretch"][slots[misses >= _LONG_TRIES]] = 1
+        # With no clean round, the best guess is the visit that a neighbour slowed least.
+        unknown = ~has_take & (taken == 0)
+        guesses = np.sort(times[unknown])[:, 1]
+        rows["cycles"][slots[unknown]] = np.minimum(rows["cycles"][slots[unknown]], guesses)
+        margins = margin_of(cycles, steps, rounds, self.precision.tolerance)
+        takes = np.stack(
+            (cycles, margins, rounds, np.full(len(slots), self.watch.now() - self._born)), axis=1
+        )
+        rows["takes"][slots[has_take], :, taken[has_take]] = takes[has_take]
+        rows["taken"][slots] = taken = taken + has_take
+        self._lengthen(slots[has_take], cycles[has_take], margins[has_take])
+        is_last = (misses >= _LAST_TRIES) & self.watch.is_spent | is_emulated
+        table.due[slots] = self.watch.now()
+        # Judging takes the square of their number, and few programs have many.
+        for some in (taken <= _FEW_TAKES, taken > _FEW_TAKES):
+            if (some := some & (has_take | is_last)).any():
+                self._judge(slots[some], is_last[some])
+
+    def _lengthen(self, slots: Indices, cycles: Floats, margins: Floats) -> None:
+        """A core may hold dense code back at first, so its runs grow until two successive lengths agree."""
+        rows = self.table.rows
+        stretch, has_stretched = rows["stretch"][slots], rows["stretched_at"][slots] > 0
+        is_odd = ~is_round(cycles) | (rows["expects_round"][slots] == 0)
+        is_new = self._is_dense(slots) & is_odd & ~has_stretched & (rows["taken"][slots] > 1)
+        # Only a gain keeps them long. Some code falls into a slower rhythm the longer it runs.
+        earlier = rows["takes"][slots, 0]
+        is_first = rows["taken"][slots] == rows["stretched_at"][slots] + 1
+        before = np.where(
+            np.arange(earlier.shape[1]) < rows["stretched_at"][slots, None], earlier, np.inf
+        ).min(axis=1)
+        has_gained = is_first & (stretch > 1) & (cycles < before - 2 * margins)
+        is_longer = is_new | has_gained & (stretch < sizing.LONGEST)
+        is_needless = is_first & (stretch > 1) & ~has_gained
+        rows["stretch"][slots] = stretch * np.select(
+            [is_longer, is_needless], [sizing.LONGER, 1 / sizing.LONGER], 1
+        )
+        rows["stretched_at"][slots[is_longer]] = rows["taken"][slots[is_longer]]
+
+    def _judge(self, slots: Indices, is_last: Flags) -> None:
+        table, rows, watch = self.table, self.table.rows, self.watch
+        least, taken, apart = rows["least"][slots], rows["taken"][slots], watch.budget.apart
+        is_burst = rows["short"][slots] != rows["long"][slots]
+        helpers, least_figure = (
+            (rows["instructions"][slots] - 1) * is_burst,
+            np.where(is_burst, *_LEAST_FIGURES),
+        )
+        needs = Needs(
+            least, rows["expects_round"][slots] > 0, rows["below"][slots], helpers, least_figure, is_last
+        )
+        found = judge(table.takes(slots), needs, apart, self.precision.tolerance)
+        known = slots[taken > 0]
+        for name in ("cycles", "spread", "samples"):
+            rows[name][known] = getattr(found, name)[taken > 0]
+        rows["members"][slots, : found.members.shape[1]] = found.members
+        # Takes that disagree stop halfway too, since the core may be in a state that lasts.
+        is_waiting = (found.state == State.AGREED) | (taken == MOST_TAKES * least // 2)
+        table.due[slots[is_waiting]] = np.maximum(
+            found.since[is_waiting] + self._born + 1.001 * apart, watch.now()
+        )
+        is_finished = (found.state >= State.STABLE) | is_last
+        last_doubt = Doubt.EMULATED if self.sampler.harness.emulated else Doubt.NEIGHBOUR
+        self._doubt(slots[found.state == State.SEVERAL_SPEEDS], Doubt.SPEEDS)
+        self._doubt(slots[is_last & (found.state < State.STABLE)], last_doubt)
+        self._advance(slots[is_waiting | is_finished], slots[is_finished])
+
+    def _doubt(self, slots: Indices, doubt: Doubt) -> None:
+        doubts = self.table.rows["doubt"]
+        doubts[slots[doubts[slots] == 0]] = DOUBTS.index(doubt)
+
+    def _note_registers(self, slots: Indices, saved: NDArray[np.uint8]) -> None:
+        table, harness = self.table, self.sampler.harness
+        is_usual = table.rows["stretch"][slots] == 1
+        for offset, bits, drift in harness.drift_flags:
+            if (has_drifted := saved[:, offset] & bits > 0).any():
+                self._doubt(slots[has_drifted & is_usual], Doubt(drift.value))
+                table.rows["stretch"][slots[has_drifted]] = 1  # Its values last only so long.
+        for at in np.flatnonzero(table.rows["taken"][slots] == 0).tolist():
+            if register := table.staged[slots[at]].result:
+                table.results[int(slots[at])] = harness.content_of(register, saved[at].tobytes())
+
+    def _drop_faults(self, slots: Indices, batch: Batch) -> None:
+        table = self.table
+        for slot, fault in {int(slots[at]): fault for at, fault in batch.faults.items()}.items():
+            alone = np.array([slot])
+            if isinstance(fault, OutOfTimeError) and table.rows["cycles"][slot] < math.inf:
+                self._judge(alone, np.array([True]))
+            elif table.rows["stretch"][slot] > 1:
+                table.rows["stretch"][slot] = 1
+            else:
+                table.faults[slot] = fault
+                self._advance(alone, alone)
+
+    def _advance(self, agreed: Indices, finished: Indices) -> None:
+        table = self.table
+        agreed = agreed[~table.rows["has_agreed"][agreed]]
+        table.rows["has_agreed"][agreed], table.due[finished] = True, math.inf
+        counts = [Counter(map(table.series.__getitem__, slots.tolist())) for slots in (agreed, finished)]
+        for series in {**counts[0], **counts[1]}:
+            self._count(series, counts[0][series], counts[1][series])
+
+    def _count(self, series: Series, agreed: int, finished: int) -> None:
+        series.unagreed -= agreed
+        series.unfinished -= finished
+        for promise, left in ((series.agreed, series.unagreed), (series.finished, series.unfinished)):
+            if not left and not promise.is_kept:
+                self.tasks.keep(promise, None)
+
+    def _adapt(self) -> None:
+        """Chooses the filler anew now and then, and makes way while nothing is clean."""
+        watch, calibration, now = self.watch, self.sampler.calibration, self.watch.now()
+        if now > self._last_choice + _BETWEEN_CHOICES:
+            self._last_choice, before = now, calibration.filler
+            calibration.choose_filler()
+            if calibration.filler != before:
+                self.canary.forget()
+        # The neighbour may be our own worker, on a virtual CPU that is really the same core.
+        if min(watch.seconds_without_quiet, now - self._last_nap) > _BETWEEN_NAPS and not watch.is_spent:
             self._last_nap = now
             with self.stopwatch.timing(Phase.WAITING):
-                time.sleep(random.uniform(_SHORTEST_NAP, _LONGEST_NAP))
-
-    def _judge(self, visited: Sequence[_Staged], rounds: Rounds, trusted: Rounds | None) -> None:
-        harness, scale, watch = self.sampler.harness, self.sampler.scale, self.watch
-        calibration = visits.calibrate(trusted or rounds, scale)
-        samples = visits.clocked(rounds, scale, calibration)
-        self.canary.learn(visits.clocked(trusted, scale, calibration) if trusted else samples)
-        canaries = visits.clean_canaries(samples, self.canary.baseline)
-        clean = visits.clean_rounds(canaries)
-        self._multiply_cycles = calibration.multiply_cycles
-        self.is_quiet = clean[-1 - len(clean) // 8 :].mean() >= _QUIET_SHARE or harness.emulated
-        watch.note(float(clean.mean()))
-        if clean.any():
-            watch.note_clean_rounds()
-        is_hurried, is_scarce = watch.is_hurried, watch.is_scarce
-        is_telling = canaries.any(axis=1) | is_hurried | harness.emulated
-        if not is_telling.all():
-            # One visit of any kind shows that a program runs, should it have no time for another.
-            requests = map(self._requests.__getitem__, visited)
-            is_telling |= np.array([x.evidence.visits < (x.wanted * is_scarce or 1) for x in requests])
-        rows = np.flatnonzero(is_telling)
-        news: defaultdict[_Staged, list[visits.Visit]] = defaultdict(list)
-        for row, visit in zip(rows.tolist(), visits.visits(samples.part(rows), canaries[rows]), strict=True):
-            news[visited[row]].append(visit)
-        for staged, seen in news.items():
-            request = self._requests[staged]
-            evidence = request.evidence
-            is_changed = evidence.add_batch(seen)
-            if harness.emulated:  # Only whether it runs is of any interest.
-                self._finish(staged, replace(last_estimate(evidence, self.precision), doubt=Doubt.EMULATED))
-            elif is_changed and (timing := estimate(evidence, request.question, self.precision, is_scarce)):
-                if evidence.clean:
-                    watch.note_settled()
-                self._finish(staged, timing)
-            elif staged.stretch > 1 and evidence.near_misses >= NEAR_MISSES * (1 + len(evidence.clean)):
-                self._finish(staged, last_estimate(evidence, self.precision))
-            elif is_hurried and evidence.visits - len(evidence.clean) >= self._enough(request):
-                is_last = not watch.has_time_to_return
-                self._finish(staged, last_estimate(evidence, self.precision) if is_last else guess(evidence))
-
-    def _enough(self, request: _Request) -> int:
-        """After how many visits beside a neighbour a program is given up."""
-        if self.watch.is_past_grace or not may_be_chain(request.evidence, request.question):
-            return _LEAST_VISITS
-        return _FLOOR_VISITS if self.watch.is_overdue else _CHAIN_VISITS
-
-    def _finish(self, staged: _Staged, outcome: Timing | Exception) -> None:
-        if isinstance(outcome, Timing):
-            staged.saved_state = self.sampler.saved_state(staged)
-            if drift := self.sampler.harness.drift(staged.saved_state):
-                outcome = replace(outcome, doubt=Doubt(drift.value))
-        self.tasks.keep(self._requests.pop(staged).promise, outcome)
+                self._sleep(random.uniform(_SHORTEST_NAP, _LONGEST_NAP))
 
 
 AnyEngine = Engine[Any]

@@ -1,11 +1,12 @@
-"""Runs long scripts in a worker, through a file that both map. It outlives a worker that dies."""
+"""Runs long scripts in either of two workers, through a file that all map. It outlives a worker that dies."""
 
 import io
 import math
 import mmap
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,36 +38,50 @@ class ScriptError(Exception):
         self.call = call
 
 
+@dataclass(slots=True)
+class _Sharing:
+    """What holds for as long as a worker lives."""
+
+    addresses: Addresses
+    base: int
+    """Where it has the file."""
+    counter: tuple[Event, int] | None = None
+    """With its descriptor."""
+
+
 class Exchange:
     def __init__(self, cpu: int) -> None:
         self._file = io.FileIO(os.memfd_create("scripts"), "r+")
         self._file.truncate(_FILE_BYTES)
         self._memory = mmap.mmap(self._file.fileno(), 0)
         self._own_base = np.frombuffer(self._memory, np.uint8).ctypes.data
-        child = Child("opbench.bench.engine.worker", cpu=check_cpu(cpu), descriptors=[self._file.fileno()])
-        child.start()  # It loads while the target's modules do.
-        try:
-            self.runner = Runner(registry.host(), child)
-        except BaseException:
-            child.close()
-            self._file.close()
-            raise
-        self._known: Addresses | None = None
+        descriptors, cpu = [self._file.fileno()], check_cpu(cpu)
+        children = [Child("opbench.bench.engine.worker", cpu=cpu, descriptors=descriptors) for _ in range(2)]
+        with ExitStack() as stack:
+            stack.callback(self._file.close)
+            for child in children:
+                stack.callback(child.close)
+                child.start()  # It loads while the target's modules do.
+            self.runner = first = Runner(registry.host(), children[0])
+            self.runners = first, Runner(registry.host(), children[1], first)
+            stack.pop_all()
+        self._sharing: dict[Runner, _Sharing] = {}
         self.base = self._used = self.kept_bytes = 0
         self._event: Event | None = None
-        self._counter: int | None = None
 
     def close(self) -> None:
-        self.runner.close()
+        for runner in self.runners:
+            runner.close()
         self._file.close()
 
-    def begin(self) -> Addresses:
-        """Forgets what was put here for the last script."""
-        if (addresses := self.runner.addresses) is not self._known:
-            self._known, self._counter = addresses, None
-            self.base = self.runner.ask_own("share", self._file.fileno())
-        self._used = 0
-        return addresses
+    def begin(self, worker: int = 0) -> Addresses:
+        """Turns to that worker, and forgets what was put here for the last script."""
+        self.runner = runner = self.runners[worker]
+        if runner not in self._sharing or self._sharing[runner].addresses is not runner.addresses:
+            addresses = runner.addresses
+            self._sharing[runner] = _Sharing(addresses, runner.ask_own("share", self._file.fileno()))
+        self.base, self._used = self._sharing[runner].base, 0
+        return runner.addresses
 
     def reserve(self, size: int) -> int:
         """The worker's address of so many bytes."""
@@ -88,16 +103,17 @@ class Exchange:
     def forget(self) -> None:
         self.kept_bytes = 0
 
-    def get(self, address: int, size: int) -> bytes:
-        return self._memory[address - self.base : address - self.base + size]
+    def table(self, address: int, rows: int, size: int) -> NDArray[np.uint8]:
+        """What lies there, until the next `begin`."""
+        return np.frombuffer(self._memory, np.uint8, rows * size, address - self.base).reshape(rows, size)
 
     def count(self, event: Event | None) -> None:
         """From now on, a call's result is its count of this event. Raises CounterError."""
-        self.begin()
-        if self._counter is not None:
-            self.runner.ask_own("close", self._counter)
-        self._event = self._counter = None
-        self._counter, self._event = event and self._open(event), event
+        self._event = None
+        if event:
+            self.begin()
+            self._counter(event)
+        self._event = event
 
     @contextmanager
     def counting(self, event: Event) -> Iterator[None]:
@@ -108,8 +124,15 @@ class Exchange:
         finally:
             self.count(before)
 
-    def _open(self, event: Event) -> int:
-        return int(self.runner.ask_own("open_counter", *event, self.runner.harness.perf_event_open))
+    def _counter(self, event: Event) -> int:
+        """The present worker's descriptor. It has one at a time, so that none is multiplexed."""
+        runner, sharing = self.runner, self._sharing[self.runner]
+        if sharing.counter and sharing.counter[0] != event:
+            runner.ask_own("close", sharing.counter[1])
+            sharing.counter = None
+        if not sharing.counter:
+            sharing.counter = event, runner.ask_own("open_counter", *event, runner.harness.perf_event_open)
+        return sharing.counter[1]
 
     def blank(self, *shape: int) -> Calls:
         """Room for a script of so many calls, to be written in place."""
@@ -121,12 +144,11 @@ class Exchange:
         """Each call's result, until the next `begin`. Raises ScriptError or CounterError."""
         if not self._event:
             return self._run(script)
-        self._counter = self._open(self._event) if self._counter is None else self._counter
         calls = script.reshape(-1, WORDS)
         size = 8 * READING_WORDS
         start = self.reserve(2 * size * len(calls))
         wrapped = self.blank(len(calls), 3)
-        wrapped[:] = self.runner.addresses.read, self._counter, 0, size
+        wrapped[:] = self.runner.addresses.read, self._counter(self._event), 0, size
         wrapped[:, 1] = calls
         wrapped[:, ::2, 2] = start + size * np.arange(2 * len(calls)).reshape(-1, 2)
         try:
@@ -135,7 +157,7 @@ class Exchange:
             raise ScriptError(str(error), error.call // 3) from None
         if (results.reshape(-1, 3)[:, ::2] != size).any():
             raise CounterError("the counter does not count")
-        readings = np.frombuffer(self.get(start, 2 * size * len(calls)), np.int64)
+        readings = self.table(start, len(calls), 2 * size).view(np.int64)
         return differences(readings.reshape(-1, 2, READING_WORDS))
 
     def _run(self, script: Calls) -> NDArray[np.int64]:

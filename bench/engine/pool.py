@@ -11,10 +11,10 @@ from functools import partial
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from opbench.bench import OBJECTS_UNCOLLECTED
+from opbench.bench.engine.budget import Quiet, TimeBudget
 from opbench.bench.engine.engine import AnyEngine
 from opbench.bench.engine.runner import check_cpu
 from opbench.bench.engine.stopwatch import Phase
-from opbench.bench.engine.watch import Patience, Quiet
 from opbench.bench.host import topology
 from opbench.bench.host.quota import usable_cores
 from opbench.snippets.child import Child, ChildError, serve
@@ -24,13 +24,8 @@ from opbench.targets.errors import OpbenchError
 _TURN_SECONDS = 0.05
 _STUCK_SECONDS = 0.04
 """After this long without a clean round, a core's work moves to a CPU that is free."""
-_MOST_ITEMS = 24
-"""In a turn."""
 _THINKING_SECONDS = 0.0025
-"""After so long at other work, a core looks whether its neighbour has paused."""
-PROGRAMS_OF_AN_ITEM = 2
-_READY_SHARE = 2
-"""A quiet core samples less than a batch only if that is this many times the tasks that could add to it."""
+"""After so long at other work, a core looks whether a batch is due."""
 
 _Item = TypeVar("_Item", contravariant=True)
 _Result = TypeVar("_Result", covariant=True)
@@ -47,9 +42,6 @@ class Client(Protocol[_Item, _Result]):
     def work(self, item: _Item) -> _Result:
         """Runs as a task."""
 
-    def prepare(self, item: _Item) -> None:
-        """Runs as a task, in time that a neighbour makes useless for samples. Any core may get the item."""
-
     def move_to(self, cpu: int) -> None:
         """Takes its child processes there."""
 
@@ -57,26 +49,32 @@ class Client(Protocol[_Item, _Result]):
         """Called when it has no work left, after which its process may be ended."""
 
 
+class Portion(NamedTuple):
+    """How many items a core has."""
+
+    in_a_turn: int = 24
+    at_once: int = 256
+    """Each takes memory while it is under way."""
+
+
+_USUAL_PORTION = Portion()
+
+
 class Turn(NamedTuple):
     """What a core is told each time that it reports."""
 
     cpu: int
     items: Sequence[tuple[int, Any]]
-    previews: Sequence[Any]
-    """Items that are yet to be given out, for it to prepare."""
     has_more: bool
     """More items are to come, once it has room for them."""
-    patience: Patience | None
+    budget: TimeBudget | None
     """Given with the first turn of a job."""
-    programs_each: int
-    """How many an item will soon have queued at once. Each takes memory."""
+    most_items: int
 
 
 class Progress(NamedTuple):
     results: list[tuple[int, Any]]
     has_room: bool
-    has_time: bool
-    """It only waits for quiet."""
     is_idle: bool
     is_stuck: bool
     quiet: Quiet
@@ -91,7 +89,7 @@ class CoreWorker:
         self._cpu: int | None = None
         self._results: list[tuple[int, Any]] = []
         self._error: Exception | None = None
-        self._unfinished, self._programs_each = 0, PROGRAMS_OF_AN_ITEM
+        self._unfinished = 0
 
     def advance(self, turn: Turn) -> Progress:
         engine = self._engine
@@ -99,18 +97,13 @@ class CoreWorker:
             self._cpu = turn.cpu
             self.client.move_to(turn.cpu)
             topology.pin(turn.cpu)
-        if turn.patience:
-            engine.watch.wait(turn.patience)
-        elif engine.watch.is_hurried and not turn.has_more:
-            engine.watch.stay_hurried()  # What was given up comes again only when the job has ended.
+        if turn.budget:
+            engine.watch.begin(turn.budget)
         self._unfinished += len(turn.items)
-        self._programs_each = turn.programs_each
         for entry in turn.items:
             engine.tasks.start(partial(self._work, *entry))
-        for item in turn.previews:
-            engine.tasks.start(partial(self.client.prepare, item))
         until = time.monotonic() + _TURN_SECONDS
-        while self.step() and not (turn.has_more and self._has_room) and time.monotonic() < until:
+        while self.step(may_wait=True) and not self._wants_more(turn) and time.monotonic() < until:
             pass
         if self._error:
             raise self._error
@@ -118,23 +111,18 @@ class CoreWorker:
             self.client.rest()
         results, self._results = self._results, []
         is_stuck = engine.watch.seconds_without_quiet > _STUCK_SECONDS
-        has_time = not engine.is_quiet and not engine.tasks.ready
-        state = self._has_room, has_time, not self._unfinished, is_stuck
+        state = self._wants_more(turn), not self._unfinished, is_stuck
         return Progress(results, *state, engine.watch.take(), engine.stopwatch.take())
 
-    def step(self) -> bool:
+    def step(self, may_wait: bool = False) -> bool:
         """Whether there was anything to do. Tasks run as well beside a neighbour, and samples do not."""
         engine = self._engine
-        is_full = engine.backlog >= min(engine.sampler.most_visits, _READY_SHARE * engine.tasks.ready)
-        if engine.tasks.ready and not (engine.is_quiet and is_full):
-            with engine.stopwatch.timing(Phase.GENERATING):
+        backlog = engine.backlog
+        if engine.tasks.ready and not (engine.is_quiet and backlog >= engine.sampler.most_programs):
+            with engine.stopwatch.timing(Phase.PLANNING):
                 engine.tasks.run(time.monotonic() + _THINKING_SECONDS)
-            if engine.backlog and engine.tasks.ready and not engine.is_quiet:
-                engine.glance()
-        elif engine.backlog:
+        elif backlog or (may_wait and not engine.is_idle):
             engine.step()
-            if not engine.tasks.ready:
-                engine.nap()
         else:
             return False
         return True
@@ -148,13 +136,10 @@ class CoreWorker:
             self._results.append((index, result))
             self._unfinished -= 1
 
-    @property
-    def _has_room(self) -> bool:
+    def _wants_more(self, turn: Turn) -> bool:
         engine = self._engine
-        most = engine.sampler.most_programs / (2 if engine.is_quiet else 1)
-        # An item that waits for another's result has no program queued yet, but soon will.
-        load = max(engine.backlog, self._programs_each * self._unfinished)
-        return not engine.tasks.ready and load < most
+        has_room = turn.has_more and self._unfinished < turn.most_items and not engine.tasks.ready
+        return has_room and engine.backlog < engine.sampler.most_programs * (1 if engine.is_quiet else 4)
 
 
 def usable_cpus(chosen: int | None) -> list[int]:
@@ -191,7 +176,7 @@ class Pool(Generic[_In, _Out]):
             child.start()
 
     def map(
-        self, items: Sequence[_In], patience: Patience, cores: int, programs_each: int = PROGRAMS_OF_AN_ITEM
+        self, items: Sequence[_In], budget: TimeBudget, cores: int, portion: Portion = _USUAL_PORTION
     ) -> Iterator[list[tuple[int, _Out]]]:
         """Results as they come, each with its item's index. Processes that have started are used again."""
         self.start(cores)
@@ -203,20 +188,14 @@ class Pool(Generic[_In, _Out]):
         places = dict(enumerate(self.cpus[: len(self._children) or 1]))
         spare = deque(self.cpus[len(places) :])
 
-        previewed = 0
-
-        def send(index: int, has_room: bool, has_time: bool = False, first: Patience | None = None) -> None:
-            nonlocal previewed
-            count = min(_MOST_ITEMS, math.ceil(len(waiting) / len(places))) * has_room
+        def send(index: int, has_room: bool, first: TimeBudget | None = None) -> None:
+            count = min(portion.in_a_turn, math.ceil(len(waiting) / len(places))) * has_room
             taken = [waiting.popleft() for _ in range(count)]
-            start = max(previewed, len(items) - len(waiting) + _MOST_ITEMS * len(places))
-            previews = items[start : start + _MOST_ITEMS * (has_time and not taken)]
-            previewed = start + len(previews)
-            team.send(index, Turn(places[index], taken, previews, bool(waiting), first, programs_each))
+            team.send(index, Turn(places[index], taken, bool(waiting), first, portion.at_once))
 
         try:
             for index in places:
-                send(index, True, first=patience)
+                send(index, True, budget)
             while places:
                 index, progress = team.receive()
                 self.quiet = self.quiet.plus(progress.quiet)
@@ -227,7 +206,7 @@ class Pool(Generic[_In, _Out]):
                     if progress.is_stuck:
                         spare.append(places[index])
                         places[index] = spare.popleft()
-                    send(index, progress.has_room, progress.has_time)
+                    send(index, progress.has_room)
                 yield progress.results
         finally:
             team.leave()
@@ -260,7 +239,7 @@ class _Children:
 
     def send(self, index: int, turn: Turn) -> None:
         self._busy.append(child := self._children[index])
-        child.send(pickle.dumps((self._remote if turn.patience else None, turn)))
+        child.send(pickle.dumps((self._remote if turn.budget else None, turn)))
 
     def receive(self) -> tuple[int, Progress]:
         """The next core to report, and what it did with its turn."""

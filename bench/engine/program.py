@@ -4,13 +4,15 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple
 
+from opbench.targets.errors import InputError
 from opbench.targets.harness import Drift
+from opbench.targets.registers import Register
 
 
-class Program(NamedTuple):
-    """A block of machine code to repeat, with all that it starts from."""
+@dataclass(frozen=True, eq=False, slots=True)
+class Setup:
+    """A program is a block of machine code and this. Forms that differ only in their opcode share one."""
 
-    block: bytes
     instructions: int
     """How many the block has."""
     instances: int
@@ -22,8 +24,29 @@ class Program(NamedTuple):
     """The registers, as `Harness.pack_state` gives them."""
     memory: bytes | None = None
     """What fills `layout.DATA`. Its length divides a page's."""
-    is_chain: bool = False
-    """Each instance is meant to wait for the last, with the front end idle meanwhile."""
+    bursts: tuple[int, int] | None = None
+    """For a chain: how many blocks come after the fence in a short and in a long burst."""
+    length: int = 1
+    """How many times longer than usual its runs are."""
+    expects_round: bool = True
+    """A time that is neither whole cycles nor whole instances a cycle is worth more takes."""
+    below: float = 0
+    """Of a time below this, it is enough to know that it is."""
+    result: Register | None = None
+    """A register whose last content is wanted."""
+
+
+class Shape(NamedTuple):
+    """What the engine must know of any code, to size its runs."""
+
+    short: float
+    long: float
+    """Instances in a pass of the short and of the long run. They differ only in bursts."""
+    instructions: float
+    """For an instance."""
+    length: float = 1
+    expects_round: bool = False
+    below: float = 0
 
 
 class Doubt(Enum):
@@ -34,24 +57,47 @@ class Doubt(Enum):
     DENORMAL = Drift.DENORMAL.value
     INVALID = Drift.INVALID.value
     EMULATED = "measured under an emulator"
+    UNCLEAR = "it is too near the plain figure to say that it differs"
     MAIN_MEMORY = "it waits for main memory or a shared unit, whose speed depends on the rest of the machine"
     MANY_PAGES = "its addresses spread over many pages, so it may wait for the TLB"
     FEW_PASSES = "it survives only a few passes, too few to reach a steady pace"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Timing:
     cycles: float
     """For one instance."""
     spread: float = 0.0
-    """Half the range of the visits that it rests on, less their outer fifths."""
+    """The standard deviation of the takes that it rests on."""
     samples: int = 0
-    """How many rounds it rests on."""
+    """How many clean rounds those have."""
     doubt: Doubt | None = None
     also: tuple[float, ...] = ()
     """The other speeds at which it ran on a quiet core."""
-    beside_neighbour: bool = False
-    """It is a chain's floor, and no clean round was needed for it."""
+    result: bytes = b""
+    """What `Setup.result` held in the end."""
+
+
+class Precision(NamedTuple):
+    takes: int
+    """The least that a time needs."""
+    tolerance: float
+    """A take is good to this share of its time, and to the timer's step."""
+    patience: float
+    """How many times longer than usual it waits for a quiet core."""
+
+
+PRECISIONS = {
+    "quick": Precision(2, 0.02, 0.5),
+    "normal": Precision(3, 0.015, 1),
+    "high": Precision(8, 0.01, 10),
+}
+
+
+def precision_named(name: str) -> Precision:
+    if name not in PRECISIONS:
+        raise InputError(f"the precision is one of {', '.join(PRECISIONS)}, not {name!r}")
+    return PRECISIONS[name]
 
 
 class FaultError(Exception):

@@ -5,19 +5,23 @@ import json
 import os
 import pickle
 from collections.abc import Sequence
-from functools import cache, cached_property
+from functools import cache
 from typing import Any, NamedTuple
 
 from opbench.bench.engine.counter import CounterError
 from opbench.bench.engine.script import References
 from opbench.snippets.child import Child, ChildError
 from opbench.targets.errors import InputError, OpbenchError
+from opbench.targets.harness import Harness
 from opbench.targets.target import Target
 
 _SETUP_SECONDS = 60.0
 IN_A_PASS = References(empty=0, adds=100, multiplies=50, issue=240, stores=120)
 """Instructions in a pass of each reference kernel. Every likely width divides those of the canaries."""
-_TRIPWIRE_LINKS = 100
+FENCED_LINKS = 12
+"""Multiplies between two fences, in the kernels that try those."""
+
+_OwnCode = tuple[bytes, bytes, list[bytes]]
 
 
 class Addresses(NamedTuple):
@@ -31,10 +35,15 @@ class Addresses(NamedTuple):
     """Room for programs."""
     line: int
     """For the canary of stores."""
-    kernels: Sequence[int]
+    empty: int
+    adds: int
+    multiplies: int
+    stores: int
     """As in `References`."""
-    tripwire: Sequence[int]
-    """If the harness has one: a chain of its links, one of their twins, and the stores among links."""
+    dense: int
+    fillers: Sequence[int]
+    fences: Sequence[int]
+    """A kernel for each of the harness's."""
 
 
 def check_cpu(cpu: int) -> int:
@@ -45,12 +54,14 @@ def check_cpu(cpu: int) -> int:
 
 
 class Runner:
-    def __init__(self, target: Target, child: Child) -> None:
+    def __init__(self, target: Target, child: Child, twin: "Runner | None" = None) -> None:
+        """It shares its harness and its kernels' code with a `twin`."""
         self._target, self._child = target, child
         self._addresses: Addresses | None = None
         child.start()  # It loads while the harness's module does.
         assert target.harness
-        self.harness = target.harness(self)
+        self.harness: Harness = twin.harness if twin else target.harness(self)
+        self._own_code: _OwnCode = twin._own_code if twin else self._kernels()
 
     def close(self) -> None:
         self._child.close()
@@ -84,6 +95,10 @@ class Runner:
         except ChildError as error:
             raise OpbenchError(f"the timing loop does not run on this host: {error}") from None
 
+    def ticks(self, script: bytes) -> list[int]:
+        """The results of a short script of reference kernels."""
+        return list(self.ask_own("run_own", script))
+
     def call(self, code: bytes, data: bytes) -> bytes:
         return bytes.fromhex(self.ask_own("call", code, data))
 
@@ -93,30 +108,28 @@ class Runner:
         return int(getauxval(ctypes.c_ulong(key)))
 
     @property
-    def is_prepared(self) -> bool:
-        return self._addresses is not None
-
-    @property
     def addresses(self) -> Addresses:
         """Those of the present worker, which is prepared first if it is new."""
         if not self._addresses:
-            found, count = self.ask_own("prepare", *self._own_code), len(IN_A_PASS)
-            kernels = found.pop("kernels")
-            self._addresses = Addresses(**found, kernels=kernels[:count], tripwire=kernels[count:])
+            found = self.ask_own("prepare", *self._own_code)
+            empty, adds, multiplies, stores, dense, *rest = found.pop("kernels")
+            fillers, fences = rest[: len(self.harness.fillers)], rest[len(self.harness.fillers) :]
+            self._addresses = Addresses._make(
+                (*found.values(), empty, adds, multiplies, stores, dense, fillers, fences)
+            )
         return self._addresses
 
-    @cached_property
-    def _own_code(self) -> tuple[bytes, bytes, list[bytes]]:
+    def _kernels(self) -> _OwnCode:
         harness = self.harness
-        blocks = ((), (harness.cycle,), (harness.multiply,), (harness.canary,), harness.stores)
         bodies = [
-            block * (count // max(len(block), 1)) for block, count in zip(blocks, IN_A_PASS, strict=True)
+            (),
+            [harness.cycle] * IN_A_PASS.adds,
+            [harness.multiply] * IN_A_PASS.multiplies,
+            harness.stores * (IN_A_PASS.stores // len(harness.stores)),
+            harness.dense,
+            *([filler] * IN_A_PASS.issue for filler in harness.fillers),
+            *([harness.restart, *[harness.multiply] * FENCED_LINKS, *fence] for fence in harness.fences),
         ]
-        if harness.tripwire:
-            link, twin, step = harness.tripwire
-            stores = bodies[-1]
-            wired = tuple(x for at in range(0, len(stores), step) for x in (link, *stores[at : at + step]))
-            bodies += [(link,) * _TRIPWIRE_LINKS, (twin,) * _TRIPWIRE_LINKS, wired]
         encode = cache(self._target.encode)
         kernels = [harness.bare_frame(b"".join(encode(x) or b"" for x in body)) for body in bodies]
         return harness.sync_code, harness.sampler_code(), kernels

@@ -8,11 +8,6 @@ CALL_BYTES, RESULT_BYTES = 32, 8
 ROUNDS = 4
 """In a visit. Each is the canaries, a short run and a long one; the canaries also come last."""
 
-RUN_CYCLES = 3000
-"""What a long run adds to a short one: a hundred steps of the timer, and yet a mere scrap of quiet."""
-SHORT_SHARE = 4
-"""A short run is a quarter of that."""
-
 _CALL = struct.Struct("<4Q")
 
 
@@ -45,9 +40,6 @@ class ReferenceCalls(NamedTuple):
 
 
 def rounds(references: ReferenceCalls, short: bytes, long: bytes) -> bytes:
-    """A visit's calls. An untimed run comes first, to fill the caches and train the predictors.
-
-    Another comes halfway, so that code which changes speed at every run has long runs at both.
-    """
+    """A visit's calls. Untimed runs must come before them, to fill the caches and train the predictors."""
     clocks, canaries = references
-    return (short + clocks + (canaries + short + long) * (ROUNDS // 2)) * 2 + clocks + canaries
+    return clocks + (canaries + short + long) * ROUNDS + canaries + clocks

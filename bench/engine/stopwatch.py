@@ -9,10 +9,12 @@ from enum import Enum
 
 class Phase(Enum):
     STARTING = "starting up"
-    GENERATING = "generating code or reading its cache, and making figures"
+    PLANNING = "planning: generating code, or reading its cache"
     SAMPLING = "sampling on a quiet core"
     WAITING = "sampling beside a neighbour, and naps"
+    SPACING = "waiting, so that takes lie apart"
     JUDGING = "judging samples"
+    INFERRING = "making figures"
     SAVING = "saving"
     PRINTING = "printing"
 

@@ -1,1 +1,1 @@
-"""Which programs a form needs, and what their timings mean."""
+"""Figures in three steps: `plan` lists experiments, `measuring` times them, and `infer` reads them."""

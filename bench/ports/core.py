@@ -30,14 +30,13 @@ class PortsCore:
         self._core, self.engine = core, core.engine
         self.move_to, self.rest = core.move_to, core.rest
         self._counters: Promise[list[UopCounter]] | None = None
-        self._machine = HostMachine(core.timer, core.compiler)
+        self._machine = HostMachine(
+            core.sampler, core.engine, core.compiler.batching(core.engine.tasks.defer)
+        )
 
     @classmethod
     def on(cls, options: Options, cpu: int) -> Self:
         return cls(Core(options, cpu))
-
-    def prepare(self, item: FindLayout | CountUops) -> None:
-        pass
 
     def work(self, item: FindLayout | CountUops) -> Layout | Finding | NoisyError:
         try:
@@ -51,7 +50,7 @@ class PortsCore:
             return known
         assert target.idioms
         return discover(
-            gauge, candidates(target.idioms, swept_forms(target, self._core.timer.harness.features))
+            gauge, candidates(target.idioms, swept_forms(target, self._core.sampler.harness.features))
         )
 
     def _count(self, item: CountUops) -> Finding:

@@ -4,12 +4,13 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
 
-from opbench.bench.engine.estimator import Question
-from opbench.bench.engine.program import Doubt, FaultError, Timing
-from opbench.bench.figures.snippet_timer import SnippetTimer
+from opbench.bench.engine.buffer import Staged
+from opbench.bench.engine.engine import Engine
+from opbench.bench.engine.program import Doubt, FaultError, Setup, Timing
+from opbench.bench.engine.sampler import Sampler
+from opbench.bench.figures.experiments import setup_of
 from opbench.bench.ports.classes import Candidate
 from opbench.bench.ports.gauge import Mix, NoisyError, UntimedError
-from opbench.snippets.compiled import Code
 from opbench.snippets.compiler import Compiler
 from opbench.snippets.mix import Part, check_mixable, mix
 from opbench.snippets.serial import serial_snippet
@@ -21,16 +22,19 @@ from opbench.targets.registers import FLAGS, SPECIAL
 
 _NO_LATENCY = 0.5
 _KEPT_MIXES = 2048
-_ROUGHLY, _CAREFULLY = Question(above=0), Question()
 
 
 class HostMachine:
-    def __init__(self, timer: SnippetTimer, compiler: Compiler) -> None:
-        self._timer, self._compiler = timer, compiler
-        self.each = timer.tasks.each
-        self.nop, self.plain = timer.harness.filler.form.name, timer.harness.cycle.form.name
+    def __init__(self, sampler: Sampler, engine: Engine[Staged], compiler: Compiler) -> None:
+        self._sampler, self._engine, self._compiler = sampler, engine, compiler
+        self.each, harness = engine.tasks.each, sampler.harness
+        self.nop, self.plain = harness.fillers[sampler.calibration.filler].form.name, harness.cycle.form.name
         self._subjects: dict[str, Subject] = {}
-        self._code = lru_cache(_KEPT_MIXES)(lambda wanted: compiler.compile(self.snippet(wanted)))
+        self._program = lru_cache(_KEPT_MIXES)(lambda wanted: self._compiled(self.snippet(wanted)))
+
+    def _compiled(self, snippet: Snippet) -> tuple[bytes, Setup]:
+        code = self._compiler.compile(snippet)
+        return code.block, setup_of(self._compiler, code, expects_round=False)
 
     def _subject(self, name: str) -> Subject:
         if name not in self._subjects:
@@ -67,7 +71,7 @@ class HostMachine:
             return False
         try:
             chain = serial_snippet(subject, subject.inputs[0], subject.outputs[0])
-            return self._timing(self._compiler.compile(chain.snippet), _ROUGHLY).cycles < _NO_LATENCY
+            return self._timing(*self._compiled(chain.snippet), careful=False).cycles < _NO_LATENCY
         except (FaultError, NoSnippetError):
             return False
 
@@ -76,7 +80,7 @@ class HostMachine:
 
     def time(self, mix: Mix, careful: bool) -> float:
         try:
-            timing = self._timing(self._code(mix), _CAREFULLY if careful else _ROUGHLY)
+            timing = self._timing(*self._program(mix), careful)
         except (FaultError, NoSnippetError) as error:
             raise UntimedError(str(error)) from None
         # Of several speeds, the middle one will do: the best of several mixes is what counts.
@@ -84,8 +88,8 @@ class HostMachine:
             raise UntimedError(timing.doubt.value)
         return timing.cycles
 
-    def _timing(self, code: Code, question: Question) -> Timing:
-        timing = self._timer.time_afresh(code, question)
+    def _timing(self, block: bytes, setup: Setup, careful: bool) -> Timing:
+        timing = self._engine.time(self._sampler.stage(block, setup), None if careful else 1)
         if timing.doubt is Doubt.NEIGHBOUR:
             raise NoisyError(timing.doubt.value)
         return timing

@@ -7,9 +7,9 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from opbench.bench.engine.budget import TimeBudget
 from opbench.bench.engine.pool import Pool
 from opbench.bench.engine.program import Doubt
-from opbench.bench.engine.watch import Patience
 from opbench.bench.ports.core import CountUops, FindLayout, PortsCore
 from opbench.bench.ports.counting import Finding, Pace
 from opbench.bench.ports.gauge import STOPPED, NoisyError
@@ -22,7 +22,7 @@ from opbench.results.reports.progress import progress_bar
 from opbench.results.store.store import Store
 from opbench.targets.errors import OpbenchError
 
-_PATIENCE = Patience(30.0)
+_BUDGET = TimeBudget(wait=30.0)
 _FORMS_FOR_A_CORE = 50
 _SAVE_SECONDS = 2.0
 
@@ -75,7 +75,7 @@ class Search:
         try:
             if not self._session.host.emulated:
                 ((_, found),) = (
-                    x for results in self._pool.map([FindLayout(known)], _PATIENCE, 1) for x in results
+                    x for results in self._pool.map([FindLayout(known)], _BUDGET, 1) for x in results
                 )
         except KeyboardInterrupt:
             found, self.was_stopped = NoisyError(STOPPED), True
@@ -103,7 +103,7 @@ class Search:
 
     def _count(self, layout: Layout, names: Sequence[str]) -> Iterator[tuple[str, Finding | NoisyError]]:
         items = [CountUops(layout, name, _pace(self._forms[name])) for name in names]
-        for results in self._pool.map(items, _PATIENCE, len(items) // _FORMS_FOR_A_CORE):
+        for results in self._pool.map(items, _BUDGET, len(items) // _FORMS_FOR_A_CORE):
             yield from ((names[at], found) for at, found in results if not isinstance(found, Layout))
 
     def _mark(self, names: Sequence[str], reason: str) -> None:

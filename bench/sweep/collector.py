@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from msgspec import structs
 
+from opbench.bench.engine.program import precision_named
 from opbench.bench.engine.stopwatch import Phase
-from opbench.bench.engine.thresholds import precision_named
 from opbench.bench.sweep.choice import distinct, named_forms
 from opbench.bench.sweep.options import Options
 from opbench.bench.sweep.session import Session

@@ -1,56 +1,50 @@
 """All that one core needs to measure forms."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
-from typing import NamedTuple
 
+from msgspec.structs import replace
+
+from opbench.bench.engine.bursts import longest_burst
 from opbench.bench.engine.clock import choose_clock
 from opbench.bench.engine.engine import Engine
-from opbench.bench.engine.program import Doubt
+from opbench.bench.engine.program import precision_named
 from opbench.bench.engine.sampler import Sampler
-from opbench.bench.engine.thresholds import precision_named
-from opbench.bench.figures.context import Context
-from opbench.bench.figures.form_meter import Outcome, measure_form, open_figures
-from opbench.bench.figures.helper_costs import HelperCosts
-from opbench.bench.figures.snippet_timer import SnippetTimer
-from opbench.bench.figures.usual_code import make_usual_code
+from opbench.bench.engine.series import Series
+from opbench.bench.engine.stopwatch import Phase
+from opbench.bench.engine.tasks import Promise
+from opbench.bench.figures.experiments import Catalogue
+from opbench.bench.figures.infer import Inferred, infer
+from opbench.bench.figures.measuring import Measured, Request, measure
 from opbench.bench.sweep.options import Options
-from opbench.results.records.run import FormResult
 from opbench.snippets import cache
 from opbench.snippets.compiler import Compiler
-from opbench.snippets.form_code import FormCode
+from opbench.snippets.form_code import Library
 from opbench.targets import registry
-
-
-class Order(NamedTuple):
-    form: str
-    before: FormResult | None = None
-    suspects: tuple[str, ...] = ()
-    """As `measure_form` takes them."""
 
 
 class Core:
     def __init__(self, options: Options, cpu: int) -> None:
-        self._options = options
         precision = precision_named(options.precision)
         with ExitStack() as stack:
             self.sampler = sampler = stack.enter_context(closing(Sampler(cpu)))
             self.target = registry.host()
-            self.engine = Engine(sampler, precision)
+            self.engine = engine = Engine(sampler, precision)
             self.clock = choose_clock(sampler, options.clock)
-            compiler = Compiler(self.target, sampler.harness, self.engine.tasks.defer)
-            self.compiler = stack.enter_context(closing(compiler))
-            self.timer = SnippetTimer(sampler, self.engine, compiler, self.clock.retired)
+            self.compiler = stack.enter_context(closing(Compiler(self.target, sampler.harness)))
             key = cache.fingerprint(self.target.name, sampler.harness)
             self._cache = stack.enter_context(closing(cache.Cache(cache.default_path(), key)))
-            stack.callback(self.engine.clear)
+            stack.callback(engine.clear)
             self._resources = stack.pop_all()
-        self._costs = HelperCosts(self.timer)
+        self._library = Library(self.compiler, self._cache, options.settings, options.alignment)
+        self._catalogue: Promise[Catalogue] | None = None
+        self.first_timings, self.timings = engine.first_timings, engine.timings
 
     def close(self) -> None:
         self._resources.close()
 
     def move_to(self, cpu: int) -> None:
-        self.sampler.runner.move_to(cpu)
+        self.sampler.move_to(cpu)
         self.compiler.assembler.move_to(cpu)
 
     def rest(self) -> None:
@@ -58,25 +52,46 @@ class Core:
 
     def form_names(self) -> list[str]:
         """Of a whole sweep. They are kept with the code, since listing them takes a while."""
-        shelf, features = self._cache.shelf("user forms"), self.sampler.harness.features
-        names = shelf.piece(None, list[str], lambda: self.target.user_form_names(features))
-        self._cache.save(shelf)
+        entry, features = self._cache.entry("user forms"), self.sampler.harness.features
+        names = entry.piece(None, list[str], lambda: self.target.user_form_names(features))
+        self._cache.save(entry)
         self._cache.flush()
         return names
 
-    def prepare(self, order: Order) -> None:
-        if not order.before and self._cache.is_kept and (code := self._code(order.form)).is_new:
-            make_usual_code(code, self.engine.tasks)
-            code.save()
+    def start(self, requests: Sequence[Request]) -> Series:
+        stage = self.sampler.stage
+        return self.engine.start([stage(block, experiment.setup) for _, experiment, block in requests])
 
-    def _code(self, form: str) -> FormCode:
-        return FormCode(self.compiler, self._cache, form, self._options.settings, self._options.alignment)
+    def work(self, names: Sequence[str]) -> list[Inferred]:
+        codes = self._library.forms(names)
+        forms = measure(codes, self.catalogue(), self)
+        dialect, is_counted = self.target.dialect, self.sampler.calibration.scale.is_counter
+        with self.engine.stopwatch.timing(Phase.INFERRING):
+            found = [infer(*form, dialect, is_counted) for form in forms]
+        self._library.save(codes)
+        return list(map(self._with_retired, found, forms)) if self.clock.retired else found
 
-    def work(self, order: Order) -> Outcome:
-        if order.before and self.engine.watch.is_overdue:
-            return Outcome(order.before, frozenset([Doubt.NEIGHBOUR] * bool(open_figures(order.before))))
-        code = self._code(order.form)
-        timer = self.timer.forgetful() if order.suspects else self.timer
-        outcome = measure_form(Context(self.target, timer, self._costs, code), order.before, order.suspects)
-        code.save()
-        return outcome
+    def catalogue(self) -> Catalogue:
+        """The first task to ask has the length of a burst found, and the others wait for that."""
+        tasks = self.engine.tasks
+        if not self._catalogue or not (self._catalogue.is_kept or self._catalogue.waiting):
+            self._catalogue = tasks.start(
+                lambda: Catalogue(self._library, longest_burst(self.sampler, self.engine))
+            )
+        return tasks.result(self._catalogue)
+
+    def _with_retired(self, found: Inferred, form: Measured) -> Inferred:
+        """With the instructions and micro-operations of an instance, so far as there are counters."""
+        loop = form.plan.cases[0].loops[0] if form.plan else ""
+        if (
+            isinstance(loop, str)
+            or not loop.piece
+            or not form.timings.of(loop)
+            or loop.code.instructions > loop.code.instances
+        ):
+            return found
+        counts = (self.sampler.count(form.code.block(loop.piece), loop.setup, x) for x in self.clock.retired)
+        fields = {
+            name: round(count, 2) for name, count in zip(("instructions", "uops"), counts, strict=False)
+        }
+        return found._replace(result=replace(found.result, **fields))

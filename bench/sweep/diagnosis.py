@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 
-from opbench.bench.engine.scale import cycles_per_second, measure_scale
+from opbench.bench.engine.calibration import Calibration, cycles_per_second
 from opbench.bench.sweep.choice import swept_forms
 from opbench.bench.sweep.cores import separate_cores
 from opbench.bench.sweep.session import Session
@@ -44,7 +44,7 @@ def diagnose(session: Session) -> Diagnosis:
     host, runner, canary = session.host, session.core.sampler.runner, session.core.engine.canary
     forms = len(swept_forms(session.target, session.features))
     unknown = unknown_features(session.target, session.features)
-    listen = partial(canary.quiet_share, scale=measure_scale(runner), count=_VISITS)
+    listen = partial(canary.quiet_share, calibration=Calibration(runner), count=_VISITS)
     shares = [listen(runner)]
     deadline = time.monotonic() + _LISTENING_SECONDS
     while time.monotonic() < deadline:
@@ -60,7 +60,7 @@ def diagnose(session: Session) -> Diagnosis:
         core_ghz=round(cycles_per_second(runner) / 1e9, 2),
         cpus=tuple(separate_cores(runner, session.cpus, listen)),
         quiet_share=round(quiet_share, 3),
-        canary_rate=round(1 / canary.baseline.issue, 2) if canary.baseline else None,
+        canary_rate=round(1 / float(canary.baseline[0]), 2) if canary.baseline is not None else None,
         warnings=_warnings(host, quiet_share, canary.baseline is not None),
     )
 
@@ -80,7 +80,7 @@ def _warnings(host: Host, quiet_share: float, has_baseline: bool) -> tuple[str, 
     warnings = []
     if not has_baseline:
         warnings.append(
-            "The core was never without a neighbour, so only latencies can be stable. "
+            "The core was never without a neighbour, so no figure can be stable. "
             "Stop other programs, or try another core with --cpu."
         )
     elif quiet_share < _NOISY_SHARE:

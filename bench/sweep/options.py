@@ -17,3 +17,5 @@ class Options:
     settings: Settings = ()
     max_seconds: float = MAX_SECONDS
     """After this long, a sweep neither waits for a quiet core nor returns to unstable figures."""
+    apart: float = 0.0
+    """Seconds that a stable figure's takes must span, if not as many as suit the number of forms."""

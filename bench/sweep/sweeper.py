@@ -92,7 +92,7 @@ def _fill(store: Store, session: Session, run: Run, forms: Sequence[str]) -> Swe
         store.update(filled)  # The forms were added as they came, in no order.
     seconds = Counter(session.stopwatch.take())
     seconds.update(session.pool.seconds)
-    return Swept(filled, session.was_interrupted, session.disturbed, seconds, session.pool.most_cores)
+    return Swept(filled, session.was_interrupted, len(session.disturbed), seconds, session.pool.most_cores)
 
 
 def _is_sweep(run: Run) -> bool:

@@ -6,10 +6,10 @@ from contextlib import ExitStack
 from functools import cached_property, partial
 from typing import NamedTuple, Self
 
+from opbench.bench.engine.budget import TimeBudget
 from opbench.bench.engine.engine import Engine
 from opbench.bench.engine.pool import Pool, usable_cpus
-from opbench.bench.engine.thresholds import Precision, precision_named
-from opbench.bench.engine.watch import Patience
+from opbench.bench.engine.program import Precision, precision_named
 from opbench.bench.host.identity import describe_host
 from opbench.bench.sweep.options import Options
 from opbench.bench.usercode import summary
@@ -28,7 +28,7 @@ from opbench.targets.registers import Register
 _SNIPPETS_FOR_A_CORE = 150
 """Fewer are done before another core's processes would have started."""
 _LEAST_WAIT, _WAIT_FOR_A_SNIPPET, _MOST_WAIT = 3.0, 0.02, 30.0
-"""Seconds with nothing settled, after which the snippets are given up as unstable."""
+"""Seconds with no quiet, after which the snippets are given up as unstable."""
 
 
 def _host_register(name: str) -> Register:
@@ -87,9 +87,6 @@ class SandboxCore:
     def rest(self) -> None:
         pass
 
-    def prepare(self, source: Source | Unreadable) -> None:
-        pass
-
     def work(self, source: Source | Unreadable) -> Outcome:
         result, status = self._result(source)
         return Outcome(
@@ -129,6 +126,6 @@ class Batch:
     def measure(self, sources: Sequence[Source | Unreadable]) -> Iterator[tuple[int, Outcome]]:
         """Each snippet's index and outcome, as it is ready."""
         seconds = min(_LEAST_WAIT + _WAIT_FOR_A_SNIPPET * len(sources), _MOST_WAIT)
-        patience = Patience(seconds * self._precision.patience)
-        for outcomes in self._pool.map(sources, patience, len(sources) // _SNIPPETS_FOR_A_CORE):
+        budget = TimeBudget(seconds * self._precision.patience)
+        for outcomes in self._pool.map(sources, budget, len(sources) // _SNIPPETS_FOR_A_CORE):
             yield from outcomes

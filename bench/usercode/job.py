@@ -32,27 +32,19 @@ class Framed(NamedTuple):
     memory: Content | None
 
 
-class Learnt(NamedTuple):
-    """What a program's last sandbox found out, which spares the next one the search."""
-
-    pages: Sequence[Sequence[int]] = ()
-    """Each address that it needed a page for, and the offset of the instruction that did."""
-    pace: Sequence[float] = ()
-    """The ticks of a run of one pass, and those of each further pass."""
+Pages = Sequence[Sequence[int]]
+"""Each address that a program needed a page for, and the offset of the instruction that did. They spare its
+next sandbox the search."""
 
 
 class Order(NamedTuple):
     """How to visit it."""
 
     references: ReferenceCalls
-    ticks: float
-    """What a long run should add to a short one."""
-    warming_ticks: float
-    dense_ticks: float
-    """It runs untimed for the first of these before its visits, if a pass takes less than the second."""
-    visits: int
-    """At most. Slow code gets fewer."""
-    learnt: Learnt
+    passes: Sequence[Sequence[int]]
+    """For each visit, those of its short and its long run."""
+    warming: int
+    """Untimed passes that come first."""
 
 
 class Stage(NamedTuple):

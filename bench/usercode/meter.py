@@ -7,8 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from opbench.bench.engine.engine import Engine
-from opbench.bench.engine.estimator import Question
-from opbench.bench.engine.program import Doubt, FaultError, OutOfTimeError, Timing
+from opbench.bench.engine.program import Doubt, FaultError, OutOfTimeError, Shape, Timing
 from opbench.bench.engine.sampler import BODY_INSTRUCTIONS
 from opbench.bench.usercode import faults
 from opbench.bench.usercode.job import Framed, Stage, Trap, TrapError
@@ -20,8 +19,7 @@ from opbench.snippets.blocks.straighten import follow_branches, with_reloads
 from opbench.snippets.dataflow import Usage, usage
 from opbench.snippets.sources.source import CODE_ROOM, IMAGE
 from opbench.targets.errors import InputError, OpbenchError
-from opbench.targets.model import Kind
-from opbench.targets.registers import GENERAL, VECTOR, Register, units_of
+from opbench.targets.registers import GENERAL, Register, units_of
 from opbench.targets.target import Target
 from opbench.targets.user_code import user_code
 from opbench.targets.values import ZERO, Content, filled
@@ -154,12 +152,7 @@ class BlockMeter:
             copies = min(copies, max(_NEAR_BYTES // walk, _LEAST_COPIES))
         ran = follow_branches(self._target, block, partial(self._is_taken, seeds, reach, copies))
         rewind = body.rewinding(block, strides, copies)
-        has_stores = any(
-            x.kind is Kind.MEMORY and x.writes for y in ran.steps for x in y.instruction.form.operands
-        )
-        attempt = self._stage(ran, seeds, reach, copies, rewind)
-        question = Question(is_power_hungry=all(_heavy_operations(ran)))
-        timing = self._engine.time(attempt, len(ran.steps), has_stores, question)
+        timing = self._engine.time(self._stage(ran, seeds, reach, copies, rewind))
         notes = [*ran.notes, *filter(None, [seeds.note])]
         if rewind:
             names = ", ".join(register.name for register in strides)
@@ -202,9 +195,7 @@ class BlockMeter:
         framed = self._harness.frame(code + tail, *used)
         program = Framed(framed, self._harness.pack_state(contents), annotations.memory)
         instances = copies * reach.restarts
-        accesses, vectors = _heavy_operations(block)
-        heavy = accesses + vectors if vectors or self._harness.limits_scalar_code else 0
-        return Attempt(program, stage, instances, instances * heavy, self._allowance)
+        return Attempt(program, stage, Shape(instances, instances, len(block.steps)), self._allowance)
 
     def _strides(self, block: Block, seeds: Seeds, reach: Reach) -> dict[Register, int]:
         """The registers behind an address that move by the same distance in every pass."""
@@ -237,13 +228,6 @@ def _values(seeds: Seeds, registers: Iterable[Register]) -> dict[Register, int]:
     """What each starts with, even if only its low part was given."""
     held = {x.root: filled(content, x.bits // 8) for x, content in seeds.registers.items() if not x.offset}
     return {x: int.from_bytes(held.get(x.root, ZERO), "little") for x in registers}
-
-
-def _heavy_operations(block: Block) -> tuple[int, int]:
-    """Its loads and stores, and its vector instructions."""
-    forms = [step.instruction.form for step in block.steps]
-    accesses = sum(x.reads + x.writes for form in forms for x in form.operands if x.kind is Kind.MEMORY)
-    return accesses, sum(any(x.registers and x.registers.file == VECTOR for x in y.operands) for y in forms)
 
 
 def _usage(target: Target, block: Block) -> Usage:

@@ -1,26 +1,25 @@
 """The parent's side of the sandbox. Times and registers from there may have been forged by the code."""
 
-import math
 import os
 import signal
 import time
-from collections import Counter
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from opbench.bench.engine.canary import glance, listen
-from opbench.bench.engine.program import FaultError, OutOfTimeError
-from opbench.bench.engine.rounds import VISIT_RESULTS, Batch, Rounds
+from opbench.bench.engine.calibration import Calibration
+from opbench.bench.engine.canary import listen
+from opbench.bench.engine.engine import Batch
+from opbench.bench.engine.program import FaultError, OutOfTimeError, Shape
+from opbench.bench.engine.rounds import VISIT_RESULTS, Indices
 from opbench.bench.engine.runner import Runner, check_cpu
-from opbench.bench.engine.scale import measure_scale
-from opbench.bench.engine.script import RUN_CYCLES
-from opbench.bench.engine.thresholds import CLEAN_IN_A_BATCH, HEAVY_RATE
-from opbench.bench.usercode.job import GUARD_SLOTS, Confinement, Framed, Learnt, Order, Stage, Trap, TrapError
+from opbench.bench.engine.script import ROUNDS
+from opbench.bench.usercode.job import GUARD_SLOTS, Confinement, Framed, Order, Pages, Stage, Trap, TrapError
 from opbench.snippets.blocks.seeds import THREAD_POINTER
 from opbench.snippets.child import Child, ChildError
 from opbench.targets.errors import OpbenchError
@@ -37,6 +36,10 @@ _LARGEST_NUMBER = 1 << 50
 _WITNESS_VISITS = 24
 _FREE_SECONDS = 0.05
 """Of each sandbox, which do not count as the snippet's time: it may only be waiting for quiet."""
+_MOST_RUNS = 16_000
+"""In a sandbox, so that its script fits."""
+_SLOW_PASS = 3_000_000
+"""Ticks. Code that takes longer gets one visit in a sandbox."""
 _GARBLED = "it damaged the process that was timing it"
 
 
@@ -52,20 +55,20 @@ class Attempt:
 
     program: Framed
     stage: Stage
-    instances: int
-    heavy: int
-    """In a pass of its loop: copies of the snippet, and operations that draw much current."""
+    shape: Shape
+    """An instance is a copy of the snippet."""
     allowance: Allowance
-    learnt: Learnt = field(default_factory=Learnt)
+    pages: Pages = ()
     last_seconds: float = 0.0
-    stretch: int = 1
+    pass_ticks: int = 0
     saved_state: bytes = b""
+    result: None = None
 
 
 class SandboxSampler:
     """Visits each program in a confined process of its own."""
 
-    most_visits, scarce_visits, most_programs = 16, 64, 256
+    most_programs, visits, visits_each = 16, (0, 256), 4
 
     def __init__(self, target: Target, cpu: int, allow_unsandboxed: bool) -> None:
         environment = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
@@ -82,7 +85,7 @@ class SandboxSampler:
         self._allow_unsandboxed, self._confined_worker = allow_unsandboxed, 0
         self.why_unsandboxed: str | None = None
         self._confine()
-        self.scale = measure_scale(self.runner)
+        self.calibration = Calibration(self.runner)
 
     def _confine(self) -> None:
         if self._confined_worker == self.runner.pid:
@@ -99,63 +102,74 @@ class SandboxSampler:
 
     def trace(self, attempt: Attempt, counts: Sequence[int]) -> list[bytes]:
         """The registers after each of these numbers of passes."""
-        return list(map(bytes.fromhex, self._request("trace", attempt, counts)))
+        return list(map(bytes.fromhex, self._request("trace", attempt, 0, counts)))
 
-    def visit(self, batch: Sequence[Attempt]) -> Batch[Attempt]:
-        visited: list[Attempt] = []
-        tables, instances = [], []
-        errors: dict[Attempt, Exception] = {}
-        for attempt, wanted in Counter(batch).items():
-            try:
-                table, passes = self._visit(attempt, max(wanted, CLEAN_IN_A_BATCH))
-            except FaultError as error:
-                errors[attempt] = error
-                continue
-            tables.append(table)
-            visited += [attempt] * len(table)
-            instances.append(passes * attempt.instances)
-        if not visited:
-            return Batch([], None, errors)
+    def pilot(self, batch: Sequence[Attempt], passes: Sequence[int]) -> Batch:
+        return self._each(
+            batch, lambda attempt, places: (places, self._ticks("pilot", attempt, passes, len(passes)))
+        )
+
+    def shorten(self, attempt: Attempt) -> None:
+        pass
+
+    def visit(
+        self, batch: Sequence[Attempt], passes: NDArray[np.int64], warming: Indices, takes: Indices
+    ) -> Batch:
+        """Every sandbox is a process of its own, and starts on a cold core."""
+
+        def visits(attempt: Attempt, places: list[int]) -> tuple[list[int], NDArray[np.int64]]:
+            self._confine()
+            count = _MOST_RUNS // (2 * ROUNDS + 1) // attempt.stage.restarts
+            places = places[: 1 if attempt.pass_ticks > _SLOW_PASS else max(count, 1)]
+            references = self.calibration.reference_calls(self.runner.addresses)
+            order = Order(references, passes[places].tolist(), int(warming[places[0]]))
+            return places, self._ticks("visit", attempt, order, VISIT_RESULTS)
+
+        found = self._each(batch, visits)
         # The worker runs no user code, so no snippet can spoil the baseline that others are judged by.
-        witness = listen(self.runner, self.scale, _WITNESS_VISITS)
-        starts = [attempt.stage.restarts for attempt in visited]
-        rounds = Rounds.of_scripts(np.concatenate(tables), np.concatenate(instances), starts)
-        return Batch(visited, rounds, errors, witness)
+        witness = listen(self.runner, self.calibration, _WITNESS_VISITS)
+        return found._replace(starts=[batch[at].stage.restarts for at in found.done], trusted=witness)
 
-    def glance(self) -> list[list[int]]:
-        return glance(self.runner, self.scale)
+    def _each(
+        self,
+        batch: Sequence[Attempt],
+        run: Callable[[Attempt, list[int]], tuple[list[int], NDArray[np.int64]]],
+    ) -> Batch:
+        """One sandbox for all the places of a program."""
+        places, faults = defaultdict[Attempt, list[int]](list), dict[int, FaultError]()
+        done, tables, states = list[int](), list[NDArray[np.int64]](), list[bytes]()
+        for at, attempt in enumerate(batch):
+            places[attempt].append(at)
+        for attempt, own in places.items():
+            try:
+                own, table = run(attempt, own)
+            except FaultError as error:
+                faults[own[0]] = error
+                continue
+            done += own
+            tables.append(table)
+            states += [attempt.saved_state] * len(own)
+        saved = np.frombuffer(b"".join(states), np.uint8).reshape(len(done), self.harness.state_bytes)
+        return Batch(
+            np.array(done, np.intp), np.vstack(tables or [np.empty((0, 0), np.int64)]), faults, saved
+        )
 
-    def saved_state(self, attempt: Attempt) -> bytes:
-        return attempt.saved_state
-
-    def _visit(self, attempt: Attempt, visits: int) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
-        """A row of results for each visit, and the passes of its short and its long run."""
+    def _ticks(self, method: str, attempt: Attempt, argument: object, columns: int) -> NDArray[np.int64]:
         if attempt.allowance.seconds < attempt.last_seconds:
             raise OutOfTimeError
-        self._confine()
-        scale = self.scale
-        ticks = RUN_CYCLES * attempt.stretch * scale.stretch * scale.ticks_per_cycle
-        visits = 1 if self.harness.emulated else visits
-        warming = self.harness.warming_cycles * scale.ticks_per_cycle * (not self.harness.emulated)
-        dense = attempt.heavy / HEAVY_RATE * scale.ticks_per_cycle if attempt.stretch == 1 else math.inf
-        order = Order(
-            scale.reference_calls(self.runner.addresses), ticks, warming, dense, visits, attempt.learnt
-        )
-        text, passes, state, *learnt = self._request("visit", attempt, order, _FREE_SECONDS)
-        if max(map(max, passes)) >= _LARGEST_NUMBER:
-            raise FaultError(_GARBLED)
-        attempt.saved_state, attempt.learnt = bytes.fromhex(state), Learnt(*learnt)
-        table = np.frombuffer(bytes.fromhex(text), np.int64).reshape(-1, VISIT_RESULTS)
-        return table.clip(0, _LARGEST_NUMBER), np.array(passes, np.float64)
+        text, state, attempt.pages = self._request(method, attempt, _FREE_SECONDS, attempt.pages, argument)
+        table = np.frombuffer(bytes.fromhex(text), np.int64).reshape(-1, columns).clip(0, _LARGEST_NUMBER)
+        attempt.saved_state, attempt.pass_ticks = bytes.fromhex(state), attempt.pass_ticks or int(table.min())
+        return table
 
-    def _request(self, method: str, attempt: Attempt, argument: object, free_seconds: float = 0.0) -> Any:
+    def _request(self, method: str, attempt: Attempt, free_seconds: float, *arguments: object) -> Any:
         if attempt.allowance.seconds <= 0:
             raise OutOfTimeError
         self._confine()
         seconds, started = attempt.allowance.seconds + free_seconds, time.monotonic()
         try:
             answer = self.runner.ask(
-                seconds + _WORKER_SECONDS, method, attempt.program, attempt.stage, seconds, argument
+                seconds + _WORKER_SECONDS, method, attempt.program, attempt.stage, seconds, *arguments
             )
         except ChildError as error:
             raise FaultError(f"its sandbox was lost ({error})") from None

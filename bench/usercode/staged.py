@@ -1,26 +1,21 @@
 """A program in its sandbox: the scripts that put it in place, run it and visit it."""
 
-import math
 import mmap
 import signal
 from array import array
 from collections.abc import Callable, Iterator, Sequence
 from itertools import compress, cycle, islice
 
-from opbench.bench.engine.script import CALL_BYTES, SHORT_SHARE, ReferenceCalls, call, rounds
-from opbench.bench.usercode.job import Framed, Order, Stage, Trap, TrapError
+from opbench.bench.engine.script import CALL_BYTES, ReferenceCalls, call, rounds
+from opbench.bench.usercode.job import Framed, Order, Pages, Stage, Trap, TrapError
 from opbench.bench.usercode.memory import TAKEN, Memory, mapping_call, whole_pages
-from opbench.bench.usercode.sandbox import SHARED_BYTES, Sandbox
+from opbench.bench.usercode.sandbox import Sandbox
 from opbench.targets import layout
 from opbench.targets.values import filled
 
 _NOT_MAPPED = 1  # SEGV_MAPERR
-_USUAL_VISITS = 1000
-"""Slow code is visited for no longer than it would take to visit ordinary code so often."""
 _WARMING_CALLS = 40_000
 """At most, so that the script leaves room for the visits."""
-_LENGTHS = 1.2, 0.8, 1.07, 0.93
-"""Of the usual run. Visits of one length could agree on a rhythm of that length."""
 
 
 class StagedCode:
@@ -31,7 +26,6 @@ class StagedCode:
         self.span = range(stage.address, stage.address + stage.places * self._room)
         self._places = self.span[:: self._room]
         self.pages: list[tuple[int, int]] = []
-        self.pace: Sequence[float] = ()
         self._mappings = b""
         """The calls that map the pages which have been supplied since the last script."""
         size = self._shared.rules.state_bytes
@@ -57,54 +51,38 @@ class StagedCode:
         return self._shared.get(self._state, self._shared.rules.state_bytes)
 
     def state_after(self, passes: int) -> bytes:
-        self._runs([passes])
+        self.runs([passes])
         return self.state
 
-    def visit(self, order: Order) -> tuple["array[int]", list[tuple[int, int]]]:
-        """The results of `script.rounds` for each visit, and the passes of its short and its long run."""
-        for address, offset in order.learnt.pages:
+    def supply(self, pages: Pages) -> None:
+        for address, offset in pages:
             self._supply(address, offset)
-        start, each = self.pace = order.learnt.pace or self._pace(order.ticks / SHORT_SHARE)
-        extras = [math.ceil(order.ticks * length / each) for length in _LENGTHS]
-        lengths = [(short := math.ceil(extra / SHORT_SHARE), short + extra) for extra in extras]
-        visits = max(1, min(order.visits, int(_USUAL_VISITS * order.ticks / (start + extras[0] * each))))
-        # The first run finds the pages and wakes the units. Each run starts from the same values.
-        first_runs = order.warming_ticks * (each < order.dense_ticks) / (start + lengths[0][1] * each)
-        first_runs = max(1, int(min(first_runs, _WARMING_CALLS / len(self._is_time()))))
+
+    def visit(self, order: Order) -> "array[int]":
+        """The results of `script.rounds` for each visit."""
+        longest = order.passes[0][1]
+        # The first run finds the pages. Each run starts from the same values.
+        first_runs = 1 + min(order.warming // longest, _WARMING_CALLS // len(self._is_time()))
 
         def script() -> bytes:
-            kinds = [
-                rounds(order.references, self._calls(place, short), self._calls(place, long))
-                for place, (short, long) in zip(cycle(self._places), lengths)
-            ]
-            fitting = min(visits, max(1, SHARED_BYTES // 2 // len(kinds[0])))
-            return b"".join(
-                [self._calls(self._places[0], lengths[0][1]) * first_runs, *islice(cycle(kinds), fitting)]
-            )
+            parts = [self._calls(self._places[0], longest) * first_runs]
+            for place, passes in zip(cycle(self._places), order.passes):
+                short, long = (self._calls(place, count) for count in passes)
+                parts.append(short + rounds(order.references, short, long))
+            return b"".join(parts)
 
         results = self._completed(script)
         references = ReferenceCalls(*(bytes(len(calls) // CALL_BYTES) for calls in order.references))
         is_run = rounds(references, b"\1", b"\1")
         del results[: first_runs * len(run := self._is_time())]
-        is_time = [x for flag in is_run for x in (run if flag else [True])]
-        passes = list(islice(cycle(lengths), len(results) // len(is_time)))
+        is_time = [*[False] * len(run), *(x for flag in is_run for x in (run if flag else [True]))]
         times = compress(results, cycle(is_time))
         if (restarts := self._stage.restarts) == 1:
-            return array("q", times), passes
+            return array("q", times)
         counts = [restarts if flag else 1 for flag in is_run]
-        return array("q", (sum(islice(times, count)) for count in counts * len(passes))), passes
+        return array("q", (sum(islice(times, count)) for count in counts * len(order.passes)))
 
-    def _pace(self, enough: float) -> tuple[int, float]:
-        """The ticks of a run of one pass, and those of each further pass, from a run that adds `enough`."""
-        extra, ticks = 1, self._runs([1, 1, 2, 2])
-        start = min(ticks[:2])
-        while (added := min(ticks[-2:]) - start) < enough:
-            # A coarse timer may not have moved at all.
-            extra = min(max(4 * extra, int(2 * enough * extra / max(start + added, 1))), 16 * extra)
-            ticks = self._runs([1 + extra] * 2)
-        return start, added / extra
-
-    def _runs(self, lengths: Sequence[int]) -> list[int]:
+    def runs(self, lengths: Sequence[int]) -> list[int]:
         """The ticks of a run of each of these numbers of passes."""
         results = self._completed(lambda: b"".join(self._calls(self._places[0], x) for x in lengths))
         times = compress(results, self._is_time() * len(lengths))

@@ -7,13 +7,14 @@ import ctypes
 import resource
 import signal
 import struct
+from array import array
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from typing import Any
 
 from opbench.bench.engine.worker import Worker
 from opbench.bench.usercode import seccomp
-from opbench.bench.usercode.job import Confinement, Framed, Order, Stage, TrapError
+from opbench.bench.usercode.job import Confinement, Framed, Order, Pages, Stage, TrapError
 from opbench.bench.usercode.memory import Memory
 from opbench.bench.usercode.sandbox import EndedError, Sandbox, Shared, hide_from_forks
 from opbench.bench.usercode.staged import StagedCode
@@ -45,10 +46,26 @@ class SandboxWorker(Worker):
         """The registers after each of these numbers of passes."""
         return self._confined(program, stage, seconds, lambda x: [x.state_after(n).hex() for n in counts])
 
-    def visit(self, program: Framed, stage: Stage, seconds: float, order: Order) -> Any:
+    def pilot(
+        self, program: Framed, stage: Stage, seconds: float, pages: Pages, counts: Sequence[int]
+    ) -> Any:
+        """The ticks of a run of each of these numbers of passes."""
+        return self._timed(program, stage, seconds, pages, lambda x: array("q", x.runs(counts)))
+
+    def visit(self, program: Framed, stage: Stage, seconds: float, pages: Pages, order: Order) -> Any:
+        return self._timed(program, stage, seconds, pages, lambda x: x.visit(order))
+
+    def _timed(
+        self,
+        program: Framed,
+        stage: Stage,
+        seconds: float,
+        pages: Pages,
+        ticks: Callable[[StagedCode], "array[int]"],
+    ) -> Any:
         def work(staged: StagedCode) -> Any:
-            results, passes = staged.visit(order)
-            return results.tobytes().hex(), passes, staged.state.hex(), staged.pages, staged.pace
+            staged.supply(pages)
+            return ticks(staged).tobytes().hex(), staged.state.hex(), staged.pages
 
         return self._confined(program, stage, seconds, work)
 

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from functools import cache
 
 from opbench.targets.aarch64 import sampling, state, system
-from opbench.targets.aarch64.build import INSTRUCTION_BYTES, LINK, SP, encode, make, reaches, set_address
+from opbench.targets.aarch64.build import INSTRUCTION_BYTES, LINK, SP, Q, encode, make, reaches, set_address
 from opbench.targets.aarch64.hwcap import Capabilities
 from opbench.targets.aarch64.state import CONTROLS, GENERALS, STACK_POINTER, StateLayout
-from opbench.targets.harness import Drift, Harness, Probe
+from opbench.targets.harness import Harness, Probe
 from opbench.targets.layout import HARNESS_DATA, LINE_BYTES, STATE_IN, STATE_OUT
 from opbench.targets.model import Instruction
 from opbench.targets.registers import Register
@@ -72,15 +72,15 @@ def _counting(counter: Register) -> tuple[bytes, bytes]:
     return setup, encode(make("sub reg64, reg64, imm", counter, counter, 1))
 
 
-def _loop(body: bytes, counter: Register) -> bytes:
-    loop = body + _counting(counter)[1]
-    if reaches("cbnz reg64, imm", -len(loop)):
-        return loop + encode(make("cbnz reg64, imm", counter, -len(loop)))
-    loop += encode(make("cbz reg64, imm", counter, 2 * INSTRUCTION_BYTES))
-    return loop + encode(make("b imm", -len(loop)))
+def _jump_back(body_bytes: int, counter: Register) -> bytes:
+    count = _counting(counter)[1]
+    if reaches("cbnz reg64, imm", -body_bytes - len(count)):
+        return count + encode(make("cbnz reg64, imm", counter, -body_bytes - len(count)))
+    count += encode(make("cbz reg64, imm", counter, 2 * INSTRUCTION_BYTES))
+    return count + encode(make("b imm", -body_bytes - len(count)))
 
 
-def _loop_in_memory(body: bytes) -> bytes:
+def _jump_back_by_memory(body_bytes: int) -> bytes:
     """For a body that uses every register. Two of them are borrowed at the end of each pass."""
     give_back = encode(_load(_X1, _X0, _SPILL), make("mrs reg64, tpidr_el0", _X0))
     count = encode(
@@ -91,8 +91,8 @@ def _loop_in_memory(body: bytes) -> bytes:
         _store(_X1, _X0, _PASSES),
         make("cbz reg64, imm", _X1, len(give_back) + 2 * INSTRUCTION_BYTES),
     )
-    loop = body + system.write_thread_pointer(_X0) + count + give_back
-    return loop + encode(make("b imm", -len(loop))) + give_back
+    bottom = system.write_thread_pointer(_X0) + count + give_back
+    return bottom + encode(make("b imm", -body_bytes - len(bottom))) + give_back
 
 
 class Aarch64Harness(Harness):
@@ -100,11 +100,13 @@ class Aarch64Harness(Harness):
     sync_code = system.synchronize_code()
     cycle = make("add reg64, reg64, reg64", _X0, _X0, _X1)
     multiply = make("mul reg64, reg64, reg64", _X0, _X0, _X1)
-    nop = make("nop")
+    vector_cycle = make("add v.4s, v.4s, v.4s", *[Q.registers[0]] * 3)
+    restart = make("mov reg64, reg64", _X0, _X1)
     # Cortex-A78, X1 and their Neoverse kin fuse a NOP with the next instruction, and eliminate a move.
-    filler = make("mov reg64, reg64", _X0, _X1)
-    canary = make("add reg64, reg64, reg64", _X0, _X1, _X2)
-    stores = sampling.STORES
+    fillers = restart, make("nop")
+    stores, dense = sampling.STORES, sampling.DENSE
+    fences = system.FENCES
+    drift_flags = state.DRIFT_FLAGS
     has_whole_rates = False
 
     def __init__(self, probe: Probe) -> None:
@@ -116,16 +118,18 @@ class Aarch64Harness(Harness):
         self._state = StateLayout(self.vector_bits)
         self.state_bytes = self._state.size
         self._prologue, self._epilogue = _prologue(self._state), _epilogue(self._state)
-        self._padding = encode(self.nop)
+        self._padding = encode(make("nop"))
 
     def heads(self, touched_units: int, live_units: int) -> tuple[bytes, ...]:
         counter = _counter(touched_units)
         head = self._prologue + (_counting(counter)[0] if counter else b"")
         return (head + self._padding * (-len(head) % LINE_BYTES // INSTRUCTION_BYTES),)
 
-    def loop(self, body: bytes, touched_units: int, live_units: int) -> bytes:
+    def tail(self, body_bytes: int, touched_units: int, live_units: int) -> bytes:
         counter = _counter(touched_units)
-        return (_loop(body, counter) if counter else _loop_in_memory(body)) + self._epilogue
+        return (
+            _jump_back(body_bytes, counter) if counter else _jump_back_by_memory(body_bytes)
+        ) + self._epilogue
 
     def bare_frame(self, body: bytes) -> bytes:
         return sampling.bare_frame(body)
@@ -138,6 +142,3 @@ class Aarch64Harness(Harness):
 
     def content_of(self, register: Register, saved: bytes) -> bytes:
         return self._state.content_of(register, saved)
-
-    def drift(self, saved: bytes) -> Drift | None:
-        return state.drift(saved)

@@ -1,7 +1,7 @@
 """The AArch64 code around the timing loops: the sampler, and the frame of the reference kernels."""
 
 from opbench.targets.aarch64 import system
-from opbench.targets.aarch64.build import INSTRUCTION_BYTES, LINK, SP, encode, make
+from opbench.targets.aarch64.build import INSTRUCTION_BYTES, LINK, SP, Q, encode, make
 from opbench.targets.aarch64.state import GENERALS
 from opbench.targets.layout import LINE_BYTES
 
@@ -9,6 +9,14 @@ _X0, _X1, _X2 = GENERALS[:3]
 _SPARE, _START = GENERALS[9:11]
 _FRAME_BYTES = 32
 STORES = tuple(make("str reg64, [reg64, imm]", _X2, _X1, offset) for offset in range(0, 32, 8))
+DENSE = 20 * [
+    instruction
+    for vector in Q.registers[:8]
+    for instruction in (
+        make("ldr q, [reg64, imm]", vector, _X1, LINE_BYTES),
+        make("fmla v.4s, v.4s, v.4s", vector, vector, vector),
+    )
+]
 
 
 def sampler_code() -> bytes:

@@ -1,6 +1,5 @@
 """Where each register lies in the block that the timing loop loads and saves, and the code that does so."""
 
-import struct
 from collections.abc import Mapping
 
 from opbench.targets.aarch64.build import FFR, REGISTERS, SP, XZR, P, Q, X, Z, make, members
@@ -17,6 +16,7 @@ CALLEE_SAVED_BYTES = 8 * len(_CALLEE_SAVED)
 _VECTORS = 512
 _NEON_BYTES = 16
 _UNDERFLOW, _INPUT_DENORMAL = 0x08, 0x80
+DRIFT_FLAGS = ((CONTROLS["fpsr"], _UNDERFLOW | _INPUT_DENORMAL, Drift.DENORMAL),)
 
 
 class StateLayout:
@@ -80,8 +80,3 @@ def move_callee_saved(verb: str, base: Register, offset: int) -> list[Instructio
     """The registers that a function must leave as it found them. `verb` is `ldr` or `str`."""
     places = enumerate(_CALLEE_SAVED)
     return [make(f"{verb} {kind}, [reg64, imm]", x, base, offset + 8 * i) for i, (kind, x) in places]
-
-
-def drift(state: bytes) -> Drift | None:
-    (fpsr,) = struct.unpack_from("<I", state, CONTROLS["fpsr"])
-    return Drift.DENORMAL if fpsr & (_UNDERFLOW | _INPUT_DENORMAL) else None

@@ -12,6 +12,7 @@ _WRITE_THREAD_POINTER = 0xD51B_D040  # msr tpidr_el0, x0
 _CLEAN_DATA = 0xD50B_7B20  # dc cvau, x0
 _INVALIDATE_CODE = 0xD50B_7520  # ic ivau, x0
 _NON_SHAREABLE, _INNER_SHAREABLE = 7, 11
+FENCES = [make("isb sy")], [make("dsb option", _NON_SHAREABLE), make("isb sy")]
 
 
 def _with_register(word: int, register: Register) -> bytes:

@@ -104,29 +104,6 @@ class Cpuid:
             found.discard("fsgsbase")
         return frozenset(found if self.xcr0 else found - {"xsaveopt", "xsavec", "xsaves"})
 
-    def _family_and_model(self) -> tuple[int, int]:
-        signature = self.leaf(1)[_EAX]
-        return (signature >> 8 & 0xF) + (
-            signature >> 20 & 0xFF
-        ), signature >> 4 & 0xF | signature >> 12 & 0xF0
-
-    def is_intel(self) -> bool:
-        _, ebx, ecx, edx = self.leaf(0)
-        return _text([ebx, edx, ecx]) == "GenuineIntel"
-
-    def is_rapids(self) -> bool:
-        """Sapphire, Emerald or Granite Rapids."""
-        return self.is_intel() and self._family_and_model() in ((6, 0x8F), (6, 0xCF), (6, 0xAD), (6, 0xAE))
-
-    def fuses_nops(self) -> bool:
-        """Whether a NOP shares the issue slot of the instruction before it, as on Zen 4."""
-        family, model = self._family_and_model()
-        return family == 0x19 and (0x10 <= model <= 0x1F or 0x60 <= model <= 0xAF)
-
-    def is_wide_zen(self) -> bool:
-        """Zen 3 or later, which eliminate six moves a cycle or more."""
-        return self._family_and_model()[0] >= 0x19
-
     def brand(self) -> str:
         return _text([word for part in (2, 3, 4) for word in self.leaf(_EXTENDED + part)])
 

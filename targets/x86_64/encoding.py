@@ -1,13 +1,13 @@
 """Converts between our instructions and iced-x86's."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 
 import iced_x86 as iced
 
 from opbench.targets.model import Form, Instruction, Value
-from opbench.targets.registers import Register
+from opbench.targets.registers import FLAGS, GENERAL, Register
 from opbench.targets.x86_64.iced_names import FROM_ICED, TO_ICED
 from opbench.targets.x86_64.registers import HIGH_BYTES, REGISTERS
 from opbench.targets.x86_64.slots import Masking, Shape, Slot, SlotKind
@@ -103,6 +103,38 @@ def _encode(made: iced.Instruction) -> bytes:
     encoder = iced.Encoder(64)
     encoder.encode(made, 0)
     return bytes(encoder.take_buffer())
+
+
+def layout_of(form: Form) -> Hashable:
+    """None for a form with a short encoding for rax or for some immediates, or with a distance."""
+    slots, shape = form.encoding.slots, form.encoding.shape
+    kinds = {slot.kind for slot, _ in slots}
+    is_vector = any(x.registers and x.registers.file not in (GENERAL, FLAGS) for x in form.operands)
+    has_short = form.mnemonic == "xchg" or (SlotKind.IMMEDIATE in kinds and not is_vector)
+    if has_short or SlotKind.BRANCH in kinds or SlotKind.ABSOLUTE in kinds:
+        return None
+    return slots, shape[1:], shape.rounding and iced.OpCodeInfo(shape.code).can_use_rounding_control
+
+
+def encoder_like(instructions: Sequence[Instruction]) -> Callable[[Form], list[bytes | None]]:
+    """Only the code of iced-x86's instructions is changed, which is twenty times as fast as making them."""
+    made = [
+        to_iced(form.encoding, dict(zip(form.positions, values, strict=True)))
+        for form, values in instructions
+    ]
+
+    def encode_as(form: Form) -> list[bytes | None]:
+        code, encoder, found = form.encoding.shape.code, iced.Encoder(64), list[bytes | None]()
+        try:
+            for instance in made:
+                instance.code = code
+                encoder.encode(instance, 0)
+                found.append(encoder.take_buffer())
+        except ValueError:
+            return [None]
+        return found
+
+    return encode_as
 
 
 def shape_of(decoded: iced.Instruction) -> Shape:

@@ -4,7 +4,7 @@ import struct
 from collections.abc import Mapping
 from functools import cache
 
-from opbench.targets.harness import Drift, Harness, Probe, Tripwire
+from opbench.targets.harness import Harness, Probe
 from opbench.targets.idioms import Address
 from opbench.targets.layout import HARNESS_DATA, LINE_BYTES, STATE_IN, STATE_OUT
 from opbench.targets.model import Instruction
@@ -28,8 +28,6 @@ _WAYS_IN = 12
 _VECTOR_SPILL = Absolute(HARNESS_DATA + 0x100)
 _LOW_VECTORS = [REGISTERS[f"xmm{number}"] for number in range(16)]
 _XMM0 = _LOW_VECTORS[0]
-_INTEL_WARMING_CYCLES = 100_000
-"""Its wide units take some 20 µs to wake, and it has no slower limit."""
 _CLEAN_IMAGE = HARNESS_DATA + 0x1000
 
 
@@ -151,14 +149,15 @@ def _vectors_read(live_units: int) -> int:
 
 
 @cache
-def _heads(prologue: bytes, setup: bytes) -> tuple[bytes, ...]:
+def _heads(prologue: bytes, setup: bytes, top: bytes) -> tuple[bytes, ...]:
     idle_load = encoded(_load(_RAX, STATE_IN + state.general_offset(_RAX)))
     heads = (prologue + idle_load * count + setup for count in range(_WAYS_IN))
-    return tuple(head + b"\x90" * (-len(head) % LINE_BYTES) for head in heads)
+    return tuple(head + b"\x90" * (-len(head) % LINE_BYTES) + top for head in heads)
 
 
 class X86Harness(Harness):
     perf_event_open = 298
+    drift_flags = state.DRIFT_FLAGS
     # After `rep movsb` and a mere jump, Emerald Rapids ran the old code about once in 100,000 times.
     sync_code = encoded(make("mfence"), make("lfence"), make("ret"))
 
@@ -171,38 +170,26 @@ class X86Harness(Harness):
         # Not an add of an immediate, which recent Intel cores fold into the renamer.
         self.cycle = make("add reg64, reg64", _RAX, _RBX)
         self.multiply = make("imul reg64, reg64", _RAX, _RBX)
-        self.nop = make("nop")
-        # Fused NOPs run at anything from 6 to 13 a cycle. An eliminated move is never fused.
-        move = make("mov reg64, reg64", _RAX, _RBX)
-        self.nops_in_a_slot = 2 if cpuid.fuses_nops() else 1
-        # Intel's cores do not eliminate every move, and short NOPs overflow their µop cache.
-        # Golden Cove runs those of three bytes 9% slow a third of the time, and those of four never.
-        long_nop = make("nop mem64", Address(_RAX, 0))
-        self._is_intel = cpuid.is_intel()
-        self.filler = long_nop if self._is_intel else self.nop if self.nops_in_a_slot == 1 else move
-        self.canary = move if cpuid.is_wide_zen() else long_nop
-        self.least_canary_rate = 6 if cpuid.is_wide_zen() else 4 if "avx2" in self.features else 2
-        self.stores = sampling.STORES
-        if cpuid.is_rapids():
-            # A neighbour that has gone may leave multiplies of words at 6 cycles, not 5, for seconds.
-            words, doublewords = (make(f"{x} xmm, xmm", _XMM0, _XMM0) for x in ("pmullw", "pmuludq"))
-            self.tripwire = Tripwire(words, doublewords, stores_a_link=11)
+        self.vector_cycle = make("por xmm, xmm", _XMM0, _XMM0)
+        self.restart = make("mov reg64, reg64", _RAX, _RBX)
+        # Some cores fuse NOPs, some eliminate only most moves, and short NOPs overflow some µop caches.
+        self.fillers = make("nop mem64", Address(_RAX, 0)), make("nop"), self.restart
+        self.least_issue_width = 4 if "avx2" in self.features else 2
+        self.stores, self.dense = sampling.STORES, sampling.dense("fma" in self.features)
+        # AMD's `lfence` waits only if the kernel or the hypervisor has told it to.
+        self.fences = [make("lfence")], [make("mfence"), make("lfence")]
         self._state = state.StateLayout(cpuid)
         self.state_bytes = self._state.size
-        if self._is_intel:
-            self.warming_cycles = _INTEL_WARMING_CYCLES
-        self.limits_scalar_code = self._is_intel or cpuid.is_wide_zen()
         self._epilogue = _epilogue(self._state.components)
 
     def heads(self, touched_units: int, live_units: int) -> tuple[bytes, ...]:
-        prologue = _prologue(self._state.components, _vectors_read(live_units) * self._is_intel)
-        return _heads(prologue, _counting(touched_units, live_units)[0])
+        prologue = _prologue(self._state.components, _vectors_read(live_units))
+        return _heads(prologue, *_counting(touched_units, live_units)[:2])
 
-    def loop(self, body: bytes, touched_units: int, live_units: int) -> bytes:
+    def tail(self, body_bytes: int, touched_units: int, live_units: int) -> bytes:
         _, top, bottom = _counting(touched_units, live_units)
-        loop = top + body + bottom
         # `top` also gives rcx back after the last pass.
-        return loop + struct.pack("<i", -len(loop) - 4) + top + self._epilogue
+        return bottom + struct.pack("<i", -len(top + bottom) - body_bytes - 4) + top + self._epilogue
 
     def bare_frame(self, body: bytes) -> bytes:
         return sampling.bare_frame(body)
@@ -215,6 +202,3 @@ class X86Harness(Harness):
 
     def content_of(self, register: Register, saved: bytes) -> bytes:
         return self._state.content_of(register, saved)
-
-    def drift(self, saved: bytes) -> Drift | None:
-        return state.drift(saved)

@@ -13,6 +13,18 @@ _RAX, _RBX, _RDX, _RSI, _RDI, _RBP, _R11, _R12 = map(
 STORES = tuple(make("mov mem64, reg64", Address(_RSI, offset), _RBX) for offset in range(0, 32, 8))
 
 
+def dense(has_fma: bool) -> list[Instruction]:
+    place, code = Address(_RSI, LINE_BYTES), []
+    for number in range(6):
+        wide, narrow = REGISTERS[f"ymm{number}"], REGISTERS[f"xmm{number}"]
+        if has_fma:
+            code.append(make("vmovups ymm, mem256", wide, place))
+            code.append(make("vfmadd231ps ymm, ymm, mem256", wide, wide, place))
+        else:
+            code += [make(f"{name} xmm, mem128", narrow, place) for name in ("movups", "mulps")]
+    return code * 20 + ([make("vzeroupper")] if has_fma else [])
+
+
 def encoded(*code: Instruction) -> bytes:
     return b"".join(map(encode, code))
 

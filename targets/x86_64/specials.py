@@ -217,8 +217,6 @@ def special(form: Form) -> Special:
         )
     if form.name.startswith(("lock", "xchg mem")) or form.extension in ("cmpccxadd", "rao_int"):
         found = replace(found, aligned_only="a split lock stalls every core of the machine")
-    if form.extension == "x87":  # On Zen 4, a chain of `fadd` takes 7 cycles a link unless it is spaced.
-        found = replace(found, starts_late=True)
     if _DENSE.fullmatch(form.name):
         found = replace(found, pad=padding.padded)
     if re.fullmatch(r"(xadd|xchg) reg\d+, reg\d+", form.name):

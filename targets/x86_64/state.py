@@ -23,6 +23,11 @@ _X87, _SSE, _YMM_UPPER, _MASKS, _ZMM_UPPER, _ZMM_EXTRA = 0, 1, 2, 5, 6, 7
 IN_USE_OFFSET, YMM_IN_USE, ZMM_IN_USE = _HEADER, 1 << _YMM_UPPER, 1 << _ZMM_UPPER
 _USER_FLAGS = 0xCD5  # The arithmetic flags and the direction flag.
 _INVALID, _DENORMAL, _UNDERFLOW = 0x1, 0x2, 0x10
+DRIFT_FLAGS = (
+    (_STATUS_WORD, _DENORMAL | _UNDERFLOW, Drift.DENORMAL),
+    (_MXCSR, _DENORMAL | _UNDERFLOW, Drift.DENORMAL),
+    (_STATUS_WORD, _INVALID, Drift.INVALID),  # Only x87 is slow on NaNs.
+)
 
 
 def general_offset(register: Register) -> int:
@@ -95,12 +100,3 @@ class StateLayout:
             (flags,) = struct.unpack_from("<Q", state, FLAGS_OFFSET)
             return struct.pack("<Q", ((flags & _USER_FLAGS) >> register.offset) % 2**register.bits)
         return b"".join(state[offset : offset + size] for _, offset, size in self._pieces(register))
-
-
-def drift(state: bytes) -> Drift | None:
-    (status_word,) = struct.unpack_from("<H", state, _STATUS_WORD)
-    (mxcsr,) = struct.unpack_from("<I", state, _MXCSR)
-    if (status_word | mxcsr) & (_DENORMAL | _UNDERFLOW):
-        return Drift.DENORMAL
-    # Only x87 is slow on NaNs.
-    return Drift.INVALID if status_word & _INVALID else None

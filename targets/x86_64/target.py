@@ -1,7 +1,7 @@
 """The x86-64 target."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 
 import iced_x86 as iced
@@ -18,10 +18,6 @@ from opbench.targets.x86_64.registers import REGISTERS
 # Assemblers and decoders disagree on which of their operands comes first.
 _EVEX = 0x62
 _SYMMETRIC = {f"xchg reg{bits}, reg{bits}" for bits in (8, 16, 32, 64)}
-# Encodings, masks and broadcasts; widths; and the letters that end a vector mnemonic with its element type.
-_SIZES = re.compile(
-    r"\{\w+\} ?|(?<=reg)\d+h?|(?<=mem)\d+|[xyz](?=mm\b)|(?<=\w{3})([ps][sdh]|[bwdq])(?= [xyzk])"
-)
 
 
 class X86Target(Target):
@@ -72,9 +68,6 @@ class X86Target(Target):
     def spell(self, instruction: Instruction) -> str:
         return spelling.spell(instruction)
 
-    def family(self, form: str) -> str:
-        return _SIZES.sub("", form)
-
     def encode(self, instruction: Instruction) -> bytes | None:
         try:
             return encoding.encode(instruction)
@@ -87,6 +80,15 @@ class X86Target(Target):
         if name := catalogue.family(mnemonic).names.get(encoding.shape_of(decoded)):
             return Decoded(encoding.from_iced(catalogue.form_of(mnemonic, name), decoded), decoded.len)
         return None
+
+    def opcode_text(self, form: Form) -> str:
+        return str(form.encoding.head)
+
+    def operand_layout(self, form: Form) -> Hashable:
+        return encoding.layout_of(form)
+
+    def encoder_like(self, instructions: Sequence[Instruction]) -> Callable[[Form], list[bytes | None]]:
+        return encoding.encoder_like(instructions)
 
     def is_only_encoding(self, code: bytes) -> bool:
         return code[0] == _EVEX

@@ -12,7 +12,7 @@ import statistics
 import sys
 from contextlib import suppress
 
-from opbench.bench.engine.watch import Patience
+from opbench.bench.engine.budget import TimeBudget
 from opbench.bench.host import topology
 from opbench.bench.llvm.tools import require_tool, run_tool
 from opbench.bench.ports.gauge import Mix, NoisyError, UntimedError
@@ -48,8 +48,11 @@ def pools(target, results):
 
 def timed_mixes(session, kinds, count, seed):
     """Each mix's forms, its cycles a round at each visit, its code and how many rounds that holds."""
-    chance, machine = random.Random(seed), HostMachine(session.core.timer, session.core.compiler)
-    session.core.engine.watch.wait(Patience(30))
+    chance, machine = (
+        random.Random(seed),
+        HostMachine(session.core.sampler, session.core.engine, session.core.compiler),
+    )
+    session.core.engine.watch.begin(TimeBudget(30))
     drawn = []
     while len(drawn) < count:
         names = [chance.choice(pool) for pool in (*kinds, *chance.choices(kinds, k=2))]

@@ -1,4 +1,4 @@
-"""Replays traces through the estimator, or records one, so that a changed rule is tried on every known CPU.
+"""Replays traces through the engine, or records one, so that a changed rule is tried on every known CPU.
 
     python tests/benchmarks/replay.py [TRACE...]       # default: those in tests/bench/engine/traces
     python tests/benchmarks/replay.py --record zen3-busy.npz --quiet 0.02
@@ -9,21 +9,20 @@ Exits with status 1 if one trial in 1,000 gives a figure that is stable and wron
 import argparse
 import sys
 import time
-from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from opbench.bench.engine import visits
-from opbench.bench.engine.rounds import Rounds
+from opbench.bench.engine.budget import TimeBudget
+from opbench.bench.engine.rounds import Rounds, clocked
+from opbench.bench.engine.sizing import passes_for
+from opbench.bench.figures.plan import Plan
 from opbench.bench.sweep.choice import named_forms
 from opbench.bench.sweep.options import Options
 from opbench.bench.sweep.session import Session
-from opbench.snippets.cache import Cache
 from opbench.snippets.compiled import CaseKey, PairKey, Shape
-from opbench.snippets.form_code import FormCode
 from support import traces
 from support.host import IS_X86
 
@@ -43,50 +42,53 @@ VISITS = 6000
 """In a trace: a fifth of a second."""
 
 
-def codes(session):
+def experiments(session):
+    catalogue = session.core.catalogue()
     for forms in named_forms(session.target, FORMS).values():
-        code = FormCode(session.core.compiler, Cache(None), forms[0].name)
-        yield f"{code.name}: throughput", code.parallel(CaseKey())[0]
-        for pair in code.case(CaseKey()).pairs:
-            if not pair.from_memory:
-                chain = code.chain(PairKey(CaseKey(), pair.source, pair.destination), Shape())
-                yield f"{code.name}: {pair.source} -> {pair.destination}", chain.code
-                break
+        (code,) = catalogue.library.forms([forms[0].name])
+        case = Plan(known := catalogue.of(code.template)).cases[0]
+        yield f"{code.name}: throughput", code, case.loops[0]
+        for pair in [x for x in case.outline.pairs if not x.from_memory][:1]:
+            chain = known.chain(PairKey(CaseKey(), pair.source, pair.destination), Shape())
+            yield f"{code.name}: {pair.source} -> {pair.destination}", code, chain
 
 
 def record(path, share, seconds):
     """Keeps the stretch that was nearest to that quiet. The truth is from the wholly clean visits."""
-    with Session(Options(clock="calibrated")) as session, closing(session.core.compiler):
-        sampler, canary = session.core.sampler, session.core.engine.canary
-        names, blocks = zip(*codes(session), strict=True)
-        staged = [sampler.stage(session.core.timer.program(code)) for code in blocks]
+    with Session(Options(clock="calibrated")) as session:
+        sampler, engine, chance = session.core.sampler, session.core.engine, np.random.default_rng(0)
+        engine.watch.begin(TimeBudget(seconds))
+        chosen, scale = list(experiments(session)), sampler.calibration.scale
+        staged = [sampler.stage(code.block(x.piece), x.setup) for _, code, x in chosen]
+        engine.first_timings(series := engine.start(staged))
         kernel_of = np.arange(VISITS) % len(staged)
+        rows, batch = engine.table.rows[series.slots][kernel_of], [staged[kernel] for kernel in kernel_of]
         best, truths, until = None, [[] for _ in staged], time.monotonic() + seconds
         while time.monotonic() < until:
-            rounds = sampler.visit([staged[kernel] for kernel in kernel_of]).rounds
-            canary.learn(
-                samples := visits.clocked(rounds, sampler.scale, visits.calibrate(rounds, sampler.scale))
-            )
-            clean = visits.clean_rounds(visits.clean_canaries(samples, canary.baseline))
+            passes = passes_for(rows["pace"], np.ones(VISITS), rows["long"] - rows["short"], chance)
+            ticks = sampler.visit(batch, passes, np.zeros(VISITS, int), np.zeros(VISITS, int)).ticks
+            instances = passes * np.stack((rows["short"], rows["long"]), axis=1)
+            rounds = Rounds.of_scripts(ticks, instances, rows["short"] == rows["long"])
+            engine.canary.learn(samples := clocked(rounds, scale))
+            clean = engine.canary.clean_rounds(samples)
             for kernel, truth in enumerate(truths):
                 truth += samples.times[clean.all(axis=1) & (kernel_of == kernel)].mean(axis=1).tolist()
             if not best or abs(clean.mean() - share) < abs(best[0] - share):
-                best = clean.mean(), Rounds(*rounds)
+                best = clean.mean(), rounds
     if min(map(len, truths)) < 100:
         sys.exit("the core was too seldom quiet to tell the true times; record for longer")
     kernels = [
-        traces.Kernel(name, code.strategy.is_chain, code.has_stores, *np.percentile(truth, [2, 75]).round(3))
-        for name, code, truth in zip(names, blocks, truths, strict=True)
+        traces.Kernel(name, bool(x.setup.bursts), x.code.has_stores, *np.percentile(truth, [10, 75]).round(3))
+        for (name, _, x), truth in zip(chosen, truths, strict=True)
     ]
-    rules = sampler.harness.least_canary_rate, sampler.harness.has_whole_rates
-    traces.Trace(path.stem, kernels, kernel_of, best[1], sampler.scale, *rules).save(path)
+    rules = sampler.harness.least_issue_width, sampler.harness.has_whole_rates
+    traces.Trace(path.stem, kernels, kernel_of, best[1], scale, *rules).save(path)
     print(f"{path}: quiet {best[0]:.1%} of the time")
 
 
 def replay(trace, trials, rounds, shows_kernels):
-    chance, canary, rows = np.random.default_rng(0), trace.new_canary(), []
-    for at, kernel in enumerate(trace.kernels):
-        timings = [traces.trial(trace, at, rounds, canary, chance) for _ in range(trials)]
+    rows = []
+    for kernel, timings in zip(trace.kernels, traces.Replay(trace).trials(trials, rounds), strict=True):
         stable = [timing.cycles for timing in timings if not timing.doubt]
         rows.append((kernel, len(stable), [x for x in stable if not kernel.is_right(x)]))
     total, wrong = trials * len(rows), sum(len(misses) for *_, misses in rows)
@@ -104,7 +106,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("traces", nargs="*", type=Path, default=sorted(traces.OWN.glob("*.npz")))
     parser.add_argument("--trials", type=int, default=250, help="for each kernel")
-    parser.add_argument("--rounds", type=int, default=2000, help="at most, for a figure")
+    parser.add_argument("--rounds", type=int, default=4000, help="for a figure, on average")
     parser.add_argument(
         "--kernels", action="store_true", help="a line for each kernel, with its wrong figures"
     )

@@ -20,9 +20,9 @@ def path(tmp_path):
 def fetch(path, fresh, key="key", name="form"):
     """What a process gets, if it would make `fresh` itself."""
     with closing(cache.Cache(path, key)) as kept:
-        shelf = kept.shelf(name)
-        piece = shelf.piece("piece", bytes, lambda: fresh)
-        kept.save(shelf)
+        entry = kept.entry(name)
+        piece = entry.piece("piece", bytes, lambda: fresh)
+        kept.save(entry)
     return piece
 
 
@@ -38,10 +38,10 @@ def test_that_there_is_no_piece_is_kept_too():
     def refuse():
         raise NoSnippetError("why not")
 
-    shelf = cache.Cache(None).shelf("form")
+    entry = cache.Cache(None).entry("form")
     for make in refuse, lambda: b"made":
         with pytest.raises(NoSnippetError, match="why not"):
-            shelf.piece("piece", bytes, make)
+            entry.piece("piece", bytes, make)
 
 
 def test_damage_anywhere_never_gives_other_code(path):
@@ -65,7 +65,7 @@ def test_a_file_that_is_no_cache_is_replaced(path):
 def test_another_forms_row_is_not_taken(path):
     fetch(path, b"theirs", name="other")
     with closing(sqlite3.connect(path)) as connection, connection:
-        connection.execute("UPDATE shelves SET name = 'form'")
+        connection.execute("UPDATE entries SET name = 'form'")
     assert fetch(path, b"ours") == b"ours"
 
 

@@ -5,20 +5,20 @@ from contextlib import closing
 from types import SimpleNamespace
 
 from opbench.bench.engine.program import Timing
-from opbench.bench.engine.tasks import Tasks
-from opbench.bench.figures.context import Context
-from opbench.bench.figures.form_meter import measure_form
-from opbench.bench.figures.helper_costs import HelperCosts
+from opbench.bench.figures.experiments import Catalogue
+from opbench.bench.figures.infer import infer
+from opbench.bench.figures.measuring import measure
 from opbench.results.records.readings import figures_of
 from opbench.snippets.cache import Cache
 from opbench.snippets.compiler import Compiler
-from opbench.snippets.form_code import FormCode
+from opbench.snippets.form_code import Library
 from opbench.targets.model import Kind
 from opbench.targets.registers import SPECIAL
 from support.x86 import X86
 
 WIDTH, UNITS, PASSES = 6, 4, 40
 LOAD, FORWARDING = 4, 5
+LONGEST_BURST = 32
 
 
 class SimulatedCore:
@@ -27,34 +27,29 @@ class SimulatedCore:
     Unless it is told otherwise, a form takes one cycle on any of four units.
     """
 
-    is_counted, issue_width, tolerance = False, WIDTH, 0.02
-
     def __init__(self, latency=(), own_unit=(), false_dependencies=(), features=None):
         """`latency` is by form or by (form, output); `own_unit` gives a form's throughput."""
-        self.harness = SimpleNamespace(
-            features=frozenset(features or {name for form in X86.forms for name in form.features}),
-            pack_state=lambda contents: b"",
-            nop=X86.sample(X86.form("nop")),
-            nops_in_a_slot=1,
-            content_of=lambda register, saved: bytes(8),
-        )
-        self.tasks = Tasks(make_progress=None)
+        self.features = features or {name for form in X86.forms for name in form.features}
         self.latency, self.own_unit = dict(latency), dict(own_unit)
         self.false_dependencies = false_dependencies
         self.forms_run = set()
 
-    def unhurried(self):
-        return self
+    def start(self, requests):
+        return [self.time(*request[1:]) for request in requests]
 
-    def registers_after(self, code):
-        return b""
+    def timings(self, series):
+        return series
 
-    def time(self, code, question=None):
-        instructions, rest = [], code.block
-        while rest:
-            instruction, size = X86.decode(rest)
-            instructions, rest = [*instructions, instruction], rest[size:]
-        return self.run(SimpleNamespace(code=instructions, instances=code.instances, strategy=code.strategy))
+    first_timings = timings
+
+    def time(self, experiment, block):
+        instructions, code, bursts = [], experiment.code, experiment.setup.bursts
+        while block:
+            instruction, size = X86.decode(block)
+            instructions, block = [*instructions, instruction], block[size:]
+        about = {"instances": code.instances, "strategy": code.strategy, "bursts": bursts}
+        about["fills_scheduler"] = bool(bursts) and bursts[1] * code.instructions > 2 * LONGEST_BURST
+        return self.run(SimpleNamespace(code=instructions, **about))
 
     def run(self, snippet):
         self.forms_run |= {instruction.form for instruction in snippet.code}
@@ -67,7 +62,7 @@ class SimulatedCore:
             len(names) / UNITS,
             *(names.count(name) * cycles for name, cycles in self.own_unit.items()),
         ]
-        return Timing(max(limits) / snippet.instances, samples=5)
+        return Timing(max(limits) / snippet.instances, samples=5, result=bytes(8))
 
     def _is_renamed(self, instruction):
         name = instruction.form.name
@@ -107,10 +102,17 @@ def _units(register):
         units &= units - 1
 
 
-def simulate(name, before=None, suspects=(), **truth):
+def results_on(timer, names, features, longest_burst=LONGEST_BURST):
+    """The three steps, with anything that gives timings in place of the engine."""
+    harness = SimpleNamespace(features=frozenset(features), pack_state=lambda contents: b"")
+    with closing(Compiler(X86, harness)) as compiler:
+        library = Library(compiler, Cache(None))
+        forms = measure(library.forms(names), Catalogue(library, longest_burst), timer)
+        return [infer(*form, X86.dialect).result for form in forms]
+
+
+def simulate(name, **truth):
     """The form's result, its figures by name, and the core."""
     core = SimulatedCore(**truth)
-    with closing(Compiler(X86, core.harness)) as compiler:
-        context = Context(X86, core, HelperCosts(core), FormCode(compiler, Cache(None), name))
-        result = measure_form(context, before, suspects).result
+    (result,) = results_on(core, [name], core.features)
     return result, figures_of(result), core

@@ -1,25 +1,24 @@
 """A sampler that makes its rounds up, so that a test knows the true times and what the neighbour did."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count
 from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
 
-from opbench.bench.engine.engine import Engine
-from opbench.bench.engine.estimator import Question
-from opbench.bench.engine.rounds import Batch, Rounds
-from opbench.bench.engine.scale import Scale
-from opbench.bench.engine.script import ROUNDS, RUN_CYCLES
-from opbench.bench.engine.thresholds import PRECISIONS
-from opbench.bench.engine.watch import Patience
+from opbench.bench.engine.budget import TimeBudget
+from opbench.bench.engine.calibration import Scale
+from opbench.bench.engine.engine import Batch, Engine
+from opbench.bench.engine.program import PRECISIONS, Shape
+from opbench.bench.engine.script import ROUNDS
 
-TICKS_PER_CYCLE, STEP, OVERHEAD, START = 0.7, 26, 70, 25
+TICKS_PER_CYCLE, STEP, OVERHEAD, START, FENCE = 0.7, 26, 70, 25, 18
 SCALE = Scale(STEP, TICKS_PER_CYCLE)
 QUIET_CYCLES = np.array([0, 1, 3, 1 / 6, 1 / 2]) * SCALE.instructions
 PATIENT_VISITS, VISIT_SECONDS = 3000, 0.001
+LOOP, BURSTS = Shape(300, 300, 1, expects_round=True), Shape(6, 30, 1, expects_round=True)
 
 
 class Moment(NamedTuple):
@@ -36,68 +35,75 @@ QUIET = Moment()
 BUSY = Moment(issue=1.7, stores=1.5, program=1.6)
 
 
+class Visit(NamedTuple):
+    take: int
+    seconds: float
+    passes: int
+    warming: int
+
+
 @dataclass(eq=False)
 class Program:
-    cycles: float | Callable[["Program"], float]
-    has_stores: bool = False
+    cycles: float | Callable[[Visit], float]
+    shape: Shape = LOOP
     short_factor: float = 1
     """How many times slower it is in its short runs."""
-    stretch: int = 1
-    visits: int = 0
-    saved_state: bytes = b""
+    visits: list[Visit] = field(default_factory=list)
+    result = None
+
+    def speed(self, visit):
+        return self.cycles(visit) if callable(self.cycles) else self.cycles
 
 
 class SimulatedHost:
     """`neighbour` gives the moment of each visit, by its number."""
 
-    most_visits, scarce_visits, scale = 384, 1, SCALE
-    harness = SimpleNamespace(least_canary_rate=4, has_whole_rates=True, emulated=False, drift=lambda _: None)
+    most_programs, visits, visits_each = 384, (4, 64), 1
+    harness = SimpleNamespace(least_issue_width=4, has_whole_rates=True, emulated=False, drift_flags=())
 
-    def __init__(self, neighbour=lambda _: QUIET):
+    def __init__(self, neighbour=lambda _: QUIET, precision="normal", scale=SCALE):
         self.neighbour, self.numbers, self.chance = neighbour, count(), np.random.default_rng(0)
-        self.visits = 0
+        self.calibration = SimpleNamespace(
+            scale=scale, warming_cycles=90_000, filler=0, choose_filler=lambda: None
+        )
         # Time is counted in visits, so that a slow machine gives the same answers.
-        self.engine = Engine(self, PRECISIONS["normal"], lambda: self.visits * VISIT_SECONDS)
+        self.seconds = 0.0
+        self.engine = Engine(self, PRECISIONS[precision], lambda: self.seconds, self.sleep)
+
+    def sleep(self, seconds):
+        self.seconds += VISIT_SECONDS
 
     def ticks(self, cycles):
         """As a timer that moves in steps reads them."""
+        cycles = np.array(cycles, float)
         return (
             (OVERHEAD + TICKS_PER_CYCLE * cycles + self.chance.uniform(0, STEP, cycles.shape)) // STEP * STEP
         )
 
-    def glance(self):
-        self.visits += 1
-        cycles = QUIET_CYCLES * (1, *self.neighbour(next(self.numbers))[:4])
-        return self.ticks(np.array([cycles] * 5)).T.tolist()
+    def pilot(self, batch, passes):
+        paces = [x.speed(Visit(0, self.seconds, 1, 0)) * x.shape.long for x in batch]
+        return Batch(np.arange(len(batch)), self.ticks(np.outer(paces, passes)), {})
 
-    def saved_state(self, program):
-        return b""
+    def shorten(self, program):
+        program.shape = program.shape._replace(short=24, long=24)
 
-    def visit(self, batch):
-        references, runs, instances = [], [], []
-        for program in batch:
-            moment = self.neighbour(next(self.numbers))
-            program.visits += 1
-            cycles = program.cycles(program) if callable(program.cycles) else program.cycles
-            instances.append(np.array([0.25, 1.25]) * round(RUN_CYCLES * program.stretch / cycles))
-            references.append([QUIET_CYCLES * (1, *moment[:4])] * (ROUNDS + 1))
-            runs.append(
-                [START + instances[-1] * cycles * (program.short_factor, 1) * moment.program] * ROUNDS
-            )
-        self.visits += len(batch)
-        rounds = Rounds(
-            self.ticks(np.array(references)),
-            self.ticks(np.array(runs)),
-            np.array(instances),
-            np.ones(len(batch)),
-        )
-        return Batch(batch, rounds, {})
+    def visit(self, batch, passes, warming, takes):
+        rows = []
+        for program, (few, many), warm, take in zip(batch, passes, warming, takes, strict=True):
+            moment, shape = self.neighbour(next(self.numbers)), program.shape
+            program.visits.append(visit := Visit(take, self.seconds, many, warm))
+            cycles, fence = program.speed(visit) * moment.program, FENCE * (shape.short != shape.long)
+            short = START + few * (fence + shape.short * cycles * program.short_factor)
+            references = (QUIET_CYCLES * (1, *moment[:4])).tolist()
+            clocks, canaries = references[:3], [0, 0, *references[3:]]
+            rounds = [*canaries, short, START + many * (fence + shape.long * cycles)] * ROUNDS
+            rows.append([*clocks, *rounds, *canaries, *clocks])
+        self.seconds += len(batch) * VISIT_SECONDS
+        return Batch(np.arange(len(batch)), self.ticks(rows), {})
 
-    def times(self, *programs, limit=PATIENT_VISITS, **question):
-        self.engine.watch.wait(Patience(np.inf, (self.visits + limit) * VISIT_SECONDS))
-        return self.engine.tasks.each(
-            lambda x: self.engine.time(x, 1, x.has_stores, Question(**question)), programs
-        )
+    def times(self, *programs, limit=PATIENT_VISITS, apart=0):
+        self.engine.watch.begin(TimeBudget(np.inf, self.seconds + limit * VISIT_SECONDS, apart))
+        return self.engine.timings(self.engine.start(programs))
 
     def time(self, program, **options):
         return self.times(program, **options)[0]

@@ -1,24 +1,22 @@
-"""Recorded rounds, and their replay through the estimator."""
+"""Recorded rounds, and their replay through the engine."""
 
 import csv
 import json
-import math
 from pathlib import Path
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
 
-from opbench.bench.engine import visits
+from opbench.bench.engine.calibration import Scale
 from opbench.bench.engine.canary import Canary
-from opbench.bench.engine.estimator import Evidence, Question, estimate, last_estimate
-from opbench.bench.engine.rounds import Rounds
-from opbench.bench.engine.scale import Scale
+from opbench.bench.engine.engine import Batch
+from opbench.bench.engine.program import Shape
+from opbench.bench.engine.rounds import VISIT_RESULTS, Rounds, clocked
 from opbench.bench.engine.script import ROUNDS, References
-from opbench.bench.engine.thresholds import PRECISIONS
+from support.simulated_host import VISIT_SECONDS, Program, SimulatedHost
 
 OWN = Path(__file__).parents[1] / "bench/engine/traces"
-BATCH = 50
-PRECISION = PRECISIONS["normal"]
 
 
 class Kernel(NamedTuple):
@@ -43,11 +41,14 @@ class Trace(NamedTuple):
     least_rate: int
     has_whole_rates: bool
 
-    def new_canary(self):
-        return Canary(self.least_rate, self.has_whole_rates)
-
     def part(self, chosen):
         return Rounds(*(column[chosen] for column in self.rounds))
+
+    def judged(self):
+        """Its rounds in cycles, and a canary that has seen them all."""
+        canary = Canary(self.least_rate, self.has_whole_rates)
+        canary.learn(samples := clocked(self.rounds, self.scale))
+        return samples, canary
 
     def save(self, path):
         about = json.dumps([self.kernels, self.scale, self.least_rate, self.has_whole_rates])
@@ -71,13 +72,14 @@ def _from_table(path):
     with open(path.with_name("kernels.csv"), encoding="utf-8") as file:
         kernels = list(map(_kernel, csv.DictReader(file)))
     table = np.loadtxt(path, delimiter=",", skiprows=1)
-    rows = np.arange(0, len(table) - ROUNDS, ROUNDS)[:, None] + np.arange(ROUNDS + 1)
+    visits = table[np.arange(0, len(table) - ROUNDS, ROUNDS)[:, None] + np.arange(ROUNDS + 1)]
     # It has no short runs, so the empty call stands for them.
-    runs = table[rows[:, :-1]][:, :, [3, 8]]
-    rounds = Rounds(table[rows][:, :, 3:8], runs, table[rows[:, 0], 2, None] * (0, 1), np.ones(len(rows)))
+    runs, instances = visits[:, :-1][:, :, [3, 8]], visits[:, 0, 2, None] * (0, 1)
+    rounds = Rounds(visits[:, ::ROUNDS, 3:6], visits[:, :, 6:8], runs, instances, np.ones(len(visits)))
     step = np.diff(np.unique(table[:, 3][table[:, 3] < 2 * np.median(table[:, 3])])).max()
-    scale = Scale(step, 0.0, 1, References(0, 2000, 1950, 3600, 1200))
-    return Trace(path.name.partition(".")[0], kernels, table[rows[:, 0], 1], rounds, scale, 6, True)
+    ticks_per_cycle = (np.quantile(table[:, 4], 0.1) - np.median(table[:, 3])) / 2000
+    scale = Scale(step, ticks_per_cycle, 1, References(0, 2000, 650, 3600, 1200))
+    return Trace(path.name.partition(".")[0], kernels, visits[:, 0, 1], rounds, scale, 4, True)
 
 
 def _kernel(row):
@@ -88,27 +90,44 @@ def _kernel(row):
     return Kernel(row["name"], "throughput" not in row["name"], has_stores, *limits)
 
 
-def trial(trace, kernel, most_rounds, canary, chance):
-    """A kernel's timing from visits that are spread over the trace. Trials share a canary, as programs do."""
-    own = np.flatnonzero(trace.kernel_of == kernel)
-    count = min(most_rounds // ROUNDS, len(own))
-    chosen = np.roll(
-        own[((np.arange(count) + chance.random(count)) * len(own) / count).astype(int)],
-        chance.integers(count),
-    )
-    about = trace.kernels[kernel]
-    evidence = Evidence(about.has_stores)
-    question = Question(chain_above=0.7 if about.is_latency else math.inf)
-    for start in range(0, count, BATCH):
-        rounds = trace.part(chosen[start : start + BATCH])
-        canary.learn(samples := visits.clocked(rounds, trace.scale, visits.calibrate(rounds, trace.scale)))
-        for visit in visits.visits(samples, visits.clean_canaries(samples, canary.baseline)):
-            if evidence.add_batch([visit]) and (timing := estimate(evidence, question, PRECISION)):
-                return timing
-    return last_estimate(evidence, PRECISION)
+class Replay(SimulatedHost):
+    """Gives each program visits of its kernel from anywhere in the trace."""
+
+    def __init__(self, trace):
+        rules = {"least_issue_width": trace.least_rate, "has_whole_rates": trace.has_whole_rates}
+        self.harness = SimpleNamespace(**vars(self.harness) | rules)
+        super().__init__(scale=trace.scale)
+        self.trace, self.engine.sampled = trace, self.recorded
+        self.visits_of = [np.flatnonzero(trace.kernel_of == at) for at in range(len(trace.kernels))]
+
+    def visit(self, batch, passes, warming, takes):
+        self.seconds += len(batch) * VISIT_SECONDS
+        self.chosen = [
+            own[self.chance.integers(len(own))] for own in (self.visits_of[x.kernel] for x in batch)
+        ]
+        return Batch(
+            np.arange(len(batch)), np.ones((len(batch), VISIT_RESULTS)), {}, passes=np.ones_like(passes)
+        )
+
+    def recorded(self, slots, rounds):
+        return self.trace.part(self.chosen)
+
+    def shorten(self, program):
+        pass
+
+    def trials(self, count, most_rounds):
+        """For each kernel, so many timings."""
+        programs = []
+        for at, kernel in enumerate(self.trace.kernels):
+            # Its shape only says what is asked of it, since the recording has the passes.
+            shape = Shape(1, 1 + kernel.is_latency, 1, expects_round=True)
+            programs += [Program(kernel.low, shape) for _ in range(count)]
+            for program in programs[-count:]:
+                program.kernel = at
+        timings = self.times(*programs, limit=len(programs) * most_rounds // ROUNDS)
+        return [timings[at : at + count] for at in range(0, len(timings), count)]
 
 
 def quiet_share(trace):
-    samples = visits.clocked(trace.rounds, trace.scale, visits.calibrate(trace.rounds, trace.scale))
-    level = visits.quiet_level(samples, trace.least_rate, trace.has_whole_rates)
-    return visits.clean_rounds(visits.clean_canaries(samples, level)).mean()
+    samples, canary = trace.judged()
+    return canary.clean_rounds(samples).mean()

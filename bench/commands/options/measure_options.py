@@ -6,7 +6,7 @@ import sys
 
 from opbench.bench.commands.options.run_options import warn, warn_if_emulated
 from opbench.bench.engine.clock import AUTO, CALIBRATED, CLOCKS
-from opbench.bench.engine.thresholds import PRECISIONS
+from opbench.bench.engine.program import PRECISIONS
 from opbench.bench.sweep.options import Options
 from opbench.results.records import run_json
 from opbench.results.records.readings import figures_of

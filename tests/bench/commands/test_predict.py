@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 from msgspec.structs import replace
 
-from opbench.bench.figures import renamer
+from opbench.bench.figures import infer
 from opbench.results.analysis import core_model
 from opbench.results.analysis.unpaired import ANY, HIGHEST, LOWEST
 from opbench.results.records.run import LatencyKind, PortUse, Throughput
@@ -174,8 +174,8 @@ def test_a_macro_cannot_make_llvm_mc_include_a_file(predict, program, tmp_path):
 def test_the_names_that_are_looked_for_are_those_that_a_sweep_writes():
     assert (core_model.SAME_REGISTER, core_model.FALSE_DEPENDENCY, core_model.ZERO_IDIOM) == (
         subject.SAME_REGISTER,
-        renamer.FALSE_DEPENDENCY,
-        renamer.ZERO_IDIOM,
+        infer.FALSE_DEPENDENCY,
+        infer.ZERO_IDIOM,
     )
 
 

@@ -1,34 +1,66 @@
 """The engine on a simulated host, whose true times and neighbours are known."""
 
-import math
-
+import numpy as np
 import pytest
 
-from opbench.bench.engine.estimator import Question
-from opbench.bench.engine.program import Doubt, OutOfTimeError
-from opbench.bench.engine.rounds import Batch
-from opbench.bench.engine.watch import Patience
-from support.simulated_host import BUSY, QUIET, Moment, Program, SimulatedHost
-
-STALLED = Moment(stores=1.3)
-CHAIN = {"chain_above": 1.5}
+from opbench.bench.engine.engine import Batch
+from opbench.bench.engine.program import Doubt, FaultError, OutOfTimeError
+from support.simulated_host import BURSTS, BUSY, LOOP, QUIET, Moment, Program, SimulatedHost
 
 
 def is_right(timing, cycles):
     return timing.doubt is None and timing.cycles == pytest.approx(cycles, rel=0.02)
 
 
-@pytest.mark.parametrize("cycles", [0.25, 1, 1.37, 3, 120])
-def test_a_quiet_core_gives_a_stable_time_from_a_few_visits(cycles):
-    program = Program(cycles)
+def takes_of(program):
+    return len({visit.take for visit in program.visits})
+
+
+@pytest.mark.parametrize("shape", [LOOP, BURSTS], ids=["loop", "bursts"])
+@pytest.mark.parametrize("cycles", [1, 3, 120])
+def test_a_quiet_core_gives_a_round_time_from_three_takes(cycles, shape):
+    program = Program(cycles, shape)
     assert is_right(SimulatedHost().time(program), cycles)
-    assert program.visits <= 12
+    assert takes_of(program) == 3
 
 
-@pytest.mark.parametrize("programs", [1, 300])
+def test_a_time_that_is_not_round_gets_twice_the_takes():
+    program = Program(2.5)
+    assert is_right(SimulatedHost().time(program), 2.5)
+    assert takes_of(program) == 6
+
+
+def test_the_takes_of_a_stable_time_lie_apart():
+    program = Program(1)
+    assert is_right(SimulatedHost().time(program, apart=1.5), 1)
+    assert program.visits[-1].seconds - program.visits[0].seconds >= 1.5
+    assert takes_of(program) == 3
+
+
+def test_first_timings_come_without_that_wait():
+    host = SimulatedHost()
+    host.times(apart=100, limit=10**9)
+    (timing,) = host.engine.first_timings(host.engine.start([Program(2)]))
+    assert (timing.cycles, host.seconds < 1) == (pytest.approx(2, rel=0.02), True)
+
+
+@pytest.mark.parametrize("slow_spell", [(0, 1), (1, 2)])
+def test_a_state_that_lasts_a_second_is_not_the_time_and_is_not_dropped(slow_spell):
+    """As when a neighbour that has gone leaves multiplies a cycle slow, and no canary shows it."""
+    program = Program(lambda visit: 6 if slow_spell[0] <= visit.seconds < slow_spell[1] else 5, BURSTS)
+    timing = SimulatedHost().time(program, apart=1.5, limit=10**6)
+    assert timing.doubt is Doubt.SPEEDS or is_right(timing, 5)
+    assert sorted(round(x) for x in (timing.cycles, *timing.also)) == [5, 6]
+
+
+def test_a_speed_that_only_one_process_shows_is_not_stable():
+    assert SimulatedHost().time(Program(lambda visit: 3 + visit.take % 2)).doubt is Doubt.SPEEDS
+
+
+@pytest.mark.parametrize("programs", [1, 100])
 def test_one_clean_visit_in_a_hundred_is_enough_for_a_batch_of_any_size(programs):
     host = SimulatedHost(lambda number: BUSY if number % 101 else QUIET)
-    timings = host.times(*(Program(0.5) for _ in range(programs)), limit=1000 * programs)
+    timings = host.times(*(Program(0.5) for _ in range(programs)), limit=2000 * programs)
     assert all(is_right(timing, 0.5) for timing in timings)
 
 
@@ -36,118 +68,94 @@ def test_one_clean_visit_in_a_hundred_is_enough_for_a_batch_of_any_size(programs
     "neighbour", [BUSY, Moment(issue=2, stores=2, program=2), Moment(stores=1.3, program=1.5)]
 )
 def test_a_neighbour_that_never_leaves_gives_no_stable_throughput(neighbour):
-    assert SimulatedHost(lambda _: neighbour).time(Program(0.5)).doubt is Doubt.NEIGHBOUR
-
-
-def test_a_chain_needs_no_quiet():
-    timing = SimulatedHost(lambda _: BUSY._replace(program=1)).time(program := Program(3), **CHAIN)
-    assert is_right(timing, 3)
-    assert (timing.beside_neighbour, program.visits < 600) == (True, True)
-
-
-def quiet_once(at, otherwise):
-    """The first visits give the baseline, and the program under test comes after them."""
-    host = SimulatedHost(lambda number: QUIET if number < 3 or number == at else otherwise)
-    host.time(Program(1))
-    return host
-
-
-@pytest.mark.parametrize(("slowed", "is_stable"), [(1, True), (1.2, False)])
-def test_one_clean_visit_vouches_for_a_floor_only_if_it_agrees(slowed, is_stable):
-    timing = quiet_once(1000, BUSY._replace(program=slowed)).time(Program(5), below=0.8)
-    assert is_right(timing, 5) if is_stable else timing.doubt is Doubt.NEIGHBOUR
-
-
-@pytest.mark.parametrize(
-    ("program", "is_seconded", "is_stable"),
-    [
-        (Program(0.5), True, True),
-        (Program(0.5), False, False),
-        (Program(0.58), True, False),
-        (Program(61.3), True, False),
-        (Program(0.5, has_stores=True), True, False),
-    ],
-)
-def test_a_lone_clean_visit_does_only_for_a_round_time_that_another_program_checks(
-    program, is_seconded, is_stable
-):
-    timing = quiet_once(1000, BUSY).time(program, is_seconded=is_seconded)
-    assert is_right(timing, 0.5) if is_stable else timing.doubt is Doubt.NEIGHBOUR
-
-
-@pytest.mark.parametrize(("deadline", "doubt"), [(math.inf, None), (1e9, Doubt.NEIGHBOUR)])
-def test_a_few_clean_visits_do_for_an_odd_time_only_if_no_later_pass_will_come(deadline, doubt):
-    host = SimulatedHost(lambda number: QUIET if number < 6 else BUSY)
-    host.time(Program(1))
-    host.engine.watch.wait(Patience(0.01, deadline))
-    assert host.engine.time(Program(0.58, has_stores=True), 0, True, Question()).doubt is doubt
-
-
-def test_a_time_in_doubt_rests_on_several_batches_however_long_they_are():
-    host, batches = SimulatedHost(), []
-    visit = host.visit
-    host.visit = lambda batch: batches.append(batch) or visit(batch * 64)
-    assert is_right(host.time(Program(2.5, has_stores=True)), 2.5)
-    assert len(batches) == 2
-
-
-def test_a_program_that_had_time_only_for_one_disturbed_visit_is_unstable_and_no_fault():
-    host, program = SimulatedHost(lambda _: BUSY), Program(3)
-    visit = host.visit
-    host.visit = lambda batch: (
-        Batch([], None, {program: OutOfTimeError()}) if program.visits else visit(batch)
+    timing = SimulatedHost(lambda _: neighbour).time(Program(0.5))
+    assert (timing.doubt, timing.cycles) == (
+        Doubt.NEIGHBOUR,
+        pytest.approx(0.5 * neighbour.program, rel=0.03),
     )
+
+
+def test_two_takes_that_agree_do_once_the_wait_is_over():
+    program = Program(2)
+    host = SimulatedHost(lambda _: QUIET if len(program.visits) < 8 else BUSY)
+    assert is_right(host.time(program, limit=300), 2)
+
+
+def test_one_take_never_does():
+    program = Program(2)
+    host = SimulatedHost(lambda _: QUIET if len(program.visits) < 4 else BUSY)
+    assert host.time(program, limit=300).doubt is Doubt.NEIGHBOUR
+
+
+def failing(host, program, error, after):
+    visit = host.visit
+
+    def visited(batch, *rest):
+        if len(program.visits) >= after and program in batch:
+            return Batch(np.arange(0), np.empty((0, 0)), {batch.index(program): error})
+        return visit(batch, *rest)
+
+    host.visit = visited
+
+
+def test_a_program_that_had_time_only_for_disturbed_visits_is_unstable_and_no_fault():
+    host, program = SimulatedHost(lambda _: BUSY), Program(3)
+    failing(host, program, OutOfTimeError(), after=1)
     assert host.time(program).doubt is Doubt.NEIGHBOUR
 
 
-def test_where_quiet_is_easily_had_no_time_rests_on_fewer_than_three_clean_visits():
-    host = SimulatedHost(lambda number: BUSY._replace(program=1) if number % 4 else QUIET)
-    timings = host.times(*(Program(3) for _ in range(301)), limit=10**5, is_seconded=True, **CHAIN)
-    assert min(timing.samples for timing in timings) >= 9
-    assert not any(timing.beside_neighbour for timing in timings)
-
-
-def test_the_visits_of_a_large_job_lie_a_batch_apart():
-    host, batches = SimulatedHost(), []
-    visit = host.visit
-    host.visit = lambda batch: batches.append(batch) or visit(batch)
-    host.times(*(Program(2) for _ in range(host.most_visits)))
-    assert all(len(set(batch)) == len(batch) == host.most_visits for batch in batches[:3])
-
-
-def test_a_chain_that_the_neighbour_delays_by_a_fraction_is_not_stable():
-    host = SimulatedHost(lambda _: BUSY._replace(program=1.1))
-    assert host.time(Program(3), **CHAIN).doubt is Doubt.NEIGHBOUR
+def test_a_fault_costs_only_its_own_program():
+    host, program, error = SimulatedHost(), Program(3), FaultError("SIGILL")
+    failing(host, program, error, after=0)
+    first, second, third = host.times(Program(1), program, Program(2))
+    assert (is_right(first, 1), second, is_right(third, 2)) == (True, error, True)
 
 
 def test_a_chain_through_memory_that_a_stalled_neighbour_speeds_up_waits_for_quiet():
-    host = SimulatedHost(lambda number: STALLED._replace(program=6 / 7) if number % 50 else QUIET)
-    assert is_right(host.time(Program(7, has_stores=True), **CHAIN), 7)
+    host = SimulatedHost(lambda number: Moment(stores=1.3, program=6 / 7) if number % 50 else QUIET)
+    assert is_right(host.time(Program(7, BURSTS)), 7)
 
 
 def test_a_slowed_chain_of_adds_does_not_make_times_read_low():
-    host = SimulatedHost(lambda number: BUSY._replace(adds=1.12, program=1) if number % 3 else QUIET)
-    assert is_right(host.time(Program(9), **CHAIN), 9)
+    host = SimulatedHost(lambda number: QUIET._replace(adds=1.12) if number % 3 else QUIET)
+    assert is_right(host.time(Program(9, BURSTS)), 9)
 
 
 def test_a_baseline_from_a_moment_when_both_clocks_were_slowed_does_not_last():
     """The canaries then seem to run at 7 and 3 instructions a cycle."""
     fooling = Moment(adds=7 / 6, multiplies=7 / 6, stores=7 / 9, program=1)
-    host = SimulatedHost(lambda number: fooling if number < 3 else QUIET)
+    host = SimulatedHost(lambda number: fooling if number < 4 else QUIET)
     host.time(Program(3))
     assert is_right(host.time(Program(0.5)), 0.5)
 
 
-def test_a_few_visits_with_both_clocks_slowed_do_not_answer_whether_a_time_is_low():
-    fooling = BUSY._replace(adds=1.1, multiplies=1.1, program=1)
-    host = SimulatedHost(lambda number: fooling if number % 100 == 99 else BUSY._replace(program=1))
-    assert host.time(Program(40), below=39, chain_above=1).doubt is Doubt.NEIGHBOUR
-
-
-def test_of_two_common_speeds_the_faster_is_the_time_and_the_other_is_listed():
-    timing = SimulatedHost().time(Program(lambda program: 6 + program.visits % 2))
+@pytest.mark.parametrize("fast_takes", [1, 2])
+def test_of_two_common_speeds_the_faster_is_the_time_and_the_other_is_listed(fast_takes):
+    timing = SimulatedHost().time(Program(lambda visit: 6 if visit.take % 3 < fast_takes else 7))
     assert is_right(timing, 6)
     assert timing.also == pytest.approx([7], rel=0.02)
+
+
+def test_a_lone_slow_take_is_listed_and_costs_only_more_takes():
+    timing = SimulatedHost().time(Program(lambda visit: 7 if visit.take == 1 else 6))
+    assert (is_right(timing, 6), timing.also) == (True, pytest.approx([7], rel=0.02))
+
+
+def test_a_rare_faster_speed_leaves_a_time_unstable():
+    timing = SimulatedHost().time(Program(lambda visit: 5 if visit.take in (1, 8, 15) else 6))
+    assert timing.doubt is Doubt.SPEEDS
+
+
+@pytest.mark.parametrize("step", [1.1, 1.02])
+def test_code_with_no_common_speed_or_with_a_smear_is_unstable(step):
+    assert (
+        SimulatedHost().time(Program(lambda visit: 6 * step ** (visit.take * 5 % 11))).doubt is Doubt.SPEEDS
+    )
+
+
+def test_the_spread_is_that_of_the_takes_and_does_not_reach_to_a_whole_number():
+    timing = SimulatedHost().time(Program(lambda visit: 6.3 + 0.04 * (-1) ** (visit.take // 2)))
+    assert (timing.cycles, timing.spread) == (pytest.approx(6.3, abs=0.04), pytest.approx(0.04, abs=0.025))
 
 
 @pytest.mark.parametrize("factor", [1.6, 1.17, 0.6])
@@ -155,29 +163,31 @@ def test_code_that_changes_speed_at_every_run_reads_as_a_speed_that_it_has(facto
     assert SimulatedHost().time(Program(2, short_factor=factor)).cycles == pytest.approx(2, rel=0.012)
 
 
-def test_code_with_no_common_speed_is_unstable():
-    timing = SimulatedHost().time(Program(lambda program: 6 * 1.1 ** (program.visits % 11)))
-    assert timing.doubt is Doubt.SPEEDS
+@pytest.mark.parametrize("speeds", [(0.58, 0.5, 0.5), (0.7, 0.58, 0.5)])
+def test_dense_code_runs_longer_until_two_lengths_agree(speeds):
+    program = Program(lambda visit: speeds[(visit.passes > 60) * 1 + (visit.passes > 600)])
+    assert is_right(SimulatedHost().time(program), 0.5)
 
 
-def test_a_throttle_that_only_short_runs_meet_is_not_the_time():
-    assert is_right(SimulatedHost().time(Program(lambda program: 0.5 if program.stretch > 1 else 0.58)), 0.5)
+def test_a_slower_rhythm_that_only_long_runs_fall_into_is_not_the_time():
+    timing = SimulatedHost().time(Program(lambda visit: 0.7 if visit.passes > 60 else 0.58))
+    assert (is_right(timing, 0.58), timing.also) == (True, pytest.approx([0.7], rel=0.02))
 
 
-def test_a_throttle_that_gives_a_whole_number_is_seen_in_code_that_draws_much_current():
-    program = Program(lambda program: 0.5 if program.stretch > 1 else 1.0)
-    assert is_right(SimulatedHost().time(program, is_power_hungry=True), 0.5)
-
-
-@pytest.mark.parametrize(("common", "doubt"), [(0.64, Doubt.SPEEDS), (0.5, None)])
-def test_the_commonest_of_very_many_speeds_stands_only_if_it_is_round(common, doubt):
-    def speed(program):
-        return common if program.visits % 2 else common * 1.06 ** (1 + program.visits // 2 % 12)
-
-    assert SimulatedHost().time(Program(speed)).doubt is doubt
+def test_only_dense_code_is_warmed_up():
+    dense, sparse, chain = Program(0.5), Program(3), Program(1, BURSTS)
+    SimulatedHost().times(dense, sparse, chain)
+    assert dense.visits[-1].warming * 150 == pytest.approx(90_000, rel=0.2)
+    assert not any(visit.warming for visit in (*sparse.visits, *chain.visits))
 
 
 def test_a_time_that_is_of_no_interest_is_not_waited_for():
-    host = SimulatedHost(lambda _: BUSY)
-    assert host.time(program := Program(0.25), below=0.8).doubt is None
-    assert program.visits < 600
+    program = Program(0.3, BURSTS._replace(below=0.7))
+    assert SimulatedHost().time(program, apart=100, limit=10**9).doubt is None
+    assert takes_of(program) == 2
+
+
+def test_a_higher_precision_rests_on_more_takes():
+    program = Program(2)
+    assert is_right(SimulatedHost(precision="high").time(program), 2)
+    assert takes_of(program) == 8

@@ -4,9 +4,8 @@ import math
 
 import pytest
 
-from opbench.bench.engine.estimator import Question
-from opbench.bench.engine.pool import Pool
-from opbench.bench.engine.watch import Patience
+from opbench.bench.engine.budget import TimeBudget
+from opbench.bench.engine.pool import Pool, Portion
 from opbench.bench.host import topology
 from support.simulated_host import BUSY, QUIET, Program, SimulatedHost
 
@@ -17,21 +16,15 @@ class Client:
     """An item is a number, and its program takes that many cycles."""
 
     def __init__(self, neighbour):
-        host = SimulatedHost(neighbour)
-        host.most_programs = 48
-        self.engine, self.events = host.engine, []
+        self.engine = SimulatedHost(neighbour).engine
         self.under_way = self.most_under_way = 0
 
     def work(self, item):
-        self.events.append(("work", item))
         self.under_way += 1
         self.most_under_way = max(self.most_under_way, self.under_way)
-        timing = self.engine.time(Program(item), 1, False, Question())
+        timing = self.engine.time(Program(item))
         self.under_way -= 1
         return timing
-
-    def prepare(self, item):
-        self.events.append(("prepare", item))
 
     def move_to(self, cpu):
         pass
@@ -40,26 +33,23 @@ class Client:
         pass
 
 
-def mapped(client):
+def mapped(client, apart):
     pool = Pool(client, None, [topology.default_cpu()])
-    return dict(result for results in pool.map(ITEMS, Patience(math.inf), 1) for result in results)
+    return dict(
+        result
+        for results in pool.map(ITEMS, TimeBudget(math.inf, apart=apart), 1, Portion(8, 40))
+        for result in results
+    )
 
 
 def busy_at_first(visit):
     return BUSY if visit < 4000 else QUIET
 
 
+@pytest.mark.parametrize("apart", [0, 0.5])
 @pytest.mark.parametrize("neighbour", [lambda _: QUIET, busy_at_first])
-def test_each_item_gets_its_own_result_and_only_so_many_are_under_way(neighbour):
+def test_each_item_gets_its_own_result_and_only_so_many_are_under_way(neighbour, apart):
     client = Client(neighbour)
-    results = mapped(client)
+    results = mapped(client, apart)
     assert [results[index].cycles for index in range(len(ITEMS))] == pytest.approx(list(ITEMS), rel=0.03)
     assert client.most_under_way <= 48
-
-
-def test_time_beside_a_neighbour_goes_to_preparing_items_before_they_are_worked_on():
-    client = Client(lambda _: QUIET if ("prepare", ITEMS[-1]) in client.events else BUSY)
-    mapped(client)
-    prepared = [item for event, item in client.events if event == "prepare"]
-    assert len(prepared) == len(set(prepared)) > len(ITEMS) / 2
-    assert all(client.events.index(("prepare", x)) < client.events.index(("work", x)) for x in prepared)

@@ -6,15 +6,12 @@ import numpy as np
 import pytest
 
 from opbench.bench.engine import clock, exchange
+from opbench.bench.engine.budget import TimeBudget
 from opbench.bench.engine.clock import choose_clock, try_counter
 from opbench.bench.engine.counter import SOFTWARE, CounterError, Event
 from opbench.bench.engine.engine import Engine
-from opbench.bench.engine.estimator import Question
-from opbench.bench.engine.program import FaultError, Program
+from opbench.bench.engine.program import PRECISIONS, FaultError, Setup
 from opbench.bench.engine.sampler import Sampler
-from opbench.bench.engine.scale import timer_step
-from opbench.bench.engine.thresholds import PRECISIONS
-from opbench.bench.engine.watch import Patience
 from opbench.bench.host import topology
 from opbench.bench.sweep.options import Options
 from opbench.bench.sweep.session import Session
@@ -44,16 +41,15 @@ def counting(sampler):
     return sampler
 
 
-def program(sampler, block, instructions=1):
-    return Program(block, instructions, 1, *usage([sampler.harness.cycle]), sampler.harness.pack_state({}))
+def staged(sampler, block, instructions=1, bursts=None):
+    units, state = usage([sampler.harness.cycle]), sampler.harness.pack_state({})
+    return sampler.stage(block, Setup(instructions, 1, *units, state, bursts=bursts))
 
 
-def time(sampler, block, instructions=1):
+def time(sampler, *program):
     engine = Engine(sampler, PRECISIONS["normal"])
-    engine.watch.wait(Patience(0.1))
-    return engine.time(
-        sampler.stage(program(sampler, block, instructions)), instructions, False, Question()
-    ).cycles
+    engine.watch.begin(TimeBudget(0.1))
+    return engine.time(staged(sampler, *program)).cycles
 
 
 def adds(sampler, count):
@@ -79,8 +75,8 @@ def test_a_fault_is_named_and_the_worker_replaced(sampler, monkeypatch, block, r
 
 def test_a_fault_in_the_middle_of_a_batch_is_traced_to_its_program(sampler):
     add = registry.host().encode(sampler.harness.cycle)
-    batch = [sampler.stage(program(sampler, block)) for block in (add, add, ILLEGAL, add)]
-    assert list(sampler.visit(batch).errors) == [batch[2]]
+    batch = [staged(sampler, block) for block in (add, add, ILLEGAL, add)]
+    assert list(sampler.pilot(batch, [1]).faults) == [2]
 
 
 def test_a_form_that_faults_costs_only_itself(monkeypatch, tmp_path):
@@ -112,7 +108,7 @@ def test_a_replaced_worker_goes_on_with_the_counter(counting):
 
 def test_auto_refuses_a_counter_that_disagrees_with_the_calibrated_clock(counting):
     chosen = choose_clock(counting, "auto", TASK_CLOCK)
-    assert (chosen.name, counting.scale.is_counter) == ("calibrated", False)
+    assert (chosen.name, counting.calibration.scale.is_counter) == ("calibrated", False)
     assert "for a cycle of the calibrated clock" in chosen.reason
 
 
@@ -139,25 +135,13 @@ def test_a_multiplexed_reading_is_refused_and_not_scaled():
         exchange.differences(np.array([[[100, 10, 10], [350, 30, 20]]]))
 
 
-@pytest.mark.parametrize(
-    ("readings", "step"), [([500, 501, 502, 500, 501, 9000], 1), ([494, 520, 520, 494, 520, 521, 7000], 26)]
-)
-def test_a_timer_that_moves_in_jumps_is_found_out(readings, step):
-    assert timer_step([readings] * 3) == step
+def test_the_slope_of_two_bursts_leaves_the_fence_out(sampler):
+    assert 7 < time(sampler, registry.host().encode(sampler.harness.cycle) * 10, 10, (1, 3)) < 16
 
 
-def test_a_program_runs_itself_in_once_before_its_longer_runs(sampler, monkeypatch):
-    if sampler.harness.emulated:
-        pytest.skip("an emulator draws no current of its own")
-    staged = sampler.stage(program(sampler, registry.host().encode(sampler.harness.cycle)))
-    sampler.visit([staged])
-    cycles, passes = [], sampler._passes
-
-    def counted(batch, counts):
-        cycles.append(counts[0][0] * staged.pass_cycles)
-        return passes(batch, counts)
-
-    monkeypatch.setattr(sampler, "_passes", counted)
-    for staged.stretch in 1, 12, 12:
-        assert sampler.visit([staged]).rounds
-    assert cycles == [pytest.approx(sampler.harness.warming_cycles, rel=0.01)]
+def test_takes_go_by_turns_to_two_processes(sampler):
+    batch, pids = [staged(sampler, registry.host().encode(sampler.harness.cycle))], []
+    for take in range(3):
+        sampler.visit(batch, np.array([[1, 2]]), np.zeros(1, int), np.array([take]))
+        pids.append(sampler.exchange.runner.pid)
+    assert pids[0] == pids[2] != pids[1]

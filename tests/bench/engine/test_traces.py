@@ -1,16 +1,19 @@
-"""The estimator on rounds that were recorded beside real neighbours."""
+"""The engine on rounds that were recorded beside real neighbours."""
 
-import numpy as np
 import pytest
 
 from support import traces
 
 
 @pytest.mark.parametrize("path", sorted(traces.OWN.glob("*.npz")), ids=lambda path: path.stem)
-def test_no_stable_time_is_wrong_and_every_chain_without_stores_is_stable(path):
+def test_most_times_are_stable_and_none_of_those_is_wrong(path):
     trace = traces.load(path)
-    canary, chance = trace.new_canary(), np.random.default_rng(0)
-    for at, kernel in enumerate(trace.kernels):
-        for timing in (traces.trial(trace, at, 2000, canary, chance) for _ in range(5)):
-            assert timing.doubt or kernel.is_right(timing.cycles), kernel
-            assert not timing.doubt or not kernel.is_latency or kernel.has_stores, kernel
+    trials = traces.Replay(trace).trials(5, 4000)
+    stable = [
+        (kernel, x.cycles)
+        for kernel, own in zip(trace.kernels, trials, strict=True)
+        for x in own
+        if not x.doubt
+    ]
+    assert [(kernel.name, cycles) for kernel, cycles in stable if not kernel.is_right(cycles)] == []
+    assert len(stable) > 0.6 * 5 * len(trials)

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import pytest
-from msgspec import structs
 
 from opbench.bench.engine.program import Doubt
 from opbench.results.records.run import LatencyKind
@@ -151,34 +150,6 @@ def test_an_update_of_a_byte_is_also_tried_on_a_word_of_its_own():
     assert {second - first for first, second, *_ in offsets} == {1, 8, 64}
 
 
-def test_a_microcoded_helper_that_overlaps_with_itself_is_timed_among_delays(monkeypatch):
-    time = SimulatedCore.run
-
-    def overlapping(core, snippet):
-        mnemonics = {x.form.mnemonic for x in snippet.code}
-        timing = time(core, snippet)
-        is_dense = snippet.strategy is Strategy.PROBE and "fcmovb" in mnemonics and "fchs" not in mnemonics
-        return replace(timing, cycles=timing.cycles - is_dense)
-
-    truth = {"latency": {"fprem": 21, "fcmovb st0, st": 4}}
-    usual = simulate("fprem", **truth)[1]["latency st1 -> st0"]
-    monkeypatch.setattr(SimulatedCore, "run", overlapping)
-    assert simulate("fprem", **truth)[1]["latency st1 -> st0"].cycles == usual.cycles
-
-
-def test_a_chain_whose_links_queue_for_a_port_is_spaced_out_to_its_whole_number(monkeypatch):
-    name, time = "imul reg64, reg64", SimulatedCore.run
-
-    def queueing(core, snippet):
-        timing = time(core, snippet)
-        is_crowded = snippet.strategy.is_chain and snippet.strategy is not Strategy.PROBE
-        return replace(timing, cycles=timing.cycles + 0.3 * is_crowded)
-
-    monkeypatch.setattr(SimulatedCore, "run", queueing)
-    figure = simulate(name, latency={name: 3})[1]["latency op2 -> op1"]
-    assert (figure.cycles, "spaced:" in figure.snippet) == (3, True)
-
-
 @pytest.mark.parametrize("is_there", [False, True])
 def test_a_false_dependency_is_found_by_measuring_and_spares_the_throughput(is_there):
     name = "popcnt reg64, reg64"
@@ -263,24 +234,9 @@ def with_late_links(monkeypatch, name, is_late, cycles):
     monkeypatch.setattr(SimulatedCore, "run", late)
 
 
-def test_a_masked_chain_that_stumbles_over_one_ring_of_registers_gets_another(monkeypatch):
-    name = "vpaddd ymm{k}, ymm, ymm"
-    with_late_links(
-        monkeypatch, name, lambda x: x.strategy.is_chain and (x.instances, len(x.code)) != (2, 2), 0.87
-    )
-    figure = simulate(name)[1]["latency op2 -> op1"]
-    assert (figure.cycles, figure.kind, figure.stable) == (1, LatencyKind.EXACT, True)
-
-
-def test_a_cycle_that_is_lost_only_between_two_copies_is_no_part_of_the_latency(monkeypatch):
-    name = "vpbroadcastd ymm, xmm"
-    with_late_links(monkeypatch, name, lambda x: x.strategy in (Strategy.ROTATION, Strategy.SPACED), 1)
-    assert simulate(name)[1]["latency op2 -> op1"].cycles == 1
-
-
 def test_two_cycles_that_only_a_larger_ring_takes_are_no_latency(monkeypatch):
     name = "vpaddd ymm, ymm, ymm"
-    with_late_links(monkeypatch, name, lambda x: x.strategy.is_chain and len(x.code) > 2, 1)
+    with_late_links(monkeypatch, name, lambda x: bool(x.bursts) and len(x.code) > 2, 1)
     assert simulate(name)[1]["latency op2 -> op1"].cycles == 1
 
 
@@ -298,55 +254,64 @@ def test_a_full_window_is_not_taken_for_a_dependency(monkeypatch):
     assert figures["latency op2 -> flags.cf"].kind is LatencyKind.INDEPENDENT
 
 
-@pytest.mark.parametrize("late", [0.04, 0.1, 0.3])
-def test_a_latencys_spread_reaches_the_whole_number_that_it_should_be(monkeypatch, late):
+def test_a_chain_that_is_late_in_a_full_scheduler_has_both_figures(monkeypatch):
+    name = "paddb xmm, xmm"
+    assert not any(x.variant for x in simulate(name)[0].latency)
+    with_late_links(monkeypatch, name, lambda x: x.fills_scheduler, 1)
+    figures = simulate(name)[1]
+    assert cycles(figures, "latency op2 -> op1", "latency op2 -> op1 (full scheduler)") == [1, 2]
+    assert all(figure.stable and not figure.also for figure in figures.values())
+
+
+@pytest.mark.parametrize(("late", "stable"), [(0.4, []), (0.55, [False]), (0.8, [True])])
+def test_a_variant_that_the_next_sweep_may_miss_is_not_stable(monkeypatch, late, stable):
+    name = "pshufd xmm, xmm, imm8"
+    with_late_links(monkeypatch, name, lambda x: x.fills_scheduler and x.instances == 2, late)
+    assert [x.stable for x in simulate(name)[0].latency if x.variant] == stable
+
+
+def test_a_chain_through_memory_has_no_full_scheduler(monkeypatch):
+    name = "add mem64, reg64"
+    with_late_links(monkeypatch, name, lambda x: x.fills_scheduler, 50)
+    assert not any(x.variant for x in simulate(name)[0].latency)
+
+
+def test_a_fraction_stays_as_it_was_measured_and_is_no_bound(monkeypatch):
     name = "imul reg64, reg64"
-    with_late_links(monkeypatch, name, lambda x: x.strategy is not Strategy.PARALLEL, late + 0.004)
+    with_late_links(monkeypatch, name, lambda x: bool(x.bursts), 0.4)
     figure = simulate(name, latency={name: 3})[1]["latency op2 -> op1"]
-    assert (figure.cycles, figure.spread) == (3 + late, late)
+    assert (figure.cycles, figure.kind, figure.spread, figure.also) == (3.4, LatencyKind.EXACT, 0, ())
 
 
-def test_an_x87_chain_whose_every_link_is_late_has_one_figure_and_keeps_the_other(monkeypatch):
-    name = "fmul mem32"
-    with_late_links(monkeypatch, name, lambda x: x.strategy is Strategy.SELF, 1)
-    figure = simulate(name, latency={name: 6})[1]["latency st0 -> st0"]
-    assert (figure.cycles, figure.kind, figure.also) == (6, LatencyKind.EXACT, (7,))
+def test_one_late_link_in_a_burst_is_told_from_the_others_by_single_steps(monkeypatch):
+    name = "imul reg64, reg64"
+    with_late_links(monkeypatch, name, lambda x: bool(x.bursts) and x.bursts[0] <= 4 < x.bursts[1], 0.3)
+    assert simulate(name, latency={name: 3})[1]["latency op2 -> op1"].cycles == 3
 
 
-def test_a_form_that_is_late_in_one_chain_has_its_whole_numbers_searched_too(monkeypatch):
-    name = "vpaddd ymm{k}, ymm, ymm"
-    with_late_links(monkeypatch, name, lambda x: x.strategy is Strategy.LINKED, 1)
-    assert simulate(name)[1]["latency op1.mask -> op1"].cycles == 2
-    with_late_links(monkeypatch, name, lambda x: x.strategy is Strategy.ROTATION and x.instances > 2, 0.87)
-    assert simulate(name)[1]["latency op1.mask -> op1"].cycles == 1
-
-
-def test_a_whole_number_is_a_bound_if_the_chain_was_also_seen_a_cycle_faster(monkeypatch):
+def test_other_speeds_are_those_of_the_figures_own_code(monkeypatch):
     name, time = "imul reg64, reg64", SimulatedCore.run
 
-    def faster_at_times(core, snippet):
+    def slower_at_times(core, snippet):
         timing = time(core, snippet)
-        return replace(timing, also=(timing.cycles - 1,) * (snippet.strategy is Strategy.ROTATION))
+        return replace(timing, also=(timing.cycles + 1,) * (snippet.strategy is Strategy.ROTATION))
 
-    monkeypatch.setattr(SimulatedCore, "run", faster_at_times)
-    figure = simulate(name, latency={name: 3})[1]["latency op2 -> op1"]
-    assert (figure.cycles, figure.kind) == (3, LatencyKind.AT_MOST)
-
-
-def test_a_fraction_that_no_shape_mends_is_a_bound(monkeypatch):
-    name = "imul reg64, reg64"
-    with_late_links(monkeypatch, name, lambda x: x.strategy is not Strategy.PARALLEL, 0.4)
-    figure = simulate(name, latency={name: 3})[1]["latency op2 -> op1"]
-    assert (figure.cycles, figure.kind) == (3.4, LatencyKind.AT_MOST)
+    monkeypatch.setattr(SimulatedCore, "run", slower_at_times)
+    figures = simulate(name, latency={name: 3})[1]
+    assert {name: x.also for name, x in figures.items() if x.also} == {"latency op2 -> op1": (4,)}
+    assert figures["latency op2 -> op1"].kind is LatencyKind.EXACT
 
 
-def test_a_suspect_is_measured_in_other_shapes_and_keeps_its_figure_unless_one_is_faster(monkeypatch):
-    name, pair = "vpmulld ymm, ymm, ymm", "latency op2 -> op1"
-    before = simulate(name, latency={name: 4})[0]
-    assert simulate(name, before, [pair], latency={name: 4})[1][pair].cycles == 4
-    with_late_links(monkeypatch, name, lambda x: x.strategy is not Strategy.SPACED, 1)
-    assert simulate(name, before, latency={name: 3})[1][pair].cycles == 4
-    assert simulate(name, before, [pair], latency={name: 3})[1][pair].cycles == 3
+def test_a_merge_that_is_slower_than_its_ring_does_not_pass_for_another_inputs_latency(monkeypatch):
+    name, run = "vpaddd ymm{k}, ymm, ymm", SimulatedCore.run
+
+    def slow_merge(core, snippet):
+        timing = run(core, snippet)
+        is_own = all(x.form.name == name for x in snippet.code) and snippet.bursts
+        return replace(timing, cycles=max(timing.cycles, 4 / snippet.instances)) if is_own else timing
+
+    monkeypatch.setattr(SimulatedCore, "run", slow_merge)
+    assert cycles(simulate(name)[1], "latency op1 -> op1", "latency op2 -> op1") == [4, 1]
 
 
 def test_an_immediate_that_changes_the_time_is_found_by_trying(monkeypatch):
@@ -359,12 +324,8 @@ def test_an_immediate_that_changes_the_time_is_found_by_trying(monkeypatch):
 
     assert not any("immediate" in figure for figure in simulate(name)[1])
     monkeypatch.setattr(SimulatedCore, "_run", by_half)
-    before, figures, _ = simulate(name)
-    assert cycles(figures, "latency op2 -> op1", special := "latency op2 -> op1 (immediate 0)") == [3, 1]
-    late = structs.replace(
-        before, latency=tuple(structs.replace(x, cycles=2) if x.variant else x for x in before.latency)
-    )
-    assert [simulate(name, late, suspects)[1][special].cycles for suspects in ([], [special])] == [2, 1]
+    figures = simulate(name)[1]
+    assert cycles(figures, "latency op2 -> op1", "latency op2 -> op1 (immediate 0)") == [3, 1]
 
 
 @pytest.mark.parametrize("truth", [2, 8])

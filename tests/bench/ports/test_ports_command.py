@@ -1,6 +1,7 @@
 """`opbench ports`, with a simulated CPU's timings for its mixes, and with this host's."""
 
 import json
+from functools import partialmethod
 
 import pytest
 
@@ -103,7 +104,7 @@ def test_a_whole_search_that_was_stopped_goes_on_where_it_was(simulate, capsys, 
     good, odd = simulate(5)
     monkeypatch.setattr(ports, "swept_forms", lambda target, *_: [target.form(good), target.form(odd)])
     monkeypatch.setattr(visits, "_COMMON", 1)
-    monkeypatch.setattr(pool, "_MOST_ITEMS", 1)
+    monkeypatch.setattr(pool.Pool, "map", partialmethod(pool.Pool.map, portion=pool.Portion(in_a_turn=1)))
     asked, find = [], core.UopCounter.find
 
     def find_but_once(counter, name, pace):
@@ -132,7 +133,7 @@ def test_an_unknown_name_is_bad_input(opbench):
 def test_a_real_mix_takes_longer_with_more_in_it(host):
     _, (first, second) = host
     with Session(Options()) as session:
-        machine = HostMachine(session.core.timer, session.core.compiler)
-        mixes = (machine.snippet(Mix(((first, n), (second, n)))) for n in (2, 20))
-        few, many = (session.core.timer.time(session.core.compiler.compile(mix)).cycles for mix in mixes)
+        machine = HostMachine(session.core.sampler, session.core.engine, session.core.compiler)
+        programs = (machine._program(Mix(((first, n), (second, n)))) for n in (2, 20))
+        few, many = (session.core.engine.time(session.core.sampler.stage(*x)).cycles for x in programs)
     assert 3 < many / few < 30

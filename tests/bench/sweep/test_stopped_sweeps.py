@@ -84,12 +84,12 @@ def test_resume_retakes_the_unstable_figures_of_a_finished_sweep_and_keeps_the_s
     run_id = json.loads(opbench("sweep", "--only", MULTIPLY, "--json").stdout)["id"]
     with Store() as store:
         run = store.load(run_id)
-        doubted, trusted = (replace(x, cycles=77.0) for x in run.forms[0].latency[:2])
-        latency = (replace(doubted, stable=False), replace(trusted, stable=True))
+        doubted, trusted = run.forms[0].latency[:2]
+        latency = (replace(doubted, cycles=77.0, stable=False), replace(trusted, cycles=0.77, stable=True))
         store.update(replace(run, forms=(replace(run.forms[0], latency=latency),)))
     done = opbench("sweep", "--resume", "--timings")
     retaken, kept = stored_forms()[0].latency[:2]
-    assert (done.returncode, 1.5 < retaken.cycles < 8, kept.cycles) == (0, True, 77.0)
+    assert (done.returncode, 1.5 < retaken.cycles < 8, kept.cycles) == (0, True, 0.77)
     assert "judging samples" in done.stderr
     assert "on a host that was quiet" in done.stdout
 

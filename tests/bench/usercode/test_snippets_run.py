@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from opbench.bench.engine.engine import Engine
+from opbench.bench.engine.calibration import Calibration
 from opbench.bench.usercode.sampler import SandboxSampler
 from opbench.snippets.blocks.loops import loops_of
 from support.user_code import assembled
@@ -121,32 +121,17 @@ def test_denormal_values_make_a_figure_unstable(run):
 
 
 @pytest.mark.parametrize(
-    ("text", "is_run_in"),
-    [
-        ("mov rax, [rdi]", None),  # As the core needs.
-        ("addps xmm0, xmm1; addps xmm2, xmm1; addps xmm3, xmm1", True),
-        ("imul rax, rax", False),
-    ],
+    ("text", "is_dense"), [("mov rax, [rdi]", True), ("imul rax, rax; imul rax, rax", False)]
 )
-def test_code_that_may_draw_much_current_is_run_in_before_it_is_timed(run, monkeypatch, text, is_run_in):
-    orders, request = [], SandboxSampler._request
+def test_dense_code_is_warmed_up_for_as_long_as_the_host_needs(run, monkeypatch, text, is_dense):
+    orders, ticks = [], SandboxSampler._ticks
 
-    def noted(sampler, method, attempt, argument, *rest):
-        if method == "visit":
-            orders.append((argument, sampler.harness))
-            cycles = argument.warming_ticks / sampler.scale.ticks_per_cycle
-            assert cycles == pytest.approx(sampler.harness.warming_cycles)
-        return request(sampler, method, attempt, argument, *rest)
+    def noted(sampler, method, attempt, argument, columns):
+        orders.extend([argument] * (method == "visit"))
+        return ticks(sampler, method, attempt, argument, columns)
 
-    monkeypatch.setattr(SandboxSampler, "_request", noted)
-    assert run(text).cycles > 0
-    order, harness = orders[0]
-    assert (order.dense_ticks > 0) == (harness.limits_scalar_code if is_run_in is None else is_run_in)
-
-
-@pytest.mark.parametrize(("text", "is_hungry"), [("addps xmm0, [rdi]", True), ("addps xmm0, xmm1", False)])
-def test_vector_code_with_loads_is_doubted_even_at_a_whole_number(run, monkeypatch, text, is_hungry):
-    questions, time = [], Engine.time
-    monkeypatch.setattr(Engine, "time", lambda *given: questions.append(given[-1]) or time(*given))
-    assert run(text).cycles > 0
-    assert [x.is_power_hungry for x in questions] == [is_hungry]
+    monkeypatch.setattr(Calibration, "warming_cycles", property(lambda _: 200_000))
+    monkeypatch.setattr(SandboxSampler, "_ticks", noted)
+    result = run(text)
+    assert result.cycles > 0
+    assert not result.stable or (len(orders) >= 2 and (orders[-1].warming > 0) == is_dense)

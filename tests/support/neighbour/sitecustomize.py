@@ -7,8 +7,7 @@ from pathlib import Path
 if {"opbench.bench", "opbench.bench.engine.pool"} & set(sys.orig_argv):
     sys.path.append(str(Path(__file__).parents[2]))
     from opbench.bench.engine.engine import Engine
-    from opbench.bench.engine.sampler import Sampler
     from support.simulated_neighbour import Neighbour
 
     neighbour = Neighbour(Path(os.environ["NEIGHBOUR"]), float(os.environ.get("NEIGHBOUR_PIECE", 0)))
-    Engine._judge, Sampler.glance = neighbour.beside(Engine._judge), neighbour.glanced(Sampler.glance)
+    Engine.sampled = lambda *given: neighbour.sampled(*given)

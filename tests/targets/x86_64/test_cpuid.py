@@ -82,23 +82,12 @@ def test_a_leaf_past_the_highest_is_not_believed():
     assert features(0x7, 6) & {"avx", "avx2"} == {"avx"}
 
 
-@pytest.mark.parametrize(
-    ("signature", "filler"),
-    [(0xA10F11, "mov"), (0xA60F12, "mov"), (0xAA0F02, "mov"), (0xA00F11, "nop"), (0x50654, "nop")],
-    ids=["Genoa", "Raphael", "Bergamo", "Milan", "Skylake"],
-)
-def test_a_core_that_fuses_nops_fills_its_issue_slots_with_moves(signature, filler):
-    assert X86.harness(Cpu(0x7, signature=signature)).filler.form.mnemonic == filler
+def test_the_code_that_measures_is_the_same_for_every_family_and_model():
+    def code(signature):
+        harness = X86.harness(Cpu(0x7, signature=signature))
+        return harness.frame(b"", -1, -1), harness.fillers, harness.fences, harness.least_issue_width
 
-
-@pytest.mark.parametrize(
-    ("signature", "limits_scalar_code"),
-    [(0x830F10, False), (0xA00F11, True), (0xA10F11, True)],
-    ids=["Rome", "Milan", "Genoa"],
-)
-def test_amds_cores_get_the_long_run_in(signature, limits_scalar_code):
-    harness = X86.harness(Cpu(0x7, signature=signature))
-    assert (harness.warming_cycles, harness.limits_scalar_code) == (9_000_000, limits_scalar_code)
+    assert code(0xA10F11) == code(0x830F10) == code(0x50654)
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 host")

@@ -1,16 +1,11 @@
 """The code that Intel's cores need, whatever CPU this is."""
 
-import math
 import struct
 from contextlib import closing
-from functools import partial
-from itertools import count
-from types import SimpleNamespace
 
 import pytest
 
-from opbench.bench.engine import scale
-from opbench.bench.engine.program import Program
+from opbench.bench.engine.program import Setup
 from opbench.bench.engine.sampler import Sampler
 from opbench.bench.host import topology
 from opbench.snippets.parallel import parallel_snippets
@@ -46,28 +41,6 @@ def test_new_code_is_fenced_before_it_runs():
     assert mnemonics(X86.harness(Intel()).sync_code) == ["mfence", "lfence", "ret"]
 
 
-def test_issue_slots_are_filled_with_nops_of_four_bytes():
-    harness = X86.harness(Intel())
-    assert (harness.filler.form.mnemonic, len(X86.encode(harness.filler))) == ("nop", 4)
-
-
-def test_only_links_of_six_cycles_outlast_the_stores_that_they_are_among():
-    link, _, stores = X86.harness(Intel()).tripwire
-    assert (link.form.mnemonic, 5 < stores / 2 < 6) == ("pmullw", True)
-    assert X86.harness(Intel(signature=0x50654)).tripwire is None
-
-
-@pytest.mark.parametrize(("tripped_looks", "resets"), [(0, True), (20, True), (math.inf, False)])
-def test_a_tripwire_that_never_resets_is_left_out(monkeypatch, tripped_looks, resets):
-    looks = count()
-    monkeypatch.setattr(scale, "time", SimpleNamespace(monotonic=partial(next, count(step=0.01))))
-    runner = SimpleNamespace(
-        addresses=SimpleNamespace(tripwire=[1, 2, 3]),
-        ask_own=lambda *_: [600 if next(looks) < tripped_looks else 500, 500] * 5,
-    )
-    assert scale.tripwire_resets(runner) == resets
-
-
 @pytest.mark.parametrize(("read", "loads"), [([], 0), (["xmm1", "ymm2"], 3)])
 def test_vector_inputs_are_loaded_again_after_the_state_is_restored(read, loads):
     units = units_of(X86.registers[name] for name in read)
@@ -82,13 +55,12 @@ def test_loading_them_again_keeps_all_their_bits(kind, feature):
         harness = sampler.harness
         if feature not in harness.features:
             pytest.skip(f"this CPU lacks {feature}")
-        harness._is_intel = True
         registers = [X86.registers[f"{kind}{number}"] for number in (0, 7, 15)]
         contents = {x: bytes(range(at + 1, at + 1 + x.bits // 8)) for at, x in enumerate(registers)}
         units = units_of(registers)
-        staged = sampler.stage(Program(b"\x90", 1, 1, units, units, harness.pack_state(contents)))
-        assert not sampler.visit([staged]).errors
-        assert {x: harness.content_of(x, sampler.saved_state(staged)) for x in registers} == contents
+        staged = sampler.stage(b"\x90", Setup(1, 1, units, units, harness.pack_state(contents)))
+        saved = sampler.pilot([staged], [1]).saved.tobytes()
+        assert {x: harness.content_of(x, saved) for x in registers} == contents
 
 
 def snippets(name, settings=None):

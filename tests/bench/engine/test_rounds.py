@@ -3,10 +3,9 @@
 import numpy as np
 import pytest
 
-from opbench.bench.engine import visits
+from opbench.bench.engine.calibration import Scale
 from opbench.bench.engine.canary import Canary
-from opbench.bench.engine.rounds import ISSUE, Rounds
-from opbench.bench.engine.scale import Scale
+from opbench.bench.engine.rounds import ISSUE, Rounds, clocked
 from opbench.bench.engine.script import ROUNDS
 from support.simulated_host import QUIET_CYCLES
 
@@ -20,9 +19,15 @@ def clean_share(disturb):
         disturb(ticks)
         ticks += OVERHEAD + chance.normal(0, 1.5, ticks.shape)
         runs, instances = np.tile([660, 3060], (VISITS, ROUNDS, 1)), np.tile([750, 3750], (VISITS, 1))
-        rounds = Rounds(ticks // 2 * 2, runs, instances, np.ones(VISITS))
-        canary.learn(samples := visits.clocked(rounds, SCALE, visits.calibrate(rounds, SCALE)))
-    return visits.clean_rounds(visits.clean_canaries(samples, canary.baseline)).mean()
+        rounds = Rounds(
+            ticks[:, ::ROUNDS, :ISSUE] // 2 * 2,
+            ticks[:, :, ISSUE:] // 2 * 2,
+            runs,
+            instances,
+            np.ones(VISITS),
+        )
+        canary.learn(samples := clocked(rounds, SCALE))
+    return canary.clean_rounds(samples).mean()
 
 
 @pytest.mark.parametrize("at", [1, ROUNDS])

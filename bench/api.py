@@ -18,6 +18,7 @@ from opbench.bench.sweep.diagnosis import Diagnosis, diagnose
 from opbench.bench.sweep.options import MAX_SECONDS, Options
 from opbench.bench.sweep.session import Session
 from opbench.bench.sweep.sweeper import start_sweep
+from opbench.bench.usercode.conditions import conditions_of
 from opbench.bench.usercode.inputs import Input, InputKind, Reading
 from opbench.bench.usercode.predicting import predict_code
 from opbench.bench.usercode.running import TIMEOUT, run_code
@@ -149,13 +150,17 @@ def run(
     syntax: str | None = None,
     cc: str | None = None,
     cflags: str | None = None,
+    data: _Path | None = None,
+    working_set: int | str | None = None,
+    unroll: int | None = None,
     timeout: float = TIMEOUT,
     cpu: int | None = None,
     precision: str = "normal",
 ) -> Report:
     """Times code in the sandbox. A snippet that fails is among the results, with its reason."""
     reading = Reading(syntax, _listed(symbols), whole, raw, cc, cflags)
-    timed = run_code(_inputs(files, asm, hex, blocks), reading, Options(cpu, precision), timeout)
+    inputs, conditions = _inputs(files, asm, hex, blocks), conditions_of(data, working_set, unroll)
+    timed = run_code(inputs, reading, Options(cpu, precision), timeout, conditions=conditions)
     if timed.is_partial:
         raise KeyboardInterrupt
     return api_reports.of_timings(timed.host, timed.is_sandboxed, timed.snippets, timed.warnings)

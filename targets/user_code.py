@@ -12,8 +12,8 @@ from functools import cache
 from typing import NamedTuple
 
 from opbench.targets.errors import OpbenchError
-from opbench.targets.model import Form, Instruction, Operand
-from opbench.targets.registers import Register
+from opbench.targets.model import Form, Instruction, Kind, Operand
+from opbench.targets.registers import PREDICATE, Register
 from opbench.targets.target import Target
 
 
@@ -98,6 +98,18 @@ class Sum(NamedTuple):
         return Sum(self.constant * factor, tuple((term, count * factor) for term, count in self.terms))
 
 
+class Relation(Enum):
+    EQUAL = auto()
+    SIGNED = auto()
+    UNSIGNED = auto()
+
+
+class Comparison(NamedTuple):
+    relation: Relation
+    lane_bits: int = 0
+    """Of the integers in the vectors that it compares."""
+
+
 class CodeRules(ABC):
     """Machine code. `code` is one instruction, and `address` is where it lies."""
 
@@ -105,6 +117,8 @@ class CodeRules(ABC):
     """The bytes with which IACA or OSACA mark a region's start and its end."""
     trap: bytes
     """An instruction that raises SIGILL."""
+    jump: bytes
+    """The shortest direct jump, which is yet to be aimed."""
     stack_pointer: Register
     entry_skew: int
     """The stack pointer modulo 16 at a function's first instruction."""
@@ -128,6 +142,14 @@ class CodeRules(ABC):
     @abstractmethod
     def aim(self, code: bytes, address: int, goal: int) -> bytes | None:
         """The instruction, as long as before, with `goal` for its destination or data; None if too far."""
+
+    def widened(self, code: bytes) -> bytes | None:
+        """The same branch with a longer reach, if there is one. It is yet to be aimed."""
+        return None
+
+    @abstractmethod
+    def count_down(self, register: Register) -> tuple[bytes, bytes]:
+        """Code that takes 1 from a register, and a branch that is then taken at 0. Flags may change."""
 
     @abstractmethod
     def negate(self, code: bytes) -> bytes | None:
@@ -156,6 +178,42 @@ class CodeRules(ABC):
         return Sum(displacement, tuple((register, factor) for register, factor in terms if register))
 
     @abstractmethod
+    def tested(self, instruction: Instruction) -> Sum | None:
+        """What it holds against zero, to set the flags or to branch, if that is a sum of its inputs."""
+
+    @abstractmethod
+    def subtracts(self, form: Form) -> bool:
+        """Whether the flags that it sets compare its two inputs."""
+
+    @abstractmethod
+    def comparison(self, instruction: Instruction) -> Comparison | None:
+        """What it asks of the flags, or if it reads none, of its own inputs."""
+
+    @abstractmethod
+    def extends_sign(self, form: Form) -> bool: ...
+
+    @abstractmethod
+    def reads_integers(self, form: Form) -> bool:
+        """Whether it converts them to floating point."""
+
+    def mask(self, form: Form) -> str | None:
+        """The operand that chooses which parts of its memory it accesses."""
+        is_access = any(x.kind is Kind.MEMORY for x in form.operands)
+        masks = (x.name for x in form.operands if x.reads and x.registers and x.registers.file == PREDICATE)
+        return next(masks, None) if is_access else None
+
+    def index_bits(self, form: Form) -> int:
+        """Of each element of the vector in a gather's or a scatter's address."""
+        return 32
+
+    def is_prefetch(self, form: Form) -> bool:
+        return False
+
+    def touching(self, code: bytes, size: int) -> bytes | None:
+        """Code that writes to both ends of the instruction's memory, and changes nothing."""
+        return None
+
+    @abstractmethod
     def is_copy(self, form: Form) -> bool:
         """Whether it only moves a value: a load, a store, or a move between registers."""
 
@@ -179,9 +237,9 @@ class CodeRules(ABC):
         """The model has it read and write registers, but it neither waits for them nor delays them."""
         return False
 
-    def constant(self, register: Register, value: int) -> bytes | None:
-        """Code that gives a general register a value and keeps the flags."""
-        return None
+    @abstractmethod
+    def constant(self, register: Register, value: int) -> bytes:
+        """Code that gives a general register a value from 0 to 2**64 - 1, and keeps the flags."""
 
     def exists(self, register: Register, features: frozenset[str]) -> bool:
         """Whether the harness can give the register a value on a host with these features."""

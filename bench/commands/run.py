@@ -3,6 +3,7 @@
 Of a function, each innermost loop is timed.
 
 opbench run kernel.c --cflags "-O3 -march=native"
+opbench run kernel.c --working-set 64M
 opbench run loop.s
 opbench run --asm "imul rax, rbx" --asm "add rax, rbx"
 opbench run --hex 480fafc3
@@ -15,6 +16,7 @@ import math
 from collections.abc import Sequence
 
 from opbench.bench.commands.options import input_options, measure_options
+from opbench.bench.usercode.conditions import conditions_of
 from opbench.bench.usercode.running import LONGEST_TIMEOUT, TIMEOUT, run_code
 from opbench.bench.usercode.verdict import NothingReadError
 from opbench.results.records import snippet_records
@@ -26,6 +28,20 @@ from opbench.results.reports.progress import progress_bar
 
 def configure(parser: argparse.ArgumentParser) -> None:
     input_options.add_inputs(parser)
+    parser.add_argument(
+        "--data",
+        metavar="zeros|random|FILE",
+        help="what memory holds (default: random, and zeros too where the time may depend on it)",
+    )
+    parser.add_argument(
+        "--working-set", metavar="SIZE", help="how much memory pointers walk, such as 512K or 64M (up to 1G)"
+    )
+    parser.add_argument(
+        "--unroll",
+        type=int,
+        metavar="N",
+        help="copies in the timing loop (default: 1 of a loop, many of a block)",
+    )
     parser.add_argument(
         "--timeout", type=_seconds, default=TIMEOUT, metavar="SECONDS", help="for each snippet (default: 5)"
     )
@@ -53,6 +69,7 @@ def _seconds(text: str) -> float:
 def execute(args: argparse.Namespace) -> int:
     input_options.collect_rarely()
     reading, options = input_options.reading(args), measure_options.timing_options(args)
+    conditions = conditions_of(args.data, args.working_set, args.unroll)
     try:
         with progress_bar("timing", 0, "snippets") as bar:
 
@@ -60,7 +77,9 @@ def execute(args: argparse.Namespace) -> int:
                 bar.total = total
                 bar.update(done - bar.done)
 
-            timed = run_code(args.inputs, reading, options, args.timeout, args.allow_unsandboxed, show)
+            timed = run_code(
+                args.inputs, reading, options, args.timeout, args.allow_unsandboxed, show, conditions
+            )
     except NothingReadError as error:
         return input_options.tell_unread(error)
     results = timed.snippets

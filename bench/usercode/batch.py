@@ -6,6 +6,8 @@ from contextlib import ExitStack
 from functools import cached_property, partial
 from typing import NamedTuple, Self
 
+from msgspec.structs import replace
+
 from opbench.bench.engine.budget import TimeBudget
 from opbench.bench.engine.engine import Engine
 from opbench.bench.engine.pool import Pool, usable_cpus
@@ -13,10 +15,12 @@ from opbench.bench.engine.program import Precision, precision_named
 from opbench.bench.host.identity import describe_host
 from opbench.bench.sweep.options import Options
 from opbench.bench.usercode import summary
+from opbench.bench.usercode.conditions import USUAL, Conditions
 from opbench.bench.usercode.dataflow import dataflow_of
 from opbench.bench.usercode.host_bounds import HostBounds
-from opbench.bench.usercode.meter import BlockMeter
+from opbench.bench.usercode.meter import Meter
 from opbench.bench.usercode.sampler import Attempt, SandboxSampler
+from opbench.bench.usercode.staging import Staging
 from opbench.results.records.run import Host
 from opbench.results.records.snippet_records import SnippetResult
 from opbench.snippets.blocks.straighten import read_block
@@ -56,9 +60,11 @@ class Outcome(NamedTuple):
 class SandboxCore:
     """All that one core needs to time users' code. It starts no process until it has work."""
 
-    def __init__(self, precision: Precision, timeout: float, allow_unsandboxed: bool, cpu: int) -> None:
+    def __init__(
+        self, precision: Precision, timeout: float, allow_unsandboxed: bool, conditions: Conditions, cpu: int
+    ) -> None:
         self._precision, self._timeout, self._allow_unsandboxed = precision, timeout, allow_unsandboxed
-        self._cpu, self._closing = cpu, ExitStack()
+        self._conditions, self._cpu, self._closing = conditions, cpu, ExitStack()
 
     @cached_property
     def _sampler(self) -> SandboxSampler:
@@ -72,7 +78,8 @@ class SandboxCore:
 
     @cached_property
     def _host(self) -> Host:
-        return describe_host(registry.host().name, self._sampler.runner, self._cpu)
+        host = describe_host(registry.host().name, self._sampler.runner, self._cpu)
+        return replace(host, store_bypass=self._sampler.store_bypass)
 
     @cached_property
     def _bounds(self) -> HostBounds:
@@ -90,7 +97,9 @@ class SandboxCore:
     def work(self, source: Source | Unreadable) -> Outcome:
         result, status = self._result(source)
         return Outcome(
-            result, status, Setting(self._host, self._sampler.why_unsandboxed, self._bounds.problem)
+            result,
+            status,
+            Setting(self._host, self._sampler.why_unsandboxed, self._bounds.problem),
         )
 
     def _result(self, source: Source | Unreadable) -> tuple[SnippetResult, int]:
@@ -99,16 +108,19 @@ class SandboxCore:
         block, target = None, registry.host()
         try:
             block = read_block(target, source)
-            measurement = BlockMeter(target, self._sampler, self.engine, self._timeout).measure(block)
+            staging = Staging(target, self._sampler, self.engine, self._timeout)
+            measurement = Meter(staging, block, self._conditions, self._timeout).measure()
         except OpbenchError as error:
             return summary.failed(source.name, str(error), block), error.exit_status
         return self._bounds.added_to(summary.measured(measurement), dataflow_of(target, measurement.block)), 0
 
 
 class Batch:
-    def __init__(self, options: Options, timeout: float, allow_unsandboxed: bool) -> None:
+    def __init__(
+        self, options: Options, timeout: float, allow_unsandboxed: bool, conditions: Conditions = USUAL
+    ) -> None:
         cpus, self._precision = usable_cpus(options.cpu), precision_named(options.precision)
-        make_core = partial(SandboxCore, self._precision, timeout, allow_unsandboxed)
+        make_core = partial(SandboxCore, self._precision, timeout, allow_unsandboxed, conditions)
         self._core = make_core(cpus[0])
         self._pool = Pool(self._core, make_core, cpus)
 

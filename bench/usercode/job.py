@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from opbench.bench.engine.program import FaultError
 from opbench.bench.engine.script import ReferenceCalls
-from opbench.snippets.sources.source import Patch, Region
+from opbench.snippets.sources.source import Patch, Pool, Region
 from opbench.targets.layout import STATE_IN
 from opbench.targets.user_code import GuardSlots, Routines
 from opbench.targets.values import Content
@@ -47,6 +47,32 @@ class Order(NamedTuple):
     """Untimed passes that come first."""
 
 
+class Word(NamedTuple):
+    """Eight bytes that differ from run to run, such as a register's in the harness's state."""
+
+    address: int
+    value: int
+    per_start: int
+    """What is added to it for each pass of the runs before."""
+    per_pass: int
+    """And for each pass of this run."""
+
+
+class Pacing(NamedTuple):
+    """How long a program's runs may be, and how each differs from the last."""
+
+    least: int = 0
+    most: int = 0
+    """Passes of a long run, or 0 for any number."""
+    words: tuple[Word, ...] = ()
+    span: int = 0
+    """After this many passes, the words start again."""
+    carried: tuple[int, ...] = ()
+    """The offsets of the general registers that start where the last run left them."""
+    counts_itself: bool = False
+    """The timing loop goes round once, and the words say how many passes that makes."""
+
+
 class Stage(NamedTuple):
     """What surrounds a program while it runs."""
 
@@ -59,13 +85,19 @@ class Stage(NamedTuple):
     regions: tuple[Region, ...]
     patches: tuple[Patch, ...]
     fill: Content
-    fill_by_offset: Mapping[int, Content]
+    fill_by_offset: Mapping[int, Content | Pool]
     """By the offset, within its copy, of the instruction that touches the page first."""
     most_pages: int
     restarts: int = 1
     """A run is this many runs, each from the starting values."""
     segment_calls: tuple[tuple[str, int, int], ...] = ()
     """The system calls that set its segments' bases, made before the filter is installed."""
+    own_pages: int = 0
+    """So many pages are distinct. The rest are views of one page."""
+    has_stores: bool = True
+    pages: tuple[tuple[int, Content | Pool], ...] = ()
+    """Addresses that get their pages from the start."""
+    pacing: Pacing = Pacing()
 
 
 class Trap(NamedTuple):

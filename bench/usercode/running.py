@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from opbench.bench.sweep.options import Options
 from opbench.bench.usercode.batch import Batch, Outcome, Setting
+from opbench.bench.usercode.conditions import USUAL, Conditions
 from opbench.bench.usercode.inputs import Input, InputKind, Reading
 from opbench.bench.usercode.verdict import Verdict, gather_some, verdict_on
 from opbench.results.records.run import Host
@@ -35,12 +36,13 @@ def run_code(
     timeout: float = TIMEOUT,
     allow_unsandboxed: bool = False,
     on_progress: Callable[[int, int], object] = lambda done, total: None,
+    conditions: Conditions = USUAL,
 ) -> TimedCode:
     """Raises InputError if nothing at all can be read."""
     if not 0 < timeout <= LONGEST_TIMEOUT:
         raise InputError(f"the timeout is above 0 and up to {LONGEST_TIMEOUT} seconds, not {timeout!r}")
     target, found = registry.host(), dict[int, Outcome]()
-    with Batch(options, timeout, allow_unsandboxed) as batch:
+    with Batch(options, timeout, allow_unsandboxed, conditions) as batch:
         batch.expect(sum(map(_blocks_in, inputs)))
         gathered = gather_some(target, inputs, reading)
         try:
@@ -72,6 +74,8 @@ def _blocks_in(given: Input) -> int:
 def _warnings(setting: Setting) -> Iterator[str]:
     if setting.why_unsandboxed:
         yield f"running without the seccomp filter ({setting.why_unsandboxed})"
+    if "mitigated" in (setting.host.store_bypass or ""):
+        yield "speculative store bypass is off here, so loads that follow stores may be slower than elsewhere"
     if setting.host.emulated:
         yield "this was measured under an emulator, so its figures say nothing about any CPU"
     if setting.why_no_bounds:

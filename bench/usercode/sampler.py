@@ -19,7 +19,17 @@ from opbench.bench.engine.program import FaultError, OutOfTimeError, Shape
 from opbench.bench.engine.rounds import VISIT_RESULTS, Indices
 from opbench.bench.engine.runner import Runner, check_cpu
 from opbench.bench.engine.script import ROUNDS
-from opbench.bench.usercode.job import GUARD_SLOTS, Confinement, Framed, Order, Pages, Stage, Trap, TrapError
+from opbench.bench.usercode.job import (
+    GUARD_SLOTS,
+    Confinement,
+    Framed,
+    Order,
+    Pacing,
+    Pages,
+    Stage,
+    Trap,
+    TrapError,
+)
 from opbench.snippets.blocks.seeds import THREAD_POINTER
 from opbench.snippets.child import Child, ChildError
 from opbench.targets.errors import OpbenchError
@@ -84,6 +94,7 @@ class SandboxSampler:
         )
         self._allow_unsandboxed, self._confined_worker = allow_unsandboxed, 0
         self.why_unsandboxed: str | None = None
+        self.store_bypass: str | None = None
         self._confine()
         self.calibration = Calibration(self.runner)
 
@@ -91,7 +102,7 @@ class SandboxSampler:
         if self._confined_worker == self.runner.pid:
             return
         _ = self.runner.addresses  # Prepares the worker.
-        self.why_unsandboxed = self.runner.ask_own("confine", self._confinement)
+        self.why_unsandboxed, self.store_bypass = self.runner.ask_own("confine", self._confinement)
         if self.why_unsandboxed and not self._allow_unsandboxed:
             self.runner.close()
             raise OpbenchError(
@@ -102,12 +113,18 @@ class SandboxSampler:
 
     def trace(self, attempt: Attempt, counts: Sequence[int]) -> list[bytes]:
         """The registers after each of these numbers of passes."""
-        return list(map(bytes.fromhex, self._request("trace", attempt, 0, counts)))
+        states, attempt.pages = self._request("trace", attempt, 0, counts)
+        return list(map(bytes.fromhex, states))
 
     def pilot(self, batch: Sequence[Attempt], passes: Sequence[int]) -> Batch:
-        return self._each(
-            batch, lambda attempt, places: (places, self._ticks("pilot", attempt, passes, len(passes)))
-        )
+        def ticks(attempt: Attempt, places: list[int]) -> tuple[list[int], NDArray[np.int64]]:
+            # A pass of a loop that is not unrolled is too short for the timer.
+            pacing = attempt.stage.pacing
+            times = max(min(pacing.least // 4, pacing.most or pacing.least) // max(passes), 1)
+            counts = [times * count for count in passes]
+            return places, self._ticks("pilot", attempt, counts, len(passes)) // times
+
+        return self._each(batch, ticks)
 
     def shorten(self, attempt: Attempt) -> None:
         pass
@@ -121,6 +138,7 @@ class SandboxSampler:
             self._confine()
             count = _MOST_RUNS // (2 * ROUNDS + 1) // attempt.stage.restarts
             places = places[: 1 if attempt.pass_ticks > _SLOW_PASS else max(count, 1)]
+            passes[places] = _fitted(passes[places], attempt.stage.pacing)
             references = self.calibration.reference_calls(self.runner.addresses)
             order = Order(references, passes[places].tolist(), int(warming[places[0]]))
             return places, self._ticks("visit", attempt, order, VISIT_RESULTS)
@@ -128,7 +146,8 @@ class SandboxSampler:
         found = self._each(batch, visits)
         # The worker runs no user code, so no snippet can spoil the baseline that others are judged by.
         witness = listen(self.runner, self.calibration, _WITNESS_VISITS)
-        return found._replace(starts=[batch[at].stage.restarts for at in found.done], trusted=witness)
+        starts = [batch[at].stage.restarts for at in found.done]
+        return found._replace(starts=starts, passes=passes[found.done], trusted=witness)
 
     def _each(
         self,
@@ -160,6 +179,11 @@ class SandboxSampler:
         text, state, attempt.pages = self._request(method, attempt, _FREE_SECONDS, attempt.pages, argument)
         table = np.frombuffer(bytes.fromhex(text), np.int64).reshape(-1, columns).clip(0, _LARGEST_NUMBER)
         attempt.saved_state, attempt.pass_ticks = bytes.fromhex(state), attempt.pass_ticks or int(table.min())
+        if carried := attempt.stage.pacing.carried:  # The next sandbox goes on from here too.
+            start = bytearray(attempt.program.state)
+            for at in carried:
+                start[at : at + 8] = attempt.saved_state[at : at + 8]
+            attempt.program = attempt.program._replace(state=bytes(start))
         return table
 
     def _request(self, method: str, attempt: Attempt, free_seconds: float, *arguments: object) -> Any:
@@ -176,6 +200,16 @@ class SandboxSampler:
         attempt.last_seconds = max(0.0, time.monotonic() - started - free_seconds)
         attempt.allowance.seconds -= attempt.last_seconds
         return _result(answer)
+
+
+def _fitted(passes: NDArray[np.int64], pacing: Pacing) -> NDArray[np.int64]:
+    """Those of short and long runs, within a program's limits. They keep their variety."""
+    long = passes[:, 1]
+    scale = min(max(pacing.least / long.mean(), 1), pacing.most / long.max() if pacing.most else np.inf)
+    if scale == 1:
+        return passes
+    long = np.maximum((long * scale).astype(np.int64), 2)
+    return np.stack((np.maximum(long // 5, 1), long), axis=1)
 
 
 def _result(answer: dict[str, Any]) -> Any:

@@ -170,7 +170,7 @@ class Sandbox:
         shared.clear()
         self.shared, self._seconds = shared, seconds
         self._deadline = time.monotonic() + seconds + GRACE_SECONDS
-        self._pid = 0
+        self.pid = 0
         self.orders, self._ordering = os.pipe()
         self._answered, self.answers = os.pipe()
         self._open = [self.orders, self.answers, self._ordering, self._answered]
@@ -203,7 +203,7 @@ class Sandbox:
         shared, count = self.shared, len(script) // CALL_BYTES
         start = shared.put_for_now(script)
         shared.write(self._turn, call(shared.sampler, start, start + len(script), count))
-        if self._pid:
+        if self.pid:
             try:
                 os.write(self._ordering, b"!")
             except BrokenPipeError:
@@ -227,16 +227,16 @@ class Sandbox:
     def _start(self) -> None:
         if (pid := self.shared.spawn(self._clone)) < 0:
             raise OSError(f"cannot start a process: {os.strerror(-pid)}")
-        self._pid = pid
+        self.pid = pid
         os.close(self._open.pop(0))
         os.close(self._open.pop(0))
 
     def close(self) -> int:
         """The exit code."""
         status = 0
-        if self._pid:
-            os.kill(self._pid, signal.SIGKILL)
-            status = os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1])
+        if self.pid:
+            os.kill(self.pid, signal.SIGKILL)
+            status = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
         for descriptor in self._open:
             os.close(descriptor)
         return status

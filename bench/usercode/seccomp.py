@@ -1,9 +1,12 @@
 """The system call filter, in classic BPF (see seccomp(2))."""
 
 import errno
+import re
 import struct
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import lru_cache
+from pathlib import Path
 
 from opbench.bench.usercode.sandbox import Sandbox
 
@@ -11,8 +14,9 @@ _LOAD, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x15, 0x35, 0x06
 _NUMBER, _ARCH, _PC_LOW, _PC_HIGH, _FIRST_ARGUMENT = 0, 4, 8, 12, 16
 _TRAP, _FAIL, _ALLOW = 0x0003_0000, 0x0005_0000 | errno.EPERM, 0x7FFF_0000
 _PR_SET_NO_NEW_PRIVS, _SET_MODE_FILTER = 38, 1
-# Without it, kernels before 5.16 disable speculative store bypass, which slows loads.
 _FLAG_SPEC_ALLOW = 4
+FLAGS_TO_TRY = _FLAG_SPEC_ALLOW, 0
+"""Without the flag, kernels before 5.16 disable speculative store bypass. But gVisor refuses it."""
 _INSTRUCTION = struct.Struct("HBBI")
 
 _Instruction = tuple[int, int, int, int]
@@ -46,10 +50,18 @@ def allowed_calls(calls: Mapping[str, int], orders: int, answers: int) -> tuple[
     return tuple((calls[name], argument) for name, argument in allowed.items())
 
 
-def installing(sandbox: Sandbox, code: range) -> bytes:
+def installing(sandbox: Sandbox, code: range, flags: int) -> bytes:
     """The calls that confine it for good."""
     shared, rules = sandbox.shared, sandbox.shared.rules
     found = program(rules.audit_arch, code, allowed_calls(rules.calls, sandbox.orders, sandbox.answers))
     described = shared.put(struct.pack("HP", len(found) // _INSTRUCTION.size, shared.put(found)))
     renouncing = shared.system_call("prctl", _PR_SET_NO_NEW_PRIVS, 1)
-    return renouncing + shared.system_call("seccomp", _SET_MODE_FILTER, _FLAG_SPEC_ALLOW, described)
+    return renouncing + shared.system_call("seccomp", _SET_MODE_FILTER, flags, described)
+
+
+def store_bypass(pid: int) -> str | None:
+    """What the kernel says of speculative store bypass in a process, if anything."""
+    with suppress(OSError):
+        found = re.search(r"^Speculation_Store_Bypass:\s*(.*)", Path(f"/proc/{pid}/status").read_text(), re.M)
+        return found[1] if found else None
+    return None

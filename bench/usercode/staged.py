@@ -1,6 +1,7 @@
 """A program in its sandbox: the scripts that put it in place, run it and visit it."""
 
 import mmap
+import re
 import signal
 from array import array
 from collections.abc import Callable, Iterator, Sequence
@@ -9,11 +10,13 @@ from itertools import compress, cycle, islice
 from opbench.bench.engine.script import CALL_BYTES, ReferenceCalls, call, rounds
 from opbench.bench.usercode.job import Framed, Order, Pages, Stage, Trap, TrapError
 from opbench.bench.usercode.memory import TAKEN, Memory, mapping_call, whole_pages
+from opbench.bench.usercode.runs import Runs
 from opbench.bench.usercode.sandbox import Sandbox
 from opbench.targets import layout
 from opbench.targets.values import filled
 
 _NOT_MAPPED = 1  # SEGV_MAPERR
+_RUNS = _SHORT, _LONG = b"a short run", b"a long run"
 _WARMING_CALLS = 40_000
 """At most, so that the script leaves room for the visits."""
 
@@ -26,8 +29,10 @@ class StagedCode:
         self.span = range(stage.address, stage.address + stage.places * self._room)
         self._places = self.span[:: self._room]
         self.pages: list[tuple[int, int]] = []
-        self._mappings = b""
+        self._mappings = b"".join(memory.supplying(*page) for page in stage.pages)
         """The calls that map the pages which have been supplied since the last script."""
+        runs = Runs(self._shared, memory, stage)
+        self._calls, self._is_time = runs.calls, runs.is_time
         size = self._shared.rules.state_bytes
         self._state = self._shared.reserve(size)
         self._saving = call(self._shared.copy, self._state, layout.STATE_OUT, size + -size % 8)
@@ -61,14 +66,19 @@ class StagedCode:
     def visit(self, order: Order) -> "array[int]":
         """The results of `script.rounds` for each visit."""
         longest = order.passes[0][1]
-        # The first run finds the pages. Each run starts from the same values.
+        # The first run finds the pages.
         first_runs = 1 + min(order.warming // longest, _WARMING_CALLS // len(self._is_time()))
+        # Each run has calls of its own.
+        pattern = re.split(b"(%b|%b)" % _RUNS, rounds(order.references, *_RUNS))
 
         def script() -> bytes:
             parts = [self._calls(self._places[0], longest) * first_runs]
-            for place, passes in zip(cycle(self._places), order.passes):
-                short, long = (self._calls(place, count) for count in passes)
-                parts.append(short + rounds(order.references, short, long))
+            for place, (short, long) in zip(cycle(self._places), order.passes):
+                parts.append(self._calls(place, short))
+                for part in pattern:
+                    parts.append(
+                        self._calls(place, short if part == _SHORT else long) if part in _RUNS else part
+                    )
             return b"".join(parts)
 
         results = self._completed(script)
@@ -87,14 +97,6 @@ class StagedCode:
         results = self._completed(lambda: b"".join(self._calls(self._places[0], x) for x in lengths))
         times = compress(results, self._is_time() * len(lengths))
         return [sum(islice(times, self._stage.restarts)) for _ in lengths]
-
-    def _calls(self, place: int, passes: int) -> bytes:
-        """Of one run."""
-        return (self._memory.restoring_calls + call(self._shared.guard, passes, place)) * self._stage.restarts
-
-    def _is_time(self) -> list[bool]:
-        """For each of those calls."""
-        return [*[False] * (len(self._memory.restoring_calls) // CALL_BYTES), True] * self._stage.restarts
 
     def _completed(self, script: Callable[[], bytes]) -> "array[int]":
         """The script is made anew after each page that the code turns out to need."""

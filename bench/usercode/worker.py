@@ -4,6 +4,7 @@ A fork starts from memory that no snippet has touched, and is gone before the ne
 """
 
 import ctypes
+import os
 import resource
 import signal
 import struct
@@ -30,21 +31,34 @@ class SandboxWorker(Worker):
         hide_from_forks()
         return super().prepare(sync_code, sampler_code, kernels)
 
-    def confine(self, rules: Confinement) -> str | None:
-        """Why the filter cannot be installed, if it cannot. Without it, later requests run unfiltered."""
+    def confine(self, rules: Confinement) -> tuple[str | None, str | None]:
+        """Why the filter cannot be installed, if it cannot, and the state of store bypass under it.
+
+        Without the filter, later requests run unfiltered.
+        """
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
         self._room = Shared(rules, ctypes.cast(self._sampler, ctypes.c_void_p).value or 0)
 
-        def install(sandbox: Sandbox) -> None:
-            sandbox.demand([(seccomp.installing(sandbox, range(0)), "{}")])
+        def install(sandbox: Sandbox) -> str | None:
+            sandbox.demand([(seccomp.installing(sandbox, range(0), flags), "{}")])
+            return seccomp.store_bypass(sandbox.pid)
 
-        ((kind, value),) = self._in_sandbox(10.0, install).items()
-        self._is_filtered = kind == "result"
-        return f"the process ended with status {value}" if kind == "ended" else value
+        for flags in seccomp.FLAGS_TO_TRY:
+            ((kind, value),) = self._in_sandbox(10.0, install).items()
+            if kind == "result":
+                self._filter_flags: int | None = flags
+                return None, value
+        self._filter_flags = None
+        problem = f"the process ended with status {value}" if kind == "ended" else value
+        return problem, seccomp.store_bypass(os.getpid())
 
     def trace(self, program: Framed, stage: Stage, seconds: float, counts: Sequence[int]) -> Any:
-        """The registers after each of these numbers of passes."""
-        return self._confined(program, stage, seconds, lambda x: [x.state_after(n).hex() for n in counts])
+        """The registers after each of these numbers of passes, and the pages that they took."""
+
+        def work(staged: StagedCode) -> Any:
+            return [staged.state_after(passes).hex() for passes in counts], staged.pages
+
+        return self._confined(program, stage, seconds, work)
 
     def pilot(
         self, program: Framed, stage: Stage, seconds: float, pages: Pages, counts: Sequence[int]
@@ -76,7 +90,11 @@ class SandboxWorker(Worker):
             with closing(Memory(sandbox.shared, stage)) as memory:
                 staged = StagedCode(sandbox, memory, program, stage)
                 limits = sandbox.limiting(memory.declared_bytes + MEMORY_HEADROOM)
-                filtering = seccomp.installing(sandbox, staged.span) * self._is_filtered
+                filtering = (
+                    b""
+                    if self._filter_flags is None
+                    else seccomp.installing(sandbox, staged.span, self._filter_flags)
+                )
                 sandbox.demand([*staged.placing(), *memory.mapping(), (limits + filtering, _CANNOT_SET_UP)])
                 return work(staged)
 

@@ -140,6 +140,16 @@ class Bound(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     """The one that `by` names."""
 
 
+@dataclass(frozen=True, slots=True)
+class TimeOnData:
+    data: str
+    """`random`, `zeros`, or a file's name."""
+    cycles: float
+    spread: float
+    stable: bool
+    note: str | None
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class SnippetResult:
     name: str
@@ -159,6 +169,10 @@ class SnippetResult:
     instances: int | None = None
     """How often a generated snippet runs its form."""
     cycles_per_instance: float | None = None
+    memory: str | None = None
+    """What its loads got, in words. None if it has none."""
+    by_data: tuple[TimeOnData, ...] = ()
+    """Empty where the time does not depend on the data. `cycles` is that of the first."""
     changes: tuple[str, ...] = ()
     """How what ran differs from what was given."""
     disassembly: str = ""

@@ -57,6 +57,12 @@ def _lines(result: SnippetResult) -> Iterator[str]:
     yield paragraph(", ".join(figures), "  ", style=Style.GOOD if result.stable else Style.DOUBT)
     if not result.stable:
         yield paragraph(f"unstable: {result.note}", "  ", "    ", Style.DOUBT)
+    for other in result.by_data[1:]:
+        figure = f"{other.cycles:.2f} ± {other.spread:.2f} cycles a pass on {other.data}"
+        doubt = f" (unstable: {other.note})" * (not other.stable)
+        yield paragraph(figure + doubt, "  ", "    ", Style.PLAIN if other.stable else Style.DOUBT)
+    if result.memory:
+        yield paragraph(result.memory, "  memory: ", "    ")
     yield from code_lines(result.changes, result.instructions)
     yield from titled("live in:", [_registers(result.live_in)])
     yield from titled("live out:", [_registers(result.live_out)])
@@ -72,7 +78,7 @@ def code_lines(changes: Sequence[str], instructions: Sequence[InstructionRun]) -
     if len(changes) > _MOST_LINKS:
         yield f"  and {len(changes) - _MOST_LINKS:,} more notes"
     yield ""
-    shown = instructions[:_MOST_LINES]
+    shown = sorted(instructions, key=lambda x: x.offset)[:_MOST_LINES]
     width = max(len(x.bytes) for x in shown)
     for x in shown:
         place = paint(f"  {x.offset:4x}  {x.bytes:{width}}", Style.FAINT)

@@ -17,24 +17,26 @@ _Pace = Callable[[SnippetResult], float | None]
 def side_by_side(results: Sequence[SnippetResult], compare: bool) -> str:
     """A row for each snippet. With `compare`, also how many times as long as the fastest each takes.
 
-    Compilers unroll differently, so where every snippet advances through memory they are ranked by the byte.
+    Compilers unroll differently, so those that advance through memory are ranked by the byte. A pass of any
+    other is no measure of work beside theirs, so the others are ranked only among themselves.
     """
-    timed = [result for result in results if result.cycles and result.cycles > 0]
-    by_byte = compare and all(result.bytes_per_pass for result in timed)
-    has_bytes = compare and any(result.bytes_per_pass for result in timed)
-    pace: _Pace = per_byte if by_byte else lambda result: result.cycles
-    fastest = min(timed, key=lambda result: pace(result) or 0, default=None) if compare else None
-    if by_byte:
-        results = sorted(results, key=lambda result: pace(result) or math.inf)
+    timed = [result for result in results if compare and result.cycles and result.cycles > 0]
+    walking, others = ([x for x in timed if bool(x.bytes_per_pass) is wanted] for wanted in (True, False))
+    has_bytes = bool(walking)
+    relative = _ranked(walking, per_byte, "fastest")
+    relative |= _ranked(others, lambda x: x.cycles, "fastest a pass" if has_bytes else "fastest")
+    if has_bytes:
+        results = sorted(results, key=lambda result: per_byte(result) or math.inf)
     columns: dict[str, Callable[[SnippetResult], str]] = {
         "snippet": lambda x: x.name,
         "cycles": lambda x: _number(x.cycles) or Styled("failed", Style.BAD),
         "±": lambda x: _number(x.spread),
+        "on zeros": lambda x: "".join(_doubted(y.cycles, y.stable) for y in x.by_data[1:]),
         "bytes": lambda x: f"{x.bytes_per_pass or ''}" * has_bytes,
         "a byte": lambda x: f"{cycles:.3f}" if has_bytes and (cycles := per_byte(x)) else "",
         "per instance": lambda x: _number(x.cycles_per_instance),
         "IPC": lambda x: _number(x.ipc) * (not has_bytes),
-        "relative": lambda x: _relative(x, fastest, pace) if fastest else "",
+        "relative": lambda x: relative.get(id(x), ""),
         "bound by": _remark,
     }
     cells = {title: [cell(result) for result in results] for title, cell in columns.items()}
@@ -43,8 +45,10 @@ def side_by_side(results: Sequence[SnippetResult], compare: bool) -> str:
     align = "".join({"snippet": "l", "bound by": "w"}.get(title, "r") for title in cells)
     lines = [named_table(list(zip(*cells.values(), strict=True)), titles, align)]
     if has_bytes and len(timed) > 1:
-        unit = "a byte" if by_byte else "a pass, since not every snippet advances through memory"
-        lines.append(paragraph(f"Relative times are for {unit}.", style=Style.FAINT))
+        rest = " Snippets with no count of bytes are not ranked against those." * bool(others)
+        lines.append(paragraph(f"Relative times are for a byte.{rest}", style=Style.FAINT))
+    if held := list(dict.fromkeys(y for x in results if x.memory for y in x.memory.split("; "))):
+        lines.append(paragraph(f"Memory held {'; '.join(held)}.", style=Style.FAINT))
     return "\n".join([*lines, *_doubts(results)])
 
 
@@ -78,9 +82,21 @@ def _number(value: float | None) -> str:
     return "" if value is None else f"{value:.2f}"
 
 
+def _doubted(cycles: float, is_stable: bool) -> str:
+    return _number(cycles) + "?" * (not is_stable)
+
+
+def _ranked(results: Sequence[SnippetResult], pace: _Pace, title: str) -> dict[int, str]:
+    """A cell for each of them, by its identity. One alone has no rank."""
+    if len(results) < 2:
+        return {}
+    fastest = min(results, key=lambda result: pace(result) or 0)
+    return {
+        id(x): Styled(title, Style.GOOD) if x is fastest else _relative(x, fastest, pace) for x in results
+    }
+
+
 def _relative(result: SnippetResult, fastest: SnippetResult, pace: _Pace) -> str:
-    if result is fastest:
-        return Styled("fastest", Style.GOOD)
     if not result.cycles or not fastest.cycles or result.cycles < 0:
         return ""
     ratio = (pace(result) or 0) / (pace(fastest) or 1)

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from opbench.snippets.blocks.steps import Course, Step
-from opbench.targets.model import Instruction, Kind
+from opbench.targets.model import Instruction, Kind, Operand
 from opbench.targets.registers import GENERAL, SPECIAL, Register
 from opbench.targets.user_code import CodeRules, Sum
 
@@ -83,6 +83,10 @@ class Addresses:
 
     def _held(self, root: str) -> Value:
         return self._registers.get(root) or self._registers.setdefault(root, self._unknown(root))
+
+    def held_at(self, address: Value, operand: Operand) -> Value:
+        place = _Content(address, operand.bits // 8 or 1)
+        return self._memory.get(place) or self._unknown(place)
 
     def _total(self, total: Sum, loaded: Mapping[str, Value]) -> Value:
         values = [(loaded[x] if isinstance(x, str) else self._held(x.root), n) for x, n in total.terms]

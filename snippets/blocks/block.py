@@ -1,7 +1,7 @@
 """A user's snippet as a loop body: its decoded instructions, and all that the model says of them."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from opbench.snippets.blocks.addresses import Addresses
@@ -14,6 +14,7 @@ from opbench.snippets.blocks.dependencies import (
     loop_chains,
 )
 from opbench.snippets.blocks.steps import Course, Step
+from opbench.snippets.blocks.ways import ways_through
 from opbench.snippets.sources.source import Source
 from opbench.targets.registers import GENERAL, Register, units_of
 from opbench.targets.user_code import CodeRules, Flow
@@ -34,10 +35,20 @@ class Block:
     setup: tuple[Step, ...] = ()
     """The code from before the loop that gives the `preset` registers their values."""
     preset: tuple[Register, ...] = ()
+    is_loop: bool = False
+    """Its steps keep their offsets and their branches, and a pass ends with a branch back to the first."""
 
     @cached_property
     def code(self) -> bytes:
         return b"".join(step.code for step in self.steps)
+
+    @cached_property
+    def ways(self) -> tuple["Block", ...]:
+        """Passes in which no branch has a choice. Between them they take every turn."""
+        found = ways_through(self.steps, self.is_loop)
+        if found == [self.steps]:
+            return (self,)
+        return tuple(replace(self, steps=steps, is_loop=False) for steps in found) or (self,)
 
     @cached_property
     def accesses(self) -> tuple[Accesses, ...]:
@@ -91,6 +102,8 @@ class Block:
     @cached_property
     def bytes_per_pass(self) -> int | None:
         """The farthest that a pass moves one of its addresses by a constant. The stack does not count."""
+        if self.is_loop and self.ways[0] is not self:
+            return min(filter(None, (way.bytes_per_pass for way in self.ways)), default=None)
         stack = self.rules.stack_pointer
         moving = {x.root for step in self.accesses for _, x in step.writes if isinstance(x, Register)}
         used = (x for step in self.accesses for x in step.reads if x.operand.parent)
@@ -128,6 +141,8 @@ class Block:
     @cached_property
     def live_in(self) -> list[Register]:
         """What is read before it is written, under the names that it is read by."""
+        if self.is_loop and self.ways[0] is not self:
+            return widest(x for way in self.ways for x in way.live_in)
         found, written = [], self.unset_units
         for reads, writes, _ in self.accesses:
             found += [x for _, x in reads if isinstance(x, Register) and x.units & ~written]

@@ -1,12 +1,24 @@
 """Repeats a block to fill a timing loop."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from opbench.snippets.blocks.block import Block
 from opbench.snippets.sources.source import IMAGE
 from opbench.targets.errors import OpbenchError
 from opbench.targets.registers import Register
 from opbench.targets.user_code import Flow
+
+
+class Body(NamedTuple):
+    """What goes in the timing loop."""
+
+    code: bytes
+    copy_bytes: int
+    steps: Mapping[int, int] | None = None
+    """By each offset of a copy, that of its step. None if they are the same."""
+    traps: Mapping[int, int] = {}
+    """Likewise for the traps that catch exits."""
 
 
 def has_fixed_place(block: Block) -> bool:

@@ -1,6 +1,6 @@
 """A function's control flow, from instruction to instruction, and its innermost loops."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from opbench.snippets.blocks.steps import Step
@@ -89,6 +89,10 @@ class ControlFlow:
                 pending += self._inner_predecessors(header, index)
             else:
                 yield Loop(header, frozenset(body))
+
+    def in_order(self, indices: Iterable[int]) -> list[int]:
+        """Each step comes before those that it leads to, but for a loop's way back."""
+        return sorted(indices, key=self.finished.__getitem__, reverse=True)
 
     def way_round(self, loop: Loop) -> list[int]:
         """One trip. It avoids calls, closes as soon as it can, and else goes as the compiler laid it out."""

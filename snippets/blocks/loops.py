@@ -8,6 +8,7 @@ from opbench.snippets.blocks.control_flow import ControlFlow, Loop
 from opbench.snippets.blocks.presets import Presets
 from opbench.snippets.blocks.steps import Step, decodable_steps
 from opbench.snippets.blocks.straighten import read_block
+from opbench.snippets.blocks.whole_loop import read_loop
 from opbench.snippets.sources.source import IMAGE, MAX_CODE_BYTES, Source, Unreadable
 from opbench.targets.errors import OpbenchError
 from opbench.targets.target import Target
@@ -33,7 +34,7 @@ def loops_of(target: Target, source: Source) -> Sequence[Source | Unreadable]:
     for loop in loops:
         snippet = _snippet(source, flow, loop)
         with suppress(OpbenchError):  # Whoever times it says why that cannot be done.
-            snippet = presets.added_to(read_block(target, snippet), loop)
+            snippet = presets.added_to(read_block(target, snippet), read_loop(target, snippet), loop)
         found.append(snippet)
     return found or [source]
 
@@ -41,12 +42,10 @@ def loops_of(target: Target, source: Source) -> Sequence[Source | Unreadable]:
 def _snippet(source: Source, flow: ControlFlow, loop: Loop) -> Source:
     assert source.function
     body = [flow.steps[index] for index in sorted(loop.body)]
-    start, notes = body[0].offset, source.notes
+    start = body[0].offset
     path: tuple[int, ...] = ()
     if not _is_plain(body):
         path = tuple(flow.steps[index].offset - start for index in flow.way_round(loop))
-        if others := len(body) - len(path):
-            notes += (f"this is one path through the loop, without {others} of its {len(body)} instructions",)
     return replace(
         source,
         name=source.name + _place(source.function.labels, start),
@@ -54,7 +53,7 @@ def _snippet(source: Source, flow: ControlFlow, loop: Loop) -> Source:
         origin=source.origin and source.origin + start,
         function=None,
         path=path,
-        notes=notes,
+        loop=tuple(flow.steps[index].offset - start for index in flow.in_order(loop.body)),
     )
 
 

@@ -21,11 +21,14 @@ class Presets:
         self._rules, self._function, self._flow = rules, function, flow
         self._accesses: dict[int, Accesses] = {}
 
-    def added_to(self, block: Block, loop: Loop) -> Source:
-        """The loop's source, with the code that sets what it can of the live registers."""
+    def added_to(self, block: Block, whole: Block | None, loop: Loop) -> Source:
+        """The loop's source, with the code that sets what it can of the live registers.
+
+        `block` is one way round it, and `whole` has all of its steps.
+        """
         before = [x for x in self._flow.predecessors[loop.header] if x not in loop.body]
         counting, names, setup = _trip_counters(block), [], set[int]()
-        for register in [] if loop.header in self._flow.entries else block.live_in:
+        for register in [] if loop.header in self._flow.entries else (whole or block).live_in:
             if register.file not in (GENERAL, VECTOR, PREDICATE) or register is self._rules.stack_pointer:
                 continue
             if not (found := self._derivation(register, before, 0)):
@@ -40,16 +43,13 @@ class Presets:
                 names.append(register.name)
                 setup |= found
         origin = self._function.origin or IMAGE
-        steps = (self._flow.steps[index] for index in self._ordered(setup))
+        steps = (self._flow.steps[index] for index in self._flow.in_order(setup))
         return replace(
             block.source, setup=tuple(Patch(origin + x.offset, x.code) for x in steps), preset=tuple(names)
         )
 
-    def _ordered(self, indices: Iterable[int]) -> list[int]:
-        return sorted(indices, key=self._flow.finished.__getitem__, reverse=True)
-
     def _values(self, indices: Iterable[int]) -> Addresses:
-        return Addresses(self._rules, (self._flow.steps[x] for x in self._ordered(indices)), {})
+        return Addresses(self._rules, (self._flow.steps[x] for x in self._flow.in_order(indices)), {})
 
     def _holds(self, address: int | None) -> bool:
         """Whether the input says what lies there."""

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from opbench.snippets.blocks.block import Block
 from opbench.snippets.blocks.dependencies import Location, feeds
+from opbench.snippets.sources.source import Patch, Pool
 from opbench.targets.idioms import Case, Idioms
 from opbench.targets.model import Form, Kind, Role
 from opbench.targets.registers import GENERAL, VECTOR, Register
@@ -18,8 +19,8 @@ REPEAT_COUNT = 128
 _STACK = 0x6600_0F00
 _FIRST_POINTER = 0x6800_0000
 _POINTER_SPACING = 0x41_0000
-_LOADED_POINTER = 0x6500_0200
-_INDEX = 0x400
+LOADED_POINTER = 0x6500_0200
+INDEX = 0x400
 """Keeps every alignment, and stays positive while a loop body counts it down."""
 
 
@@ -27,7 +28,7 @@ class Seeding(NamedTuple):
     """One way to guess. They are tried in turn until the snippet runs."""
 
     all_pointers: bool = False
-    memory: Content = word(_LOADED_POINTER)
+    memory: Content = word(LOADED_POINTER)
     other_stack_skew: bool = False
 
 
@@ -36,12 +37,18 @@ _SEEDINGS = (
     Seeding(all_pointers=True),
     Seeding(other_stack_skew=True),
     # Neither half is zero, for 32-bit divisors and offsets.
-    Seeding(memory=word(_LOADED_POINTER + (0x40 << 32))),
-    Seeding(all_pointers=True, memory=word(_LOADED_POINTER + (0x40 << 32)), other_stack_skew=True),
+    Seeding(memory=word(LOADED_POINTER + (0x40 << 32))),
+    Seeding(all_pointers=True, memory=word(LOADED_POINTER + (0x40 << 32)), other_stack_skew=True),
     Seeding(memory=word(1)),
     Seeding(all_pointers=True, memory=ZERO),
     Seeding(all_pointers=True, memory=b"\x01"),
 )
+_MEMORY_TEXTS = {
+    **{x.memory: "the same pointer in every 8 bytes" for x in _SEEDINGS},
+    word(1): "1 in every 8 bytes",
+    ZERO: "zeros",
+    b"\x01": "1 in every byte",
+}
 
 
 @dataclass(frozen=True)
@@ -49,9 +56,14 @@ class Seeds:
     registers: Mapping[Register, Content]
     memory: Content
     """What fills a page that is mapped on demand."""
-    memory_by_offset: Mapping[int, Content]
+    memory_by_offset: Mapping[int, Content | Pool]
     """What fills it instead, if the step at this offset is the first to touch it."""
-    note: str | None = None
+    given: tuple[Register, ...] = ()
+    """The registers whose values are the user's."""
+    patches: tuple[Patch, ...] = ()
+    notes: tuple[str, ...] = ()
+    held: tuple[str, ...] = ()
+    """In words, what its loads get."""
 
 
 def seeds_to_try(block: Block, idioms: Idioms, preset: Mapping[Register, Content]) -> Iterator[Seeds]:
@@ -67,7 +79,7 @@ def seeds_to_try(block: Block, idioms: Idioms, preset: Mapping[Register, Content
         ]
     for given, note in ways:
         for seeding in _SEEDINGS:
-            seeds = replace(_seeds(block, idioms, seeding, given), note=note)
+            seeds = replace(_seeds(block, idioms, seeding, given), notes=(note,) if note else ())
             if seeds not in tried:
                 tried.append(seeds)
                 yield seeds
@@ -96,10 +108,12 @@ def address_sources(block: Block, pointers_only: bool = False) -> set[str]:
     wanted: set[str] = set()
     found: set[str] = set()
     for _ in range(2):
-        for reads, writes, _ in reversed(block.accesses):
+        for step, (reads, writes, _) in zip(reversed(block.steps), reversed(block.accesses), strict=True):
             outputs = [x.operand for x in writes if _key(x.location) in wanted]
             wanted.difference_update(_key(x.location) for x in writes)
             used = {x.operand.name for x in (*reads, *writes) if x.operand.kind is Kind.MEMORY}
+            if block.rules.is_prefetch(step.instruction.form):
+                used = {x.operand.parent for x in reads if x.operand.parent}
             for output in outputs:
                 inputs = [x for x in reads if feeds(x.operand, output) and _is_integer(x.location)]
                 inputs = [x for x in inputs if x.operand.parent not in used]
@@ -143,9 +157,9 @@ def _seeds(block: Block, idioms: Idioms, seeding: Seeding, given: Mapping[Regist
             elif location.file == GENERAL and root in demanded and root not in pointers:
                 registers[register] = demanded[root]
             elif location.file == GENERAL and (root in pointers or seeding.all_pointers):
-                registers[register], count = word(_pointer(count)), count + 1
+                registers[register], count = word(pointer(count)), count + 1
             elif root in indices:
-                registers[register] = word(_INDEX) if location.file == GENERAL else ZERO
+                registers[register] = word(INDEX) if location.file == GENERAL else ZERO
             elif location.file == VECTOR and (bits := widths.get(root, usual_width)):
                 registers[register] = floating(1.0, bits)
             else:
@@ -154,10 +168,11 @@ def _seeds(block: Block, idioms: Idioms, seeding: Seeding, given: Mapping[Regist
         # What is left of a register when a part of it is given is zero, as after a load.
         registers = {x: content for x, content in registers.items() if not x.aliases(register)}
     fills = {} if seeding.all_pointers else _floating_loads(block, usual_width)
-    return Seeds({**registers, **given}, seeding.memory, fills)
+    held = [_MEMORY_TEXTS[seeding.memory], *["1.0 where floats are read"] * bool(fills)]
+    return Seeds({**registers, **given}, seeding.memory, fills, tuple(given), held=tuple(held))
 
 
-def _pointer(number: int) -> int:
+def pointer(number: int) -> int:
     """Each has pages of its own, and a place in them that is far from the others', to avoid 4K aliasing."""
     spread = int(f"{number:05b}"[::-1][:5], 2)
     return _FIRST_POINTER + number % 16 * _POINTER_SPACING + (0x400 + 0x80 * spread) % 0x1000

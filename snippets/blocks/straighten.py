@@ -31,12 +31,15 @@ def read_block(target: Target, source: Source) -> Block:
     if not steps:
         raise InputError(f"there are no instructions{f' before `{last.text}`' if last else ''}")
     if source.origin is None:
-        steps = _with_aligned_data(steps)
+        steps = with_aligned_data(steps)
     notes = [*source.notes, *source.annotations.notes]
+    if source.path and (others := len(source.loop) - len(steps)):
+        count = len(source.loop)
+        notes.append(f"this is one path through the loop, without {others} of its {count} instructions")
     if last:
         rest = ", and so is all that follows it" * (last.end < len(source.code))
         notes.append(f"`{last.text}` at offset {last.offset:#x} is left out{rest}")
-    notes += _undefined_data(steps, source)
+    notes += undefined_data(steps, source)
     if not is_generated and any(step.flow is not Flow.NEXT for step in steps):
         _refuse_calls(steps, source)
         steps, changes = _falling_through(target, steps, is_path=bool(source.path))
@@ -141,7 +144,7 @@ def _has_within(offsets: Sequence[int], start: int, end: int) -> bool:
     return bisect_left(offsets, start) < bisect_left(offsets, end)
 
 
-def _with_aligned_data(steps: list[Step]) -> list[Step]:
+def with_aligned_data(steps: list[Step]) -> list[Step]:
     """Bare bytes come from an unknown address. Take one at which the widest access is aligned."""
 
     def width(step: Step) -> int:
@@ -154,7 +157,7 @@ def _with_aligned_data(steps: list[Step]) -> list[Step]:
     return [step if step.data is None else replace(step, data=step.data + shift) for step in steps]
 
 
-def _undefined_data(steps: Sequence[Step], source: Source) -> list[str]:
+def undefined_data(steps: Sequence[Step], source: Source) -> list[str]:
     values = {x for step in steps for x in (step.data, *step.instruction.values) if isinstance(x, int)}
     names = [name for address, name in source.undefined.items() if address in values]
     return [f"memory stands in for what is not defined: {', '.join(names)}"] if names else []
@@ -170,7 +173,7 @@ def with_reloads(
     codes = [block.rules.constant(register, value) for register, value in values.items()]
     if not codes or not all(codes):
         return None
-    added = decode_steps(target, b"".join(filter(None, codes)), 0)
+    added = decode_steps(target, b"".join(codes), 0)
     steps = (*block.steps, *(replace(step, offset=step.offset + len(block.code)) for step in added))
     names = ", ".join(register.name for register in values)
     note = f"{cause}, so each pass ends by setting {names} again"

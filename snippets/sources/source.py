@@ -38,6 +38,20 @@ class Region(NamedTuple):
     size: int
     content: Content
     addresses: tuple[int, ...] = ()
+    path: str | None = None
+    """Of a file that holds its bytes, in place of `content`."""
+
+
+class Pool(NamedTuple):
+    """Bytes that fill pages, over and over."""
+
+    data: bytes
+    origin: int
+    """An address at which they start."""
+    step: int = 0
+    """If not 0, every run starts further on in them, by a multiple of this."""
+    is_restored: bool = False
+    """Every run finds them as they were at first."""
 
 
 @dataclass(frozen=True)
@@ -79,6 +93,9 @@ class Source:
     function: Function | None = None
     path: tuple[int, ...] = ()
     """The offsets of the instructions that make a pass, if that is not all of the code in its order."""
+    loop: tuple[int, ...] = ()
+    """If it is a function's loop, the offsets of all of its instructions. Each comes before those that it
+    leads to, so the one by which the loop is entered is first."""
     setup: tuple[Patch, ...] = ()
     """Instructions from before a loop, each at its address."""
     preset: tuple[str, ...] = ()

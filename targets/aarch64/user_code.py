@@ -13,7 +13,7 @@ from opbench.targets.llvm import forms
 from opbench.targets.model import Form, Instruction, Kind, Operand
 from opbench.targets.registers import Register, units_of
 from opbench.targets.target import Target
-from opbench.targets.user_code import CodeRules, Flow, Reach, Sum, UserCode
+from opbench.targets.user_code import CodeRules, Comparison, Flow, Reach, Relation, Sum, UserCode
 
 _FLOWS = {
     forms.Flow.BRANCH: Flow.JUMP,
@@ -25,6 +25,14 @@ _PAGE = 4096
 """The unit of `adrp`, whatever the kernel's pages are."""
 _ZERO_OR_NOT, _CONDITION_OR_NOT = 1 << 24, 1
 _MARKER = bytes((213, 3, 32, 31))
+
+_COMPARING = re.compile(r"(?:b\.|f?cmp?|cbn?)(\w\w?)")
+_RELATIONS = {
+    **dict.fromkeys(("eq", "ne", "z"), Relation.EQUAL),
+    **dict.fromkeys(("lt", "le", "gt", "ge", "mi", "pl"), Relation.SIGNED),
+    **dict.fromkeys(("lo", "ls", "hi", "hs"), Relation.UNSIGNED),
+}
+_NUMBERED_RELATIONS = [_RELATIONS.get(x) for x in ("eq", "hs", "mi", "vs", "hi", "ge", "gt", "al")]
 
 # Relocation types of Arm's ELF ABI. A slot in the GOT is taken to lie at its symbol.
 _ABSOLUTE_BYTES = {257: 8, 258: 4, 259: 2}
@@ -56,6 +64,7 @@ class Aarch64Code(CodeRules):
         encode(make("mov reg64, imm", X.registers[1], 222)) + _MARKER,
     )
     trap = encode(make("udf imm", 1))
+    jump = encode(make("b imm", 0))
     stack_pointer = SP
     entry_skew = 0
     longest = INSTRUCTION_BYTES
@@ -101,6 +110,20 @@ class Aarch64Code(CodeRules):
         distance = _anchored(instruction, goal) - _anchored(instruction, address)
         return self._target.encode(changed(instruction, {operand.name: distance}))
 
+    def count_down(self, register: Register) -> tuple[bytes, bytes]:
+        down, leave = (
+            make("sub reg64, reg64, imm", register, register, 1),
+            make("cbz reg64, imm", register, 0),
+        )
+        return encode(down), encode(leave)
+
+    def constant(self, register: Register, value: int) -> bytes:
+        if register is SP:
+            return b""
+        parts = [(value >> shift & 0xFFFF, shift) for shift in (16, 32, 48)]
+        upper = (make("movk reg64, imm, lsl imm", register, *part) for part in parts if part[0])
+        return encode(make("mov reg64, imm", register, value & 0xFFFF), *upper)
+
     def negate(self, code: bytes) -> bytes | None:
         instruction = self._decode(code)
         if not instruction or self.reach(code, 0).flow is not Flow.CONDITIONAL:
@@ -109,7 +132,7 @@ class Aarch64Code(CodeRules):
         return (int.from_bytes(code, "little") ^ bit).to_bytes(INSTRUCTION_BYTES, "little")
 
     def nop(self, size: int) -> bytes:
-        return encode(make("nop")) * (size // INSTRUCTION_BYTES)
+        return encode(make("nop")) * max(size // INSTRUCTION_BYTES, 1)
 
     def advance(self, register: Register, distance: int) -> bytes | None:
         name = f"{'sub' if distance < 0 else 'add'} reg64, reg64, imm"
@@ -146,6 +169,32 @@ class Aarch64Code(CodeRules):
 
     def address(self, instruction: Instruction, memory: Operand) -> Sum | None:
         return user_sums.address(instruction, memory)
+
+    def tested(self, instruction: Instruction) -> Sum | None:
+        return user_sums.tested(instruction)
+
+    def subtracts(self, form: Form) -> bool:
+        return form.mnemonic in ("cmp", "subs", "fcmp", "fcmpe")
+
+    def comparison(self, instruction: Instruction) -> Comparison | None:
+        form = instruction.form
+        if form.name.endswith(", cond"):
+            number = instruction.values[sum(x.explicit for x in form.operands) - 1]
+            relation = _NUMBERED_RELATIONS[number // 2] if isinstance(number, int) else None
+            return Comparison(relation) if relation else None
+        if not (found := _COMPARING.fullmatch(form.mnemonic)) or found[1] not in _RELATIONS:
+            return None
+        lane = re.search(r" [vz]\.\d*([bhsd])", form.name)
+        return Comparison(_RELATIONS[found[1]], 8 << "bhsd".index(lane[1]) if lane else 0)
+
+    def extends_sign(self, form: Form) -> bool:
+        return bool(re.fullmatch(r"ld(u?r|1|p)s[bhw]", form.mnemonic))
+
+    def reads_integers(self, form: Form) -> bool:
+        return form.mnemonic in ("scvtf", "ucvtf")
+
+    def index_bits(self, form: Form) -> int:
+        return 64 if re.search(r"\[.*z\.d", form.name) else 32
 
     def is_copy(self, form: Form) -> bool:
         return bool(re.fullmatch(r"mov|(ld|st)(u?r|n?p|1)s?[bhwd]?", form.mnemonic))

@@ -41,6 +41,15 @@ def address(instruction: Instruction, memory: Operand) -> Sum | None:
     return _sum(base) if instruction.form.encoding.post_indexed else _indexed(instruction, memory)
 
 
+def tested(instruction: Instruction) -> Sum | None:
+    form, values = instruction
+    if form.mnemonic in ("cbz", "cbnz"):
+        return _sum(values[0])
+    if re.fullmatch(rf"cm[pn] {_GENERAL}, (?:reg\d\d|imm)", form.name):
+        return _plus(_sum(values[0]), _sum(values[1]).times(-1 if form.mnemonic == "cmp" else 1))
+    return sums(instruction).get("op1") if form.mnemonic in ("adds", "subs") else None
+
+
 def sums(instruction: Instruction) -> Mapping[str, Sum]:
     form, values = instruction
     if found := _ADDITION.fullmatch(form.name):

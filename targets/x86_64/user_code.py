@@ -10,8 +10,8 @@ from opbench.targets.idioms import Address
 from opbench.targets.model import Form, Instruction, Operand
 from opbench.targets.registers import PREDICATE, VECTOR, Register, units_of
 from opbench.targets.target import Target
-from opbench.targets.user_code import CodeRules, Flow, Reach, Sum, UserCode
-from opbench.targets.x86_64 import user_sums
+from opbench.targets.user_code import CodeRules, Comparison, Flow, Reach, Sum, UserCode
+from opbench.targets.x86_64 import user_comparisons, user_sums
 from opbench.targets.x86_64.build import make
 from opbench.targets.x86_64.encoding import MASK, encode
 from opbench.targets.x86_64.registers import REGISTERS, STACK, X87
@@ -31,6 +31,7 @@ _SAME_SOURCES_CANCEL = re.compile(r"xor|sub|sbb|v?(p?xor\w*|psub\w+|pcmp(gt|eq)\
 _COPY = re.compile(r"push|pop|mov([sz]xd?)?|v?mov([au]p[sd]|dq[au]\d*|s[sd]|[dq])|v?lddqu|vbroadcast\w+")
 # The pairs that every such core fuses. Intel's, and AMD's since Zen 3, also fuse some arithmetic.
 _FUSING = re.compile(r"(cmp|test) (?!mem\d+, imm).*")
+_SUBTRACTING = re.compile(r"cmp|sub|v?u?comis[hsd]")
 _NOPS = ("90", "6690", "0f1f00", "0f1f4000", "0f1f440000")
 # Relocation types of the psABI. A slot in the GOT is taken to lie at its symbol, where any pointer will do.
 _ABSOLUTE_BYTES = {1: 8, 10: 4, 11: 4}
@@ -51,6 +52,7 @@ def _is_x87(form: Form) -> bool:
 class X86Code(CodeRules):
     region_markers = (bytes.fromhex("bb6f000000646790"), bytes.fromhex("bbde000000646790"))
     trap = bytes.fromhex("0f0b")
+    jump = bytes.fromhex("eb00")
     stack_pointer = REGISTERS["rsp"]
     entry_skew = 8
     preserved_units = units_of(REGISTERS[x] for x in ("rbx", "rbp", "rsp", "r12", "r13", "r14", "r15"))
@@ -96,6 +98,15 @@ class X86Code(CodeRules):
             return None
         return code[:start] + distance + code[start + size :]
 
+    def widened(self, code: bytes) -> bytes | None:
+        decoded = _decode(code, 0)
+        if decoded.is_jcc_short:
+            return code[:-2] + bytes([0x0F, code[-2] + 0x10, 0, 0, 0, 0])
+        return encode(make("jmp rel32")) if decoded.is_jmp_short else None
+
+    def count_down(self, register: Register) -> tuple[bytes, bytes]:
+        return encode(make("dec reg64", register)), encode(make("je rel8", 0))
+
     def negate(self, code: bytes) -> bytes | None:
         decoded = _decode(code, 0)
         if not decoded.is_jcc_short_or_near:
@@ -120,6 +131,51 @@ class X86Code(CodeRules):
             return found._replace(constant=-memory.bits // 8)
         return found
 
+    def tested(self, instruction: Instruction) -> Sum | None:
+        return user_sums.tested(instruction)
+
+    def subtracts(self, form: Form) -> bool:
+        return bool(_SUBTRACTING.fullmatch(form.mnemonic))
+
+    def comparison(self, instruction: Instruction) -> Comparison | None:
+        return user_comparisons.comparison(instruction)
+
+    def extends_sign(self, form: Form) -> bool:
+        return "movsx" in form.mnemonic
+
+    def reads_integers(self, form: Form) -> bool:
+        return bool(re.match(r"v?cvtu?(si|pi|dq|qq|w)2|fi(?!n)", form.mnemonic))
+
+    def mask(self, form: Form) -> str | None:
+        return "op2" if "maskmov" in form.mnemonic else super().mask(form)
+
+    def index_bits(self, form: Form) -> int:
+        return 64 if "vm64" in form.name else 32
+
+    def is_prefetch(self, form: Form) -> bool:
+        return form.mnemonic.startswith("prefetch")
+
+    def touching(self, code: bytes, size: int) -> bytes | None:
+        decoded = _decode(code, 0)
+        kinds = [decoded.op_kind(n) for n in range(decoded.op_count)]
+        if iced.OpKind.MEMORY not in kinds or decoded.is_vsib or decoded.is_ip_rel_memory_operand:
+            return None
+        start, encoder = (decoded.memory_displacement + 2**63) % 2**64 - 2**63, iced.Encoder(64)
+        for end in start, start, *[min(start + size - 1, 2**31 - 1)] * 2:
+            place = iced.MemoryOperand(
+                decoded.memory_base,
+                decoded.memory_index,
+                decoded.memory_index_scale,
+                end,
+                1,
+                seg=decoded.segment_prefix,
+            )
+            try:
+                encoder.encode(iced.Instruction.create_mem(iced.Code.NOT_RM8, place), 0)
+            except ValueError:
+                return None
+        return bytes(encoder.take_buffer())
+
     def is_copy(self, form: Form) -> bool:
         return bool(_COPY.fullmatch(form.mnemonic))
 
@@ -139,7 +195,7 @@ class X86Code(CodeRules):
     def keeps_registers(self, instruction: Instruction) -> bool:
         return instruction.form.mnemonic == "vzeroupper"
 
-    def constant(self, register: Register, value: int) -> bytes | None:
+    def constant(self, register: Register, value: int) -> bytes:
         if value < 2**31:
             return encode(make("mov reg64, imm32", register, value))
         return encode(make("mov reg64, imm64", register, value))

@@ -39,6 +39,19 @@ def sums(
     return {"op1": total} if total else {}
 
 
+def tested(instruction: Instruction) -> Sum | None:
+    mnemonic = instruction.form.mnemonic
+    if mnemonic not in (*_SIGNS, "cmp", "test"):
+        return None
+    explicit = [x for x in instruction.form.operands if x.explicit and not x.parent]
+    values = [value for operand in explicit if (value := _value(instruction, operand))]
+    if len(values) != len(explicit):
+        return None
+    if mnemonic == "test":
+        return values[0] if values[0] == values[1] else None
+    return _result(mnemonic.replace("cmp", "sub"), values)
+
+
 def _value(instruction: Instruction, operand: Operand) -> Sum | None:
     """None for what is too narrow to hold an index."""
     value = instruction.value(operand.name)

@@ -20,7 +20,7 @@ def snippets(done):
 def test_a_pasted_loop_is_timed_and_explained(command):
     done = command(input=LOOP)
     assert done.returncode == 0
-    for part in ("cycles a pass", "instructions a cycle", "was made to fall through", "rax: imul (0)"):
+    for part in ("cycles a pass", "instructions a cycle", "jne 0", "rax: imul (0)"):
         assert part in done.stdout
 
 

@@ -1,5 +1,6 @@
 """Whatever is aimed at here is a file, a socket or a process that the test itself made."""
 
+import json
 import os
 import re
 import subprocess
@@ -48,6 +49,11 @@ assert prctl(38, long(1), long(0), long(0), long(0)) == 0
 assert prctl(22, long(2), struct.pack("HP", len(rules), ctypes.addressof(code))) == 0
 os.execv(sys.executable, [sys.executable, "-m", "opbench.bench", "run", "--hex", "90", *sys.argv[1:]])
 """
+# One that refuses only its flags, as gVisor does.
+WITHOUT_FLAGS = WITHOUT_SECCOMP.replace(
+    "(0x15, 0, 1, 317), (6, 0, 0, 0x50026)",
+    "(0x15, 0, 3, 317), (0x20, 0, 0, 24), (0x15, 1, 0, 0), (6, 0, 0, 0x50016)",
+)
 
 
 def python(script, *args):
@@ -140,6 +146,12 @@ def test_without_the_filter_it_runs_only_if_told_to():
     assert "cannot be installed here (Function not implemented)" in refused.stderr
     assert "running without the seccomp filter" in allowed.stderr
     assert '"sandboxed": false' in allowed.stdout
+
+
+def test_a_kernel_that_refuses_only_the_filters_flag_still_gets_the_filter():
+    found = json.loads(python(WITHOUT_FLAGS, "--asm", "syscall", "--json").stdout)
+    assert (found["sandboxed"], "store_bypass" in found["host"]) == (True, True)
+    assert [(x["reason"] or "")[:6] for x in found["snippets"]] == ["", "SIGSYS"]
 
 
 def children(pid):

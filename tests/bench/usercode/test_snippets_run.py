@@ -103,6 +103,10 @@ def test_a_loop_gets_the_values_that_the_code_before_it_gives(batch):
     assert "from the code before the loop: xmm1 = 0x4d in every 4 bytes, rbx = 0x50" in result.changes
 
 
+def test_llvm_mcas_latency_is_said_to_be_ignored(run):
+    assert run("# LLVM-MCA-LATENCY 30\nimul rax, rax").changes[0].startswith("LLVM-MCA-LATENCY is ignored")
+
+
 def test_what_a_branch_skips_is_not_counted(run):
     result = run("xor eax, eax; jz 1f; imul rbx, rbx; 1: nop")
     assert [x.skipped for x in result.instructions] == [False, False, True, False]

@@ -60,6 +60,7 @@ class Doubt(Enum):
     UNCLEAR = "it is too near the plain figure to say that it differs"
     MAIN_MEMORY = "it waits for main memory or a shared unit, whose speed depends on the rest of the machine"
     MANY_PAGES = "its addresses spread over many pages, so it may wait for the TLB"
+    ONE_WAY = "only one of its ways round was timed, and no choice between them"
     FEW_PASSES = "it survives only a few passes, too few to reach a steady pace"
 
 

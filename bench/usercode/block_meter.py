@@ -182,7 +182,8 @@ class BlockMeter:
         """
         uses, staging = self._uses, self._staging
         assert uses
-        if not typed or not (uses.branches or uses.of_scattered.roots or typed.span):
+        # Within the first-level cache, only a branch has anything to learn.
+        if not typed or not (uses.branches or self._is_large(typed)):
             return setup, [], False, False
         cached = typed.span or cached_passes(typed.strides) or 0
         trials = Trials(staging, uses, setup, Arrangement(), min(cached or RANDOM_PASSES, RANDOM_PASSES))

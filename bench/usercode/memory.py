@@ -139,6 +139,10 @@ class Memory:
             self._restoring += self._shared.copying(start + first, page[first : end + -end % 8])
 
     @property
+    def has_fresh_data(self) -> bool:
+        return bool(self._fresh)
+
+    @property
     def restoring_calls(self) -> int:
         return len(self._fresh) + len(self._restoring) // CALL_BYTES
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 
 from opbench.bench.engine.program import Doubt, FaultError, OutOfTimeError
@@ -88,7 +89,8 @@ class Meter:
         uses, unroll = self._loop_uses, self._conditions.unroll
         if uses and (found := self._as_loop(uses, guess)):
             return found
-        is_loop = bool(self._loop or self._block.source.loop)
+        source = self._block.source
+        is_loop = bool(self._loop or source.loop)
         meter = BlockMeter(
             self._staging,
             self._block,
@@ -97,6 +99,8 @@ class Meter:
             unroll,
         )
         found = meter.measure(self._starts(guess))
+        if 0 < len(source.path) < len(source.loop):
+            found = found._replace(timing=replace(found.timing, doubt=Doubt.ONE_WAY))
         if unroll:
             return _noted(found, f"it was unrolled {unroll:,} times")
         return (

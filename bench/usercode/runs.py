@@ -34,6 +34,11 @@ class Runs:
         running = call(shared.guard, 1 if pacing.counts_itself else passes, place)
         return b"".join([self._memory.restoring(), *setting, running, self._carrying]) * self._restarts
 
+    @property
+    def are_alike(self) -> bool:
+        """Whether the same calls will do for every run of one length."""
+        return not self._pacing.words and not self._memory.has_fresh_data
+
     def is_time(self) -> list[bool]:
         """For each of those calls, whether its result is a time."""
         before = self._memory.restoring_calls + len(self._pacing.words)

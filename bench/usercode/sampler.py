@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from opbench.bench.engine import sizing
 from opbench.bench.engine.calibration import Calibration
 from opbench.bench.engine.canary import listen
 from opbench.bench.engine.engine import Batch
 from opbench.bench.engine.program import FaultError, OutOfTimeError, Shape
 from opbench.bench.engine.rounds import VISIT_RESULTS, Indices
 from opbench.bench.engine.runner import Runner, check_cpu
-from opbench.bench.engine.script import ROUNDS
+from opbench.bench.engine.script import ROUNDS, ReferenceCalls
 from opbench.bench.usercode.job import (
     GUARD_SLOTS,
     Confinement,
@@ -72,13 +73,15 @@ class Attempt:
     last_seconds: float = 0.0
     pass_ticks: int = 0
     saved_state: bytes = b""
+    first: tuple[NDArray[np.int64], NDArray[np.int64]] | None = None
+    """The passes and the ticks of the visits that followed its pilot."""
     result: None = None
 
 
 class SandboxSampler:
     """Visits each program in a confined process of its own."""
 
-    most_programs, visits, visits_each = 16, (0, 256), 4
+    most_programs, visits, visits_each = 64, (0, 256), 4
 
     def __init__(self, target: Target, cpu: int, allow_unsandboxed: bool) -> None:
         environment = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
@@ -96,7 +99,8 @@ class SandboxSampler:
         self.why_unsandboxed: str | None = None
         self.store_bypass: str | None = None
         self._confine()
-        self.calibration = Calibration(self.runner)
+        self.calibration, self._chance = Calibration(self.runner), np.random.default_rng()
+        self._known_references = (0, 0), ReferenceCalls(b"", b"")
 
     def _confine(self) -> None:
         if self._confined_worker == self.runner.pid:
@@ -111,18 +115,40 @@ class SandboxSampler:
             )
         self._confined_worker = self.runner.pid
 
+    @property
+    def _references(self) -> ReferenceCalls:
+        """Those of the present worker."""
+        self._confine()
+        if (key := (self._confined_worker, self.calibration.filler)) != self._known_references[0]:
+            self._known_references = key, self.calibration.reference_calls(self.runner.addresses)
+        return self._known_references[1]
+
     def trace(self, attempt: Attempt, counts: Sequence[int]) -> list[bytes]:
         """The registers after each of these numbers of passes."""
         states, attempt.pages = self._request("trace", attempt, 0, counts)
         return list(map(bytes.fromhex, states))
 
     def pilot(self, batch: Sequence[Attempt], passes: Sequence[int]) -> Batch:
+        """Each program's first visits follow at once in the same sandbox, and wait here for the engine."""
+        scale = self.calibration.scale
+        lengths = np.full(1 if self.harness.emulated else self.visits_each, float(scale.stretch))
+
         def ticks(attempt: Attempt, places: list[int]) -> tuple[list[int], NDArray[np.int64]]:
             # A pass of a loop that is not unrolled is too short for the timer.
-            pacing = attempt.stage.pacing
+            pacing, shape = attempt.stage.pacing, attempt.shape
             times = max(min(pacing.least // 4, pacing.most or pacing.least) // max(passes), 1)
             counts = [times * count for count in passes]
-            return places, self._ticks("pilot", attempt, counts, len(passes)) // times
+            answer = self._request("pilot", attempt, _FREE_SECONDS, attempt.pages, counts)
+            found = np.array([[min(max(x, 0), _LARGEST_NUMBER) // times for x in answer]])
+            attempt.pass_ticks = int(found.min())
+            pace = sizing.pace_of(found / scale.ticks_per_cycle, np.array(shape.long * shape.instructions))
+            own = lengths[: _most_visits(attempt)]
+            wanted = _fitted(sizing.passes_for(pace.repeat(len(own)), own, 0 * own, self._chance), pacing)
+            answer = self._ask(
+                attempt, _FREE_SECONDS, "first_visit", Order(self._references, wanted.tolist(), 0)
+            )
+            attempt.first = wanted, _table(attempt, *answer)
+            return places, found
 
         return self._each(batch, ticks)
 
@@ -135,13 +161,18 @@ class SandboxSampler:
         """Every sandbox is a process of its own, and starts on a cold core."""
 
         def visits(attempt: Attempt, places: list[int]) -> tuple[list[int], NDArray[np.int64]]:
-            self._confine()
-            count = _MOST_RUNS // (2 * ROUNDS + 1) // attempt.stage.restarts
-            places = places[: 1 if attempt.pass_ticks > _SLOW_PASS else max(count, 1)]
-            passes[places] = _fitted(passes[places], attempt.stage.pacing)
-            references = self.calibration.reference_calls(self.runner.addresses)
-            order = Order(references, passes[places].tolist(), int(warming[places[0]]))
-            return places, self._ticks("visit", attempt, order, VISIT_RESULTS)
+            if first := attempt.first:
+                attempt.first, places = None, places[: len(first[0])]
+                passes[places] = first[0][: len(places)]
+                return places, first[1][: len(places)]
+            if attempt.allowance.seconds < attempt.last_seconds:
+                raise OutOfTimeError
+            places = places[: _most_visits(attempt)]
+            passes[places] = wanted = _fitted(passes[places], attempt.stage.pacing)
+            order = Order(self._references, wanted.tolist(), int(warming[places[0]]))
+            return places, _table(
+                attempt, *self._request("visit", attempt, _FREE_SECONDS, attempt.pages, order)
+            )
 
         found = self._each(batch, visits)
         # The worker runs no user code, so no snippet can spoil the baseline that others are judged by.
@@ -169,32 +200,20 @@ class SandboxSampler:
             tables.append(table)
             states += [attempt.saved_state] * len(own)
         saved = np.frombuffer(b"".join(states), np.uint8).reshape(len(done), self.harness.state_bytes)
-        return Batch(
-            np.array(done, np.intp), np.vstack(tables or [np.empty((0, 0), np.int64)]), faults, saved
-        )
-
-    def _ticks(self, method: str, attempt: Attempt, argument: object, columns: int) -> NDArray[np.int64]:
-        if attempt.allowance.seconds < attempt.last_seconds:
-            raise OutOfTimeError
-        text, state, attempt.pages = self._request(method, attempt, _FREE_SECONDS, attempt.pages, argument)
-        table = np.frombuffer(bytes.fromhex(text), np.int64).reshape(-1, columns).clip(0, _LARGEST_NUMBER)
-        attempt.saved_state, attempt.pass_ticks = bytes.fromhex(state), attempt.pass_ticks or int(table.min())
-        if carried := attempt.stage.pacing.carried:  # The next sandbox goes on from here too.
-            start = bytearray(attempt.program.state)
-            for at in carried:
-                start[at : at + 8] = attempt.saved_state[at : at + 8]
-            attempt.program = attempt.program._replace(state=bytes(start))
-        return table
+        ticks = np.vstack(tables or [np.empty((0, 0), np.int64)]).clip(0, _LARGEST_NUMBER)
+        return Batch(np.array(done, np.intp), ticks, faults, saved)
 
     def _request(self, method: str, attempt: Attempt, free_seconds: float, *arguments: object) -> Any:
         if attempt.allowance.seconds <= 0:
             raise OutOfTimeError
         self._confine()
-        seconds, started = attempt.allowance.seconds + free_seconds, time.monotonic()
+        seconds = attempt.allowance.seconds + free_seconds
+        return self._ask(attempt, free_seconds, method, attempt.program, attempt.stage, seconds, *arguments)
+
+    def _ask(self, attempt: Attempt, free_seconds: float, *request: object) -> Any:
+        started = time.monotonic()
         try:
-            answer = self.runner.ask(
-                seconds + _WORKER_SECONDS, method, attempt.program, attempt.stage, seconds, *arguments
-            )
+            answer = self.runner.ask(attempt.allowance.seconds + free_seconds + _WORKER_SECONDS, *request)
         except ChildError as error:
             raise FaultError(f"its sandbox was lost ({error})") from None
         attempt.last_seconds = max(0.0, time.monotonic() - started - free_seconds)
@@ -202,8 +221,26 @@ class SandboxSampler:
         return _result(answer)
 
 
+def _most_visits(attempt: Attempt) -> int:
+    fitting = _MOST_RUNS // (2 * ROUNDS + 1) // attempt.stage.restarts
+    return 1 if attempt.pass_ticks > _SLOW_PASS else max(fitting, 1)
+
+
+def _table(attempt: Attempt, ticks: str, state: str, pages: Pages) -> NDArray[np.int64]:
+    """A row for each visit. What else the sandbox found goes to the attempt."""
+    attempt.saved_state, attempt.pages = bytes.fromhex(state), pages
+    if carried := attempt.stage.pacing.carried:  # The next sandbox goes on from here too.
+        start = bytearray(attempt.program.state)
+        for at in carried:
+            start[at : at + 8] = attempt.saved_state[at : at + 8]
+        attempt.program = attempt.program._replace(state=bytes(start))
+    return np.frombuffer(bytes.fromhex(ticks), np.int64).reshape(-1, VISIT_RESULTS)
+
+
 def _fitted(passes: NDArray[np.int64], pacing: Pacing) -> NDArray[np.int64]:
     """Those of short and long runs, within a program's limits. They keep their variety."""
+    if not pacing.least and not pacing.most:
+        return passes
     long = passes[:, 1]
     scale = min(max(pacing.least / long.mean(), 1), pacing.most / long.max() if pacing.most else np.inf)
     if scale == 1:

@@ -16,7 +16,7 @@ from opbench.targets import layout
 from opbench.targets.values import filled
 
 _NOT_MAPPED = 1  # SEGV_MAPERR
-_RUNS = _SHORT, _LONG = b"a short run", b"a long run"
+_SHORT, _LONG = b"a short run", b"a long run"
 _WARMING_CALLS = 40_000
 """At most, so that the script leaves room for the visits."""
 
@@ -31,7 +31,7 @@ class StagedCode:
         self.pages: list[tuple[int, int]] = []
         self._mappings = b"".join(memory.supplying(*page) for page in stage.pages)
         """The calls that map the pages which have been supplied since the last script."""
-        runs = Runs(self._shared, memory, stage)
+        self._runs = runs = Runs(self._shared, memory, stage)
         self._calls, self._is_time = runs.calls, runs.is_time
         size = self._shared.rules.state_bytes
         self._state = self._shared.reserve(size)
@@ -68,17 +68,11 @@ class StagedCode:
         longest = order.passes[0][1]
         # The first run finds the pages.
         first_runs = 1 + min(order.warming // longest, _WARMING_CALLS // len(self._is_time()))
-        # Each run has calls of its own.
-        pattern = re.split(b"(%b|%b)" % _RUNS, rounds(order.references, *_RUNS))
 
         def script() -> bytes:
             parts = [self._calls(self._places[0], longest) * first_runs]
             for place, (short, long) in zip(cycle(self._places), order.passes):
-                parts.append(self._calls(place, short))
-                for part in pattern:
-                    parts.append(
-                        self._calls(place, short if part == _SHORT else long) if part in _RUNS else part
-                    )
+                parts += self._visit_calls(order.references, place, short, long)
             return b"".join(parts)
 
         results = self._completed(script)
@@ -91,6 +85,14 @@ class StagedCode:
             return array("q", times)
         counts = [restarts if flag else 1 for flag in is_run]
         return array("q", (sum(islice(times, count)) for count in counts * len(order.passes)))
+
+    def _visit_calls(self, references: ReferenceCalls, place: int, short: int, long: int) -> list[bytes]:
+        first = self._calls(place, short)
+        if self._runs.are_alike:
+            return [first, rounds(references, first, self._calls(place, long))]
+        lengths = {_SHORT: short, _LONG: long}
+        parts = re.split(b"(%b|%b)" % (_SHORT, _LONG), rounds(references, _SHORT, _LONG))
+        return [first, *(self._calls(place, lengths[x]) if x in lengths else x for x in parts)]
 
     def runs(self, lengths: Sequence[int]) -> list[int]:
         """The ticks of a run of each of these numbers of passes."""

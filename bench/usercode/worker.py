@@ -8,7 +8,6 @@ import os
 import resource
 import signal
 import struct
-from array import array
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from typing import Any
@@ -44,7 +43,7 @@ class SandboxWorker(Worker):
             return seccomp.store_bypass(sandbox.pid)
 
         for flags in seccomp.FLAGS_TO_TRY:
-            ((kind, value),) = self._in_sandbox(10.0, install).items()
+            ((kind, value),) = _outcome(Sandbox(self._room, 10.0), install).items()
             if kind == "result":
                 self._filter_flags: int | None = flags
                 return None, value
@@ -55,67 +54,67 @@ class SandboxWorker(Worker):
     def trace(self, program: Framed, stage: Stage, seconds: float, counts: Sequence[int]) -> Any:
         """The registers after each of these numbers of passes, and the pages that they took."""
 
-        def work(staged: StagedCode) -> Any:
+        def work(sandbox: Sandbox) -> Any:
+            staged = self._set_up(sandbox, program, stage, ())
             return [staged.state_after(passes).hex() for passes in counts], staged.pages
 
-        return self._confined(program, stage, seconds, work)
+        return _outcome(Sandbox(self._room, seconds), work)
 
     def pilot(
         self, program: Framed, stage: Stage, seconds: float, pages: Pages, counts: Sequence[int]
     ) -> Any:
-        """The ticks of a run of each of these numbers of passes."""
-        return self._timed(program, stage, seconds, pages, lambda x: array("q", x.runs(counts)))
+        """The ticks of a run of each of these numbers of passes. With those, `first_visit` must come next."""
+
+        def work(sandbox: Sandbox) -> Any:
+            self._piloted = sandbox, (staged := self._set_up(sandbox, program, stage, pages))
+            return staged.runs(counts)
+
+        return _outcome(Sandbox(self._room, seconds), work, is_kept=True)
+
+    def first_visit(self, order: Order) -> Any:
+        """In the pilot's sandbox, since starting one takes longer than a visit."""
+        sandbox, staged = self._piloted
+        return _outcome(sandbox, lambda _: _visited(staged, order))
 
     def visit(self, program: Framed, stage: Stage, seconds: float, pages: Pages, order: Order) -> Any:
-        return self._timed(program, stage, seconds, pages, lambda x: x.visit(order))
+        return _outcome(
+            Sandbox(self._room, seconds), lambda x: _visited(self._set_up(x, program, stage, pages), order)
+        )
 
-    def _timed(
-        self,
-        program: Framed,
-        stage: Stage,
-        seconds: float,
-        pages: Pages,
-        ticks: Callable[[StagedCode], "array[int]"],
-    ) -> Any:
-        def work(staged: StagedCode) -> Any:
-            staged.supply(pages)
-            return ticks(staged).tobytes().hex(), staged.state.hex(), staged.pages
+    def _set_up(self, sandbox: Sandbox, program: Framed, stage: Stage, pages: Pages) -> StagedCode:
+        with closing(Memory(sandbox.shared, stage)) as memory:
+            staged, flags = StagedCode(sandbox, memory, program, stage), self._filter_flags
+            limits = sandbox.limiting(memory.declared_bytes + MEMORY_HEADROOM)
+            filtering = b"" if flags is None else seccomp.installing(sandbox, staged.span, flags)
+            sandbox.demand([*staged.placing(), *memory.mapping(), (limits + filtering, _CANNOT_SET_UP)])
+        staged.supply(pages)
+        return staged
 
-        return self._confined(program, stage, seconds, work)
 
-    def _confined(
-        self, program: Framed, stage: Stage, seconds: float, work: Callable[[StagedCode], Any]
-    ) -> dict[str, Any]:
-        def set_up_and_work(sandbox: Sandbox) -> Any:
-            with closing(Memory(sandbox.shared, stage)) as memory:
-                staged = StagedCode(sandbox, memory, program, stage)
-                limits = sandbox.limiting(memory.declared_bytes + MEMORY_HEADROOM)
-                filtering = (
-                    b""
-                    if self._filter_flags is None
-                    else seccomp.installing(sandbox, staged.span, self._filter_flags)
-                )
-                sandbox.demand([*staged.placing(), *memory.mapping(), (limits + filtering, _CANNOT_SET_UP)])
-                return work(staged)
+def _visited(staged: StagedCode, order: Order) -> Any:
+    return staged.visit(order).tobytes().hex(), staged.state.hex(), staged.pages
 
-        return self._in_sandbox(seconds, set_up_and_work)
 
-    def _in_sandbox(self, seconds: float, work: Callable[[Sandbox], Any]) -> dict[str, Any]:
-        """`ended` has the exit code, or None if it had to be stopped."""
-        sandbox, is_late = Sandbox(self._room, seconds), False
-        try:
-            return {"result": work(sandbox)}
-        except TrapError as error:
-            return {"trap": error.trap}
-        except OSError as error:
-            return {"error": str(error)}
-        except EndedError as error:
-            is_late = error.is_late
-        except (ArithmeticError, struct.error):
-            pass  # The code has written over its own times.
-        finally:
-            status = sandbox.close()
-        return {"ended": None if is_late else status}
+def _outcome(sandbox: Sandbox, work: Callable[[Sandbox], Any], is_kept: bool = False) -> dict[str, Any]:
+    """It ends the sandbox, unless that `is_kept` and all went well.
+
+    `ended` has the exit code, or None if it had to be stopped.
+    """
+    is_late = lives_on = False
+    try:
+        result, lives_on = work(sandbox), is_kept
+        return {"result": result}
+    except TrapError as error:
+        return {"trap": error.trap}
+    except OSError as error:
+        return {"error": str(error)}
+    except EndedError as error:
+        is_late = error.is_late
+    except (ArithmeticError, struct.error):
+        pass  # The code has written over its own times.
+    finally:
+        status = 0 if lives_on else sandbox.close()
+    return {"ended": None if is_late else status}
 
 
 if __name__ == "__main__":

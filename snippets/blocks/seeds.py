@@ -124,6 +124,8 @@ def address_sources(block: Block, pointers_only: bool = False) -> set[str]:
                 if operand.parent in used and (operand.role is Role.BASE or not pointers_only):
                     wanted.add(_key(location))
         found |= wanted
+        if not any(_key(x.location) in wanted for step in block.accesses for x in step.writes):
+            break
     return found
 
 

@@ -158,7 +158,10 @@ class _Chooser:
         for slot, place in self._slots.items():
             address, own = slot.address.value(self._numbers), values[place.offset]
             form = self._uses.steps[place.offset].instruction.form
-            if slot in self._given or address is None or address < _LOWEST or form.element_bits > 64:
+            if slot in self._given or address is None:
+                continue
+            if address < _LOWEST or form.element_bits > 64:  # In a segment, or of the x87's own type.
+                held += self._base.held
                 continue
             if slot in contents:
                 content, what = contents[slot], None

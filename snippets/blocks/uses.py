@@ -22,13 +22,17 @@ class Uses:
 
     def __init__(self, block: Block, idioms: Idioms) -> None:
         self.block, self._idioms = block, idioms
-        self.streams, self.tracer = Streams(block), Tracer(block)
+        self.streams = Streams(block)
         self.steps = {step.offset: step for step in block.steps}
         self._reads = list(reads_of(block))
         branches = [step for step in block.steps if step.flow is Flow.CONDITIONAL]
         self.exits = [step for step in branches if block.is_loop and is_exit(step, self.steps)]
         self.branches = [step for step in branches if step not in self.exits]
         self.loads = {x.offset: x for x in self.streams.places if x.is_load}
+
+    @cached_property
+    def tracer(self) -> Tracer:
+        return Tracer(self.block)
 
     def inputs_of(self, steps: Iterable[Step]) -> list[Use]:
         offsets = {step.offset for step in steps}

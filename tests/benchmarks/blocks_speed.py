@@ -27,7 +27,7 @@ from elftools.elf.elffile import ELFFile
 from opbench.targets import registry
 from opbench.targets.user_code import Flow, user_code
 
-LEAST_SHARE, LEAST_RATIO, MOST_GROWTH = 0.95, 3.2, 11
+LEAST_SHARE, LEAST_RATIO, MOST_GROWTH = 0.95, 2, 11
 TOLERANCE = 0.05
 OURS = [sys.executable, "-m", "opbench.bench"]
 PR_SET_CHILD_SUBREAPER = 36

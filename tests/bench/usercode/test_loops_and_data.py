@@ -130,6 +130,15 @@ def test_a_search_that_ends_by_itself_is_not_called_stable(timed):
     assert not timed(text).result.stable
 
 
+def test_a_loop_with_a_table_of_jumps_is_not_called_stable(timed):
+    text = """
+    1: movzx eax, byte ptr [rdi]; jmp [rsi+rax*8]
+    add rbx, 1; jmp 2f
+    imul rbx, rbx
+    2: inc rdi; dec rcx; jnz 1b; ret"""
+    assert timed(text).result.note.startswith("only one of its ways round was timed")
+
+
 def test_a_histogram_gets_random_bytes_and_then_zeros(timed):
     found = timed(TALLY)
     assert len({x & 255 for x in found.after_each_run("rax")} | {0}) > 1

@@ -128,14 +128,14 @@ def test_denormal_values_make_a_figure_unstable(run):
     ("text", "is_dense"), [("mov rax, [rdi]", True), ("imul rax, rax; imul rax, rax", False)]
 )
 def test_dense_code_is_warmed_up_for_as_long_as_the_host_needs(run, monkeypatch, text, is_dense):
-    orders, ticks = [], SandboxSampler._ticks
+    orders, ask = [], SandboxSampler._ask
 
-    def noted(sampler, method, attempt, argument, columns):
-        orders.extend([argument] * (method == "visit"))
-        return ticks(sampler, method, attempt, argument, columns)
+    def noted(sampler, attempt, seconds, method, *arguments):
+        orders.extend([arguments[-1]] * method.endswith("visit"))
+        return ask(sampler, attempt, seconds, method, *arguments)
 
     monkeypatch.setattr(Calibration, "warming_cycles", property(lambda _: 200_000))
-    monkeypatch.setattr(SandboxSampler, "_ticks", noted)
+    monkeypatch.setattr(SandboxSampler, "_ask", noted)
     result = run(text)
     assert result.cycles > 0
     assert not result.stable or (len(orders) >= 2 and (orders[-1].warming > 0) == is_dense)

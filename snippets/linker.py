@@ -9,7 +9,7 @@ from opbench.snippets.subject import Subject
 from opbench.targets import layout
 from opbench.targets.idioms import Address, Code, Reset
 from opbench.targets.model import Instruction, Kind, Operand, Role, Variable
-from opbench.targets.registers import GENERAL, PREDICATE, VECTOR, Register, RegisterClass
+from opbench.targets.registers import GENERAL, VECTOR, Register, RegisterClass
 from opbench.targets.values import ZERO
 
 _TURNS = 16
@@ -65,15 +65,7 @@ class Linker:
         kept = self._close(instance, slot, rewind)
         written = reduce(or_, map(Instruction.written_units, set(draft.code[start:])))
         carried = draft.carried(instance, written)
-        others = [x for x in carried if not (kept and x[1].aliases(kept))]
-        if kept and kept.file == PREDICATE and not self._delays:
-            # The way back to a mask outlasts a merge, and a breaker makes some cores' links unlike.
-            others = [x for x in others if not self._is_merged_into(*x)]
-        draft.reset(others, kept)
-
-    def _is_merged_into(self, variable: Variable, register: Register) -> bool:
-        is_free = variable is self._destination and variable.name not in self._subject.pinned
-        return is_free and register.file == VECTOR
+        draft.reset([x for x in carried if not (kept and x[1].aliases(kept))], kept)
 
     def _slots(self) -> list[Slot]:
         """An update of memory waits for the last one there, so it moves on unless that is the chain."""

@@ -32,8 +32,6 @@ _LONG_TRIES = 8
 _SHORTEST_NAP, _LONGEST_NAP, _BETWEEN_NAPS = 0.0001, 0.002, 0.015
 _BETWEEN_CHOICES = 0.5
 _FEW_TAKES = 6
-_LEAST_FIGURES = 4, 0.6
-"""Cycles. A smaller latency, or a smaller throughput, is of interest only to as many cycles as this one."""
 
 
 class Staged(Protocol):
@@ -284,21 +282,17 @@ class Engine(Generic[_Staged]):
     def _judge(self, slots: Indices, is_last: Flags) -> None:
         table, rows, watch = self.table, self.table.rows, self.watch
         least, taken, apart = rows["least"][slots], rows["taken"][slots], watch.budget.apart
-        is_burst = rows["short"][slots] != rows["long"][slots]
-        helpers, least_figure = (
-            (rows["instructions"][slots] - 1) * is_burst,
-            np.where(is_burst, *_LEAST_FIGURES),
-        )
+        is_burst, instructions = rows["short"][slots] != rows["long"][slots], rows["instructions"][slots]
         needs = Needs(
-            least, rows["expects_round"][slots] > 0, rows["below"][slots], helpers, least_figure, is_last
+            least, rows["expects_round"][slots] > 0, rows["below"][slots], is_burst, instructions, is_last
         )
         found = judge(table.takes(slots), needs, apart, self.precision.tolerance)
         known = slots[taken > 0]
         for name in ("cycles", "spread", "samples"):
             rows[name][known] = getattr(found, name)[taken > 0]
         rows["members"][slots, : found.members.shape[1]] = found.members
-        # Takes that disagree stop halfway too, since the core may be in a state that lasts.
-        is_waiting = (found.state == State.AGREED) | (taken == MOST_TAKES * least // 2)
+        # Takes that disagree pause too, since the core may be in a state that lasts.
+        is_waiting = (found.state == State.AGREED) | (taken == MOST_TAKES * least * 2 // 3)
         table.due[slots[is_waiting]] = np.maximum(
             found.since[is_waiting] + self._born + 1.001 * apart, watch.now()
         )

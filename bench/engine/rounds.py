@@ -28,7 +28,7 @@ _SAME_CLOCK = 0.02
 """Two chains that are left alone differ by less: the timer's step, averaged over a visit."""
 _MULTIPLY_SLOWED = 0.25
 """Cycles. The multiplies' length is their ratio to the adds, rounded up, since adds are slowed the more."""
-_NEARBY_VISITS = 9
+_NEARBY_VISITS = 17
 _LONGEST_START = 60
 """Cycles that a run may take beyond an empty call and its instances: the registers' loads, the pipeline's
 depth and the loop's last branch. Of 687 programs on Zen 4, all with one speed took under 55."""

@@ -9,12 +9,8 @@ from opbench.bench.engine.rounds import Flags, Floats, Indices, mean_where
 
 MOST_TAKES = 8
 """Times the least. Takes that still disagree are then judged as they stand."""
-_DOUBTFUL = 2
-"""Accidents seldom give a round time, so any other needs this many times the takes. So do odd takes."""
 _ROUNDS_A_TAKE = 2
 """Clean rounds that a time needs, for each take that it needs. One round is good to only 2%."""
-_COMMON = 0.2
-"""A speed that so many takes show comes again in the next run. The lowest such speed is the time."""
 _NEARLY = 0.25
 """If more takes than this, for each that shows a speed, only nearly do, it is a mere part of a smear."""
 _LEAST_CYCLES = 0.5
@@ -23,6 +19,21 @@ _ERROR = 2 / 3
 """Of the tolerance: the standard error that a time may have. Two such times are seldom 5% apart."""
 _WHOLE = 0.06, 0.004
 """Cycles, and a share. The timer's step and the clock's error leave no finer sight of a whole number."""
+
+
+class _Rules(NamedTuple):
+    doubtful: int
+    """Accidents seldom give a round time, so any other needs this many times the takes. So do odd takes."""
+    common: float
+    """The lowest speed that this share of the takes show is the time."""
+    least_figure: float
+    """Cycles. For a smaller figure, the error that is allowed stops shrinking."""
+
+
+_LOOPS = _Rules(doubtful=4, common=0.08, least_figure=0.6)
+"""A loop keeps the rhythm that it starts in, and only some ways in give its best."""
+_BURSTS = _Rules(doubtful=2, common=0.2, least_figure=4)
+"""A rare low slope may only be a slow short burst."""
 
 
 class Takes(NamedTuple):
@@ -45,10 +56,9 @@ class Needs(NamedTuple):
     expects_round: Flags
     below: Floats
     """As in `Setup`."""
-    helpers: Floats
-    """Cycles that will be subtracted from its time, at least."""
-    least_figure: Floats
-    """For what is left of the time, the error that is allowed stops shrinking at this."""
+    is_burst: Flags
+    instructions: Floats
+    """For an instance. In a chain all but one are helpers, whose cycles will be subtracted."""
     is_last: Flags
     """There will be no more takes, so one fewer will do."""
 
@@ -84,9 +94,10 @@ def is_round(cycles: Floats) -> Flags:
 
 def judge(takes: Takes, needs: Needs, apart: float, tolerance: float) -> Judgement:
     """The takes that agree must come from two processes, and span `apart` seconds."""
-    least, expects_round, below, helpers, least_figure, is_last = needs
+    least, expects_round, below, is_burst, instructions, is_last = needs
+    doubtful, common, least_figure = np.where(is_burst[:, None], _BURSTS, _LOOPS).T
     counts = (takes.rounds > 0).sum(axis=1)
-    members = _lowest_speed(takes, np.maximum(_COMMON * counts, np.minimum(counts, 2)))
+    members = _lowest_speed(takes, np.maximum(common * counts, np.minimum(counts, 2)))
     weights, size = takes.rounds * members, members.sum(axis=1)
     cycles, samples = mean_where(takes.cycles, weights), weights.sum(axis=1)
     distances = takes.cycles - cycles[:, None]
@@ -95,12 +106,15 @@ def judge(takes: Takes, needs: Needs, apart: float, tolerance: float) -> Judgeme
     faster = (~members & (distances < 0) & (takes.rounds >= _ROUNDS_A_TAKE)).sum(axis=1)
     is_distinct = (~members & (np.abs(distances) < 3.5 * takes.margins)).sum(axis=1) <= _NEARLY * size
     error = np.maximum(spread / np.sqrt(np.maximum(size - 1, 1)), _rounding_error(takes, weights, tolerance))
-    is_sharp = (error <= _ERROR * tolerance * np.maximum(cycles - helpers, least_figure)) | (least == 1)
+    is_sharp = (
+        error <= _ERROR * tolerance * np.maximum(cycles - (instructions - 1) * is_burst, least_figure)
+    ) | (least == 1)
     is_clear = (faster == 0) & (size >= 0.75 * counts) & is_distinct
     is_plain = (size == counts) & (is_round(cycles) | ~expects_round)
-    needed = np.where(is_last, np.maximum(least - 1, 2), least * np.where(is_plain, 1, _DOUBTFUL))
+    doubtful = np.where(expects_round, doubtful, 2)
+    needed = np.where(is_last, np.maximum(least - 1, 2), least * np.where(is_plain, 1, doubtful))
     is_full = counts >= MOST_TAKES * least
-    is_common = is_full & (size >= _COMMON * counts) & (faster <= 1) & is_distinct
+    is_common = is_full & (size >= common * counts) & (faster <= 1) & is_distinct
     has_agreed = is_common | is_clear & (size >= needed - 1) & (samples >= _ROUNDS_A_TAKE * (needed - 1))
     is_enough = is_sharp & (is_common | is_clear & (size >= needed) & (samples >= _ROUNDS_A_TAKE * needed))
     since = np.where(members, takes.moments, np.inf).min(axis=1)

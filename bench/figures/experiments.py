@@ -53,6 +53,11 @@ class Chain(Experiment):
     about: ChainCode
     probes: list[Probe]
     longest_burst: int
+    delays: int
+
+    @cached_property
+    def roughly(self) -> "Chain":
+        return replace(self, name=f"{self.name} roughly", setup=replace(self.setup, length=1, below=math.inf))
 
     @cached_property
     def in_full_scheduler(self) -> "Chain":
@@ -165,4 +170,6 @@ class Experiments:
             setup_of(self._compiler, code), bursts=bursts, length=length, below=below, result=result
         )
         name = f"{pair.case[:]} {pair.source} {pair.destination} {shape[:]}"
-        return Chain(name, code, setup, piece, about=about, probes=probes, longest_burst=longest)
+        return Chain(
+            name, code, setup, piece, about=about, probes=probes, longest_burst=longest, delays=shape.delays
+        )

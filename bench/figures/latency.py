@@ -21,15 +21,19 @@ Stages = Iterator[Sequence[Experiment | str]]
 DIFFERENT = 0.5
 """Cycles by which a latency must differ from another, to be a figure of its own."""
 _PLAIN, _DISPLACED, _WIDE_RING = Shape(), Shape(displaced=True), Shape(ring=4)
-_DELAYS = 2, 3, 4, 6, 8, 12, 16, 24, 36
+_DELAYS = 2, 3, 4, 6, 8, 11, 15, 20, 27, 36
 """Each takes two cycles or more. More would not fit in a core's window, so could not overlap."""
 _HELPER_CYCLES = 0.34
 """A generous guess at what a helper takes of a block's throughput."""
 _MICROCODE_CYCLES = 0.9
 _UNCHAINED = -0.5
 """Cycles. A link that is this much faster than its helpers does not wait for them."""
-_BETTER = 0.25
-"""Cycles by which a chain must beat a plainer one, to be preferred."""
+_BETTER = 0.12
+"""Cycles by which a chain must beat a plainer one. It is small, so that luck in the choice changes little."""
+_ROOM = 0.25
+"""Cycles by which a plan errs towards one more chain, since it goes by the first timings."""
+_NEARLY_WHOLE = 0.07
+"""Cycles. A slope that is further from a whole number may be the mean of unlike links."""
 _LONGEST_IN_FULL = 16.5
 """Cycles. A cycle more is of no interest in a longer latency."""
 
@@ -43,6 +47,8 @@ class Pair:
     chains: list[Chain | str]
     """The plain one, and then others that may be faster."""
     slowed: Sequence[Chain | str] = ()
+    slowest: Chain | None = None
+    """With twice the delays, only to see whether the link still waits for them."""
 
 
 class Found(NamedTuple):
@@ -71,14 +77,14 @@ def follow_ups(
     about, others = plain.chain.about, list[Chain | str]()
     # Helpers that do not suit a form can only add time: by a change of domain, or by taking its port.
     has_choice = about.may_cross_domains or (about.helpers and fraction(plain.cycles) > WHOLE)
-    if has_choice and plain.is_exact and plain.cycles > 1 + _BETTER:
+    if has_choice and plain.is_exact and plain.cycles > 1 + _ROOM:
         other = experiments.chain(pair.key, Shape(alternative=True))
         others += [other] * (isinstance(other, Chain) and other.code.block != about.code.block)
-    if about.code.strategy is Strategy.ROTATION and 1 + _BETTER < plain.cycles < rival / 2 + _BETTER:
+    if about.code.strategy is Strategy.ROTATION and 1 + _ROOM < plain.cycles < rival / 2 + _ROOM:
         others.append(experiments.chain(pair.key, _WIDE_RING))
     pair.chains += others
     if experiments.outline.stalls or not _outlasts(
-        plain, throughput, margin=0.1 + _BETTER * (about.code.instructions > about.code.instances)
+        plain, throughput, margin=0.1 + _ROOM * (about.code.instructions > about.code.instances)
     ):
         pair.slowed = _slowed(experiments, pair.key, plain, timings)
         others += pair.slowed
@@ -89,11 +95,16 @@ def follow_ups(
         and not pair.key.case.shared
     ):
         others.append(plain.chain.in_full_scheduler)
+    if plain.cycles > LEAST_CHAIN and fraction(plain.cycles) > _NEARLY_WHOLE and not about.code.memory:
+        others += plain.chain.steps
     yield others
-    best = _choose(pair, timings, throughput) if len(pair.chains) > 1 or pair.slowed else None
-    link = best.link if best else plain
-    if link.cycles > LEAST_CHAIN and fraction(link.cycles) > WHOLE and not link.chain.code.memory:
-        yield link.chain.steps
+    # Links that wait for nothing may be held to about their delays' time by the core's window, but not to twice.
+    if (slowed := timings.links(pair.slowed)) and _UNCHAINED <= (slow := _lowest(slowed)).cycles < min(
+        plain.cycles - DIFFERENT, 1 + DIFFERENT
+    ):
+        longer = experiments.chain(pair.key, Shape(2 * slow.chain.delays + 1))
+        pair.slowest = longer.roughly if isinstance(longer, Chain) else None
+        yield [pair.slowest] if pair.slowest else []
 
 
 def _outlasts(plain: Link, throughput: float, margin: float = 0) -> bool:
@@ -110,7 +121,7 @@ def _outlasts(plain: Link, throughput: float, margin: float = 0) -> bool:
 
 def _slowed(experiments: Experiments, key: PairKey, plain: Link, timings: Timings) -> list[Chain | str]:
     # The delays must outlast the block even where they overlap.
-    wanted = 0.8 * max(plain.timing.cycles, plain.helpers + 1) + 0.75
+    wanted = 0.7 * max(plain.timing.cycles, plain.helpers + 1) + 0.75
     if not (delays := next((count for count in _DELAYS if count >= wanted), None)):
         return ["it is too slow to be slowed"]
     first = experiments.chain(key, Shape(delays))
@@ -125,42 +136,45 @@ def _lowest(links: Sequence[Link]) -> Link:
     return next((link for link in near if link.is_exact), near[0])
 
 
-def _choose(pair: Pair, timings: Timings, throughput: float) -> Found | None:
-    if not (links := timings.links(pair.chains)):
-        return None
-    best, slowed = _lowest(links) if links[1:] else links[0], timings.links(pair.slowed)
-    is_exact = best.is_exact
-    if slowed:
-        slow = _lowest(slowed)
-        if slow.cycles < _UNCHAINED:
-            # It may run at any speed, so long as it outruns its helpers. No neighbour can have done that.
-            return Found(slow, LatencyKind.INDEPENDENT, None if slow.doubt is Doubt.SPEEDS else slow.doubt)
-        # Delays that may be late leave a slowed chain a bound. It can still show that the plain one is too.
-        is_confirmed = round(best.cycles) == 1 or abs(slow.cycles - best.cycles) < DIFFERENT
-        is_finer = is_confirmed and slow.is_exact and fraction(slow.cycles) < WHOLE < fraction(best.cycles)
-        if best.cycles < LEAST_CHAIN or slow.cycles < best.cycles - DIFFERENT or is_finer:
-            best, is_confirmed = slow, True
-        is_exact = best.is_exact and (is_confirmed or _outlasts(best, throughput))
-    elif not _outlasts(links[0], throughput):
-        is_exact = is_exact and round(best.cycles) == 1
-    is_disturbed = any(link.doubt is Doubt.NEIGHBOUR for link in (*links, *slowed))
-    doubt = Doubt.NEIGHBOUR if is_disturbed else best.doubt
-    return Found(best, LatencyKind.EXACT if is_exact else LatencyKind.AT_MOST, doubt)
-
-
 def latency_of(pair: Pair, timings: Timings, throughput: float) -> Found | None:
     """None if no chain could be timed."""
-    found = _choose(pair, timings, throughput)
-    if not found or found.kind is LatencyKind.INDEPENDENT or fraction(found.link.cycles) <= WHOLE:
-        return found
-    # A fraction is the mean of unlike links. If single steps mostly agree, they show the usual link.
-    steps = sorted(timings.links(found.link.chain.steps), key=lambda link: link.cycles)
+    if not (links := timings.links(pair.chains)):
+        return None
+    plain = links[0]
+    if fraction(plain.cycles) > _NEARLY_WHOLE:
+        links[0] = _usual_link(plain, timings.links(plain.chain.steps))
+    best = _lowest(links) if links[1:] else links[0]
+    is_confirmed = round(best.cycles) == 1 or _outlasts(plain, throughput)
+    if slowed := timings.links(pair.slowed):
+        slow, links = _lowest(slowed), links + slowed + timings.links(filter(None, [pair.slowest]))
+        for link in (slow, links[-1]):
+            if link.cycles < _UNCHAINED * (2 if link.chain is pair.slowest else 1):
+                # It may run at any speed, so long as it outruns its helpers.
+                return Found(
+                    link, LatencyKind.INDEPENDENT, None if link.doubt is Doubt.SPEEDS else link.doubt
+                )
+        # Delays that may be late leave a slowed chain a bound. It can still show that the plain one is too.
+        is_confirmed |= slow.cycles < best.cycles + DIFFERENT
+        if best.cycles < LEAST_CHAIN or slow.cycles < best.cycles - (DIFFERENT if slow.doubt else _BETTER):
+            best, is_confirmed = slow, True
+    doubt = Doubt.NEIGHBOUR if any(link.doubt is Doubt.NEIGHBOUR for link in links) else best.doubt
+    return Found(best, LatencyKind.EXACT if best.is_exact and is_confirmed else LatencyKind.AT_MOST, doubt)
+
+
+def _usual_link(mean: Link, steps: Sequence[Link]) -> Link:
+    """Some links of a burst may be late, and the next ones seem early. The second lowest step is a usual one."""
     if any(link.doubt is Doubt.NEIGHBOUR for link in steps):
-        return found._replace(doubt=Doubt.NEIGHBOUR)
-    middle = steps[1:-1]
-    if middle and not any(link.doubt for link in steps) and middle[-1].cycles - middle[0].cycles < _BETTER:
-        return found._replace(link=middle[0])
-    return found
+        return mean._replace(doubt=Doubt.NEIGHBOUR)
+    if len(steps) < 2:
+        return mean
+    usual = sorted(steps, key=lambda link: link.cycles)[1]
+    if abs(usual.cycles - mean.cycles) < _BETTER and fraction(mean.cycles) <= fraction(usual.cycles):
+        return mean
+    speeds = [[x.cycles, *(y - x.helpers for y in x.timing.also if x.doubt)] for x in steps]
+    least, most = (sorted(map(pick, speeds))[1] for pick in (min, max))
+    # Of a slope that is nearly whole, the next sweep may take no steps.
+    is_marginal = fraction(mean.cycles) < 1.5 * WHOLE and abs(usual.cycles - mean.cycles) > _ROOM
+    return usual._replace(doubt=mean.doubt or (Doubt.SPEEDS if most - least > _ROOM or is_marginal else None))
 
 
 def in_full_scheduler(pair: Pair, timings: Timings) -> Link | None:

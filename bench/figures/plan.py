@@ -144,13 +144,11 @@ class Plan:
         self.screens += (mixed := trials(values))
         yield mixed
         usual = times([loop, *(chain for _, chain in pairs)])
-        hints = [
-            at for at, x in enumerate(times(mixed)) if x and abs(x - usual[at]) > _HINT * min(usual[at], 2)
-        ]
-        alone = {value: [trials((value,))[at] for at in hints] for value in values if hints}
+        shifts = [abs(x - y) / min(y, 2) for x, y in zip(times(mixed), usual, strict=True) if x and y > 0]
+        alone = {value: trials((value,)) for value in values} if max(shifts, default=0) > _HINT else {}
         self.screens += (each := [trial for some in alone.values() for trial in some])
         yield each
-        speeds: list[tuple[list[float], list[int]]] = [([usual[at] for at in hints], [])]
+        speeds: list[tuple[list[float], list[int]]] = [(usual, [])]
         for value, own in ((value, times(some)) for value, some in alone.items()):
             if (
                 alike := next((x for theirs, x in speeds if not any(map(_differ, theirs, own))), None)

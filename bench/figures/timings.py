@@ -10,8 +10,8 @@ Timed = Mapping[Experiment, Timing | Exception]
 
 WHOLE = 0.1
 """Cycles. A time that is further from a whole number has something else in it."""
-_LEAST_FORWARDING = 3.5
-"""Cycles. A store that reaches a load sooner was renamed away."""
+_RENAMED = 3
+"""Cycles. A store that reaches a load so soon may have been renamed away."""
 
 
 def fraction(cycles: float) -> float:
@@ -98,8 +98,8 @@ class Timings:
             return None
         helpers, is_known, doubt = self.costs.of(chain) if chain.probes else (0.0, True, None)
         # A load or a store cannot be timed alone, but takes a cycle or more unless memory is renamed.
-        if chain.about.transfers and timing.cycles - helpers > _LEAST_FORWARDING:
-            helpers += chain.about.transfers
+        if chain.about.transfers:
+            helpers += min(chain.about.transfers, max(timing.cycles - helpers - _RENAMED, 0))
         is_exact = is_known and not chain.about.is_bound
         return Link(timing.cycles - helpers, chain, timing, helpers, is_exact, timing.doubt or doubt)
 

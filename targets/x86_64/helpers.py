@@ -158,6 +158,9 @@ class X86Helpers(Helpers):
                 value = int.from_bytes(filled(content, 8), "little")
                 bits = 32 if value < 2**32 else 64
                 code.append(make(f"mov reg{bits}, imm{bits}", view(register, bits), value))
+            elif register.file == VECTOR and not exact:
+                # After a copy, some links of a form that reads three registers are a cycle late on Zen 5.
+                code.append(self._logic("xor", register, register))
             elif register.file != FLAGS:
                 code += self._reload(register, content, scratch)
         if any(reset.register.file == FLAGS for reset in resets) and not flags_are_fresh:

@@ -2,7 +2,7 @@
 
 from opbench.snippets.snippet import Strategy
 from opbench.targets.model import Kind, Role
-from opbench.targets.registers import PREDICATE, SPECIAL, VECTOR, Register
+from opbench.targets.registers import SPECIAL, Register
 
 MEMORY = "memory"
 
@@ -75,13 +75,7 @@ def chain_faults(pair, flow):
             yield f"{pair.source.name} does not wait for {pair.destination.name}"
         for variable, register in _register_inputs(subject, instance):
             is_other = source is MEMORY or not register.aliases(source)
-            # The way back to a mask outlasts a merge.
-            is_merge = variable is pair.destination and source is not MEMORY and source.file == PREDICATE
-            if (
-                is_other
-                and not (is_merge and register.file == VECTOR)
-                and any(writer == index - 1 for writer, _ in flow.of(register))
-            ):
+            if is_other and any(writer == index - 1 for writer, _ in flow.of(register)):
                 yield f"{variable.name} also waits for the last instance"
         output = _end(instance, pair.destination)
 

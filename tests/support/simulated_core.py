@@ -1,5 +1,6 @@
 """A core whose true figures a test sets, to see whether the method reads them back."""
 
+import re
 from collections import Counter
 from contextlib import closing
 from types import SimpleNamespace
@@ -13,7 +14,7 @@ from opbench.snippets.cache import Cache
 from opbench.snippets.compiler import Compiler
 from opbench.snippets.form_code import Library
 from opbench.targets.model import Kind
-from opbench.targets.registers import SPECIAL
+from opbench.targets.registers import FLAGS, SPECIAL
 from support.x86 import X86
 
 WIDTH, UNITS, PASSES = 6, 4, 40
@@ -92,7 +93,14 @@ class SimulatedCore:
 
 
 def _is_zeroing(instruction):
-    return instruction.form.name == "xor reg32, reg32" and instruction.values[0] is instruction.values[1]
+    is_xor = instruction.form.name == "xor reg32, reg32" or re.match(
+        r"v?(pxor|xorps)", instruction.form.mnemonic
+    )
+    return (
+        is_xor
+        and len({x for x in instruction.reads() if x.file != FLAGS}) == 1
+        and not any(x.parent for x in instruction.form.operands)
+    )
 
 
 def _units(register):

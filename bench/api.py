@@ -14,6 +14,7 @@ from opbench.bench.ports.stored import stored_figures, with_stored_ports
 from opbench.bench.ports.survey import Search
 from opbench.bench.sweep.choice import distinct, named_forms, swept_forms
 from opbench.bench.sweep.collector import collect, measure_named
+from opbench.bench.sweep.confirming import confirmed
 from opbench.bench.sweep.diagnosis import Diagnosis, diagnose
 from opbench.bench.sweep.options import MAX_SECONDS, Options
 from opbench.bench.sweep.session import Session
@@ -192,11 +193,17 @@ def compare(
     *what: str,
     threshold: float = 100 * DEFAULT_THRESHOLD,
     min_coverage: float = 100 * DEFAULT_MIN_COVERAGE,
+    confirm: bool = False,
 ) -> GateReport:
     limits = _threshold(threshold), _coverage(min_coverage)
     with Store() as store:
-        sides = _source(store, before, "BEFORE"), _source(store, after, "AFTER")
-        return api_reports.of_comparison(compare_sources(*sides, *limits, what))
+        old, new = _source(store, before, "BEFORE"), _source(store, after, "AFTER")
+        comparison = compare_sources(old, new, *limits, what)
+        if confirm:
+            comparison, _ = confirmed(
+                comparison, new, lambda again: compare_sources(old, again, *limits, what)
+            )
+        return api_reports.of_comparison(comparison)
 
 
 def regressions(

@@ -24,6 +24,7 @@ class Assembler:
         self._child = Child("opbench.snippets.assembler_process", cpu=cpu)
         self._assembled: dict[Instruction, tuple[bytes | None, str]] = {}
         self._like_ours: dict[Hashable, bool] = {}
+        self._has_choices = lru_cache(1024)(lambda form: target.operand_layout(form) is None)
         dialect = target.dialect
         self._engines: list[list[object]] = []
         if dialect.keystone and importlib.util.find_spec("keystone"):
@@ -55,9 +56,7 @@ class Assembler:
         target, like_ours = self._target, self._like_ours
         own = {x: target.encode(x) for x in dict.fromkeys(instructions) if x not in self._assembled}
         kinds = {
-            x: x.form.name if target.is_only_encoding(code) else _kind(x, code)
-            for x, code in own.items()
-            if code
+            x: _kind(x, code) if self._has_choices(x.form) else x.form.name for x, code in own.items() if code
         }
         firsts = {kind: x for x, kind in reversed(kinds.items()) if kind not in like_ours}
         self._assemble(list(firsts.values()))

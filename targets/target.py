@@ -117,10 +117,6 @@ class Target(ABC):
         """Encodes these instances of one form as instances of any other with its operands and layout."""
         return lambda form: [self.encode(Instruction(form, values)) for _, values in instructions]
 
-    def is_only_encoding(self, code: bytes) -> bool:
-        """Whether an assembler has no choice of encodings for the form of this code, with any operands."""
-        return False
-
     def is_encoding_of(self, code: bytes, instruction: Instruction) -> bool:
         """Whether an assembler's output is this form with these operands, and nothing more."""
         return self.decode(code) == (instruction, len(code))

@@ -2,6 +2,7 @@
 
 opbench compare before-update latest
 opbench compare baseline.json.gz latest --threshold 10 --markdown
+opbench compare baseline.json latest --confirm
 
 A difference counts only if both figures are stable and it exceeds their spreads together,
 the threshold, and 0.2 cycles for a latency or 0.03 for a throughput.
@@ -12,6 +13,7 @@ The exit status is 1 if a figure is slower in AFTER or a form has begun to fail,
 
 import argparse
 import json
+from functools import partial
 
 from opbench.bench.commands.options import run_options
 from opbench.results.analysis.comparison import compare_sources
@@ -28,13 +30,26 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("what", nargs="*", metavar="WHAT", help=f"only these: {WHAT_HELP}")
     run_options.add_threshold(parser)
     run_options.add_min_coverage(parser)
+    parser.add_argument(
+        "--confirm",
+        action="store_true",
+        help="measure what differs again, if AFTER is of this host, and report what holds",
+    )
     run_options.add_report_options(parser)
 
 
 def execute(args: argparse.Namespace) -> int:
     with run_options.no_collections(), Store() as store:
         before, after = _source(store, args.before), _source(store, args.after)
-        comparison = compare_sources(before, after, args.threshold, args.min_coverage, args.what)
+        compare = partial(
+            compare_sources, before, threshold=args.threshold, min_coverage=args.min_coverage, what=args.what
+        )
+        comparison = compare(after)
+        if args.confirm:
+            from opbench.bench.sweep.confirming import confirmed  # Most comparisons need no engine.
+
+            comparison, remark = confirmed(comparison, after, compare)
+            run_options.warn(remark)
     run_options.warn_if_emulated(before.header, args.before)
     run_options.warn_if_emulated(after.header, args.after)
     if args.json:

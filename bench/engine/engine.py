@@ -175,7 +175,7 @@ class Engine(Generic[_Staged]):
         slots, scale = slots[batch.done], self.sampler.calibration.scale
         instructions = rows["long"][slots] * rows["instructions"][slots]
         rows["pace"][slots] = pace = sizing.pace_of(batch.ticks / scale.ticks_per_cycle, instructions)
-        is_slow = (pace > sizing.SLOW_CYCLES * instructions) & (rows["short"] == rows["long"])[slots]
+        is_slow = (pace > sizing.SLOW_CYCLES * instructions) & ~self._is_burst(slots)
         for slot in slots[is_slow].tolist():
             self.sampler.shorten(program := self.table.staged[slot])
             rows["pace"][slot] *= program.shape.long / rows["long"][slot]
@@ -228,11 +228,15 @@ class Engine(Generic[_Staged]):
         """Every round passes through here, so that one can be recorded, or slowed as a neighbour would."""
         return rounds
 
+    def _is_burst(self, slots: Indices) -> Flags:
+        return np.asarray(self.table.rows["short"][slots] != self.table.rows["long"][slots])
+
     def _is_dense(self, slots: Indices) -> Flags:
         rows = self.table.rows
-        short, long = rows["short"][slots], rows["long"][slots]
-        is_fast = rows["pace"][slots] < sizing.DENSE_CYCLES * long * rows["instructions"][slots]
-        return np.asarray(is_fast & (short == long))
+        is_fast = (
+            rows["pace"][slots] < sizing.DENSE_CYCLES * rows["long"][slots] * rows["instructions"][slots]
+        )
+        return np.asarray(is_fast & ~self._is_burst(slots))
 
     def _take(self, slots: Indices, times: Floats, steps: Floats, clean: Flags) -> None:
         """Makes a take of each program's clean rounds, and sees which times that settles."""
@@ -245,7 +249,7 @@ class Engine(Generic[_Staged]):
         unknown = ~has_take & (taken == 0)
         guesses = np.sort(times[unknown])[:, 1]
         rows["cycles"][slots[unknown]] = np.minimum(rows["cycles"][slots[unknown]], guesses)
-        margins = margin_of(cycles, steps, rounds, self.precision.tolerance)
+        margins = margin_of(cycles, steps, rounds, self._is_burst(slots), self.precision.tolerance)
         takes = np.stack(
             (cycles, margins, rounds, np.full(len(slots), self.watch.now() - self._born)), axis=1
         )
@@ -282,7 +286,7 @@ class Engine(Generic[_Staged]):
     def _judge(self, slots: Indices, is_last: Flags) -> None:
         table, rows, watch = self.table, self.table.rows, self.watch
         least, taken, apart = rows["least"][slots], rows["taken"][slots], watch.budget.apart
-        is_burst, instructions = rows["short"][slots] != rows["long"][slots], rows["instructions"][slots]
+        is_burst, instructions = self._is_burst(slots), rows["instructions"][slots]
         needs = Needs(
             least, rows["expects_round"][slots] > 0, rows["below"][slots], is_burst, instructions, is_last
         )
@@ -293,8 +297,9 @@ class Engine(Generic[_Staged]):
         rows["members"][slots, : found.members.shape[1]] = found.members
         # Takes that disagree pause too, since the core may be in a state that lasts.
         is_waiting = (found.state == State.AGREED) | (taken == MOST_TAKES * least * 2 // 3)
-        table.due[slots[is_waiting]] = np.maximum(
-            found.since[is_waiting] + self._born + 1.001 * apart, watch.now()
+        wait = np.maximum(found.since + self._born + 1.001 * apart - watch.now(), 0)
+        table.due[slots[is_waiting]] = (
+            watch.now() + (wait / np.where(found.state == State.AGREED, found.lacking, 1))[is_waiting]
         )
         is_finished = (found.state >= State.STABLE) | is_last
         last_doubt = Doubt.EMULATED if self.sampler.harness.emulated else Doubt.NEIGHBOUR

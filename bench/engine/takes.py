@@ -11,10 +11,10 @@ MOST_TAKES = 8
 """Times the least. Takes that still disagree are then judged as they stand."""
 _ROUNDS_A_TAKE = 2
 """Clean rounds that a time needs, for each take that it needs. One round is good to only 2%."""
+_COMMONEST = 0.4
+"""If no speed has this share of the takes, which of the many is lowest is a matter of luck."""
 _NEARLY = 0.25
 """If more takes than this, for each that shows a speed, only nearly do, it is a mere part of a smear."""
-_LEAST_CYCLES = 0.5
-"""Below this a tolerance stops shrinking, since the loop's own branch adds as much to each instance."""
 _ERROR = 2 / 3
 """Of the tolerance: the standard error that a time may have. Two such times are seldom 5% apart."""
 _WHOLE = 0.06, 0.004
@@ -27,10 +27,10 @@ class _Rules(NamedTuple):
     common: float
     """The lowest speed that this share of the takes show is the time."""
     least_figure: float
-    """Cycles. For a smaller figure, the error that is allowed stops shrinking."""
+    """Cycles. Below this a tolerance stops shrinking, since a loop's own branch adds as much to a run."""
 
 
-_LOOPS = _Rules(doubtful=4, common=0.08, least_figure=0.6)
+_LOOPS = _Rules(doubtful=4, common=0.08, least_figure=0.5)
 """A loop keeps the rhythm that it starts in, and only some ways in give its best."""
 _BURSTS = _Rules(doubtful=2, common=0.2, least_figure=4)
 """A rare low slope may only be a slow short burst."""
@@ -80,10 +80,13 @@ class Judgement(NamedTuple):
     """The takes that show that time."""
     since: Floats
     """The moment of the first of those."""
+    lacking: Floats
+    """How many more of those it needs, at least."""
 
 
-def margin_of(cycles: Floats, step: Floats, rounds: Indices, tolerance: float) -> Floats:
-    return tolerance * np.maximum(cycles, _LEAST_CYCLES) + step / np.sqrt(np.maximum(rounds, 1))
+def margin_of(cycles: Floats, step: Floats, rounds: Indices, is_burst: Flags, tolerance: float) -> Floats:
+    least = np.where(is_burst, _BURSTS.least_figure, _LOOPS.least_figure)
+    return tolerance * np.maximum(cycles, least) + step / np.sqrt(np.maximum(rounds, 1))
 
 
 def is_round(cycles: Floats) -> Flags:
@@ -97,7 +100,14 @@ def judge(takes: Takes, needs: Needs, apart: float, tolerance: float) -> Judgeme
     least, expects_round, below, is_burst, instructions, is_last = needs
     doubtful, common, least_figure = np.where(is_burst[:, None], _BURSTS, _LOOPS).T
     counts = (takes.rounds > 0).sum(axis=1)
-    members = _lowest_speed(takes, np.maximum(common * counts, np.minimum(counts, 2)))
+    agree = (
+        np.abs(takes.cycles[:, :, None] - takes.cycles[:, None])
+        <= takes.margins[:, :, None] + takes.margins[:, None]
+    )
+    alike = np.asarray(agree.sum(axis=2))
+    members = _lowest_speed(
+        takes, agree, alike >= np.maximum(common * counts, np.minimum(counts, 2))[:, None]
+    )
     weights, size = takes.rounds * members, members.sum(axis=1)
     cycles, samples = mean_where(takes.cycles, weights), weights.sum(axis=1)
     distances = takes.cycles - cycles[:, None]
@@ -105,7 +115,9 @@ def judge(takes: Takes, needs: Needs, apart: float, tolerance: float) -> Judgeme
     # A take that was slower may have been interrupted. One that was faster calls for all of them.
     faster = (~members & (distances < 0) & (takes.rounds >= _ROUNDS_A_TAKE)).sum(axis=1)
     is_distinct = (~members & (np.abs(distances) < 3.5 * takes.margins)).sum(axis=1) <= _NEARLY * size
-    error = np.maximum(spread / np.sqrt(np.maximum(size - 1, 1)), _rounding_error(takes, weights, tolerance))
+    # The timer's steps leave an error, however well a few takes happen to agree.
+    steps = mean_where(takes.margins, weights) - tolerance * np.maximum(cycles, least_figure)
+    error = np.maximum(spread / np.sqrt(np.maximum(size - 1, 1)), steps / 1.5 / np.sqrt(np.maximum(size, 1)))
     is_sharp = (
         error <= _ERROR * tolerance * np.maximum(cycles - (instructions - 1) * is_burst, least_figure)
     ) | (least == 1)
@@ -115,28 +127,23 @@ def judge(takes: Takes, needs: Needs, apart: float, tolerance: float) -> Judgeme
     needed = np.where(is_last, np.maximum(least - 1, 2), least * np.where(is_plain, 1, doubtful))
     is_full = counts >= MOST_TAKES * least
     is_common = is_full & (size >= common * counts) & (faster <= 1) & is_distinct
-    has_agreed = is_common | is_clear & (size >= needed - 1) & (samples >= _ROUNDS_A_TAKE * (needed - 1))
+    is_common &= alike.max(axis=1) >= _COMMONEST * counts
+    to_plan_by = np.minimum(needed, 2 * least) - 1
+    has_agreed = is_common | is_clear & (size >= to_plan_by) & (samples >= _ROUNDS_A_TAKE * to_plan_by)
     is_enough = is_sharp & (is_common | is_clear & (size >= needed) & (samples >= _ROUNDS_A_TAKE * needed))
     since = np.where(members, takes.moments, np.inf).min(axis=1)
     is_apart = np.where(members, takes.moments, -np.inf).max(axis=1) >= since + apart
     is_apart &= members[:, ::2].any(axis=1) & members[:, 1::2].any(axis=1) | (least == 1)
     states = State.STABLE, State.SEVERAL_SPEEDS, State.AGREED
     is_low = (counts >= 2) & ~(takes.cycles + takes.margins >= below[:, None]).any(axis=1)
+    is_low &= np.isfinite(below) | (size >= np.maximum(2, counts / 2))
     state = np.select([is_enough & is_apart | is_low, is_full, has_agreed & (size > 0)], states, State.OPEN)
-    return Judgement(state, cycles, spread, samples, members, since)
+    return Judgement(state, cycles, spread, samples, members, since, np.maximum(needed - size, 1))
 
 
-def _rounding_error(takes: Takes, weights: Floats, tolerance: float) -> Floats:
-    """What the timer's steps leave in the mean, however well a few takes happen to agree."""
-    steps = takes.margins - tolerance * np.maximum(takes.cycles, _LEAST_CYCLES)
-    return np.asarray(mean_where(steps, weights) / 1.5 / np.sqrt(np.maximum((weights > 0).sum(axis=1), 1)))
-
-
-def _lowest_speed(takes: Takes, enough: Floats) -> Flags:
-    """The fastest takes that agree and are so many; or else the middle one, with those that agree with it."""
-    cycles, margins, rows = takes.cycles, takes.margins, np.arange(len(takes.cycles))
-    agree = np.abs(cycles[:, :, None] - cycles[:, None]) <= margins[:, :, None] + margins[:, None]
-    is_common = agree.sum(axis=2) >= enough[:, None]
+def _lowest_speed(takes: Takes, agree: Flags, is_common: Flags) -> Flags:
+    """The fastest takes that agree and are common; or else the middle one, with those that agree with it."""
+    cycles, rows = takes.cycles, np.arange(len(takes.cycles))
     lowest = agree[rows, np.where(is_common, cycles, np.inf).argmin(axis=1)]
     group = np.where(is_common.any(axis=1)[:, None], lowest, takes.rounds > 0)
     # That group begins at its lowest take, so it is centred before it is cut.

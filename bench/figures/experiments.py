@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache, partial
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from opbench.bench.engine.program import Setup
 from opbench.snippets.compiled import CaseKey, CaseOutline, ChainCode, Code, Helper, PairKey, Shape
@@ -20,7 +20,7 @@ _LINKS_APART = 4
 a cycle longer and the next a cycle shorter."""
 _FULL_BURSTS = 4, 12
 """Times the longest burst that stays on the line. These fill any scheduler."""
-_STEPS, _STEP_LENGTH = 4, 2
+_WINDOWS, _FIRST_LINKS = 3, 2
 _PROBE_LENGTH = 2
 """Every chain with a helper rests on its probe, which is worth longer runs."""
 _KEPT_SIGNATURES = 128
@@ -36,6 +36,11 @@ class Experiment:
     setup: Setup
     piece: Piece | None = None
     """For each form to fill in. A helper's probe has none, since it is the same for all."""
+
+    @cached_property
+    def roughly(self) -> Self:
+        """For a time that only decides what else to measure."""
+        return replace(self, name=f"{self.name} roughly", setup=replace(self.setup, length=1, below=math.inf))
 
 
 class Probe(NamedTuple):
@@ -56,33 +61,28 @@ class Chain(Experiment):
     delays: int
 
     @cached_property
-    def roughly(self) -> "Chain":
-        return replace(self, name=f"{self.name} roughly", setup=replace(self.setup, length=1, below=math.inf))
-
-    @cached_property
     def in_full_scheduler(self) -> "Chain":
-        return self._with_bursts("full", _full_bursts(self.code, self.longest_burst), 1)
+        return self._with_bursts("full", _full_bursts(self.code, self.longest_burst))
 
     @cached_property
-    def steps(self) -> list["Chain"]:
-        """Each has one block more in its long burst than in its short one."""
-        first = bursts_of(self.code, self.longest_burst)[0]
-        return [
-            self._with_bursts(f"step {n}", (n, n + 1), _STEP_LENGTH) for n in range(first, first + _STEPS)
-        ]
+    def windows(self) -> list["Chain"]:
+        """Pairs of short bursts, each a block further on than the last."""
+        first, apart = math.ceil(_FIRST_LINKS / self.code.instances), _blocks_apart(self.code)
+        return [self._with_bursts(f"window {n}", (n, n + apart)) for n in range(first, first + _WINDOWS)]
 
-    def _with_bursts(self, name: str, bursts: tuple[int, int], length: int) -> "Chain":
-        setup = replace(self.setup, bursts=bursts, length=length, below=0, result=None)
+    def _with_bursts(self, name: str, bursts: tuple[int, int]) -> "Chain":
+        setup = replace(self.setup, bursts=bursts, below=0, result=None)
         return replace(self, name=f"{self.name} {name}", setup=setup)
 
 
 def bursts_of(code: Code, longest: int) -> tuple[int, int]:
     """The blocks in a short and a long burst: as far apart as fits in `longest` instructions."""
-    first, apart = (
-        math.ceil(_SHORTEST_BURST / code.instructions),
-        math.lcm(_LINKS_APART, code.instances) // code.instances,
-    )
+    first, apart = math.ceil(_SHORTEST_BURST / code.instructions), _blocks_apart(code)
     return first, first + apart * max(1, (longest // code.instructions - first) // apart)
+
+
+def _blocks_apart(code: Code) -> int:
+    return math.lcm(_LINKS_APART, code.instances) // code.instances
 
 
 def _full_bursts(code: Code, longest: int) -> tuple[int, int]:

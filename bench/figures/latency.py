@@ -32,10 +32,8 @@ _BETTER = 0.12
 """Cycles by which a chain must beat a plainer one. It is small, so that luck in the choice changes little."""
 _ROOM = 0.25
 """Cycles by which a plan errs towards one more chain, since it goes by the first timings."""
-_NEARLY_WHOLE = 0.07
-"""Cycles. A slope that is further from a whole number may be the mean of unlike links."""
-_LONGEST_IN_FULL = 16.5
-"""Cycles. A cycle more is of no interest in a longer latency."""
+_LONG = 20.5
+"""Cycles. In a longer latency, a cycle more or less is lost in the error."""
 
 
 @dataclass(slots=True)
@@ -89,16 +87,13 @@ def follow_ups(
         pair.slowed = _slowed(experiments, pair.key, plain, timings)
         others += pair.slowed
     elif (
-        not about.helpers
-        and not about.code.has_stores
-        and plain.cycles < _LONGEST_IN_FULL
-        and not pair.key.case.shared
+        not about.helpers and not about.code.has_stores and plain.cycles < _LONG and not pair.key.case.shared
     ):
         others.append(plain.chain.in_full_scheduler)
-    if plain.cycles > LEAST_CHAIN and fraction(plain.cycles) > _NEARLY_WHOLE and not about.code.memory:
-        others += plain.chain.steps
+    if LEAST_CHAIN < plain.cycles < _LONG and fraction(plain.cycles) > 0.9 * WHOLE and not about.code.memory:
+        others += plain.chain.windows
     yield others
-    # Links that wait for nothing may be held to about their delays' time by the core's window, but not to twice.
+    # The core's window may hold links that wait for nothing to about their delays' time, but not to twice.
     if (slowed := timings.links(pair.slowed)) and _UNCHAINED <= (slow := _lowest(slowed)).cycles < min(
         plain.cycles - DIFFERENT, 1 + DIFFERENT
     ):
@@ -141,18 +136,20 @@ def latency_of(pair: Pair, timings: Timings, throughput: float) -> Found | None:
     if not (links := timings.links(pair.chains)):
         return None
     plain = links[0]
-    if fraction(plain.cycles) > _NEARLY_WHOLE:
-        links[0] = _usual_link(plain, timings.links(plain.chain.steps))
+    if fraction(plain.cycles) > 0.9 * WHOLE:
+        links[0] = _usual_link(plain, timings.links(plain.chain.windows))
     best = _lowest(links) if links[1:] else links[0]
     is_confirmed = round(best.cycles) == 1 or _outlasts(plain, throughput)
     if slowed := timings.links(pair.slowed):
         slow, links = _lowest(slowed), links + slowed + timings.links(filter(None, [pair.slowest]))
         for link in (slow, links[-1]):
-            if link.cycles < _UNCHAINED * (2 if link.chain is pair.slowest else 1):
-                # It may run at any speed, so long as it outruns its helpers.
-                return Found(
-                    link, LatencyKind.INDEPENDENT, None if link.doubt is Doubt.SPEEDS else link.doubt
+            if link.cycles < _UNCHAINED - (link.helpers / 10 if link.chain is pair.slowest else 0):
+                # It may run at any speed, so long as it always outruns its helpers.
+                is_sure = (
+                    link.doubt is Doubt.SPEEDS
+                    and max(link.timing.also, default=0) < link.helpers + _UNCHAINED
                 )
+                return Found(link, LatencyKind.INDEPENDENT, None if is_sure else link.doubt)
         # Delays that may be late leave a slowed chain a bound. It can still show that the plain one is too.
         is_confirmed |= slow.cycles < best.cycles + DIFFERENT
         if best.cycles < LEAST_CHAIN or slow.cycles < best.cycles - (DIFFERENT if slow.doubt else _BETTER):
@@ -161,20 +158,11 @@ def latency_of(pair: Pair, timings: Timings, throughput: float) -> Found | None:
     return Found(best, LatencyKind.EXACT if best.is_exact and is_confirmed else LatencyKind.AT_MOST, doubt)
 
 
-def _usual_link(mean: Link, steps: Sequence[Link]) -> Link:
-    """Some links of a burst may be late, and the next ones seem early. The second lowest step is a usual one."""
-    if any(link.doubt is Doubt.NEIGHBOUR for link in steps):
+def _usual_link(mean: Link, windows: Sequence[Link]) -> Link:
+    """A fraction may come of one odd link, or of µops that fill the scheduler. Short windows miss both."""
+    if any(link.doubt is Doubt.NEIGHBOUR for link in windows):
         return mean._replace(doubt=Doubt.NEIGHBOUR)
-    if len(steps) < 2:
-        return mean
-    usual = sorted(steps, key=lambda link: link.cycles)[1]
-    if abs(usual.cycles - mean.cycles) < _BETTER and fraction(mean.cycles) <= fraction(usual.cycles):
-        return mean
-    speeds = [[x.cycles, *(y - x.helpers for y in x.timing.also if x.doubt)] for x in steps]
-    least, most = (sorted(map(pick, speeds))[1] for pick in (min, max))
-    # Of a slope that is nearly whole, the next sweep may take no steps.
-    is_marginal = fraction(mean.cycles) < 1.5 * WHOLE and abs(usual.cycles - mean.cycles) > _ROOM
-    return usual._replace(doubt=mean.doubt or (Doubt.SPEEDS if most - least > _ROOM or is_marginal else None))
+    return sorted(windows, key=lambda link: link.cycles)[len(windows) // 2] if windows else mean
 
 
 def in_full_scheduler(pair: Pair, timings: Timings) -> Link | None:

@@ -127,19 +127,14 @@ class Plan:
         ][:1]
 
         def trials(some: tuple[int, ...]) -> list[Experiment | str]:
-            return [
-                experiments.varied(place, some),
-                *(experiments.chain(key, Shape(immediates=some)) for key, _ in pairs),
-            ]
+            chains = (experiments.chain(key, Shape(immediates=some)) for key, _ in pairs)
+            found = [experiments.varied(place, some), *chains]
+            return [x.roughly if isinstance(x, Experiment) and not some[1:] else x for x in found]
 
         def times(some: Iterable[Experiment | str]) -> list[float]:
             # Where there is no chain, all times are as good as one.
-            return [
-                max(timing.cycles, x.setup.below)
-                if (timing := timings.of(x)) and isinstance(x, Experiment)
-                else 0
-                for x in some
-            ]
+            least = 0, LEAST_CHAIN
+            return [max(x.cycles, y) if x else 0 for x, y in zip(map(timings.of, some), least, strict=False)]
 
         self.screens += (mixed := trials(values))
         yield mixed

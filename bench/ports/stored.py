@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from opbench.bench.ports.gauge import STOPPED
 from opbench.bench.ports.layout import Layout
-from opbench.bench.sweep.sweeper import is_same_host
+from opbench.bench.sweep.sweeper import host_change
 from opbench.results.records.identity import has_usual_operands, identity
 from opbench.results.records.run import (
     PORT_BLOCKERS,
@@ -50,7 +50,7 @@ def stored_figures(store: Store, host: Host, names: Collection[str]) -> Run | No
             run.origin is Origin.MEASURED
             and has_usual_operands(run)
             and not run.partial
-            and is_same_host(run.host, host)
+            and not host_change(run.host, host)
         ):
             results = store.forms(summary.id, names)
             if len(results) == len(names):

@@ -20,7 +20,7 @@ Save = Callable[[Sequence[FormResult]], None]
 
 _NAMED_SECONDS, _NAMED_FORMS = 1.75, 200
 """Somebody is watching, so named forms wait only this long for quiet, and as long again for so many."""
-_SAVE_SECONDS = 1.0
+_SAVE_SECONDS = 0.5
 _WORTH_A_BAR = 40
 
 
@@ -38,7 +38,7 @@ def collect(session: Session, run: Run, forms: Sequence[str], save: Save | None 
     """`run` with these forms too, and its unstable figures measured again.
 
     After Ctrl-C it has those done so far, and is partial unless it was whole before. `save` gets
-    the results now and then, but the last of them only if there is no run to return.
+    every result, some at a time.
     """
     results = {result.form: result for result in run.forms}
     unsaved: list[FormResult] = []
@@ -49,18 +49,18 @@ def collect(session: Session, run: Run, forms: Sequence[str], save: Save | None 
         with _progress(len(wanted)) as advance:
             for result in session.measure(forms, run.forms):
                 advance(result.form not in results)
-                results[result.form] = result
                 unsaved.append(result)
+                results[result.form] = result
                 if save and time.monotonic() > saved_at + _SAVE_SECONDS:
                     with session.stopwatch.timing(Phase.SAVING):
                         save(unsaved)
                     unsaved, saved_at = [], time.monotonic()
     except KeyboardInterrupt:
         interrupted = True
-    except BaseException:
+    finally:
         if save and unsaved:
-            save(unsaved)
-        raise
+            with session.stopwatch.timing(Phase.SAVING):
+                save(unsaved)
     session.was_interrupted = interrupted
     order = {form: position for position, form in enumerate(forms)}
     ordered = sorted(results.values(), key=lambda result: order.get(result.form, -1))

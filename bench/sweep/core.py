@@ -1,8 +1,9 @@
 """All that one core needs to measure forms."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 
+from msgspec import msgpack
 from msgspec.structs import replace
 
 from opbench.bench.engine.bursts import longest_burst
@@ -21,6 +22,17 @@ from opbench.snippets import cache
 from opbench.snippets.compiler import Compiler
 from opbench.snippets.form_code import Library
 from opbench.targets import registry
+
+
+class Results(list[Inferred]):
+    """They cross from a core's process as MessagePack, which is ten times as fast as pickling each figure."""
+
+    def __reduce__(self) -> tuple[Callable[[bytes], list[Inferred]], tuple[bytes]]:
+        return _unpacked, (msgpack.encode(list(self)),)
+
+
+def _unpacked(data: bytes) -> list[Inferred]:
+    return msgpack.decode(data, type=list[Inferred])
 
 
 class Core:
@@ -69,7 +81,7 @@ class Core:
         with self.engine.stopwatch.timing(Phase.INFERRING):
             found = [infer(*form, dialect, is_counted) for form in forms]
         self._library.save(codes)
-        return list(map(self._with_retired, found, forms)) if self.clock.retired else found
+        return Results(map(self._with_retired, found, forms) if self.clock.retired else found)
 
     def catalogue(self) -> Catalogue:
         """The first task to ask has the length of a burst found, and the others wait for that."""

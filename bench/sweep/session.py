@@ -23,7 +23,7 @@ _FORMS_FOR_A_CORE = 150
 _FORMS_IN_A_BATCH, _PORTION = 128, Portion(in_a_turn=1, at_once=24)
 _LEAST_WAIT, _WAIT_FOR_A_FORM, _MOST_WAIT = 1.0, 0.005, 20.0
 """Seconds with no quiet, after which the forms under way are given up for now."""
-_APART_FOR_A_FORM, _MOST_APART = 0.002, 1.5
+_APART_FOR_A_FORM, MOST_APART = 0.002, 1.5
 """Seconds that a stable figure's takes must span. A core can keep a state for about as long."""
 
 
@@ -75,7 +75,7 @@ class Session:
         wait = (
             min(_LEAST_WAIT + _WAIT_FOR_A_FORM * len(names), _MOST_WAIT) * self.core.engine.precision.patience
         )
-        apart = self.options.apart or min(_APART_FOR_A_FORM * len(names), _MOST_APART)
+        apart = self.options.apart or min(_APART_FOR_A_FORM * len(names), MOST_APART)
         budget = TimeBudget(wait, self.deadline, apart)
         while names:
             for results in self.pool.map(_batches(names), budget, len(names) // _FORMS_FOR_A_CORE, _PORTION):

@@ -70,7 +70,8 @@ def resume_sweep(
                 )
         precision = run.settings.get("precision", options.precision)
         with Session(replace(options, precision=precision, clock=run.host.clock)) as session:
-            _check_same_host(run, session.host)
+            if change := host_change(run.host, session.host):
+                raise InputError(f"run {run.id} cannot be resumed here: {change}")
             names = [form.form for form in run.forms]
             if run.partial:
                 filters = (_recorded_filter(run, key) for key in ("extension", "only"))
@@ -89,7 +90,7 @@ def _fill(store: Store, session: Session, run: Run, forms: Sequence[str]) -> Swe
     filled = collect(session, run, forms, partial(store.add, run.id))
     session.pool.close()  # Saving the whole run needs their memory.
     with session.stopwatch.timing(Phase.SAVING):
-        store.update(filled)  # The forms were added as they came, in no order.
+        store.arrange(filled)
     seconds = Counter(session.stopwatch.take())
     seconds.update(session.pool.seconds)
     return Swept(filled, session.was_interrupted, len(session.disturbed), seconds, session.pool.most_cores)
@@ -114,14 +115,9 @@ def _recorded_filter(run: Run, key: str) -> list[str]:
         raise InputError(f"run {run.id} does not say which forms it was to have") from None
 
 
-def is_same_host(then: Host, now: Host) -> bool:
-    return all(getattr(then, field) == getattr(now, field) for field in _SAME_HOST)
-
-
-def _check_same_host(run: Run, host: Host) -> None:
-    for field in _SAME_HOST:
-        then, now = getattr(run.host, field), getattr(host, field)
-        if then != now:
-            raise InputError(
-                f"run {run.id} cannot be resumed here: its {field} was {then}, and this host's is {now}"
-            )
+def host_change(then: Host, now: Host) -> str | None:
+    """Why figures of the two do not belong in one run."""
+    values = ((field, getattr(then, field), getattr(now, field)) for field in _SAME_HOST)
+    return next(
+        (f"its {field} was {old}, and this host's is {new}" for field, old, new in values if old != new), None
+    )

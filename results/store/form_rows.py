@@ -54,7 +54,7 @@ def put(connection: Connection, run: int, rows: Rows) -> None:
     connection.execute(f"{checksums.sealing('runs')} WHERE number = ?", (run,))
     (stored,) = connection.execute("SELECT count(*) FROM batches WHERE run = ?", (run,)).fetchone()
     if stored > 2 * sum(counts) / _FORMS_A_BATCH + _SPARE_BATCHES:
-        _compact(connection, run, int(sum(counts)))
+        compact(connection, run, int(sum(counts)))
 
 
 def read(
@@ -120,9 +120,10 @@ def remove(connection: Connection, run: int) -> None:
     connection.execute("DELETE FROM batches WHERE run = ?", (run,))
 
 
-def _compact(connection: Connection, run: int, count: int) -> None:
-    """Drops the copies that later ones replaced, and joins small batches."""
-    forms = read(connection, run, count, snippets=False)
+def compact(connection: Connection, run: int, count: int, order: Sequence[str] = ()) -> None:
+    """Drops the copies that later ones replaced, and joins small batches. The forms in `order` come last."""
+    places = {name: at for at, name in enumerate(order)}
+    forms = sorted(read(connection, run, count, snippets=False), key=lambda form: places.get(form.form, -1))
     entries = _entries(connection, run, count)
     connection.execute("DELETE FROM batches WHERE run = ?", (run,))
     batches = checksums.append(connection, "batches", [(run, batch) for batch in _batches(forms)])
@@ -135,7 +136,7 @@ def _batches(forms: Sequence[FormResult]) -> list[bytes]:
     for text in texts:
         # One form that does not read back, such as with a spread of NaN, would cost the whole run.
         msgspec.json.decode(text, type=list[FormResult])
-    return list(map(zlib.compress, texts))
+    return [zlib.compress(text, snippet_rows.LEVEL) for text in texts]
 
 
 def _decoded(rows: Iterable[checksums.Row]) -> dict[str, FormResult]:

@@ -16,7 +16,7 @@ Slot = tuple[int, int] | tuple[None, None]
 """A pack's number and a position in it."""
 
 _SLOTS_A_PACK = 64
-_LEVEL = 4  # Half the time of zlib's default, for a sweep that is waiting.
+LEVEL = 4  # Half the time of zlib's default, for a sweep that is waiting.
 
 
 def put(connection: Connection, texts: Sequence[bytes | None]) -> list[Slot]:
@@ -32,7 +32,7 @@ def put(connection: Connection, texts: Sequence[bytes | None]) -> list[Slot]:
                 new.append((digest, text))
     for start in range(0, len(new), _SLOTS_A_PACK):
         some = new[start : start + _SLOTS_A_PACK]
-        packed = zlib.compress(b"[%s]" % b",".join(text for _, text in some), _LEVEL)
+        packed = zlib.compress(b"[%s]" % b",".join(text for _, text in some), LEVEL)
         (pack,) = checksums.append(connection, "packs", [(packed,)])
         added = {digest: (pack, slot) for slot, (digest, _) in enumerate(some)}
         checksums.insert(connection, "slots", [(key, *added[key]) for key in added])

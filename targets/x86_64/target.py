@@ -16,7 +16,6 @@ from opbench.targets.x86_64.notation import ALIASES, CONDITION_ALIASES
 from opbench.targets.x86_64.registers import REGISTERS
 
 # Assemblers and decoders disagree on which of their operands comes first.
-_EVEX = 0x62
 _SYMMETRIC = {f"xchg reg{bits}, reg{bits}" for bits in (8, 16, 32, 64)}
 
 
@@ -89,9 +88,6 @@ class X86Target(Target):
 
     def encoder_like(self, instructions: Sequence[Instruction]) -> Callable[[Form], list[bytes | None]]:
         return encoding.encoder_like(instructions)
-
-    def is_only_encoding(self, code: bytes) -> bool:
-        return code[0] == _EVEX
 
     def is_encoding_of(self, code: bytes, instruction: Instruction) -> bool:
         decoded = self.decode(code)

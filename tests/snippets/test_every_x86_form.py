@@ -1,5 +1,6 @@
 """Assembles the snippets of every form, and follows the data through what iced-x86 decodes them as."""
 
+import re
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 from dataclasses import replace
@@ -18,6 +19,7 @@ from support.plans import pairs_of
 from support.x86 import X86, iced, pair_of, plan_of
 
 SHARES = 8
+ZEROING = re.compile(r"xor reg32, reg32|(\{evex\} )?v?(pxord?|xorps)( [xyz]mm,?)+")
 # What every x86-64 CPU has.
 BASELINE = {"x87", "mmx", "sse", "sse2", "cmov"}
 # It keeps the low half of every vector register, so there is no other register to turn to.
@@ -48,7 +50,7 @@ class X86Flow(Flow):
 
     def effects(self, instruction):
         reads, *rest = super().effects(instruction)
-        is_zeroing = instruction.form.name == "xor reg32, reg32" and reads[0] is reads[1]
+        is_zeroing = ZEROING.fullmatch(instruction.form.name) and reads[0] is reads[1]
         return [] if is_zeroing else reads, *rest
 
     def step(self, instruction, labels=None):

@@ -24,10 +24,11 @@ def test_a_quiet_core_gives_a_round_time_from_three_takes(cycles, shape):
     assert takes_of(program) == 3
 
 
-def test_a_time_that_is_not_round_gets_twice_the_takes():
-    program = Program(2.5)
+@pytest.mark.parametrize(("shape", "takes"), [(LOOP, 12), (BURSTS, 6)])
+def test_a_time_that_is_not_round_gets_more_takes(shape, takes):
+    program = Program(2.5, shape)
     assert is_right(SimulatedHost().time(program), 2.5)
-    assert takes_of(program) == 6
+    assert takes_of(program) == takes
 
 
 def test_the_takes_of_a_stable_time_lie_apart():
@@ -141,9 +142,10 @@ def test_a_lone_slow_take_is_listed_and_costs_only_more_takes():
     assert (is_right(timing, 6), timing.also) == (True, pytest.approx([7], rel=0.02))
 
 
-def test_a_rare_faster_speed_leaves_a_time_unstable():
-    timing = SimulatedHost().time(Program(lambda visit: 5 if visit.take in (1, 8, 15) else 6))
-    assert timing.doubt is Doubt.SPEEDS
+def test_a_rare_faster_speed_is_a_loops_time_but_leaves_a_slope_unstable():
+    loop, chain = (Program(lambda visit: 5 if visit.take in (1, 8, 15) else 6, x) for x in (LOOP, BURSTS))
+    assert is_right(SimulatedHost().time(loop), 5)
+    assert SimulatedHost().time(chain).doubt is Doubt.SPEEDS
 
 
 @pytest.mark.parametrize("step", [1.1, 1.02])

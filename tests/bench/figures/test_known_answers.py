@@ -283,9 +283,9 @@ def test_a_fraction_stays_as_it_was_measured_and_is_no_bound(monkeypatch):
     assert (figure.cycles, figure.kind, figure.spread, figure.also) == (3.4, LatencyKind.EXACT, 0, ())
 
 
-def test_one_late_link_in_a_burst_is_told_from_the_others_by_single_steps(monkeypatch):
+def test_one_late_link_in_a_burst_is_left_out_by_short_windows(monkeypatch):
     name = "imul reg64, reg64"
-    with_late_links(monkeypatch, name, lambda x: bool(x.bursts) and x.bursts[0] <= 4 < x.bursts[1], 0.3)
+    with_late_links(monkeypatch, name, lambda x: bool(x.bursts) and x.bursts[0] <= 9 < x.bursts[1], 0.3)
     assert simulate(name, latency={name: 3})[1]["latency op2 -> op1"].cycles == 3
 
 

@@ -32,7 +32,7 @@ def _hurry():
     """On a busy machine, each sweep would otherwise wait seconds for quiet."""
     from opbench.bench.sweep import session
 
-    session._MOST_WAIT = session._MOST_APART = 0.02
+    session._MOST_WAIT = session.MOST_APART = 0.02
     session._FORMS_IN_A_BATCH = 1  # So that a sweep of a few forms can be stopped halfway.
 
 

@@ -32,7 +32,8 @@ class _Rules(NamedTuple):
 
 _LOOPS = _Rules(doubtful=4, common=0.08, least_figure=0.5)
 """A loop keeps the rhythm that it starts in, and only some ways in give its best."""
-_BURSTS = _Rules(doubtful=2, common=0.2, least_figure=4)
+_BURSTS = _Rules(    enough: Floats = np.maximum(common * counts, np.minimum(counts, 2))
+    members = _lowest_speed(takes, agree, alike >= enough[:, None]), common=0.2, least_figure=4)
 """A rare low slope may only be a slow short burst."""
 
 

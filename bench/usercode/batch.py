@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from opbench.bench.engine.budget import TimeBudget
 from opbench.bench.engine.engine import Engine
-from opbench.bench.engine.pool import Pool, usable_cpus
+from opbench.bench.engine.pool import Pool, Portion, usable_cpus
 from opbench.bench.engine.program import Precision, precision_named
 from opbench.bench.host.identity import describe_host
 from opbench.bench.sweep.options import Options
@@ -31,6 +31,8 @@ from opbench.targets.registers import Register
 
 _SNIPPETS_FOR_A_CORE = 150
 """Fewer are done before another core's processes would have started."""
+_MOST_HELD = 1 << 30
+"""Bytes of working sets at one time."""
 _LEAST_WAIT, _WAIT_FOR_A_SNIPPET, _MOST_WAIT = 3.0, 0.02, 30.0
 """Seconds with no quiet, after which the snippets are given up as unstable."""
 
@@ -122,7 +124,11 @@ class Batch:
         cpus, self._precision = usable_cpus(options.cpu), precision_named(options.precision)
         make_core = partial(SandboxCore, self._precision, timeout, allow_unsandboxed, conditions)
         self._core = make_core(cpus[0])
-        self._pool = Pool(self._core, make_core, cpus)
+        # Snippets with working sets would take each other's cache on several cores, and memory on one.
+        size = conditions.working_set
+        at_once = min(max(_MOST_HELD // size, 1), Portion().in_a_turn) if size else 0
+        self._portion = Portion(1, at_once) if size else Portion()
+        self._pool = Pool(self._core, make_core, cpus[:1] if size else cpus)
 
     def __enter__(self) -> Self:
         return self
@@ -139,5 +145,5 @@ class Batch:
         """Each snippet's index and outcome, as it is ready."""
         seconds = min(_LEAST_WAIT + _WAIT_FOR_A_SNIPPET * len(sources), _MOST_WAIT)
         budget = TimeBudget(seconds * self._precision.patience)
-        for outcomes in self._pool.map(sources, budget, len(sources) // _SNIPPETS_FOR_A_CORE):
+        for outcomes in self._pool.map(sources, budget, len(sources) // _SNIPPETS_FOR_A_CORE, self._portion):
             yield from outcomes

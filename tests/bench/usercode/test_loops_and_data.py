@@ -253,6 +253,23 @@ def test_runs_take_a_pointer_through_the_working_set_one_after_another(timed):
     assert 8000 in (ends[1] - ends[0], ends[2] - ends[1])
 
 
+def test_working_sets_are_held_only_so_many_at_a_time(reader, monkeypatch):
+    held, most, time = set(), [], Staging.time
+
+    def watched(staging, attempt):
+        held.add(staging)
+        most.append(len(held))
+        timing = time(staging, attempt)
+        held.remove(staging)
+        return timing
+
+    monkeypatch.setattr(Staging, "time", watched)
+    monkeypatch.setattr("opbench.bench.usercode.batch._MOST_HELD", 128 << 10)
+    with Batch(Options(precision="quick"), 20, False, conditions_of(None, "64K", None)) as own:
+        assert len(list(own.measure([*reader.assembly(ADD_UP, "a.s", "a.s")] * 5))) == 5
+    assert max(most) == 2
+
+
 def test_a_list_has_all_of_the_working_set_in_one_cycle(timed):
     found = timed("mov rax, [rax]", passes=1024, working_set="128K", unroll=1)
     first, second, third = found.after_each_run("rax")

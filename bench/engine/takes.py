@@ -32,8 +32,7 @@ class _Rules(NamedTuple):
 
 _LOOPS = _Rules(doubtful=4, common=0.08, least_figure=0.5)
 """A loop keeps the rhythm that it starts in, and only some ways in give its best."""
-_BURSTS = _Rules(    enough: Floats = np.maximum(common * counts, np.minimum(counts, 2))
-    members = _lowest_speed(takes, agree, alike >= enough[:, None]), common=0.2, least_figure=4)
+_BURSTS = _Rules(doubtful=3, common=0.2, least_figure=4)
 """A rare low slope may only be a slow short burst."""
 
 
@@ -101,14 +100,13 @@ def judge(takes: Takes, needs: Needs, apart: float, tolerance: float) -> Judgeme
     least, expects_round, below, is_burst, instructions, is_last = needs
     doubtful, common, least_figure = np.where(is_burst[:, None], _BURSTS, _LOOPS).T
     counts = (takes.rounds > 0).sum(axis=1)
-    agree = (
+    agree: Flags = (
         np.abs(takes.cycles[:, :, None] - takes.cycles[:, None])
         <= takes.margins[:, :, None] + takes.margins[:, None]
     )
     alike = np.asarray(agree.sum(axis=2))
-    members = _lowest_speed(
-        takes, agree, alike >= np.maximum(common * counts, np.minimum(counts, 2))[:, None]
-    )
+    enough: Floats = np.maximum(common * counts, np.minimum(counts, 2))
+    members = _lowest_speed(takes, agree, alike >= enough[:, None])
     weights, size = takes.rounds * members, members.sum(axis=1)
     cycles, samples = mean_where(takes.cycles, weights), weights.sum(axis=1)
     distances = takes.cycles - cycles[:, None]
@@ -146,7 +144,7 @@ def _lowest_speed(takes: Takes, agree: Flags, is_common: Flags) -> Flags:
     """The fastest takes that agree and are common; or else the middle one, with those that agree with it."""
     cycles, rows = takes.cycles, np.arange(len(takes.cycles))
     lowest = agree[rows, np.where(is_common, cycles, np.inf).argmin(axis=1)]
-    group = np.where(is_common.any(axis=1)[:, None], lowest, takes.rounds > 0)
+    group = np.where(is_common.any(axis=1, keepdims=True), lowest, takes.rounds > 0)
     # That group begins at its lowest take, so it is centred before it is cut.
     middle = np.argsort(np.where(group, cycles, np.inf))[rows, np.maximum(group.sum(axis=1) - 1, 0) // 2]
     return np.asarray(agree[rows, middle])

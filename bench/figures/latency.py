@@ -162,7 +162,12 @@ def _usual_link(mean: Link, windows: Sequence[Link]) -> Link:
     """A fraction may come of one odd link, or of µops that fill the scheduler. Short windows miss both."""
     if any(link.doubt is Doubt.NEIGHBOUR for link in windows):
         return mean._replace(doubt=Doubt.NEIGHBOUR)
-    return sorted(windows, key=lambda link: link.cycles)[len(windows) // 2] if windows else mean
+    if len(windows) < 3:
+        return mean
+    low, usual, high = sorted(windows, key=lambda link: link.cycles)
+    # Of windows that differ, the next sweep may find another in the middle.
+    is_loose = high.cycles - low.cycles > 2 * WHOLE and abs(usual.cycles - mean.cycles) > _BETTER
+    return usual._replace(doubt=usual.doubt or Doubt.SPEEDS) if is_loose else usual
 
 
 def in_full_scheduler(pair: Pair, timings: Timings) -> Link | None:

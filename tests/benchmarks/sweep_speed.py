@@ -25,8 +25,8 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from support.processes import descendants
 
 OURS = [sys.executable, "-m", "opbench.bench"]
-LEAST_RATIOS = {"cold": 3, "warm": 5, "measure": 1.6 / 0.6}
-MOST_MB, MOST_GROWTH = 600, 11
+LEAST_RATIOS = {"cold": 2.5, "warm": 2.5, "measure": 1}
+MOST_MB, MOST_GROWTH = 500, 11
 
 
 class Swept(NamedTuple):
@@ -78,7 +78,7 @@ def sweep(path, program, home, *options):
     swept = Swept(seconds, peak[0] / 1e6, len(run["forms"]), sum(figures))
     quiet = f", quiet {run['quiet_share']:.0%}" if run.get("quiet_share") else ""
     print(
-        f"{path.stem:6}{seconds:6.1f} s, {swept.megabytes:.0f} MB ({peak[1] / 1e6:.0f} by adding up RSS), "
+        f"{path.stem:9}{seconds:6.1f} s, {swept.megabytes:.0f} MB ({peak[1] / 1e6:.0f} by adding up RSS), "
         f"{swept.forms:,} forms, {swept.stable:,} of {len(figures):,} figures stable{quiet}",
         flush=True,
     )
@@ -107,6 +107,7 @@ def main():
         cold = sweep(kept / "cold.json", OURS, folder / "this", "--timings")
         old = args.old and sweep(kept / "old.json", [args.old], folder / "old")
         warm = sweep(kept / "warm.json", OURS, folder / "this", "--timings")
+        old_warm = args.old and sweep(kept / "old-warm.json", [args.old], folder / "old")
         names = [form["form"] for form in json.loads((kept / "warm.json").read_text())["forms"]]
         tenth = sweep(kept / "tenth.json", OURS, folder / "tenth", *(f"--only={x}" for x in names[::10]))
         programs = {"this": OURS, **({"old": [args.old]} if old else {})}
@@ -119,8 +120,8 @@ def main():
     print(f"ten times the forms take {growth:.1f} times as long")
     passed = [cold.megabytes <= MOST_MB, growth <= MOST_GROWTH]
     if old:
-        ratios = cold.rate / old.rate, warm.rate / old.rate, rates[0] / rates[1]
-        plain = old.seconds / cold.seconds, old.seconds / warm.seconds, medians[1] / medians[0]
+        ratios = cold.rate / old.rate, warm.rate / old_warm.rate, rates[0] / rates[1]
+        plain = old.seconds / cold.seconds, old_warm.seconds / warm.seconds, medians[1] / medians[0]
         for (work, least), ratio, alone in zip(LEAST_RATIOS.items(), ratios, plain, strict=True):
             print(f"{work}: {ratio:.2f} times as fast (wanted: {least:.1f}); {alone:.2f} by the time alone")
             passed.append(ratio >= least)

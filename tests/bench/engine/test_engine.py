@@ -24,7 +24,7 @@ def test_a_quiet_core_gives_a_round_time_from_three_takes(cycles, shape):
     assert takes_of(program) == 3
 
 
-@pytest.mark.parametrize(("shape", "takes"), [(LOOP, 12), (BURSTS, 6)])
+@pytest.mark.parametrize(("shape", "takes"), [(LOOP, 12), (BURSTS, 9)])
 def test_a_time_that_is_not_round_gets_more_takes(shape, takes):
     program = Program(2.5, shape)
     assert is_right(SimulatedHost().time(program), 2.5)

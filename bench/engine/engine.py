@@ -19,7 +19,7 @@ from opbench.bench.engine.rounds import Flags, Floats, Indices, Rounds, clocked,
 from opbench.bench.engine.script import ROUNDS
 from opbench.bench.engine.series import DOUBTS, Series, Table
 from opbench.bench.engine.stopwatch import Phase, Stopwatch
-from opbench.bench.engine.takes import MOST_TAKES, Needs, State, is_round, judge, margin_of
+from opbench.bench.engine.takes import MOST_TAKES, Needs, State, guess_of, is_round, judge, margin_of
 from opbench.bench.engine.tasks import Tasks
 from opbench.targets.harness import Harness
 from opbench.targets.registers import Register
@@ -245,10 +245,8 @@ class Engine(Generic[_Staged]):
         has_take, taken = rounds > 0, rows["taken"][slots]
         rows["misses"][slots] = misses = np.where(has_take, 0, rows["misses"][slots] + 1)
         rows["stretch"][slots[misses >= _LONG_TRIES]] = 1
-        # With no clean round, the best guess is the visit that a neighbour slowed least.
-        unknown = ~has_take & (taken == 0)
-        guesses = np.sort(times[unknown])[:, 1]
-        rows["cycles"][slots[unknown]] = np.minimum(rows["cycles"][slots[unknown]], guesses)
+        some = slots[is_unknown := ~has_take & (taken == 0)]
+        rows["cycles"][some] = guess_of(rows["cycles"][some], times[is_unknown], self._is_burst(some))
         margins = margin_of(cycles, steps, rounds, self._is_burst(slots), self.precision.tolerance)
         takes = np.stack(
             (cycles, margins, rounds, np.full(len(slots), self.watch.now() - self._born)), axis=1

@@ -95,6 +95,13 @@ def is_round(cycles: Floats) -> Flags:
     return np.asarray(np.abs(rate - np.round(rate)) <= _WHOLE[0] + _WHOLE[1] * rate)
 
 
+def guess_of(old: Floats, times: Floats, is_burst: Flags) -> Floats:
+    """With no clean round. A neighbour only slows a loop, but a slope errs either way, so seeks a median."""
+    middle = (times := np.sort(times))[np.arange(len(times)), (np.isfinite(times).sum(axis=1) - 1) // 2]
+    old = np.where(np.isfinite(old), old, middle)
+    return np.where(is_burst, old + np.clip(middle - old, -1 - old, 1) / 4, np.minimum(old, times[:, 1]))
+
+
 def judge(takes: Takes, needs: Needs, apart: float, tolerance: float) -> Judgement:
     """The takes that agree must come from two processes, and span `apart` seconds."""
     least, expects_round, below, is_burst, instructions, is_last = needs

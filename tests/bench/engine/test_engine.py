@@ -76,6 +76,16 @@ def test_a_neighbour_that_never_leaves_gives_no_stable_throughput(neighbour):
     )
 
 
+def test_a_chain_that_a_neighbour_steadily_slows_to_another_whole_number_is_not_stable():
+    timing = SimulatedHost(lambda _: Moment(issue=2, stores=2, program=2.5)).time(Program(4, BURSTS))
+    assert timing.doubt is Doubt.NEIGHBOUR
+
+
+def test_the_guess_at_a_chain_beside_a_neighbour_is_not_its_luckiest_slope():
+    host = SimulatedHost(lambda number: BUSY._replace(program=0.6 if number % 50 < 3 else 1))
+    assert host.time(Program(3, BURSTS)).cycles == pytest.approx(3, abs=0.35)
+
+
 def test_two_takes_that_agree_do_once_the_wait_is_over():
     program = Program(2)
     host = SimulatedHost(lambda _: QUIET if len(program.visits) < 8 else BUSY)

@@ -12,6 +12,9 @@ from opbench.bench.llvm.answers import with_opcodes
 from opbench.bench.llvm.check import check_run
 from opbench.bench.ports.stored import stored_figures, with_stored_ports
 from opbench.bench.ports.survey import Search
+from opbench.bench.probe import table as probe_table
+from opbench.bench.probe.stored import keep
+from opbench.bench.probe.survey import survey
 from opbench.bench.sweep.choice import distinct, named_forms, swept_forms
 from opbench.bench.sweep.collector import collect, measure_named
 from opbench.bench.sweep.confirming import confirmed
@@ -60,6 +63,7 @@ __all__ = [
     "measure",
     "ports",
     "predict",
+    "probe",
     "regressions",
     "run",
     "runs",
@@ -138,6 +142,13 @@ def ports(*what: str, cpu: int | None = None, precision: str = "normal", clock: 
     if search.was_stopped:
         raise KeyboardInterrupt
     return search.run
+
+
+def probe(*names: str, cpu: int | None = None, precision: str = "normal") -> Run:
+    """Runs the probes named, or all, and keeps their values in the store. The run has them as `structure`."""
+    found = survey(probe_table.named(names), cpu, precision)
+    with Store() as store:
+        return _whole(keep(store, found) if found.structure else found)
 
 
 def run(

@@ -12,6 +12,7 @@ from opbench.targets.registers import Register
 if TYPE_CHECKING:
     from opbench.targets.harness import Harness
     from opbench.targets.idioms import Idioms
+    from opbench.targets.probe_kit import ProbeKit
 
 
 @dataclass(frozen=True)
@@ -127,6 +128,10 @@ class Target(ABC):
 
     @property
     def harness(self) -> "type[Harness] | None":
+        return None
+
+    @property
+    def probe_kit(self) -> "type[ProbeKit] | None":
         return None
 
     @cached_property

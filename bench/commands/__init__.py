@@ -9,6 +9,7 @@ GROUPS = {
         "measure": "Latency and throughput of some instructions",
         "sweep": "Measure every instruction, and store the run",
         "ports": "Find which execution ports instructions use",
+        "probe": "Find the sizes of buffers and caches, and the penalties",
         "fleet": "Sweep many machines",
         "doctor": "Say what this host can measure, and how noisy it is",
     },

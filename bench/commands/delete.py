@@ -74,6 +74,8 @@ def _surplus(runs: Sequence[RunSummary], keep: int) -> list[str]:
         finished = [run for run in own if not run.header.partial]
         sweeps = [run for run in own if may_be_whole_sweep(run.header)]
         with_ports = [run for run in finished if run.header.issue_width]
+        probed = {value.name: run.id for run in own for value in run.header.structure}
+        kept.update(probed.values())
         kept.update(
             run.id for run in (*own[-keep:], *finished[-1:], *_fullest(sweeps), *_fullest(with_ports))
         )

@@ -50,6 +50,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--each-host", action="store_true", help="give every machine a whole run of its own")
     measure_options.add_sweep_filters(parser)
+    parser.add_argument("--probe", action="store_true", help="also find the structure of each run's core")
     parser.add_argument("--label", help="a name to find the runs by")
     measure_options.add_timing_options(parser)
     parser.add_argument(
@@ -103,7 +104,7 @@ def execute(args: argparse.Namespace) -> int:
     from opbench.bench.fleet.sweep import sweep_fleet
 
     options, extensions = measure_options.timing_options(args), measure_options.extensions_of(args)
-    job = Job(options, tuple(extensions), tuple(args.only), args.label)
+    job = Job(options, tuple(extensions), tuple(args.only), args.label, args.probe)
     outcome = sweep_fleet(open_cluster, job, args.each_host, args.timeout)
     if args.json:
         print(json.dumps({"runs": [run.id for run in outcome.runs]}))

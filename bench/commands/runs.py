@@ -10,7 +10,7 @@ import argparse
 import json
 
 from opbench.results.records.run import FORMAT
-from opbench.results.records.run_json import Json, header_to_json, moment
+from opbench.results.records.run_json import Json, moment, summary_to_json
 from opbench.results.records.text import cpu_text
 from opbench.results.reports.terminal import paragraph, table
 from opbench.results.store.store import RunSummary, Store
@@ -36,7 +36,7 @@ def execute(args: argparse.Namespace) -> int:
 
 def _to_json(run: RunSummary) -> Json:
     counts = {"measured": run.measured, "skipped": run.skipped, "failed": run.failed}
-    return {**header_to_json(run.header), "counts": counts}
+    return {**summary_to_json(run.header), "counts": counts}
 
 
 def _row(run: RunSummary) -> list[str]:

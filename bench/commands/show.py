@@ -36,6 +36,6 @@ def execute(args: argparse.Namespace) -> int:
 
     # A line for each form has no room to say why a figure is unstable.
     print(render(run, args.snippets, show_pairs=args.pairs or args.unstable))
-    if not run.forms:
+    if not run.forms and not run.structure:
         print("\nNo form matches.")
     return 0

@@ -18,6 +18,7 @@ from opbench.snippets.child import Child, ChildError
 from opbench.targets import registry
 from opbench.targets.layout import LINE_BYTES
 
+WORKER = "opbench.bench.engine.worker"
 SCRIPT_SECONDS = 5.0
 """How long a script may take before it counts as hung."""
 _FILE_BYTES = 1 << 28
@@ -50,13 +51,13 @@ class _Sharing:
 
 
 class Exchange:
-    def __init__(self, cpu: int) -> None:
+    def __init__(self, cpu: int, worker: str = WORKER) -> None:
         self._file = io.FileIO(os.memfd_create("scripts"), "r+")
         self._file.truncate(_FILE_BYTES)
         self._memory = mmap.mmap(self._file.fileno(), 0)
         self._own_base = np.frombuffer(self._memory, np.uint8).ctypes.data
         descriptors, cpu = [self._file.fileno()], check_cpu(cpu)
-        children = [Child("opbench.bench.engine.worker", cpu=cpu, descriptors=descriptors) for _ in range(2)]
+        children = [Child(worker, cpu=cpu, descriptors=descriptors) for _ in range(2)]
         with ExitStack() as stack:
             stack.callback(self._file.close)
             for child in children:

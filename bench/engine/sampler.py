@@ -11,7 +11,7 @@ from opbench.bench.engine.buffer import Call, ProgramBuffer, Staged
 from opbench.bench.engine.calibration import COUNTED, Calibration
 from opbench.bench.engine.counter import Event
 from opbench.bench.engine.engine import Batch
-from opbench.bench.engine.exchange import Exchange, ScriptError
+from opbench.bench.engine.exchange import WORKER, Exchange, ScriptError
 from opbench.bench.engine.program import FaultError, Setup, Shape
 from opbench.bench.engine.rounds import Indices
 from opbench.bench.engine.script import call, calls_of, rounds
@@ -27,8 +27,8 @@ _SHORT, _LONG = 1, 2
 class Sampler:
     most_programs, visits, visits_each = 1024, (24, 256), 1
 
-    def __init__(self, cpu: int) -> None:
-        self.exchange = Exchange(cpu)
+    def __init__(self, cpu: int, worker: str = WORKER) -> None:
+        self.exchange = Exchange(cpu, worker)
         self.runner = self.exchange.runner
         self.harness = self.runner.harness
         try:
@@ -63,7 +63,7 @@ class Sampler:
     def pilot(self, batch: Sequence[Staged], passes: Sequence[int]) -> Batch:
         self.exchange.begin()
         set_up, _, long = self._buffer.set_up(batch)
-        return self._run(len(batch), set_up, [(long, count, 0, 0) for count in passes])
+        return self.run(len(batch), set_up, [(long, count, 0, 0) for count in passes])
 
     def visit(
         self, batch: Sequence[Staged], passes: NDArray[np.int64], warming: Indices, takes: Indices
@@ -76,9 +76,9 @@ class Sampler:
         set_up += [(long, untimed, 0, 0), *[(short, np.where(few == many, few, 1), 0, 0)] * 2]
         script = rounds(self.calibration.reference_calls(own), call(0, _SHORT), call(0, _LONG))
         runs = {_SHORT: (short, few, 0, 0), _LONG: (long, many, 0, 0)}
-        return self._run(len(batch), set_up, [x if x[0] else runs[x[1]] for x in calls_of(script)])
+        return self.run(len(batch), set_up, [x if x[0] else runs[x[1]] for x in calls_of(script)])
 
-    def _run(self, entries: int, set_up: Sequence[Call], timed: Sequence[Call]) -> Batch:
+    def run(self, entries: int, set_up: Sequence[Call], timed: Sequence[Call]) -> Batch:
         """If an entry faults, the others must come again."""
         exchange, size = self.exchange, self.harness.state_bytes
         saved = exchange.reserve(size * entries)

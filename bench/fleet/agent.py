@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from opbench.bench.fleet.messages import Job, Profile, Request, Share, Slice
 from opbench.bench.host.identity import cpu_model
 from opbench.bench.host.topology import CPUS, read_text
+from opbench.bench.probe.survey import survey
 from opbench.bench.sweep.choice import swept_forms
 from opbench.bench.sweep.session import Session
 from opbench.bench.sweep.sweeper import sweep_settings
@@ -72,6 +73,8 @@ def _slices(session: Session, share: Share) -> Iterator[Slice]:
     try:
         while not _lock(machine):
             yield Slice(is_waiting=True)
+        if share.probes:
+            yield Slice(structure=survey((), session.cpus[0], session.options.precision).structure)
         until = time.monotonic() + _SLICE_SECONDS
         session.deadline = time.monotonic() + session.options.max_seconds
         for result in session.measure([name for name in share.forms if session.target.form(name)]):

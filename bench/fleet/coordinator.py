@@ -166,8 +166,9 @@ class Coordinator:
         idle = {x.profile.boot: x for x in reversed(able) if x.profile.boot not in self._busy}
         if idle:
             for member, share in zip(idle.values(), group.deal(len(idle)), strict=False):
+                probes = self._job.probes and not group.is_probed and group not in self._busy.values()
                 self._busy[member.profile.boot] = group
-                self._spawn(self._measure(member, share))
+                self._spawn(self._measure(member, share, probes))
         if group in self._busy.values():
             return
         if group.waiting:
@@ -177,9 +178,9 @@ class Coordinator:
         group.finish()
         self._finished.add(group)
 
-    async def _measure(self, member: _Member, share: Sequence[str]) -> None:
+    async def _measure(self, member: _Member, share: Sequence[str], probes: bool) -> None:
         remote, group = member.remote, member.group
-        request: Share | More = Share(tuple(share))
+        request: Share | More = Share(tuple(share), probes)
         self._fruitless[member.machine] += 1
         while True:
             try:
@@ -194,6 +195,8 @@ class Coordinator:
                 self._fruitless[member.machine] = 0
                 group.add(piece.results, member.machine, member.profile.header.host)
                 self._report.progress(group)
+            if piece.structure:
+                group.add_structure(piece.structure)
             if piece.quiet_share is not None:
                 group.quiet_shares.append(piece.quiet_share)
             if piece.is_last:

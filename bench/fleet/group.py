@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 
 from opbench.bench.fleet.messages import Profile
-from opbench.results.records.run import FormResult, Host
+from opbench.results.records.run import FormResult, Host, Probed
 from opbench.results.store.store import Store
 
 
@@ -50,6 +50,7 @@ class Group:
         """The machines that have measured for it."""
         self.quiet_shares: list[float] = []
         """Of each share of the forms. The run is as doubtful as its busiest machine."""
+        self.is_probed = False
         self._store = store
         # The workers' clocks need not agree, and history is ordered by this time.
         created = datetime.now(UTC).isoformat(timespec="seconds")
@@ -73,6 +74,10 @@ class Group:
         if machine not in self.hosts:
             self.hosts[machine] = host
             self._store.update(replace(self._store.load(self.id), host=shared_host(self.hosts)))
+
+    def add_structure(self, structure: tuple[Probed, ...]) -> None:
+        self.is_probed = True
+        self._store.update(replace(self._store.load(self.id), structure=structure))
 
     def finish(self, is_cut_short: bool = False) -> None:
         """Puts the forms, which have arrived shuffled, in a sweep's order."""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from opbench.bench.sweep.options import Options
-from opbench.results.records.run import FormResult, Run
+from opbench.results.records.run import FormResult, Probed, Run
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,6 +14,7 @@ class Job:
     extensions: tuple[str, ...] = ()
     only: tuple[str, ...] = ()
     label: str | None = None
+    probes: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +34,8 @@ class Share:
     """Forms to measure. The answer is a `Slice`, as it is to each `More` that follows."""
 
     forms: tuple[str, ...]
+    probes: bool = False
+    """The core's structure is wanted too, and comes first."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +52,7 @@ class Slice:
     """Another fleet is measuring on this machine."""
     quiet_share: float | None = None
     """As a run has it. Only the last slice tells."""
+    structure: tuple[Probed, ...] = ()
 
 
 Request = Job | Share | More

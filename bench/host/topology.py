@@ -81,3 +81,12 @@ def pinned(cpu: int) -> Iterator[None]:
         yield
     finally:
         pin(*before)
+
+
+def shared_cache_levels(cpu: int) -> set[int]:
+    """Those that the kernel lists for other cores too."""
+    return {
+        int(read_text(cache / "level") or 0)
+        for cache in CPUS.glob(f"cpu{cpu}/cache/index*")
+        if parse_cpu_list(read_text(cache / "shared_cpu_list") or "") - siblings(cpu)
+    }

@@ -15,7 +15,7 @@ from opbench.bench.sweep.collector import collect
 from opbench.bench.sweep.options import Options
 from opbench.bench.sweep.session import Session
 from opbench.results.records.identity import has_usual_operands
-from opbench.results.records.run import Host, Origin, Run
+from opbench.results.records.run import PROBES_ONLY, Host, Origin, Run
 from opbench.results.store.lookup import stored_id
 from opbench.results.store.store import Store
 from opbench.targets.errors import InputError
@@ -97,7 +97,8 @@ def _fill(store: Store, session: Session, run: Run, forms: Sequence[str]) -> Swe
 
 
 def _is_sweep(run: Run) -> bool:
-    return run.origin is Origin.MEASURED and has_usual_operands(run) and "alignment" not in run.settings
+    is_other = run.settings.keys() & {"alignment", PROBES_ONLY}
+    return run.origin is Origin.MEASURED and has_usual_operands(run) and not is_other
 
 
 def _newest_sweep(store: Store) -> str:

@@ -15,6 +15,7 @@ from opbench.results.analysis.gate import Coverage, Gate, Unjudged
 from opbench.results.analysis.host_changes import HostChange, host_changes
 from opbench.results.analysis.levels import levels
 from opbench.results.analysis.sources import Source, narrowed, source_of
+from opbench.results.analysis.structure_changes import StructureChange, compare_structure
 from opbench.results.analysis.unpaired import UNLIKE, with_cases_for, with_unpaired_of
 from opbench.results.records.readings import Reading, Readings, readings_of
 from opbench.results.records.run import FormResult, LatencyKind, Origin, Run
@@ -105,6 +106,7 @@ class Comparison:
     """opbench measured both on the same CPU model, so that a slower figure is a regression."""
     extensions: tuple[Summary, ...]
     """Empty if `is_of_one_cpu`."""
+    structure: tuple[StructureChange, ...] = ()
 
     @property
     def compared(self) -> int:
@@ -154,6 +156,8 @@ def compare_sources(
         if verdict is not Verdict.UNDECIDED or same_method:
             coverage.count(pair.form, pair.figure, _UNJUDGED.get(verdict))
     failed = failures(old, new)
+    structure = compare_structure(before, after, threshold, coverage)
+    is_worse = bool(verdicts[Verdict.SLOWER] or failed) or any(change.is_worse for change in structure)
     return Comparison(
         before=before.header,
         after=after.header,
@@ -164,9 +168,10 @@ def compare_sources(
         missing=_measured_only_in(old, new),
         failures=failed,
         host_changes=host_changes(before.header, after.header),
-        gate=gate_of(old, new, bool(verdicts[Verdict.SLOWER] or failed), coverage, min_coverage),
+        gate=gate_of(old, new, is_worse, coverage, min_coverage),
         is_of_one_cpu=is_of_one_cpu,
         extensions=by_extension(compared),
+        structure=structure,
     )
 
 

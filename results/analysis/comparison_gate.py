@@ -73,7 +73,12 @@ def _meaningless(before: Contents, after: Contents) -> Doubt | None:
     if before.header.host.emulated or after.header.host.emulated:
         return Doubt("An emulator's figures say nothing about any CPU.", "Sweep real hardware.")
     have_figures = any(before.readings.values()) and any(after.readings.values())
-    if have_figures and is_same_run(before.header, before.readings, after.header, after.readings):
+    is_alike = before.header.structure == after.header.structure
+    if (
+        (have_figures or before.header.structure)
+        and is_alike
+        and is_same_run(before.header, before.readings, after.header, after.readings)
+    ):
         return Doubt(
             f"BEFORE and AFTER are the same run, {after.name}, and a run cannot differ from itself.",
             "A label names its newest run, so name the earlier run by its id; `opbench runs` lists them.",

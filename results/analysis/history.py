@@ -13,7 +13,7 @@ from opbench.results.analysis.history_steps import RUNS_NEEDED
 from opbench.results.analysis.host_changes import HostChange, host_changes
 from opbench.results.analysis.sources import Source, began, is_narrowed, is_twin
 from opbench.results.records.identity import identity
-from opbench.results.records.run import PORTS_FOUND, Origin, Run
+from opbench.results.records.run import PORTS_FOUND, PROBES_ONLY, Origin, Run
 
 MAX_RUNS = 100
 """How many of the newest whole sweeps make a history, and as many narrowed ones."""
@@ -33,6 +33,8 @@ class Timeline:
     """This host's runs came in one unbroken row, and others have since taken its place."""
     with_ports: tuple[Source, ...] = ()
     """The runs that `opbench ports` added to. They may be older than all of `runs`."""
+    probed: tuple[Source, ...] = ()
+    """Likewise for `opbench probe`. One with no forms is among `runs` only if all are such."""
 
     @property
     def newest(self) -> Run:
@@ -71,7 +73,18 @@ def timelines(runs: Iterable[Source]) -> list[Timeline]:
     grouped: dict[tuple[object, ...], list[Source]] = {}
     for run in sorted(runs, key=lambda run: began(run.header)):
         grouped.setdefault(identity(run.header), []).append(run)
-    return [Timeline(_newest(x), tuple(_hosts(x)), with_ports=_with_ports(x)) for x in grouped.values()]
+    return [
+        Timeline(_newest(_swept(x)), tuple(_hosts(x)), with_ports=_with_ports(x), probed=_probed(x))
+        for x in grouped.values()
+    ]
+
+
+def _swept(runs: Sequence[Source]) -> Sequence[Source]:
+    return [run for run in runs if PROBES_ONLY not in run.header.settings] or runs
+
+
+def _probed(runs: Sequence[Source]) -> tuple[Source, ...]:
+    return tuple(run for run in runs if run.header.structure)[-MAX_RUNS:]
 
 
 def _with_ports(runs: Sequence[Source]) -> tuple[Source, ...]:
@@ -88,13 +101,15 @@ def _newest(runs: Sequence[Source]) -> tuple[Source, ...]:
 
 def _hosts(runs: Sequence[Source]) -> Iterator[Timeline]:
     places: dict[str, list[int]] = {}
+    probed, runs = _probed(runs), _swept(runs)
     for at, run in enumerate(runs):
         if run.header.host.name:
             places.setdefault(run.header.host.name, []).append(at)
     for name, own in sorted(places.items()):
         if RUNS_NEEDED <= len(own) < len(runs):
             is_replaced = own[-1] - own[0] + 1 == len(own) and own[-1] + RUNS_NEEDED < len(runs)
-            yield Timeline(_newest([runs[at] for at in own]), host=name, is_replaced=is_replaced)
+            its = tuple(run for run in probed if run.header.host.name == name)
+            yield Timeline(_newest([runs[at] for at in own]), host=name, is_replaced=is_replaced, probed=its)
 
 
 def read_history(timeline: Timeline) -> History:

@@ -24,6 +24,7 @@ from opbench.results.analysis.gate import (
 from opbench.results.analysis.history import History, Timeline, read_history, timelines
 from opbench.results.analysis.history_steps import RUNS_NEEDED
 from opbench.results.analysis.sources import Source, began
+from opbench.results.analysis.structure_changes import StructureChange, structure_history
 from opbench.results.records.run import Status
 from opbench.targets.errors import InputError
 
@@ -65,6 +66,8 @@ class Findings:
     is_retired: bool
     """No more runs are to come, so its doubts could never be cleared, and do not count."""
     hosts: tuple["Findings", ...] = ()
+    structure: tuple[StructureChange, ...] = ()
+    """The values of the core's structure that are worse than they were, confirmed or not."""
 
     @property
     def with_hosts(self) -> tuple["Findings", ...]:
@@ -144,6 +147,13 @@ def judge_history(history: History, rules: Rules, hosts: Sequence[Findings] = ()
         [one for one in changes if is_ours(one)],
         [one for one in failures if one.arrived >= accepted and is_ours(one)],
     )
+    known = {change.name for host in hosts for change in host.structure if change.is_confirmed}
+    # A history of figures is not held back by a structure that was probed once.
+    tally = Coverage() if table.names else coverage
+    structure = [
+        x for x in structure_history(timeline.probed, rules.threshold, since, tally) if x.name not in known
+    ]
+    has_regressed = any(event.slower for event in events) or any(x.is_confirmed for x in structure)
     newest_runs = {len(runs) - 1, *last_true(history.due).tolist()}
     doubts = tuple(_doubts(history, newest_runs, coverage, rules.min_coverage))
     return Findings(
@@ -151,9 +161,10 @@ def judge_history(history: History, rules: Rules, hosts: Sequence[Findings] = ()
         events,
         largest_first(filter(is_our_suspect, unconfirmed)),
         frozenset(accepted_forms),
-        Gate(any(event.slower for event in events), coverage, doubts),
+        Gate(has_regressed, coverage, doubts),
         timeline.is_replaced or (since is not None and began(timeline.newest) < since),
         tuple(hosts),
+        tuple(structure),
     )
 
 

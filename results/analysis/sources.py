@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from opbench.results.records import run_json
 from opbench.results.records.named import named_in
 from opbench.results.records.readings import FormFigures, Readings
-from opbench.results.records.run import FormResult, Run
+from opbench.results.records.run import PROBES_ONLY, FormResult, Run
 from opbench.results.store.lookup import is_file, resolve, stored_id
 from opbench.results.store.store import Store
 
@@ -70,7 +70,9 @@ def narrowed(runs: Sequence[Source], what: Sequence[str]) -> list[Source]:
         opcodes[form.form] = opcodes.get(form.form) or form.llvm_opcode
     chosen = named_in(runs[0].header.host.target, opcodes, what, "the runs have no")
     return [
-        source_of(replace(run.header, forms=tuple(form for form in forms if form.form in chosen)), run.name)
+        source_of(
+            replace(run.header, structure=(), forms=tuple(x for x in forms if x.form in chosen)), run.name
+        )
         for run, forms in zip(runs, contents, strict=True)
     ]
 
@@ -88,7 +90,7 @@ def began(run: Run) -> datetime:
 
 def is_narrowed(run: Run) -> bool:
     """Whether it was asked for only some forms."""
-    return "only" in run.settings or "extension" in run.settings
+    return not run.settings.keys().isdisjoint(("only", "extension", PROBES_ONLY))
 
 
 def is_twin(one: Run, other: Run) -> bool:

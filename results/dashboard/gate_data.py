@@ -9,8 +9,9 @@ from opbench.results.analysis.host_changes import HostChange
 from opbench.results.analysis.regressions import Findings, verdict_of
 from opbench.results.dashboard.form_data import history_lines, run_to_json
 from opbench.results.records.run_json import Json
+from opbench.results.reports import structure_changes
 from opbench.results.reports.gate_report import FORMS_SHOWN, judged_text, unjudged_text
-from opbench.results.reports.regressions_report import change_to_json, failures_to_json
+from opbench.results.reports.regressions_report import change_to_json, failures_to_json, regressed_text
 
 
 def runs_to_json(history: History) -> list[Json]:
@@ -33,7 +34,8 @@ def verdict_to_json(findings: Findings) -> Json:
         "unjudged": unjudged_text(coverage),
         "doubts": [doubt._asdict() for doubt in findings.gate.doubts],
         "missing": {"forms": len(coverage.missing), "first": list(coverage.missing.items())[:FORMS_SHOWN]},
-        "regressed": len(findings.regressed_forms),
+        "whatRegressed": regressed_text(findings),
+        "structure": [structure_changes.row(change, with_run=True) for change in findings.structure],
         "unconfirmed": len(findings.unconfirmed),
         "accepted": len(findings.accepted),
     }

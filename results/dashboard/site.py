@@ -12,7 +12,7 @@ from string import Template
 from opbench.results.analysis.events import Event, rank
 from opbench.results.analysis.history import History, Timeline, read_history
 from opbench.results.analysis.regressions import Findings, Rules, gating, judge_history
-from opbench.results.dashboard import columns, gate_data, model_data, table_data
+from opbench.results.dashboard import columns, gate_data, model_data, structure_data, table_data
 from opbench.results.dashboard.columns import Column
 from opbench.results.dashboard.form_data import Shards, compact, run_to_json
 from opbench.results.dashboard.notation_data import notations
@@ -25,6 +25,7 @@ _PAGES = {
     "table": "Table",
     "form": "Form",
     "regressions": "Regressions",
+    "structure": "Structure",
     "models": "Models",
     "index": "Overview",
 }
@@ -85,6 +86,7 @@ class Site:
     def _data(self) -> Iterator[tuple[str, str]]:
         yield from self._shards.files()
         yield from _table(self._columns, self._rules.threshold)
+        yield "structure", compact([structure_data.newest(column.timeline) for column in self._columns])
         checks = []
         for number, (summary, pairs) in enumerate(model_data.checks(self._columns, self._rules.threshold)):
             checks.append(summary)

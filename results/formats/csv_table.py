@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from itertools import chain
 
+import msgspec
 from msgspec.structs import replace
 
 from opbench.results.formats.spreadsheet import Row, as_text, read_rows
@@ -18,6 +19,7 @@ from opbench.results.records.run import (
     Latency,
     LatencyKind,
     Origin,
+    Probed,
     Run,
     Status,
     Throughput,
@@ -34,20 +36,22 @@ COLUMNS = ("form", *_FIGURE.split(), *_FORM.split(), *_RUN.split())
 
 _NATURE = ("origin", "emulated", "partial")
 """What says how far a run can be trusted. It is in every row, since any row may be deleted."""
-_GAP = "gap"
+_GAP, _STRUCTURE = "gap", "structure"
+_PROBED = "value", "unit", "probe"
+"""Columns that only a run with a structure has. The last holds the rest of a value, as JSON."""
 _Cells = dict[str, str | float | None]
 
 
 def write(run: Run) -> str:
     host = run.host
-    rows = [row for form in run.forms for row in _rows(form)]
+    rows = [row for form in run.forms for row in _rows(form)] + list(map(_probed_row, run.structure))
     common: _Cells = {"run": run.id, "label": run.label, "created": run.created, "format": FORMAT}
     common |= {"target": host.target, "cpu": host.cpu, "core": host.core}
     common |= {"origin": run.origin.value, "emulated": host.emulated, "partial": run.partial}
     if rows:
-        rows[0]["about"] = json.dumps({"rows": len(rows), **run_json.header_to_json(run)})
+        rows[0]["about"] = json.dumps({"rows": len(rows), **run_json.summary_to_json(run)})
     output = io.StringIO()
-    writer = csv.DictWriter(output, COLUMNS, lineterminator="\n")
+    writer = csv.DictWriter(output, COLUMNS + _PROBED * bool(run.structure), lineterminator="\n")
     writer.writeheader()
     for row in rows:
         writer.writerow({column: _cell(value) for column, value in (row | common).items()})
@@ -100,10 +104,33 @@ def _rows(form: FormResult) -> Iterator[_Cells]:
         yield common
 
 
+def _probed_row(value: Probed) -> _Cells:
+    rest = msgspec.to_builtins(value)
+    cells = {column: rest.pop(column) for column in ("value", "unit", "stable", "note")}
+    return cells | {"form": rest.pop("name"), "figure": _STRUCTURE, "probe": json.dumps(rest)}
+
+
+def _probed(row: Row) -> Json:
+    try:
+        rest = dict(json.loads(row["probe"] or "{}"))
+    except (ValueError, TypeError, RecursionError):
+        raise row.error("probe", "the JSON that opbench wrote there") from None
+    own = {
+        "name": row["form"],
+        "value": row.number("value"),
+        "unit": row["unit"],
+        "note": row["note"] or None,
+    }
+    return rest | own | {"stable": row.flag("stable", default=True)}
+
+
 def read(text: str, place: str) -> Run | None:
     """None if the text is not our CSV."""
     rows = read_rows(
-        text, place, ("form", "figure", "cycles", "target"), ("cycles", "spread", "instructions", "uops")
+        text,
+        place,
+        ("form", "figure", "cycles", "target"),
+        ("cycles", "spread", "instructions", "uops", "value"),
     )
     if rows is None:
         return None
@@ -111,6 +138,7 @@ def read(text: str, place: str) -> Run | None:
         raise InputError(f"{place}: there are no rows below the header")
     holder = None
     forms: dict[str, Json] = {}
+    structure: list[Json] = []
     seen: set[tuple[str, str]] = set()
     for row in chain([first], rows):
         holder = holder or (row if row["about"] else None)
@@ -120,11 +148,14 @@ def read(text: str, place: str) -> Run | None:
         if (row["form"], row["figure"]) in seen:
             raise InputError(f"{row.place}: {row['figure']!r} of {row['form']!r} is there twice")
         seen.add((row["form"], row["figure"]))
+        if row["figure"] == _STRUCTURE:
+            structure.append(_probed(row))
+            continue
         if row["form"] not in forms:
             forms[row["form"]] = _form(row)
         _add_figure(forms[row["form"]], row)
     header = _header(first, row, holder, len(seen))
-    run = run_json.from_json({**header, "forms": list(forms.values())}, place)
+    run = run_json.from_json({**header, "structure": structure, "forms": list(forms.values())}, place)
     return replace(run, id=first["run"] or None)
 
 

@@ -1,6 +1,6 @@
 """Which runs are of one CPU model, and which are sweeps."""
 
-from opbench.results.records.run import Origin, Run
+from opbench.results.records.run import PROBES_ONLY, Origin, Run
 
 
 def identity(run: Run) -> tuple[object, ...]:
@@ -19,5 +19,10 @@ def has_usual_operands(run: Run) -> bool:
 
 def may_be_whole_sweep(run: Run) -> bool:
     """By its header, which does not tell a sweep from the run of some forms that were named."""
-    is_narrowed = run.settings.keys() & {"only", "extension", "alignment"} or not has_usual_operands(run)
+    is_narrowed = run.settings.keys() & {
+        "only",
+        "extension",
+        "alignment",
+        PROBES_ONLY,
+    } or not has_usual_operands(run)
     return run.origin is Origin.MEASURED and not run.partial and not is_narrowed

@@ -18,6 +18,8 @@ FORMAT = 1
 
 PORT_BLOCKERS, PORTS_FOUND, PORTS_FROM = "port blockers", "ports found", "ports from"
 """Keys of a run's settings that say how, when and in which run its ports were found."""
+PROBES_ONLY = "probes only"
+"""A key of the settings of a run that `opbench probe` began, which has no forms."""
 PORTS_STOPPED = "the search was stopped"
 """The `ports_reason` of a form whose turn never came."""
 
@@ -149,6 +151,28 @@ class FormResult(Struct, frozen=True, kw_only=True, gc=False):
         return glance_at_form(self).html()
 
 
+class Probed(Struct, frozen=True, kw_only=True, gc=False):
+    """One value of a core's structure, as `opbench probe` found it."""
+
+    name: Name
+    value: Annotated[float, Meta(ge=0, lt=1e18)] | None = None
+    """None if the curve does not show it, and the note then says why."""
+    unit: str = ""
+    stable: bool = True
+    note: str | None = None
+    shared: bool = False
+    """It depends on what other cores and tenants do, and so is never stable."""
+    group: str = ""
+    axis: str = ""
+    """What the curve's x counts."""
+    knee: Number | None = None
+    """The x at which the value was read."""
+    curve: tuple[tuple[Number, Number], ...] = ()
+    """Pairs of x and cycles."""
+    outcomes: tuple[str, ...] = ()
+    """For forwarding: what happened at each point of the curve."""
+
+
 class Host(Struct, frozen=True, kw_only=True):
     target: Name
     cpu: str = ""
@@ -192,6 +216,8 @@ class Run(Struct, frozen=True, kw_only=True):
     """Instructions a cycle, as `opbench ports` measured it. Left out of JSON if None."""
     quiet_share: Number | None = None
     """The share of the time for which its cores had no neighbour. Left out of JSON if None."""
+    structure: tuple[Probed, ...] = ()
+    """What `opbench probe` found. Left out of JSON if empty."""
     forms: tuple[FormResult, ...] = ()
 
     def select(self, *what: str) -> "Run":

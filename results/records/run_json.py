@@ -1,6 +1,7 @@
 """A run as JSON, in both directions."""
 
 import json
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -35,7 +36,9 @@ encode = msgspec.json.Encoder(enc_hook=_plain).encode
 
 def dumps(run: Run) -> str:
     """The run's JSON in ASCII, with a line for each form, so that grep and diff work on it."""
-    lines = [f"  {json.dumps(key)}: {json.dumps(value)}," for key, value in header_to_json(run).items()]
+    lines = [f"  {json.dumps(key)}: {json.dumps(value)}," for key, value in summary_to_json(run).items()]
+    if run.structure:
+        lines += ['  "structure": [', ",\n".join(f"    {line_of(value)}" for value in run.structure), "  ],"]
     forms = ",\n    ".join(line_of(form_to_json(form)) for form in run.forms)
     return "\n".join(["{", *lines, f'  "forms": [\n    {forms}\n  ]' if forms else '  "forms": []', "}"])
 
@@ -55,7 +58,14 @@ def header_to_json(run: Run) -> Json:
     header: Json = msgspec.to_builtins(replace(run, forms=()), enc_hook=_plain)
     del header["forms"]
     _leave_out(header, None, "issue_width", "quiet_share")
+    if not run.structure:
+        del header["structure"]
     return {"format": FORMAT, **header}
+
+
+def summary_to_json(run: Run) -> Json:
+    """The header without the structure, whose curves would swamp a report."""
+    return header_to_json(replace(run, structure=()))
 
 
 def host_to_json(host: Host) -> Json:
@@ -167,6 +177,9 @@ def _consistent(run: Run, place: str) -> Run:
         raise InputError(
             f"{place}: created: expected a time in ISO 8601, found {run.created!r:.40}"
         ) from None
+    names = [probed.name for probed in run.structure]
+    if len(set(names)) < len(names):
+        raise InputError(f"{place}: structure: {Counter(names).most_common(1)[0][0]!r} is there twice")
     _sound(run.forms, place)
     return run
 

@@ -13,7 +13,7 @@ from opbench.results.analysis.findings import Findings
 from opbench.results.analysis.levels import levels
 from opbench.results.analysis.predictions import PLACEHOLDER_NOTE, Prediction
 from opbench.results.records.run import FORMAT
-from opbench.results.records.run_json import Json, header_to_json
+from opbench.results.records.run_json import Json, summary_to_json
 from opbench.results.records.text import (
     counted,
     cycles_text,
@@ -65,7 +65,7 @@ def to_json(check: Check) -> Json:
     found = check.findings
     data: Json = {
         "format": FORMAT,
-        "runs": [header_to_json(found.comparison.before), header_to_json(found.comparison.after)],
+        "runs": [summary_to_json(found.comparison.before), summary_to_json(found.comparison.after)],
         "coverage": coverage_to_json(found.agreement),
         "agreement": found.agreement.share,
         "counts": counts_to_json(found.comparison),

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from opbench.results.analysis.comparison import Comparison, Difference, Group, Verdict
 from opbench.results.analysis.gate import GateVerdict
 from opbench.results.records.run import FORMAT, Run
-from opbench.results.records.run_json import Json, header_to_json
+from opbench.results.records.run_json import Json, summary_to_json
 from opbench.results.records.text import (
     Code,
     counted,
@@ -17,7 +17,7 @@ from opbench.results.records.text import (
     reading_text,
     run_title,
 )
-from opbench.results.reports import gate_report
+from opbench.results.reports import gate_report, structure_changes
 from opbench.results.reports.gate_report import TRAPPED, VERDICTS, Section, judged_text, shortened
 from opbench.results.reports.terminal import Style, paint, paragraph
 
@@ -72,7 +72,7 @@ def to_json(comparison: Comparison) -> Json:
     return {
         "format": FORMAT,
         **gate_report.gate_to_json(comparison.gate),
-        "runs": [header_to_json(comparison.before), header_to_json(comparison.after)],
+        "runs": [summary_to_json(comparison.before), summary_to_json(comparison.after)],
         "counts": counts_to_json(comparison),
         "same_cpu": comparison.is_of_one_cpu,
         "extensions": [summary._asdict() for summary in comparison.extensions],
@@ -83,6 +83,7 @@ def to_json(comparison: Comparison) -> Json:
             for difference in group.members
         ],
         "failures": [{"form": form, "reason": reason} for form, reason in comparison.failures.items()],
+        "structure": list(map(structure_changes.to_json, comparison.structure)),
         "new": list(comparison.new),
         "missing": list(comparison.missing),
     }
@@ -129,7 +130,9 @@ def _summary(comparison: Comparison) -> str:
     verdicts, failures = comparison.verdicts, len(comparison.failures)
     moved = f"{verdicts[Verdict.SLOWER]:,} slower and {verdicts[Verdict.FASTER]:,} faster"
     failed = f" {counted(failures, 'form')} began to fail." if failures else ""
-    return f"{moved}, at a threshold of {comparison.threshold * 100:g}%.{failed}"
+    worse = sum(change.is_worse for change in comparison.structure)
+    structure = f" The structure is worse in {counted(worse, 'value')}." if worse else ""
+    return f"{moved}, at a threshold of {comparison.threshold * 100:g}%.{failed}{structure}"
 
 
 def _runs(comparison: Comparison) -> list[str]:
@@ -141,6 +144,7 @@ def _opening(comparison: Comparison, everything: bool) -> list[Section]:
     sections = [
         _extensions(comparison, everything),
         Section("What differs between the hosts", ("", "before", "after"), "lww", hosts),
+        structure_changes.section("The core's structure differs", comparison.structure),
         _listed("Began to fail", "reason", comparison.failures, everything),
     ]
     return [section for section in sections if section.rows]

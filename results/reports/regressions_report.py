@@ -10,9 +10,9 @@ from opbench.results.analysis.history_steps import Shape
 from opbench.results.analysis.regressions import Findings, coverage_of, gating, verdict_of
 from opbench.results.analysis.sources import Source, began
 from opbench.results.records.run import FORMAT, LatencyKind
-from opbench.results.records.run_json import Json, header_to_json
+from opbench.results.records.run_json import Json, summary_to_json
 from opbench.results.records.text import counted, markdown_text, ratio_text
-from opbench.results.reports import gate_report
+from opbench.results.reports import gate_report, structure_changes
 from opbench.results.reports.gate_report import VERDICTS, Section, judged_text
 from opbench.results.reports.terminal import Style
 
@@ -67,6 +67,7 @@ def _history_to_json(findings: Findings) -> Json:
         "retired": findings.is_retired,
         "accepted": sorted(findings.accepted),
         "unconfirmed": [change_to_json(change) for change in findings.unconfirmed],
+        "structure": list(map(structure_changes.to_json, findings.structure)),
     }
 
 
@@ -74,7 +75,7 @@ def _event_to_json(event: Event) -> Json:
     return {
         **_owner_to_json(event.timeline),
         "shape": event.shape.value,
-        "runs": [header_to_json(event.timeline.runs[at].header) for at in (event.left, event.arrived)],
+        "runs": [summary_to_json(event.timeline.runs[at].header) for at in (event.left, event.arrived)],
         "host_changes": [change._asdict() for change in event.host_changes],
         "differences": [change_to_json(change) for change in event.changes],
         "failures": failures_to_json(event),
@@ -107,7 +108,7 @@ def _summaries(findings: Sequence[Findings]) -> Iterator[tuple[str, GateVerdict,
         runs = counted(len(one.timeline.runs), "run")
         verdict = {
             GateVerdict.PASS: f"no regressions in {runs}",
-            GateVerdict.REGRESSION: f"{counted(len(one.regressed_forms), 'form')} regressed in {runs}",
+            GateVerdict.REGRESSION: f"{regressed_text(one)} regressed in {runs}",
             GateVerdict.INCONCLUSIVE: f"cannot tell from {runs}",
         }[verdict_of([one])]
         lines = [f"{judged_text(one.gate.coverage).capitalize()}.", *gate_report.explanation(one.gate)]
@@ -123,7 +124,16 @@ def _summaries(findings: Sequence[Findings]) -> Iterator[tuple[str, GateVerdict,
         yield f"{_owner_name(one.timeline)}: {verdict}.", verdict_of([one]), lines
 
 
+def regressed_text(findings: Findings) -> str:
+    values = len({x.name for one in findings.with_hosts for x in one.structure if x.is_confirmed})
+    forms = [counted(len(findings.regressed_forms), "form")] * bool(findings.regressed_forms or not values)
+    return " and ".join(forms + [f"{counted(values, 'value')} of the structure"] * bool(values))
+
+
 def _sections(findings: Sequence[Findings], everything: bool) -> Iterator[Section]:
+    for one in (one for cpu in findings for one in cpu.with_hosts if one.structure):
+        title = f"{_owner_name(one.timeline)}: the core's structure got worse"
+        yield structure_changes.section(title, one.structure, with_runs=True)
     for event in _events(findings):
         yield _event_section(event, everything)
     for one in gating(findings):

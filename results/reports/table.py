@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from opbench.results.records.run import FormResult, Latency, LatencyKind, Run, Status
 from opbench.results.records.text import counted, ports_text, printable_lines, run_title
-from opbench.results.reports import pairs
+from opbench.results.reports import pairs, structure_report
 from opbench.results.reports.terminal import Style, Styled, fits, listing, paragraph, table
 from opbench.targets.figure_names import case_of, in_full_scheduler, is_full_scheduler
 
@@ -44,6 +44,7 @@ def render(run: Run, show_snippets: bool = False, show_pairs: bool = False, for_
         sections += _overview(measured, for_ports)
     others = [form for form in run.forms if form.status is not Status.MEASURED]
     sections.append("\n".join(_unmeasured(others, everything=show_pairs or not measured)))
+    sections += structure_report.sections(run.structure)
     if show_snippets:
         figures = (figure for form in measured for figure in (*form.throughput, *form.latency))
         sections += [printable_lines(figure.snippet.rstrip()) for figure in figures if figure.snippet]

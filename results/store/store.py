@@ -276,7 +276,7 @@ def _essence(run: Run) -> object:
     host = run.host
     machine = (host.target, host.cpu, host.core, host.name, host.microcode, host.kernel)
     details = {form.form: (form.status, form.uops, form.ports or ()) for form in run.forms}
-    return machine, run.origin, run.partial, details, readings_of(run.forms)
+    return machine, run.origin, run.partial, details, readings_of(run.forms), run.structure
 
 
 def _started(run: Run) -> float:

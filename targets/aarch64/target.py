@@ -8,6 +8,7 @@ from opbench.targets.llvm.target import LlvmTarget
 if TYPE_CHECKING:
     from opbench.targets.harness import Harness
     from opbench.targets.idioms import Idioms
+    from opbench.targets.probe_kit import ProbeKit
 
 
 class Aarch64Target(LlvmTarget):
@@ -25,3 +26,9 @@ class Aarch64Target(LlvmTarget):
         from opbench.targets.aarch64.harness import Aarch64Harness
 
         return Aarch64Harness
+
+    @property
+    def probe_kit(self) -> "type[ProbeKit]":
+        from opbench.targets.aarch64.probe_kit import Aarch64ProbeKit
+
+        return Aarch64ProbeKit

@@ -9,6 +9,7 @@ import iced_x86 as iced
 from opbench.targets.harness import Harness
 from opbench.targets.idioms import Idioms
 from opbench.targets.model import Form, Instruction, Value
+from opbench.targets.probe_kit import ProbeKit
 from opbench.targets.registers import Register
 from opbench.targets.target import Decoded, Dialect, Target
 from opbench.targets.x86_64 import catalogue, encoding, spelling
@@ -123,3 +124,9 @@ class X86Target(Target):
         from opbench.targets.x86_64.harness import X86Harness
 
         return X86Harness
+
+    @property
+    def probe_kit(self) -> type[ProbeKit]:
+        from opbench.targets.x86_64.probe_kit import X86ProbeKit
+
+        return X86ProbeKit

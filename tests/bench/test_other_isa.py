@@ -87,6 +87,22 @@ def test_a_sweep_measures_a_spread_of_forms_and_says_that_it_was_emulated(opbenc
     assert "emulated" in opbench("runs").stdout
 
 
+def test_every_probe_runs_and_none_is_stable():
+    done = emulated("probe", "--json", "--precision=quick")
+    values = {value["name"]: value for value in json.loads(done.stdout)["structure"]}
+    assert done.returncode == 0 and "emulator" in done.stderr
+    assert not [x for x in values.values() if x["stable"] or "failed" in (x["note"] or "")]
+    timed = (
+        "reorder buffer",
+        "mask registers",
+        "vector schedulers",
+        "return stack",
+        "L2 TLB",
+        "forwarding 16 to 8",
+    )
+    assert all(values[name]["curve"] for name in timed if name != "mask registers" or VECTOR_BITS)
+
+
 def test_a_users_code_runs_and_its_faults_are_told_apart():
     # qemu-user has no seccomp.
     snippets = [f"--asm={text}" for text in (FINE, ILLEGAL, NULL_LOAD)]

@@ -20,6 +20,11 @@ CLOCK_VISITS = 64
 """The core's frequency holds for so many, and in some of them the multiplies are left alone."""
 
 
+def _uses_memory(staged):
+    """Any probe may."""
+    return not hasattr(staged, "setup") or bool(staged.setup.memory)
+
+
 class Neighbour:
     """Holds, for each round of the trace, by what factor each call was slowed."""
 
@@ -90,7 +95,7 @@ class Neighbour:
         rows, staged = engine.table.rows, engine.table.staged
         cycles = np.maximum(rows["pace"][slots] / rows["long"][slots], 0.1)
         # Which code stores is not known here, so all that uses memory gets the harder neighbour.
-        uses_memory = np.array([bool(staged[slot].setup.memory) for slot in slots.tolist()])
+        uses_memory = np.array([_uses_memory(staged[slot]) for slot in slots.tolist()])
         kernels = self.kernels_like(rounds.starts == 0, uses_memory, cycles)
         round_cycles = rounds.runs.sum(axis=2).min(axis=1) / engine.sampler.calibration.scale.ticks_per_cycle
         return self.slowed(rounds, kernels, np.maximum(0.5 + 0.5 * round_cycles / USUAL_ROUND, 1), cycles)

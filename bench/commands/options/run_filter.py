@@ -43,7 +43,9 @@ def apply(run: Run, args: argparse.Namespace, what: Sequence[str] = ()) -> Run:
     ]
     if args.unstable:
         forms = [form for form in forms if not all(figure.stable for figure in figures_of(form).values())]
-    return replace(run, forms=tuple(forms))
+    is_of_forms = what or args.only or extensions or args.status or args.figure
+    structure = [value for value in run.structure if not is_of_forms and not (args.unstable and value.stable)]
+    return replace(run, forms=tuple(forms), structure=tuple(structure))
 
 
 def _of_extensions(run: Run, patterns: Sequence[str]) -> set[str]:

@@ -16,6 +16,7 @@ start((site) => {
   return [
     h("div.heading.split", {}, heading("Overview", summary.filter(Boolean).join(" · ")), searchBox()),
     acceptedNotice(site),
+    site.columns.flatMap((column) => column.histories.filter((one) => one.structure.length).map(structureCard)),
     regressed(site),
     unjudged(site),
     h(

@@ -31,6 +31,7 @@ start(async (site) => {
       named.length
         ? named.map(eventCard)
         : [
+            chosen.filter((one) => slower && one.structure.length).map(structureCard),
             all.map(eventCard),
             doubted(chosen).map(doubtCard),
             waiting.map((one) => unconfirmedCard(one, unconfirmed[one.index])),

@@ -13,8 +13,8 @@ function historyLink({ column, host }, more) {
   return linkTo("regressions", { cpu: column.key, host, ...more });
 }
 
-function verdictPill({ verdict, regressed }) {
-  if (verdict === "regression") return direction(true, `${count(regressed, "form")} regressed`);
+function verdictPill({ verdict, whatRegressed }) {
+  if (verdict === "regression") return direction(true, `${whatRegressed} regressed`);
   if (verdict === "inconclusive") return h("span.pill.doubt", {}, "? Cannot tell");
   return h("span.pill", {}, "✓ No regressions");
 }
@@ -36,6 +36,14 @@ function causes({ doubts, judged, unjudged }) {
 function advice({ doubts }) {
   const withCode = (text) => text.split("`").map((part, at) => (at % 2 ? h("code", {}, part) : part));
   return doubts.map((doubt) => h("p", {}, withCode(doubt.advice)));
+}
+
+function structureCard(one) {
+  const row = ([name, ...rest]) => [h("a", { href: linkTo("structure", { value: name }) }, name), ...rest];
+  return section(
+    `${historyName(one)}: the core's structure got worse`,
+    dataTable(["Value", "Before>", "After>", "Change"], one.structure.map(row)),
+  );
 }
 
 function acceptedNotice(site) {

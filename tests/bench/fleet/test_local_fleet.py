@@ -21,7 +21,14 @@ def stand_in(tmp_path):
 
 def test_local_fleet_stores_the_forms_of_a_plain_sweep(opbench, stand_in, only_fleet):
     done = opbench(
-        "fleet", "--local", 2, "--label", "trial", *fleets.NARROW, env=os.environ | stand_in.environment
+        "fleet",
+        "--local",
+        2,
+        "--label",
+        "trial",
+        "--probe",
+        *fleets.NARROW,
+        env=os.environ | stand_in.environment,
     )
     with Store() as store:
         (run,) = (store.load(run.id) for run in store.runs())
@@ -30,6 +37,7 @@ def test_local_fleet_stores_the_forms_of_a_plain_sweep(opbench, stand_in, only_f
     assert (run.label, run.partial, run.settings["precision"]) == ("trial", False, "quick")
     assert machines(run) == {socket.gethostname()}
     assert 0 <= run.quiet_share <= 1
+    assert [value.name for value in run.structure] == ["reorder buffer"]
     assert done.stdout.splitlines()[2].startswith(run.id)
     assert f"{len(run.forms)} of {len(run.forms)} forms" in done.stderr
     # Both workers are on one machine, so the second was given nothing to wait with.

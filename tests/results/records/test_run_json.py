@@ -9,7 +9,15 @@ from hypothesis import strategies as st
 from msgspec.structs import fields, replace
 
 from opbench.results.records import run_json
-from opbench.results.records.run import FormResult, Latency, PortUse, Run, Throughput, without_snippets
+from opbench.results.records.run import (
+    FormResult,
+    Latency,
+    PortUse,
+    Probed,
+    Run,
+    Throughput,
+    without_snippets,
+)
 from opbench.targets.errors import InputError
 from support.runs import form, full_run, latency, run
 
@@ -22,7 +30,7 @@ def test_every_field_survives_the_round_trip():
 
 
 def test_every_field_of_the_records_has_a_key():
-    data = run_json.to_json(full_run(quiet_share=0.5))
+    data = run_json.to_json(full_run(quiet_share=0.5, structure=(Probed(name="store queue", value=64),)))
     first = data["forms"][0]
     trapped = run_json.form_to_json(FormResult(form="sldt", throughput=(Throughput(trapped=True),)))
     renamed = {"source": "from", "destination": "to"}

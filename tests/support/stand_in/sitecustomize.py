@@ -30,10 +30,12 @@ def _disguise(name, microcode):
 
 def _hurry():
     """On a busy machine, each sweep would otherwise wait seconds for quiet."""
+    from opbench.bench.probe import table
     from opbench.bench.sweep import session
 
     session._MOST_WAIT = session.MOST_APART = 0.02
     session._FORMS_IN_A_BATCH = 1  # So that a sweep of a few forms can be stopped halfway.
+    table.PROBES = table.PROBES[:1]
 
 
 def _watch(folder, name):

@@ -184,13 +184,13 @@ class Engine(Generic[_Staged]):
     def _visit(self, slots: Indices) -> None:
         sampler, rows, started = self.sampler, self.table.rows, self.watch.now()
         scale, is_emulated = sampler.calibration.scale, sampler.harness.emulated
-        repeats = (
-            1 if is_emulated else max(sampler.visits_each, sampler.visits[not self.is_quiet] // len(slots))
-        )
+        worth = sampler.visits[not self.is_quiet]
+        repeats = 1 if is_emulated else max(sampler.visits_each, worth // len(slots))
         # A program's visits lie as far apart as the others allow, and so seldom meet the same accident.
         entries = np.tile(slots, repeats)
         pace, short, long = rows["pace"][entries], rows["short"][entries], rows["long"][entries]
         length = scale.stretch * rows["length"][entries] * rows["stretch"][entries]
+        length = length * np.where((short != long) & self.is_quiet, sizing.leisure(len(rows)), 1)
         passes = sizing.passes_for(pace, length, long - short, self._chance)
         is_cold = self._is_dense(entries) & (rows["taken"][entries] > 0)
         warming = is_cold * (sampler.calibration.warming_cycles if is_cold.any() else 0) / pace
@@ -233,10 +233,8 @@ class Engine(Generic[_Staged]):
 
     def _is_dense(self, slots: Indices) -> Flags:
         rows = self.table.rows
-        is_fast = (
-            rows["pace"][slots] < sizing.DENSE_CYCLES * rows["long"][slots] * rows["instructions"][slots]
-        )
-        return np.asarray(is_fast & ~self._is_burst(slots))
+        slowest = sizing.DENSE_CYCLES * rows["long"][slots] * rows["instructions"][slots]
+        return np.asarray((rows["pace"][slots] < slowest) & ~self._is_burst(slots))
 
     def _take(self, slots: Indices, times: Floats, steps: Floats, clean: Flags) -> None:
         """Makes a take of each program's clean rounds, and sees which times that settles."""
@@ -248,9 +246,7 @@ class Engine(Generic[_Staged]):
         some = slots[is_unknown := ~has_take & (taken == 0)]
         rows["cycles"][some] = guess_of(rows["cycles"][some], times[is_unknown], self._is_burst(some))
         margins = margin_of(cycles, steps, rounds, self._is_burst(slots), self.precision.tolerance)
-        takes = np.stack(
-            (cycles, margins, rounds, np.full(len(slots), self.watch.now() - self._born)), axis=1
-        )
+        takes = np.c_[cycles, margins, rounds, np.full(len(slots), self.watch.now() - self._born)]
         rows["takes"][slots[has_take], :, taken[has_take]] = takes[has_take]
         rows["taken"][slots] = taken = taken + has_take
         self._lengthen(slots[has_take], cycles[has_take], margins[has_take])

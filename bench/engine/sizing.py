@@ -40,6 +40,11 @@ def corrected(pace: Floats, seen: Floats) -> Floats:
     return np.where((seen > 0) & (seen < _MISJUDGED[0] * pace) | (seen > _MISJUDGED[1] * pace), seen, pace)
 
 
+def leisure(programs: int) -> float:
+    """A job of so many programs can afford this many times the bursts, which makes its latencies sharper."""
+    return min(max(1000 / programs, 1), 5)
+
+
 def passes_for(pace: Floats, length: Floats, links: Floats, chance: np.random.Generator) -> NDArray[np.int64]:
     """Of the short and of the long run. `links` is what a long burst adds to a short one, or 0 for a loop."""
     length = length * chance.uniform(*_LENGTHS, len(pace))

@@ -20,7 +20,7 @@ from opbench.targets.model import Form, Instruction
 from opbench.targets.target import unmet
 
 _IDENTITY = b""
-_KEPT_TEMPLATES = 128
+_KEPT_TEMPLATES = 64
 _OPCODE = "\0"
 """Stands for any form's in a listing."""
 _Filled = tuple[bytes, str]

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache, partial
 from typing import NamedTuple, Self
+from weakref import proxy
 
 from opbench.bench.engine.program import Setup
 from opbench.snippets.compiled import CaseKey, CaseOutline, ChainCode, Code, Helper, PairKey, Shape
@@ -23,7 +24,7 @@ _FULL_BURSTS = 4, 12
 _WINDOWS, _FIRST_LINKS = 3, 2
 _PROBE_LENGTH = 2
 """Every chain with a helper rests on its probe, which is worth longer runs."""
-_KEPT_SIGNATURES = 128
+_KEPT_SIGNATURES = 48
 LEAST_CHAIN = 0.7
 """Cycles. Code that adds less to a chain is eliminated, or is not in the chain at all."""
 
@@ -114,10 +115,8 @@ class Catalogue:
             short, full = (
                 replace(setup, bursts=x(code, self.longest_burst)) for x in (bursts_of, _full_bursts)
             )
-            self._probes[helper] = (
-                Experiment(helper.kind, code, short),
-                Experiment(f"{helper.kind} full", code, full),
-            )
+            kind = helper.kind
+            self._probes[helper] = Experiment(kind, code, short), Experiment(f"{kind} full", code, full)
         return self._probes[helper]
 
 
@@ -126,9 +125,9 @@ class Experiments:
 
     def __init__(self, catalogue: Catalogue, template: Template) -> None:
         self._catalogue, self._compiler, self._template = catalogue, catalogue.library.compiler, template
-        self.outline = template.outline
-        self.case, self.loops = cache(self._case), cache(self._loops)
-        self.varied, self.chain = cache(self._varied), cache(self._chain)
+        self.outline, own, kind = template.outline, proxy(self), Experiments  # A cycle is seldom collected.
+        self.case, self.loops = cache(partial(kind._case, own)), cache(partial(kind._loops, own))
+        self.varied, self.chain = cache(partial(kind._varied, own)), cache(partial(kind._chain, own))
 
     def _case(self, key: CaseKey) -> CaseOutline | None:
         try:

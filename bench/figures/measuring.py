@@ -78,7 +78,7 @@ def _requests(
         try:
             yield Request(code.name, experiment, code.block(experiment.piece))
         except NoSnippetError as error:
-            timed[experiment] = error
+            timed[experiment] = NoSnippetError(str(error))  # Its traceback would keep the batch alive.
         for probe in experiment.probes if isinstance(experiment, Chain) else ():
             for alone in (probe.burst, probe.full):
                 if alone and alone not in probes:

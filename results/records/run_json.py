@@ -35,12 +35,18 @@ encode = msgspec.json.Encoder(enc_hook=_plain).encode
 
 
 def dumps(run: Run) -> str:
+    return "".join(pieces(run))
+
+
+def pieces(run: Run) -> Iterator[str]:
     """The run's JSON in ASCII, with a line for each form, so that grep and diff work on it."""
     lines = [f"  {json.dumps(key)}: {json.dumps(value)}," for key, value in summary_to_json(run).items()]
     if run.structure:
         lines += ['  "structure": [', ",\n".join(f"    {line_of(value)}" for value in run.structure), "  ],"]
-    forms = ",\n    ".join(line_of(form_to_json(form)) for form in run.forms)
-    return "\n".join(["{", *lines, f'  "forms": [\n    {forms}\n  ]' if forms else '  "forms": []', "}"])
+    yield "\n".join(["{", *lines, '  "forms": ['])
+    for at, form in enumerate(run.forms):
+        yield f"{',' * bool(at)}\n    {line_of(form_to_json(form))}"
+    yield "\n  ]\n}" if run.forms else "]\n}"
 
 
 def line_of(data: object) -> str:

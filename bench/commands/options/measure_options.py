@@ -69,7 +69,8 @@ def print_run(
 ) -> None:
     shown = without_snippets(run) if args.no_snippets else run
     if args.json:
-        print(run_json.dumps(shown))
+        sys.stdout.writelines(run_json.pieces(shown))
+        print()
     else:
         from opbench.results.reports.table import render
 

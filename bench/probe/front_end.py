@@ -160,7 +160,7 @@ def return_stack(lab: Lab) -> list[Probed]:
 def mispredict_penalty(lab: Lab) -> list[Probed]:
     """The least of several, one after another, since a core can stay a little slower at it for a second."""
     found = [_mispredictions(lab) for _ in range(_MISPREDICT_TRIES)]
-    least = min(found, key=lambda x: (not x.stable, x.value))
+    least = min(found, key=lambda x: (not x.stable, x.value is None, x.value or 0))
     alike = sum(x.stable and (x.value or 0) <= 1.03 * (least.value or 0) for x in found)
     return [replace(least, stable=alike > 1)]
 

@@ -105,10 +105,13 @@ def probed(
     unit: str,
     is_stable: bool,
     note: str | None = None,
-    curve: Iterable[Point] = (),
+    curve: Sequence[Point] = (),
     axis: str = "",
     knee: float | None = None,
 ) -> Probed:
+    """Times that a neighbour left as guesses can put a knee anywhere, so a curve of those gives no number."""
+    if curve and not is_stable and not is_mostly_stable(curve):
+        value, note = None, "too few of its times are stable to read it"
     return Probed(
         name=name,
         value=None if value is None else round(max(value, 0), 2),

@@ -2,7 +2,7 @@
 
 import pytest
 
-from opbench.bench.probe import forwarding, pairs, table, window
+from opbench.bench.probe import forwarding, lab, pairs, table, window
 from opbench.bench.probe.curves import Point
 from opbench.results.records.run import Probed
 from opbench.targets.errors import InputError
@@ -14,6 +14,12 @@ def test_a_knee_at_another_resources_limit_gives_no_number():
     assert (loads.value, loads.note) == (None, "at least 215: the integer registers ran out first")
     for own in (128, 350):
         assert window.apart_from(Probed(name="own", value=own), [registers]) == Probed(name="own", value=own)
+
+
+def test_a_curve_of_guesses_gives_no_number():
+    curve = [Point(x, 4, is_stable=x < 3) for x in range(8)]
+    assert lab.probed("L1 TLB", 2269, "entries", False, None, curve).value is None
+    assert lab.probed("L1 TLB", 96, "entries", False, None, curve[:5]).value == 96
 
 
 def test_a_knee_is_unstable_while_the_other_limit_is_unknown():

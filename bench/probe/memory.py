@@ -23,6 +23,8 @@ _PRIVATE_BYTES = 4 * _MIB
 _SIZES = geometric(4 * _KIB, _PRIVATE_BYTES, 2 ** (1 / 6), _KIB)
 _LARGE_SIZES = [*geometric(1.4 * _PRIVATE_BYTES, MEMORY_BYTES / 4, 2**0.5, _MIB), MEMORY_BYTES]
 CACHE = Sharpness(rise=1.7, width=1.6, share=0.3)
+_FOOT, _FOOT_RISE = (0.6, 0.86), 1.06
+_RAMP = "its step is a ramp, as where scattered pages fill its sets unevenly"
 _NEXT_LEVEL = 2.5
 """No level is less than so many times as slow as the one before."""
 _TLB = Sharpness(rise=1.5, width=1.5, share=0.15)
@@ -87,6 +89,11 @@ def levels(curve: Sequence[Point], found: Sequence[Step]) -> list[Level]:
     return known
 
 
+def is_ramp(curve: Sequence[Point], knee: float, latency: float) -> bool:
+    """Whether some sets overflow long before the knee, which then moves with the pages that a run gets."""
+    return any(x.cycles > _FOOT_RISE * latency for x in curve if _FOOT[0] * knee <= x.x <= _FOOT[1] * knee)
+
+
 def _is_shared(lab: Lab, name: str) -> bool:
     """A guest's kernel knows only its own CPUs, so a third level counts as shared whatever it says."""
     return name in (MAIN, LEVELS[-1]) or LEVELS.index(name) + 1 in topology.shared_cache_levels(lab.cpu)
@@ -119,6 +126,8 @@ def caches(lab: Lab) -> list[Probed]:
         level = known.get(name)
         flat = plateau(curve, level.start, level.end) if level else None
         size = size_at(f"{name} size", "bytes", "bytes", curve, level.step if level else None)
+        if size.value and flat and not _is_shared(lab, name) and is_ramp(curve, size.value, flat.cycles):
+            size = replace(size, stable=False, note=_RAMP)
         cycles, is_stable = (nearly_whole(flat.cycles), flat.is_stable) if flat else (None, False)
         latency = probed(
             f"{name} latency", cycles, "cycles", is_stable, None if flat else NO_KNEE, curve, "bytes"

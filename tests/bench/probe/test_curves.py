@@ -46,6 +46,8 @@ def test_a_recorded_chase_gives_each_caches_size_and_latency():
     assert first.step.knee == pytest.approx(48 << 10, rel=0.03)
     assert second.step.knee == pytest.approx(1 << 20, rel=0.15)
     assert [round(plateau(curve, x.start, x.end).cycles) for x in (first, second)] == [4, 14]
+    # The host backed this guest with scattered small pages.
+    assert not memory.is_ramp(curve, first.step.knee, 4) and memory.is_ramp(curve, second.step.knee, 14)
 
 
 def test_a_level_hidden_in_a_gentle_rise_does_not_get_the_next_ones_size():

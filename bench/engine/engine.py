@@ -213,6 +213,7 @@ class Engine(Generic[_Staged]):
         self.watch.note(float(clean.mean()), started)
         seen = rounds.runs[:, :, 1].min(axis=1) / passes[done, 1] / scale.ticks_per_cycle
         rows["pace"][entries[done]] = sizing.corrected(pace[done], seen)
+        clean[(seen < sizing.TOO_SHORT * pace[done]) & (short == long)[done]] = False
         self._note_registers(entries[done], batch.saved)
 
         def by_program(values: NDArray[Any], missing: object) -> NDArray[Any]:

@@ -13,6 +13,8 @@ DENSE_CYCLES = 1.4
 """Code that takes longer than this for an instruction leaves its units too idle to be held back."""
 LONGER, LONGEST = 8, 64
 """Dense code runs this many times longer, up to that, until two successive lengths agree."""
+TOO_SHORT = 0.1
+"""A loop that took under this share of its expected time was mostly its start, and shows nothing."""
 
 _RUN_CYCLES = 3000
 """What a long run adds to a short one: a hundred steps of the timer, and yet a mere scrap of quiet."""

@@ -81,22 +81,18 @@ def follow_ups(
     if about.code.strategy is Strategy.ROTATION and 1 + _ROOM < plain.cycles < rival / 2 + _ROOM:
         others.append(experiments.chain(pair.key, _WIDE_RING))
     pair.chains += others
-    if experiments.outline.stalls or not _outlasts(
-        plain, throughput, margin=0.1 + _ROOM * (about.code.instructions > about.code.instances)
-    ):
+    margin = 0.1 + _ROOM * (about.code.instructions > about.code.instances)
+    if experiments.outline.stalls or not _outlasts(plain, throughput, margin):
         pair.slowed = _slowed(experiments, pair.key, plain, timings)
         others += pair.slowed
-    elif (
-        not about.helpers and not about.code.has_stores and plain.cycles < _LONG and not pair.key.case.shared
-    ):
+    elif not (about.helpers or about.code.has_stores or pair.key.case.shared) and plain.cycles < _LONG:
         others.append(plain.chain.in_full_scheduler)
     if LEAST_CHAIN < plain.cycles < _LONG and fraction(plain.cycles) > 0.9 * WHOLE and not about.code.memory:
         others += plain.chain.windows
     yield others
     # The core's window may hold links that wait for nothing to about their delays' time, but not to twice.
-    if (slowed := timings.links(pair.slowed)) and _UNCHAINED <= (slow := _lowest(slowed)).cycles < min(
-        plain.cycles - DIFFERENT, 1 + DIFFERENT
-    ):
+    suspect = min(plain.cycles - DIFFERENT, 1 + DIFFERENT)
+    if (slowed := timings.links(pair.slowed)) and _UNCHAINED <= (slow := _lowest(slowed)).cycles < suspect:
         longer = experiments.chain(pair.key, Shape(2 * slow.chain.delays + 1))
         pair.slowest = longer.roughly if isinstance(longer, Chain) else None
         yield [pair.slowest] if pair.slowest else []
@@ -115,8 +111,8 @@ def _outlasts(plain: Link, throughput: float, margin: float = 0) -> bool:
 
 
 def _slowed(experiments: Experiments, key: PairKey, plain: Link, timings: Timings) -> list[Chain | str]:
-    # The delays must outlast the block even where they overlap.
-    wanted = 0.7 * max(plain.timing.cycles, plain.helpers + 1) + 0.75
+    # The delays must outlast the block even where they overlap. A fraction shows µops that take turns.
+    wanted = 0.7 * max(plain.timing.cycles, plain.helpers + 1) + 0.75 + 2 * fraction(plain.cycles)
     if not (delays := next((count for count in _DELAYS if count >= wanted), None)):
         return ["it is too slow to be slowed"]
     first = experiments.chain(key, Shape(delays))
@@ -145,10 +141,8 @@ def latency_of(pair: Pair, timings: Timings, throughput: float) -> Found | None:
         for link in (slow, links[-1]):
             if link.cycles < _UNCHAINED - (link.helpers / 10 if link.chain is pair.slowest else 0):
                 # It may run at any speed, so long as it always outruns its helpers.
-                is_sure = (
-                    link.doubt is Doubt.SPEEDS
-                    and max(link.timing.also, default=0) < link.helpers + _UNCHAINED
-                )
+                slowest = max(link.timing.also, default=0)
+                is_sure = link.doubt is Doubt.SPEEDS and slowest < link.helpers + _UNCHAINED
                 return Found(link, LatencyKind.INDEPENDENT, None if is_sure else link.doubt)
         # Delays that may be late leave a slowed chain a bound. It can still show that the plain one is too.
         is_confirmed |= slow.cycles < best.cycles + DIFFERENT

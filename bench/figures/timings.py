@@ -73,9 +73,8 @@ class HelperCosts:
         if cycles < LEAST_CHAIN:
             return Cost(0, True, doubt)
         is_late = isinstance(full, Timing) and full.cycles > cycles + 0.5
-        return Cost(
-            int(cycles + 2 * WHOLE), is_steady and fraction(cycles) < 2 * WHOLE and not is_late, doubt
-        )
+        is_known = is_steady and fraction(cycles) < 2 * WHOLE and not is_late
+        return Cost(int(cycles + 2 * WHOLE), is_known, doubt)
 
 
 class Timings:
@@ -89,9 +88,7 @@ class Timings:
         return timing if isinstance(timing, Timing) else None
 
     def why_not(self, experiment: Experiment | str) -> str:
-        return (
-            experiment if isinstance(experiment, str) else str(self.own.get(experiment, "it was not timed"))
-        )
+        return experiment if isinstance(experiment, str) else str(self.own.get(experiment, "not timed"))
 
     def link(self, chain: Chain | str | None) -> Link | None:
         if not isinstance(chain, Chain) or not (timing := self.of(chain)):

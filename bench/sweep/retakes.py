@@ -4,6 +4,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
+from opbench.bench.engine.program import Doubt
 from opbench.bench.figures.infer import UNSEARCHED
 from opbench.results.records.run import Figure, FormResult, Status, figure_name
 
@@ -34,15 +35,11 @@ def merged(old: FormResult, new: FormResult) -> FormResult:
 
 
 def _better(old: _Figure, new: _Figure) -> _Figure:
-    """A stable figure stands, unless another contradicts it: the code then has two speeds."""
-    if not (old.stable and new.stable):
-        return old if old.stable else new
+    """A stable figure stands, unless a quiet look contradicts it: the code then has two speeds."""
     fast, slow = sorted((old, new), key=lambda figure: figure.cycles or 0)
     low, high = fast.cycles or 0, slow.cycles or 0
-    if high - low <= max(_SAME_SHARE * low, _SAME_CYCLES + old.spread + new.spread):
-        return old
-    return (
-        replace(fast, also=tuple(sorted({*fast.also, high})))
-        if fast.cycles and old.snippet == new.snippet
-        else fast
-    )
+    were_quiet = all(x.stable or Doubt.SPEEDS.value in (x.note or "") for x in (old, new))
+    if not were_quiet or high - low <= max(_SAME_SHARE * low, _SAME_CYCLES + old.spread + new.spread):
+        return old if old.stable else new
+    is_same_code = fast.cycles and old.snippet == new.snippet
+    return replace(fast, also=tuple(sorted({*fast.also, high}))) if is_same_code else fast

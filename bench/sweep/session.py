@@ -72,11 +72,9 @@ class Session:
         """
         latest, self.disturbed = {result.form: result for result in earlier}, set()
         names = [form for form in forms if form not in latest] + [x.form for x in earlier if open_figures(x)]
-        wait = (
-            min(_LEAST_WAIT + _WAIT_FOR_A_FORM * len(names), _MOST_WAIT) * self.core.engine.precision.patience
-        )
+        wait = min(_LEAST_WAIT + _WAIT_FOR_A_FORM * len(names), _MOST_WAIT)
         apart = self.options.apart or min(_APART_FOR_A_FORM * len(names), MOST_APART)
-        budget = TimeBudget(wait, self.deadline, apart)
+        budget = TimeBudget(wait * self.core.engine.precision.patience, self.deadline, apart)
         while names:
             for results in self.pool.map(_batches(names), budget, len(names) // _FORMS_FOR_A_CORE, _PORTION):
                 for result, is_disturbed in (found for _, batch in results for found in batch):

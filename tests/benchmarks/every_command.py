@@ -97,6 +97,7 @@ ROWS = {
         Case("every form", "sweep", "sweep()"),
     ],
     "ports": [Case("imul", "ports imul", "ports('imul')"), Case("every form", "ports", "ports()")],
+    "probe": [Case("one", "probe issue-width", "probe('issue-width')"), Case("all", "probe", "probe()")],
     "fleet": [Case("imul", "fleet --local 2 --only imul"), Case("avx", "fleet --local 2 --extension avx")],
     "doctor": [Case("", "doctor", "doctor()")],
     "describe": on_names("describe", "describe", "v*", "v*"),

@@ -203,3 +203,10 @@ def test_a_higher_precision_rests_on_more_takes():
     program = Program(2)
     assert is_right(SimulatedHost(precision="high").time(program), 2)
     assert takes_of(program) == 8
+
+
+def test_a_loop_that_ran_far_shorter_than_it_was_sized_for_gives_no_take():
+    """As with a flush, which is slow only while the lines are dirty. Such a run is all start and no loop."""
+    program = Program(lambda visit: 2 if program.visits else 500)
+    assert is_right(SimulatedHost().time(program), 2)
+    assert next(x.take for x in program.visits if x.passes > 10 * program.visits[0].passes) == 0

@@ -22,6 +22,12 @@ def test_stable_figures_that_differ_are_two_speeds_whichever_came_first():
     assert merged(fast, slow) == merged(slow, fast) == result(rate(0.5, also=(0.59,)))
 
 
+def test_a_quiet_look_at_several_speeds_is_not_dropped_for_a_slower_stable_one():
+    several = rate(0.5, stable=False, note="it ran at several speeds, from 0.50 to 0.55", also=(0.55,))
+    (figure,) = merged(result(several), result(rate(0.6))).throughput
+    assert (figure.cycles, figure.stable, figure.also) == (0.5, False, (0.55, 0.6))
+
+
 def test_the_variants_are_those_of_a_look_that_was_not_disturbed():
     whole = result(rate(1.0), rate(2.0, variant="immediate 0"), traits=("zero idiom",))
     disturbed = result(rate(1.0, stable=False), gaps=(UNSEARCHED,))

@@ -2,7 +2,6 @@
 
 import json
 from contextlib import closing
-from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import replace
@@ -13,6 +12,7 @@ from opbench.bench.ports.stored import with_layout
 from opbench.bench.usercode import summary
 from opbench.bench.usercode.dataflow import dataflow_of
 from opbench.bench.usercode.host_bounds import HostBounds, with_bound
+from opbench.bench.usercode.measurement import Measurement
 from opbench.results.analysis import bounds
 from opbench.results.analysis.chains import slowest_chain
 from opbench.results.analysis.core_model import CoreModel
@@ -21,9 +21,11 @@ from opbench.results.records.run import LatencyKind, PortUse, Throughput
 from opbench.results.records.snippet_records import ChainLink, LimitKind, Wait
 from opbench.results.reports import snippet_report, snippet_table
 from opbench.results.store.store import Store
+from opbench.snippets.blocks.seeds import Seeds
 from opbench.snippets.blocks.straighten import read_block
 from opbench.snippets.sources.reader import Reader
 from opbench.targets import registry
+from opbench.targets.values import ZERO
 from support.runs import HOST, form, latency, run
 
 on_x86 = pytest.mark.skipif(registry.host().name != "x86-64", reason="the snippets are for an x86-64 host")
@@ -74,9 +76,8 @@ def timed(text, cycles, doubt=None):
     (source,) = READER.assembly(text, "a.s", "a.s")
     timing = Timing(cycles, samples=5, doubt=doubt)
     block = read_block(registry.host(), source)
-    return summary.measured(SimpleNamespace(block=block, timing=timing, notes=())), dataflow_of(
-        registry.host(), block
-    )
+    measurement = Measurement(block, timing, (), Seeds({}, ZERO, {}), None)
+    return summary.measured(measurement), dataflow_of(registry.host(), block)
 
 
 def judged(text, cycles, width=4, doubt=None):

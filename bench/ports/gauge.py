@@ -44,10 +44,12 @@ class Mix(NamedTuple):
 
 
 class Machine(Protocol):
-    nop: str
-    """A form that takes an issue slot and no port."""
     plain: str
     """A form that is one µop on the integer units of every core."""
+
+    @property
+    def nop(self) -> str:
+        """A form that takes an issue slot and no port."""
 
     def accesses(self, form: str) -> int:
         """How many loads and stores an instance makes."""

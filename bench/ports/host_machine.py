@@ -2,9 +2,12 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import lru_cache
+from functools import cached_property, lru_cache
+
+import numpy as np
 
 from opbench.bench.engine.buffer import Staged
+from opbench.bench.engine.calibration import best_filler
 from opbench.bench.engine.engine import Engine
 from opbench.bench.engine.program import Doubt, FaultError, Setup, Timing
 from opbench.bench.engine.sampler import Sampler
@@ -22,15 +25,26 @@ from opbench.targets.registers import FLAGS, SPECIAL
 
 _NO_LATENCY = 0.5
 _KEPT_MIXES = 2048
+_FILLER_TIMINGS = 5
 
 
 class HostMachine:
     def __init__(self, sampler: Sampler, engine: Engine[Staged], compiler: Compiler) -> None:
         self._sampler, self._engine, self._compiler = sampler, engine, compiler
-        self.each, harness = engine.tasks.each, sampler.harness
-        self.nop, self.plain = harness.fillers[sampler.calibration.filler].form.name, harness.cycle.form.name
+        self.each, self.plain = engine.tasks.each, sampler.harness.cycle.form.name
         self._subjects: dict[str, Subject] = {}
         self._program = lru_cache(_KEPT_MIXES)(lambda wanted: self._compiled(self.snippet(wanted)))
+
+    @cached_property
+    def nop(self) -> str:
+        """Chosen as the canary's filler is, but in a mix: moves among many registers can be slower."""
+        harness = self._sampler.harness
+        names = [filler.form.name for filler in harness.fillers]
+        times = [
+            [self.time(Mix(((name, 1),)), careful=True) for _ in range(_FILLER_TIMINGS)] for name in names
+        ]
+        move, present = harness.fillers.index(harness.restart), self._sampler.calibration.filler
+        return names[best_filler(np.array(times), 0, move, present)]
 
     def _compiled(self, snippet: Snippet) -> tuple[bytes, Setup]:
         code = self._compiler.compile(snippet)

@@ -137,3 +137,12 @@ def test_a_real_mix_takes_longer_with_more_in_it(host):
         programs = (machine._program(Mix(((first, n), (second, n)))) for n in (2, 20))
         few, many = (session.core.engine.time(session.core.sampler.stage(*x)).cycles for x in programs)
     assert 3 < many / few < 30
+
+
+@pytest.mark.parametrize(("nops_a_cycle", "is_chosen"), [(8, True), (14, False)])
+def test_the_filler_of_mixes_is_the_fastest_in_a_mix_unless_it_is_fused(monkeypatch, nops_a_cycle, is_chosen):
+    rates = {"nop": nops_a_cycle, "nop mem64": 6}
+    monkeypatch.setattr(HostMachine, "time", lambda _, mix, careful: 1 / rates.get(mix.parts[0][0], 7))
+    with Session(Options()) as session:
+        machine = HostMachine(session.core.sampler, session.core.engine, session.core.compiler)
+        assert machine.nop == ("nop" if is_chosen else "mov reg64, reg64")

@@ -17,6 +17,7 @@ from opbench.results.records.run import (
     burst_latencies,
 )
 from opbench.results.records.snippet_records import Route, Use
+from opbench.targets.figure_names import in_full_scheduler
 from opbench.targets.plain_forms import (
     AFTER_COMPARE,
     APART_FROM_COMPARE,
@@ -165,6 +166,10 @@ class CoreModel:
             return NO_WAIT
         if not pair or (delay := _delay_of(pair[0])) is NO_WAIT:
             return NO_WAIT if pair else None
+        # A chain that bounds a loop never ends, and so fills the scheduler.
+        endless = source, destination, in_full_scheduler(pair[0].variant)
+        if full := [x for x in form.latency if x.stable and (x.source, x.destination, x.variant) == endless]:
+            delay = delay._replace(cycles=_delay_of(full[0]).cycles)
         if route is Route.STEPPED and (self._plain_pace(use.form) or delay.cycles) * _ALIKE < delay.cycles:
             return Delay(0, True)  # Its copies outrun such a chain, so the core tracks the pointer apart.
         return self._through_memory(delay, use, destination, route)

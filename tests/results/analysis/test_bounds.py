@@ -59,6 +59,7 @@ FORMS = (
             Throughput(cycles=1.0, variant="base+index+disp"),
         ),
     ),
+    ported("paddb xmm, xmm", "ab", latency(1.0, "op1"), latency(2.0, "op1", variant="full scheduler")),
     form("sqrtpd xmm, xmm", Throughput(cycles=9.0), ports_reason="too slow"),
 )
 
@@ -105,6 +106,7 @@ def verdict(result):
             2.5,
             "the chain through rax, rbx: mov (0) -> popcnt (7) -> imul (3), over 2 passes",
         ),
+        ("paddb xmm0, xmm1", 2, "the chain through xmm0: paddb (0)"),
         ("mov rax, [rax]", 4, "the chain through rax: mov (0)"),
         ("lea rax, [rax+8]", 1, "the chain through rax: lea (0)"),
         ("lea rax, [rax+rbx+8]", 2, "the chain through rax: lea (0)"),

@@ -47,7 +47,7 @@ def test_the_scratch_register_points_at_a_megabyte():
 
 def test_sizes_and_mappings_are_decimal_and_the_snippet_address_is_hex():
     found = read("@MEM-DEF a 4096 7fffffff\n@MEM-MAP a 65536\n@MEM-MAP a 131072\n@SNIPPET-ADDRESS 100000")
-    assert found.regions == ((4096, b"\xff\xff\xff\x7f", (0x10000, 0x20000)),)
+    assert found.regions == ((4096, b"\xff\xff\xff\x7f", (0x10000, 0x20000), None),)
     assert found.address == 0x100000
 
 

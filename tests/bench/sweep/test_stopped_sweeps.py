@@ -1,6 +1,7 @@
 """A sweep that is stopped keeps what it has, leaves no process behind, and can be resumed."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -28,8 +29,8 @@ def stored_forms():
 
 @pytest.fixture
 def sweep():
-    """A long sweep that has stored its first forms. A longer one would wait longer for a quiet core."""
-    options = ["--json", "--only", "[a-p]*", "--precision", "quick"]
+    """A sweep that has stored its first forms. On one core, thousands are then yet to start."""
+    options = ["--json", "--cpu", str(min(os.sched_getaffinity(0))), "--max-time", "5"]
     command = [sys.executable, "-m", "opbench.bench", "sweep", *options]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
         try:
@@ -66,7 +67,9 @@ def stopped_sweep(opbench, **host):
     run_id = json.loads(opbench("sweep", "--only", ADD, "--only", MULTIPLY, "--json").stdout)["id"]
     with Store() as store:
         run = store.load(run_id)
-        first = replace(run.forms[0], traits=("from before",))
+        # With no figure in doubt, however busy the host was.
+        rates = tuple(replace(x, stable=True) for x in run.forms[0].throughput)
+        first = replace(run.forms[0], traits=("from before",), latency=(), throughput=rates, gaps=())
         store.update(replace(run, forms=(first,), partial=True, host=replace(run.host, **host)))
     return run_id
 

@@ -6,6 +6,8 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
+from subprocess import PIPE
 
 import pytest
 from msgspec.structs import replace
@@ -32,7 +34,9 @@ def sweep():
     """A sweep that has stored its first forms. On one core, thousands are then yet to start."""
     options = ["--json", "--cpu", str(min(os.sched_getaffinity(0))), "--max-time", "5"]
     command = [sys.executable, "-m", "opbench.bench", "sweep", *options]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+    # A shell starts its background jobs with SIGINT ignored.
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(command, stdout=PIPE, stderr=PIPE, text=True, preexec_fn=heed) as process:
         try:
             wait_for(stored_forms)
             yield process

@@ -104,7 +104,9 @@ def sweep(
     if not max_time >= 0:
         raise InputError(f"max_time is a number of seconds, not {max_time!r}")
     options = Options(cpu, precision, clock, max_seconds=max_time)
-    return _whole(start_sweep(options, _listed(extensions), _listed(only), label).run)
+    swept = _whole(start_sweep(options, _listed(extensions), _listed(only), label).run)
+    with Store() as store:
+        return store.load(swept.id or "")
 
 
 def describe(*what: str, target: str | None = None) -> list[FormDescription]:

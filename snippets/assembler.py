@@ -14,6 +14,8 @@ from opbench.targets.registers import Register
 from opbench.targets.target import Target
 
 _TIMEOUT_SECONDS = 60
+_WORTH_LLVM = 100
+"""Lines. LLVM is slow to load and to call, but faster for each line, and it refuses few."""
 
 
 class Assembler:
@@ -70,7 +72,8 @@ class Assembler:
     def _assemble(self, instructions: Sequence[Instruction]) -> None:
         target = self._target
         pending = {x: target.spell(x) for x in instructions}
-        for engine, refused in zip(self._engines, self._refused, strict=True):
+        engines = list(zip(self._engines, self._refused, strict=True))
+        for engine, refused in engines[:: -1 if len(pending) > _WORTH_LLVM else 1]:
             asked = [x for x in pending if x.form.name not in refused]
             codes = self._ask(engine, [(x.form.name, pending[x]) for x in asked]) if asked else []
             for instruction, code in zip(asked, codes, strict=True):

@@ -1,10 +1,8 @@
 """Each form's own code: its signature's template, with its opcode filled in. It is kept in the cache."""
 
-import re
 from collections.abc import Callable, Hashable, Sequence
-from contextlib import suppress
 from functools import cached_property, lru_cache, partial
-from weakref import WeakKeyDictionary
+from weakref import WeakSet
 
 from msgspec.structs import replace
 
@@ -15,21 +13,22 @@ from opbench.snippets.plan import all_subjects
 from opbench.snippets.settings import Settings, values_for
 from opbench.snippets.snippet import NoSnippetError
 from opbench.snippets.subject import Subject
-from opbench.snippets.template import Piece, Template, signature
+from opbench.snippets.template import OPCODE, Piece, Template, signature
 from opbench.targets.model import Form, Instruction
 from opbench.targets.target import unmet
 
 _IDENTITY = b""
 _KEPT_TEMPLATES = 64
-_OPCODE = "\0"
-"""Stands for any form's in a listing."""
 _Filled = tuple[bytes, str]
 """A block, and its listing unless that is the template's with another opcode."""
 
 
 class FormCode:
     def __init__(self, library: "Library", name: str, entry: CacheEntry, identity: Identity) -> None:
-        self._library, self.name, self.entry, self.identity = library, name, entry, identity
+        self._library, self.name, self.identity = library, name, identity
+        self._entry: CacheEntry | None = entry
+        self._form: Form | None = None
+        self._listings: dict[Piece, str] = {}
 
     @cached_property
     def template(self) -> Template:
@@ -37,24 +36,25 @@ class FormCode:
 
     def block(self, piece: Piece) -> bytes:
         """Raises NoSnippetError."""
-        return self._filled(piece)[0]
+        if self.name == self.identity.template:
+            return piece.code.block
+        entry = self._entry = self._entry or self._library.entry(self.name)
+        if not (filled := entry.get(piece.key, tuple[bytes, str])):
+            self._form = self._form or self._library.form(self.name)
+            entry.put(piece.key, filled := self._library.fill(self.template, self._form, piece))
+        if filled[1]:
+            self._listings[piece] = filled[1]
+        return filled[0]
 
     def listing(self, piece: Piece) -> str:
-        """Without its title."""
-        return self._filled(piece)[1] or self._library.blank_listing(self, piece).replace(
-            _OPCODE, self.identity.opcode
-        )
+        """Without its title, for a piece whose block has been asked for."""
+        return self._listings.get(piece) or piece.code.listing.replace(OPCODE, self.identity.opcode)
 
-    def _filled(self, piece: Piece) -> _Filled:
-        if self.name == self.identity.template:
-            return piece.code.block, piece.code.listing
-        if not (filled := self.entry.get(piece.key, tuple[bytes, str])):
-            self.entry.put(piece.key, filled := self._library.fill(self, piece))
-        return filled
-
-    @cached_property
-    def form(self) -> Form:
-        return self._library.form(self.name)
+    def save(self, kept: Cache) -> None:
+        """Its code, and then lets go of that, since it is yet to wait for its last takes."""
+        for entry in filter(None, (self._entry, self.template.entry if self.identity.template else None)):
+            kept.save(entry)
+        self._entry = self._form = None
 
 
 class Library:
@@ -69,8 +69,11 @@ class Library:
         self._firsts: dict[Hashable, str] = {}
         """For each signature, the form that its template is made for."""
         self.template = lru_cache(_KEPT_TEMPLATES)(self._template)
-        self._fillers = WeakKeyDictionary[Piece, Callable[[Form], bytes | None]]()
-        self._listings = WeakKeyDictionary[Piece, str]()
+        self._templates = WeakSet[Template]()
+        self._fillers: dict[Piece, Callable[[Form], bytes | None]] = {}
+
+    def entry(self, name: str) -> CacheEntry:
+        return self._cache.entry(name + self._suffix)
 
     def form(self, name: str) -> Form:
         form = self.target.form(name)
@@ -79,7 +82,7 @@ class Library:
 
     def forms(self, names: Sequence[str]) -> list[FormCode]:
         """The examples of those that are new are assembled together, and each is decoded again as a check."""
-        entries = [self._cache.entry(name + self._suffix) for name in names]
+        entries = list(map(self.entry, names))
         known = [entry.get(_IDENTITY, Identity) for entry in entries]
         new = {name: self._first_sight(name) for name, x in zip(names, known, strict=True) if not x}
         if examples := [instance for _, instance in new.values() if instance]:
@@ -93,9 +96,13 @@ class Library:
 
     def save(self, codes: Sequence[FormCode]) -> None:
         for code in codes:
-            self._cache.save(code.entry)
-            if code.identity.template:
-                self._cache.save(code.template.entry)
+            code.save(self._cache)
+
+    def forget_snippets(self) -> None:
+        """What was generated lasts only as code. Call it when all forms have filled that in."""
+        self._fillers.clear()
+        for template in self._templates:
+            template.forget_snippets()
 
     def probe(self, helper: Helper, make: Callable[[], Code]) -> Code:
         """The first form to need a helper's probe makes it for all."""
@@ -113,9 +120,10 @@ class Library:
         return all_subjects(target.idioms, form, values_for(target, form, self._settings), self._alignment)
 
     def _template(self, name: str) -> Template:
-        return Template(
-            self.compiler, self._cache.entry(f"like {name}{self._suffix}"), partial(self._cases, name)
+        self._templates.add(
+            made := Template(self.compiler, self.entry(f"like {name}"), partial(self._cases, name))
         )
+        return made
 
     def _first_sight(self, name: str) -> tuple[Identity, Instruction | None]:
         form = self.form(name)
@@ -142,13 +150,13 @@ class Library:
         is_alike = line == identity.opcode + operands.removeprefix(target.opcode_text(template.form))
         return replace(identity, text=text, example=code, template=identity.template if is_alike else name)
 
-    def fill(self, code: FormCode, piece: Piece) -> _Filled:
-        template = code.template
-        if piece not in self._fillers:
-            self._fillers[piece] = self._filler(template, piece)
-        if self.blank_listing(code, piece) and (block := self._fillers[piece](code.form)):
-            return block, ""
-        compiled = self.compiler.compile(template.made_for(code.form, piece.make()))
+    def fill(self, template: Template, form: Form, piece: Piece) -> _Filled:
+        if OPCODE in piece.code.listing:
+            if piece not in self._fillers:
+                self._fillers[piece] = self._filler(template, piece)
+            if block := self._fillers[piece](form):
+                return block, ""
+        compiled = self.compiler.compile(template.made_for(form, piece.make()))
         return compiled.block, compiled.listing
 
     def _filler(self, template: Template, piece: Piece) -> Callable[[Form], bytes | None]:
@@ -166,22 +174,3 @@ class Library:
             return b"".join(map(encoded.__getitem__, order)) if len(encoded) == len(distinct) else None
 
         return fill
-
-    def blank_listing(self, code: FormCode, piece: Piece) -> str:
-        """The template's listing with a mark for its opcode; or nothing, if an instance has no text."""
-        if piece not in self._listings:
-            with suppress(NoSnippetError):
-                self._listings[piece] = code.template.entry.piece(
-                    ("listing", piece.key), str, partial(self._blank_listing, code.template, piece)
-                )
-        return self._listings.get(piece, "")
-
-    def _blank_listing(self, template: Template, piece: Piece) -> str:
-        code, lines = piece.make().code, piece.code.listing.splitlines()
-        opcode = re.compile(rf"{re.escape(self.target.opcode_text(template.form))}(?= |$)")
-        for at, instruction in enumerate(code, len(lines) - len(code)):
-            if instruction.form is template.stand_in:
-                if not (found := opcode.match(lines[at])):
-                    raise NoSnippetError("an instance is written as bytes")
-                lines[at] = _OPCODE + lines[at][found.end() :]
-        return "\n".join([*lines, ""])

@@ -1,8 +1,9 @@
 """Snippets that show whether the value of an immediate changes a form's time."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import cycle
+
+from msgspec.structs import replace
 
 from opbench.snippets.snippet import Snippet
 from opbench.snippets.subject import Subject

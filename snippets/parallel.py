@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from opbench.snippets.draft import Binding, Draft, Slot, class_of
 from opbench.snippets.snippet import NoSnippetError, Snippet, Strategy

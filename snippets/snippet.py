@@ -1,10 +1,11 @@
 """What the generator makes: a block of code with its starting values, and what timing it tells."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
 from itertools import groupby
 from typing import NamedTuple, TypeVar
+
+from msgspec import Struct
 
 from opbench.targets.model import Form, Instruction
 from opbench.targets.registers import Register
@@ -30,8 +31,7 @@ class Strategy(StrEnum):
     PROBE = "a helper, timed alone"
 
 
-@dataclass(frozen=True, slots=True)
-class Snippet:
+class Snippet(Struct, frozen=True):
     """A block that is repeated to fill a timing loop."""
 
     code: tuple[Instruction, ...]
@@ -62,8 +62,7 @@ class Link(NamedTuple):
     """Equal links cost the same."""
 
 
-@dataclass(frozen=True, slots=True)
-class Chain:
+class Chain(Struct, frozen=True):
     """A snippet whose time is one operand pair's latency plus its links'."""
 
     snippet: Snippet

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from typing import Any, TypeVar
 
-from msgspec import msgpack
+from msgspec import msgpack, structs
 
 from opbench.snippets import serial
 from opbench.snippets.cache import CacheEntry
@@ -32,6 +32,9 @@ from opbench.targets.registers import VECTOR
 from opbench.targets.target import Target
 
 _Value = TypeVar("_Value")
+
+OPCODE = "\0"
+"""Stands for any form's in the listing of a piece that others can fill in."""
 
 
 @dataclass(eq=False)
@@ -90,6 +93,11 @@ class Template:
         link = next(link for link in self._chain(pair, shape).links if _helper(link) == helper)
         return self._compiler.compile(probe(self._subject(pair.case, shape.alternative), link))
 
+    def forget_snippets(self) -> None:
+        """They take far more memory than their code."""
+        self._chains.clear()
+        self._parallel.clear()
+
     @property
     def form(self) -> Form:
         """The one that it was made for."""
@@ -108,13 +116,25 @@ class Template:
     def made_for(self, form: Form, snippet: Snippet) -> Snippet:
         stand_in = self.stand_in
         code = [Instruction(form, x.values) if x.form is stand_in else x for x in snippet.code]
-        return replace(snippet, code=tuple(code))
+        return structs.replace(snippet, code=tuple(code))
 
     def _kept(self, kind: type[_Value], make: Callable[..., _Value], *key: Any) -> _Value:
         return self.entry.piece((make.__name__, *key), kind, partial(make, *key))
 
     def _compile(self, *snippets: Snippet) -> list[Code]:
-        return self._compiler.compile_all([self.made_for(self.form, x) for x in snippets])
+        codes = self._compiler.compile_all([self.made_for(self.form, x) for x in snippets])
+        return codes if self.stand_in is self.form else list(map(self._blank, codes, snippets))
+
+    def _blank(self, code: Code, snippet: Snippet) -> Code:
+        """With a mark for each opcode in its listing, unless an instance is written as bytes."""
+        lines, stand_in = code.listing.split("\n"), self.stand_in
+        opcode = self._compiler.target.opcode_text(stand_in)
+        for at, (form, _) in enumerate(snippet.code, len(lines) - 1 - len(snippet.code)):
+            if form is stand_in:
+                if not f"{lines[at]} ".startswith(f"{opcode} "):
+                    return code
+                lines[at] = OPCODE + lines[at].removeprefix(opcode)
+        return structs.replace(code, listing="\n".join(lines))
 
     @cached_property
     def _cases(self) -> list[Subject]:
@@ -199,7 +219,7 @@ class Template:
         if not shape.immediates:
             return chain
         snippet = with_values(chain.snippet, subject, self._immediate, shape.immediates)
-        return replace(
+        return structs.replace(
             chain, snippet=snippet, links=chain.links * (snippet.instances // chain.snippet.instances)
         )
 

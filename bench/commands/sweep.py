@@ -73,7 +73,10 @@ def execute(args: argparse.Namespace) -> int:
         swept = resume_sweep(options, args.resume, extensions, args.only, args.label)
     run, measured = swept.run, time.monotonic()
     if args.json or args.pairs or len(run.forms) <= _MOST_PRINTED:
-        measure_options.print_run(run, args)
+        with Store() as store:
+            measure_options.print_run(
+                store.load(run.id or "") if args.json and not args.no_snippets else run, args
+            )
     else:
         print(paragraph(run_title(run), style=Style.STRONG), flush=True)
         measure_options.warn_about(run)

@@ -2,10 +2,10 @@
 
 import struct
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import ArrayLike, NDArray
 
 from opbench.bench.engine import arena
@@ -27,8 +27,7 @@ Call = tuple[ArrayLike, ArrayLike, ArrayLike, ArrayLike]
 """Each word is the same for all entries of a batch, or an array with one for each."""
 
 
-@dataclass(eq=False, slots=True)
-class Staged:
+class Staged(Struct, eq=False, gc=False):
     block: bytes
     setup: Setup
     repeats: tuple[int, int]

@@ -4,13 +4,14 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from opbench.targets.errors import InputError
 from opbench.targets.harness import Drift
 from opbench.targets.registers import Register
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class Setup:
+class Setup(Struct, frozen=True, eq=False, gc=False):
     """A program is a block of machine code and this. Forms that differ only in their opcode share one."""
 
     instructions: int

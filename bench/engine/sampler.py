@@ -1,10 +1,12 @@
 """Visits generated programs, a batch at a time, in plain workers."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property, lru_cache
+from operator import attrgetter
+from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from opbench.bench.engine.buffer import Call, ProgramBuffer, Staged
@@ -14,12 +16,13 @@ from opbench.bench.engine.engine import Batch
 from opbench.bench.engine.exchange import WORKER, Exchange, ScriptError
 from opbench.bench.engine.program import FaultError, Setup, Shape
 from opbench.bench.engine.rounds import Indices
-from opbench.bench.engine.script import call, calls_of, rounds
+from opbench.bench.engine.script import CALL_BYTES, call, calls_of, rounds
 from opbench.targets import layout, registry
 
 BODY_INSTRUCTIONS = 300
 """About how long a loop body is: its counter costs little, and it fits the µop cache."""
 _SLOW_INSTRUCTIONS = 24
+_SHAPING = attrgetter("instructions", "instances", "bursts", "length", "expects_round", "below")
 _SHORT, _LONG = 1, 2
 """Stand for a run's passes in a script that is yet to be filled in."""
 
@@ -74,9 +77,13 @@ class Sampler:
         untimed = few + warming * (np.arange(len(batch)) == np.argmax(warming > 0))
         # Short bursts hide less of a mispredicted exit than long ones, and so need more training.
         set_up += [(long, untimed, 0, 0), *[(short, np.where(few == many, few, 1), 0, 0)] * 2]
-        script = rounds(self.calibration.reference_calls(own), call(0, _SHORT), call(0, _LONG))
+        references = self.calibration.reference_calls(own)
+        script = rounds(references, call(0, _SHORT), call(0, _LONG)).removeprefix(references.clocks)
         runs = {_SHORT: (short, few, 0, 0), _LONG: (long, many, 0, 0)}
-        return self.run(len(batch), set_up, [x if x[0] else runs[x[1]] for x in calls_of(script)])
+        ran = self.run(len(batch), set_up, [x if x[0] else runs[x[1]] for x in calls_of(script)])
+        # The clocks that close one visit open the next, a few microseconds later.
+        closing = ran.ticks[:, -len(references.clocks) // CALL_BYTES :]
+        return ran._replace(ticks=np.hstack((np.vstack((closing[:1], closing))[:-1], ran.ticks)))
 
     def run(self, entries: int, set_up: Sequence[Call], timed: Sequence[Call]) -> Batch:
         """If an entry faults, the others must come again."""
@@ -109,11 +116,14 @@ class Sampler:
         return float(twice - once) / short.shape.long
 
 
-@lru_cache(4096)
 def _shaped(setup: Setup, body_instructions: int) -> tuple[tuple[int, int], Shape]:
-    loop = max(1, round(body_instructions / setup.instructions))
-    short, long = repeats = setup.bursts or (loop, loop)
-    each = setup.instances
-    return repeats, Shape(
-        short * each, long * each, setup.instructions / each, setup.length, setup.expects_round, setup.below
-    )
+    return _shape(body_instructions, *_SHAPING(setup))
+
+
+@lru_cache(4096)
+def _shape(
+    body: int, instructions: int, each: int, bursts: tuple[int, int] | None, *rest: Any
+) -> tuple[tuple[int, int], Shape]:
+    loop = max(1, round(body / instructions))
+    short, long = repeats = bursts or (loop, loop)
+    return repeats, Shape(short * each, long * each, instructions / each, *rest)

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache, partial
 from typing import NamedTuple, Self
 from weakref import proxy
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from opbench.bench.engine.program import Setup
 from opbench.snippets.compiled import CaseKey, CaseOutline, ChainCode, Code, Helper, PairKey, Shape
@@ -29,8 +31,7 @@ LEAST_CHAIN = 0.7
 """Cycles. Code that adds less to a chain is eliminated, or is not in the chain at all."""
 
 
-@dataclass(eq=False)
-class Experiment:
+class Experiment(Struct, eq=False, dict=True):
     name: str
     """Tells it from a form's others, in a recording too."""
     code: Code
@@ -54,8 +55,7 @@ class Probe(NamedTuple):
     """For a delay in a burst that is too long to stay on the line."""
 
 
-@dataclass(eq=False, kw_only=True)
-class Chain(Experiment):
+class Chain(Experiment, kw_only=True):
     about: ChainCode
     probes: list[Probe]
     longest_burst: int
@@ -63,17 +63,25 @@ class Chain(Experiment):
 
     @cached_property
     def in_full_scheduler(self) -> "Chain":
-        return self._with_bursts("full", _full_bursts(self.code, self.longest_burst))
+        return self.with_bursts("full", _full_bursts(self.code, self.longest_burst))
 
     @cached_property
     def windows(self) -> list["Chain"]:
         """Pairs of short bursts, each a block further on than the last."""
         first, apart = math.ceil(_FIRST_LINKS / self.code.instances), _blocks_apart(self.code)
-        return [self._with_bursts(f"window {n}", (n, n + apart)) for n in range(first, first + _WINDOWS)]
+        return [self.with_bursts(f"window {n}", (n, n + apart)) for n in range(first, first + _WINDOWS)]
 
-    def _with_bursts(self, name: str, bursts: tuple[int, int]) -> "Chain":
+    def with_bursts(self, name: str, bursts: tuple[int, int]) -> "Chain":
         setup = replace(self.setup, bursts=bursts, below=0, result=None)
         return replace(self, name=f"{self.name} {name}", setup=setup)
+
+
+@lru_cache(_KEPT_SIGNATURES)
+def as_long_as(chain: Chain, other: Chain) -> Chain:
+    """With as many links in its bursts, so that they fill the scheduler alike."""
+    assert other.setup.bursts
+    few, many = (x * other.code.instances // chain.code.instances for x in other.setup.bursts)
+    return chain.with_bursts("lengthened", (few, many))
 
 
 def bursts_of(code: Code, longest: int) -> tuple[int, int]:

@@ -60,10 +60,12 @@ def measure(codes: Sequence[FormCode], catalogue: Catalogue, timer: Timer) -> li
                 requests.append(request)
                 places.append(timed if request.form else probes)
         if requests:
-            started.append((series := timer.start(requests), requests, places))
-            _record(timer.first_timings(series), requests, places)
-    for series, requests, places in started:
-        _record(timer.timings(series), requests, places)
+            started.append((timer.start(requests), [x.experiment for x in requests], places))
+            catalogue.library.forget_snippets()
+            _record(timer.first_timings(started[-1][0]), *started[-1][1:])
+    catalogue.library.save(codes)
+    for series, experiments, places in started:
+        _record(timer.timings(series), experiments, places)
     costs.forget()
     return forms
 
@@ -87,7 +89,7 @@ def _requests(
 
 
 def _record(
-    timings: Sequence[Timing | FaultError], requests: Sequence[Request], places: Sequence[_Timed]
+    timings: Sequence[Timing | FaultError], experiments: Sequence[Experiment], places: Sequence[_Timed]
 ) -> None:
-    for timing, request, timed in zip(timings, requests, places, strict=True):
-        timed[request.experiment] = timing
+    for timing, experiment, timed in zip(timings, experiments, places, strict=True):
+        timed[experiment] = timing

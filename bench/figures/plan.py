@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import zip_longest
 
 from opbench.bench.figures import latency
-from opbench.bench.figures.experiments import LEAST_CHAIN, Chain, Experiment, Experiments
+from opbench.bench.figures.experiments import LEAST_CHAIN, Chain, Experiment, Experiments, as_long_as
 from opbench.bench.figures.latency import DIFFERENT, Pair, Stages
 from opbench.bench.figures.timings import Timings
 from opbench.snippets.compiled import CaseKey, CaseOutline, PairKey, Shape
@@ -137,9 +137,16 @@ class Plan:
             return [max(x.cycles, y) if x else 0 for x, y in zip(map(timings.of, some), least, strict=False)]
 
         self.screens += (mixed := trials(values))
-        yield mixed
+        controls = [
+            loop,
+            *(as_long_as(x, y) for (_, x), y in zip(pairs, mixed[1:], strict=True) if isinstance(y, Chain)),
+        ]
+        self.screens += controls[1:]
+        yield [*mixed, *controls[1:]]
         usual = times([loop, *(chain for _, chain in pairs)])
-        shifts = [abs(x - y) / min(y, 2) for x, y in zip(times(mixed), usual, strict=True) if x and y > 0]
+        shifts = [
+            abs(x - y) / min(y, 2) for x, y in zip(times(mixed), times(controls), strict=False) if x and y > 0
+        ]
         alone = {value: trials((value,)) for value in values} if max(shifts, default=0) > _HINT else {}
         self.screens += (each := [trial for some in alone.values() for trial in some])
         yield each

@@ -12,7 +12,7 @@ from opbench.bench.engine.stopwatch import Phase
 from opbench.bench.sweep.choice import distinct, named_forms
 from opbench.bench.sweep.options import Options
 from opbench.bench.sweep.session import Session
-from opbench.results.records.run import FormResult, Run
+from opbench.results.records.run import FormResult, Run, form_without_snippets
 from opbench.results.reports.progress import progress_bar
 from opbench.targets.model import Form
 
@@ -38,7 +38,7 @@ def collect(session: Session, run: Run, forms: Sequence[str], save: Save | None 
     """`run` with these forms too, and its unstable figures measured again.
 
     After Ctrl-C it has those done so far, and is partial unless it was whole before. `save` gets
-    every result, some at a time.
+    every result, some at a time, and the run then leaves out their snippets, which are most of its size.
     """
     results = {result.form: result for result in run.forms}
     unsaved: list[FormResult] = []
@@ -50,7 +50,7 @@ def collect(session: Session, run: Run, forms: Sequence[str], save: Save | None 
             for result in session.measure(forms, run.forms):
                 advance(result.form not in results)
                 unsaved.append(result)
-                results[result.form] = result
+                results[result.form] = form_without_snippets(result) if save else result
                 if save and time.monotonic() > saved_at + _SAVE_SECONDS:
                     with session.stopwatch.timing(Phase.SAVING):
                         save(unsaved)

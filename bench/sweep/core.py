@@ -80,7 +80,6 @@ class Core:
         dialect, is_counted = self.target.dialect, self.sampler.calibration.scale.is_counter
         with self.engine.stopwatch.timing(Phase.INFERRING):
             found = [infer(*form, dialect, is_counted) for form in forms]
-        self._library.save(codes)
         return Results(map(self._with_retired, found, forms) if self.clock.retired else found)
 
     def catalogue(self) -> Catalogue:

@@ -78,10 +78,13 @@ class Session:
         while names:
             for results in self.pool.map(_batches(names), budget, len(names) // _FORMS_FOR_A_CORE, _PORTION):
                 for result, is_disturbed in (found for _, batch in results for found in batch):
-                    known = latest.get(result.form)
-                    latest[result.form] = result = merged(known, result) if known else result
-                    is_open = is_disturbed and open_figures(result)
-                    (self.disturbed.add if is_open else self.disturbed.discard)(result.form)
+                    known = latest.pop(result.form, None)
+                    result = merged(known, result) if known else result
+                    if is_disturbed and open_figures(result):
+                        latest[result.form] = result
+                        self.disturbed.add(result.form)
+                    else:
+                        self.disturbed.discard(result.form)
                     if result != known:
                         yield result
             has_gained = len(self.disturbed) < len(names) and time.monotonic() < self.deadline
@@ -89,6 +92,13 @@ class Session:
 
 
 def _batches(names: Sequence[str]) -> list[Sequence[str]]:
-    """Forms with the same operands come together, so that one core plans them all."""
+    """Forms with the same operands come together, so that one core plans them all.
+
+    The first have the most programs, and take turns with lighter ones so that few are under way at once.
+    """
     ordered = sorted(names, key=lambda name: (name.partition(",")[0].split()[-1], name.partition(",")[2]))
-    return [ordered[at : at + _FORMS_IN_A_BATCH] for at in range(0, len(ordered), _FORMS_IN_A_BATCH)]
+    batches = [ordered[at : at + _FORMS_IN_A_BATCH] for at in range(0, len(ordered), _FORMS_IN_A_BATCH)]
+    heavy = len(batches) // 3
+    return [
+        batches[at] for at in sorted(range(len(batches)), key=lambda at: 2 * at if at < heavy else at - heavy)
+    ]

@@ -33,6 +33,7 @@ def sweep_settings(extensions: Sequence[str], only: Sequence[str]) -> dict[str, 
 
 class Swept(NamedTuple):
     run: Run
+    """Without its snippets, which the store has."""
     was_interrupted: bool
     disturbed: int
     """Forms with a figure that is unstable only because of a neighbour."""
@@ -88,7 +89,7 @@ def _form_names(session: Session, extensions: Sequence[str], only: Sequence[str]
 def _fill(store: Store, session: Session, run: Run, forms: Sequence[str]) -> Swept:
     assert run.id
     filled = collect(session, run, forms, partial(store.add, run.id))
-    session.pool.close()  # Saving the whole run needs their memory.
+    session.pool.close()
     with session.stopwatch.timing(Phase.SAVING):
         store.arrange(filled)
     seconds = Counter(session.stopwatch.take())

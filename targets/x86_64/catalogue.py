@@ -11,7 +11,7 @@ import iced_x86 as iced
 
 from opbench.targets.model import Domain, Form
 from opbench.targets.target import unmet
-from opbench.targets.x86_64.encoding import Encoding
+from opbench.targets.x86_64.encoding import encoding_of
 from opbench.targets.x86_64.iced_names import CODE, FEATURE, MEMORY_SIZE, MNEMONIC
 from opbench.targets.x86_64.operands import operands_of
 from opbench.targets.x86_64.slots import Masking, Shape, SlotKind, kinds_of, slots_of
@@ -173,7 +173,7 @@ def _new_form(mnemonic: str, name: str) -> Form:
     slots = tuple(
         (slot, "" if slot.kind is SlotKind.UNWRITTEN else f"op{next(numbers)}") for slot in slots_of(shape)
     )
-    encoding = Encoding(shape, slots, head)
+    encoding = encoding_of(shape, slots, head)
     info = iced.OpCodeInfo(shape.code)
     features = features_of(shape.code)
     telling = [feature for feature in features if feature not in ("avx", "avx512vl", "avx512f")] or features

@@ -1,8 +1,9 @@
 """Converts between our instructions and iced-x86's."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
+from typing import NamedTuple, cast
 
 import iced_x86 as iced
 
@@ -13,24 +14,52 @@ from opbench.targets.x86_64.registers import HIGH_BYTES, REGISTERS
 from opbench.targets.x86_64.slots import Masking, Shape, Slot, SlotKind
 
 MASK = "op1.mask"
+KEPT_OPERANDS = 4096
 _HIGH_BYTES = {TO_ICED[register] for register in HIGH_BYTES.registers}
 
 
-@dataclass(frozen=True, slots=True)
-class Encoding:
+Slots = tuple[tuple[Slot, str], ...]
+"""iced-x86's operands, each with the name of ours; an unwritten one has none."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Layout:
+    """All but the opcode. Each is made once, so that forms can share the work on their operands."""
+
     shape: Shape
-    slots: tuple[tuple[Slot, str], ...]
-    """iced-x86's operands, each with the name of ours; an unwritten one has none."""
+    slots: Slots
+    rounds: bool
+    """It has a rounding mode, and not only `{sae}`."""
+
+
+class Encoding(NamedTuple):
+    shape: Shape
+    slots: Slots
     head: str
     """The mnemonic with its prefixes."""
+    layout: Layout
 
 
-def to_iced(encoding: Encoding, values: Mapping[str, Value]) -> iced.Instruction:
-    shape = encoding.shape
-    made = iced.Instruction()
-    made.code = shape.code
+_layout = cache(Layout)
+
+
+def encoding_of(shape: Shape, slots: Slots, head: str) -> Encoding:
+    rounds = shape.rounding and iced.OpCodeInfo(shape.code).can_use_rounding_control
+    layout = _layout(shape._replace(code=0), slots, rounds)
+    return Encoding(shape, layout.slots, head, layout)
+
+
+def to_iced(encoding: Encoding, names: Iterable[str], values: tuple[Value, ...]) -> iced.Instruction:
+    made = _with_operands(encoding.layout, tuple(names), values).copy()
+    made.code = encoding.shape.code
+    return made
+
+
+@lru_cache(KEPT_OPERANDS)
+def _with_operands(layout: Layout, names: tuple[str, ...], given: tuple[Value, ...]) -> iced.Instruction:
+    shape, values, made = layout.shape, dict(zip(names, given, strict=True)), iced.Instruction()
     made.code_size = iced.CodeSize.CODE64
-    for position, (slot, name) in enumerate(encoding.slots):
+    for position, (slot, name) in enumerate(layout.slots):
         made.set_op_kind(position, slot.op_kind)
         value = values.get(name)
         if slot.kind is SlotKind.UNWRITTEN:
@@ -49,7 +78,7 @@ def to_iced(encoding: Encoding, values: Mapping[str, Value]) -> iced.Instruction
     made.zeroing_masking = shape.masking is Masking.ZERO
     if isinstance(mask := values.get(MASK), Register):
         made.op_mask = TO_ICED[mask]
-    if shape.rounding and iced.OpCodeInfo(shape.code).can_use_rounding_control:
+    if layout.rounds:
         made.rounding_control = iced.RoundingControl.ROUND_TO_NEAREST
     elif shape.rounding:
         made.suppress_all_exceptions = True
@@ -82,17 +111,15 @@ def _set_address(made: iced.Instruction, slot: Slot, name: str, values: Mapping[
 
 
 def encode(instruction: Instruction) -> bytes:
-    form = instruction.form
-    values = dict(zip(form.positions, instruction.values, strict=True))
-    made = to_iced(form.encoding, values)
+    form, values = instruction
+    made = to_iced(form.encoding, form.positions, values)
     code = _encode(made)
     # iced-x86 wants absolute addresses where we hold distances from the instruction's end.
-    for slot, name in form.encoding.slots:
-        if slot.kind is SlotKind.BRANCH:
-            distance = values[name]
-            assert isinstance(distance, int)
-            made.near_branch64 = (distance + len(code)) % 2**64
-            return _encode(made)
+    if made.op0_kind == iced.OpKind.NEAR_BRANCH64:
+        distance = values[0]
+        assert isinstance(distance, int)
+        made.near_branch64 = (distance + len(code)) % 2**64
+        return _encode(made)
     if made.is_ip_rel_memory_operand:
         made.memory_displacement = (made.memory_displacement + len(code)) % 2**64
         return _encode(made)
@@ -107,21 +134,17 @@ def _encode(made: iced.Instruction) -> bytes:
 
 def layout_of(form: Form) -> Hashable:
     """None for a form with a short encoding for rax or for some immediates, or with a distance."""
-    slots, shape = form.encoding.slots, form.encoding.shape
-    kinds = {slot.kind for slot, _ in slots}
+    kinds = {slot.kind for slot, _ in form.encoding.slots}
     is_vector = any(x.registers and x.registers.file not in (GENERAL, FLAGS) for x in form.operands)
     has_short = form.mnemonic == "xchg" or (SlotKind.IMMEDIATE in kinds and not is_vector)
     if has_short or SlotKind.BRANCH in kinds or SlotKind.ABSOLUTE in kinds:
         return None
-    return slots, shape[1:], shape.rounding and iced.OpCodeInfo(shape.code).can_use_rounding_control
+    return cast(Layout, form.encoding.layout)
 
 
 def encoder_like(instructions: Sequence[Instruction]) -> Callable[[Form], list[bytes | None]]:
     """Only the code of iced-x86's instructions is changed, which is twenty times as fast as making them."""
-    made = [
-        to_iced(form.encoding, dict(zip(form.positions, values, strict=True)))
-        for form, values in instructions
-    ]
+    made = [to_iced(form.encoding, form.positions, values) for form, values in instructions]
 
     def encode_as(form: Form) -> list[bytes | None]:
         code, encoder, found = form.encoding.shape.code, iced.Encoder(64), list[bytes | None]()

@@ -32,7 +32,7 @@ _info_factory = iced.InstructionInfoFactory()
 
 def operands_of(encoding: Encoding) -> tuple[Operand, ...]:
     values = _telltale_values(encoding)
-    instance = to_iced(encoding, values)
+    instance = to_iced(encoding, values, tuple(values.values()))
     info = _info_factory.info(instance)
     op_code = instance.op_code()
     distinct = op_code.requires_unique_reg_nums or op_code.requires_unique_dest_reg_num

@@ -3,10 +3,11 @@
 import re
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
-from dataclasses import replace
 from functools import cache
 from itertools import chain
 from multiprocessing import get_context
+
+from msgspec.structs import replace
 
 from opbench.snippets.assembler import Assembler
 from opbench.snippets.plan import plan

@@ -26,7 +26,7 @@ class Assembler:
         self._child = Child("opbench.snippets.assembler_process", cpu=cpu)
         self._assembled: dict[Instruction, tuple[bytes | None, str]] = {}
         self._like_ours: dict[Hashable, bool] = {}
-        self._has_choices = lru_cache(1024)(lambda form: target.operand_layout(form) is None)
+        self._has_choices = lru_cache(1024)(target.has_choices)
         dialect = target.dialect
         self._engines: list[list[object]] = []
         if dialect.keystone and importlib.util.find_spec("keystone"):

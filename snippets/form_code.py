@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property, lru_cache, partial
-from weakref import WeakSet
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -69,7 +69,7 @@ class Library:
         self._firsts: dict[Hashable, str] = {}
         """For each signature, the form that its template is made for."""
         self.template = lru_cache(_KEPT_TEMPLATES)(self._template)
-        self._templates = WeakSet[Template]()
+        self._snippets: dict[Hashable, Any] = {}
         self._fillers: dict[Piece, Callable[[Form], bytes | None]] = {}
 
     def entry(self, name: str) -> CacheEntry:
@@ -101,8 +101,7 @@ class Library:
     def forget_snippets(self) -> None:
         """What was generated lasts only as code. Call it when all forms have filled that in."""
         self._fillers.clear()
-        for template in self._templates:
-            template.forget_snippets()
+        self._snippets.clear()
 
     def probe(self, helper: Helper, make: Callable[[], Code]) -> Code:
         """The first form to need a helper's probe makes it for all."""
@@ -120,10 +119,7 @@ class Library:
         return all_subjects(target.idioms, form, values_for(target, form, self._settings), self._alignment)
 
     def _template(self, name: str) -> Template:
-        self._templates.add(
-            made := Template(self.compiler, self.entry(f"like {name}"), partial(self._cases, name))
-        )
-        return made
+        return Template(self.compiler, self.entry(f"like {name}"), partial(self._cases, name), self._snippets)
 
     def _first_sight(self, name: str) -> tuple[Identity, Instruction | None]:
         form = self.form(name)

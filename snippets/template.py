@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from msgspec import msgpack, structs
 
@@ -62,11 +62,17 @@ def signature(target: Target, cases: Sequence[Subject]) -> Hashable:
 class Template:
     """Its methods raise NoSnippetError if there is no such code."""
 
-    def __init__(self, compiler: Compiler, entry: CacheEntry, cases: Callable[[], list[Subject]]) -> None:
+    def __init__(
+        self,
+        compiler: Compiler,
+        entry: CacheEntry,
+        cases: Callable[[], list[Subject]],
+        snippets: dict[Hashable, Any],
+    ) -> None:
+        """`snippets` holds what it has generated, which takes much memory. It may be cleared at any time."""
         self._compiler, self.entry, self._own_cases = compiler, entry, cache(cases)
         self._subjects: dict[CaseKey, Subject] = {}
-        self._chains: dict[tuple[PairKey, Shape], Chain] = {}
-        self._parallel: dict[CaseKey, list[Snippet]] = {}
+        self._generated = snippets
 
     @cached_property
     def outline(self) -> Outline:
@@ -92,11 +98,6 @@ class Template:
         """Times a helper of that chain."""
         link = next(link for link in self._chain(pair, shape).links if _helper(link) == helper)
         return self._compiler.compile(probe(self._subject(pair.case, shape.alternative), link))
-
-    def forget_snippets(self) -> None:
-        """They take far more memory than their code."""
-        self._chains.clear()
-        self._parallel.clear()
 
     @property
     def form(self) -> Form:
@@ -189,9 +190,9 @@ class Template:
         )
 
     def _snippets(self, key: CaseKey) -> list[Snippet]:
-        if key not in self._parallel:
-            self._parallel[key] = parallel_snippets(self._subject(key))
-        return self._parallel[key]
+        if (self, key) not in self._generated:
+            self._generated[self, key] = parallel_snippets(self._subject(key))
+        return cast(list[Snippet], self._generated[self, key])
 
     def _block(self, key: CaseKey, place: int) -> Snippet:
         return self._snippets(key)[place]
@@ -203,11 +204,21 @@ class Template:
         return with_values(self._block(CaseKey(), place), self._cases[0], self._immediate, immediates)
 
     def _varied_code(self, place: int, immediates: tuple[int, ...]) -> Code:
-        return self._compile(self._varied(place, immediates))[0]
+        return self._with_block(self.parallel(CaseKey())[place].code, self._varied(place, immediates))
+
+    def _with_block(self, usual: Code, snippet: Snippet) -> Code:
+        """For other immediates. Such code only screens for a variant, so no figure needs its listing."""
+        encode, code = cache(self._compiler.target.encode), snippet.code
+        if not all(pieces := list(map(encode, code))):
+            raise NoSnippetError("it cannot be encoded with that immediate")
+        block, instances = b"".join(filter(None, pieces)), snippet.instances
+        return structs.replace(
+            usual, block=block, instructions=len(code), instances=instances, listing=OPCODE
+        )
 
     def _chain(self, pair: PairKey, shape: Shape) -> Chain:
         subject, plain = self._subject(pair.case, shape.alternative), shape._replace(immediates=())
-        if not (chain := self._chains.get((pair, plain))):
+        if not (chain := self._generated.get((self, pair, plain))):
             ends = subject.variables[pair.source], subject.variables[pair.destination]
             if shape.ring:
                 chain = serial.ring_snippet(subject, *ends, shape.ring)
@@ -215,12 +226,11 @@ class Template:
                 chain = serial.displaced_snippet(subject, *ends)
             else:
                 chain = serial.serial_snippet(subject, *ends, shape.delays)
-            self._chains[pair, plain] = chain
+            self._generated[self, pair, plain] = chain
         if not shape.immediates:
             return chain
-        snippet = with_values(chain.snippet, subject, self._immediate, shape.immediates)
         return structs.replace(
-            chain, snippet=snippet, links=chain.links * (snippet.instances // chain.snippet.instances)
+            chain, snippet=with_values(chain.snippet, subject, self._immediate, shape.immediates)
         )
 
     def _links(self, pair: PairKey, shape: Shape) -> Snippet:
@@ -228,6 +238,15 @@ class Template:
 
     def _chain_code(self, pair: PairKey, shape: Shape) -> ChainCode:
         chain = self._chain(pair, shape)
+        if shape.immediates:
+            usual = self.chain(pair, shape._replace(immediates=()))[1]
+            code, times = (
+                self._with_block(usual.code, chain.snippet),
+                chain.snippet.instances // usual.code.instances,
+            )
+            return structs.replace(
+                usual, code=code, helpers=[(x, count * times) for x, count in usual.helpers]
+            )
         (links, counts), helpers = runs_of(chain.links), Counter[Helper]()
         for link, count in zip(links, counts, strict=True):
             helpers[_helper(link)] += count

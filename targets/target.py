@@ -114,6 +114,10 @@ class Target(ABC):
         """
         return ()
 
+    def has_choices(self, form: Form) -> bool:
+        """Whether an assembler may pick another encoding for some of its operands' values."""
+        return self.operand_layout(form) is None
+
     def encoder_like(self, instructions: Sequence[Instruction]) -> Callable[[Form], list[bytes | None]]:
         """Encodes these instances of one form as instances of any other with its operands and layout."""
         return lambda form: [self.encode(Instruction(form, values)) for _, values in instructions]

@@ -15,13 +15,15 @@ from opbench.targets import layout
 from opbench.targets.registers import Register
 from opbench.targets.values import filled
 
-_MOST_BYTES = 12 << 20
+_MOST_BYTES = 10 << 20
 """Then it starts afresh, and the programs that are still under way are put in again."""
 _RING_BYTES = 61 * layout.PAGE_BYTES
 _FILLS = [layout.PAGE_BYTES << n for n in range((layout.DATA_BYTES // layout.PAGE_BYTES).bit_length() - 1)]
+_DOUBLINGS = 4
+"""A body is kept as a part of itself, which is doubled so often in its place."""
 _NEXT_HEAD = 5
 """Neighbouring ways in are much alike."""
-_FRAME, _PLACE = struct.Struct("=10q"), struct.Struct("=q")
+_FRAME, _PLACE = struct.Struct("=10q"), struct.Struct("=2q")
 
 Call = tuple[ArrayLike, ArrayLike, ArrayLike, ArrayLike]
 """Each word is the same for all entries of a batch, or an array with one for each."""
@@ -71,8 +73,9 @@ class ProgramBuffer:
         return _FRAME.pack(*places)
 
     def _put(self, staged: Staged) -> bytes:
-        body = self._exchange.keep(staged.block * staged.repeats[1])
-        staged.row = self._frame(staged.setup, len(staged.block), staged.repeats) + _PLACE.pack(body)
+        part = staged.block * -(-staged.repeats[1] >> _DOUBLINGS)
+        place = _PLACE.pack(self._exchange.keep(part), len(part))
+        staged.row = self._frame(staged.setup, len(staged.block), staged.repeats) + place
         staged.epoch = self._epoch
         return staged.row
 
@@ -88,7 +91,9 @@ class ProgramBuffer:
             self._start_afresh()
         own, base, epoch = self._exchange.runner.addresses, self._exchange.base, self._epoch
         rows = b"".join([x.row if x.epoch == epoch else self._put(x) for x in batch])
-        first_head, heads, state, page, *sizes, body = np.frombuffer(rows, np.int64).reshape(len(batch), -1).T
+        first_head, heads, state, page, *sizes, part, done = (
+            np.frombuffer(rows, np.int64).reshape(len(batch), -1).T
+        )
         head, head_size = self._heads[first_head + takes * _NEXT_HEAD % heads].T
         is_burst = sizes[0] != sizes[3]  # A loop has the same code in both runs.
         parts = [
@@ -100,10 +105,14 @@ class ProgramBuffer:
         assert room.max() <= arena.CODE_BYTES - _RING_BYTES
         ends = self._place + room.cumsum()
         short, self._place = own.code + (ends - room) % _RING_BYTES, int(ends[-1]) % _RING_BYTES
-        long, calls = short + rooms[0], list[Call]()
+        body = (long := short + rooms[0]) + head_size
+        calls: list[Call] = [(own.copy, body, base + part, done)]
+        for _ in range(_DOUBLINGS):
+            calls.append((own.copy, body + done, body, more := np.minimum(done, sizes[3] - done)))
+            done = done + more
+        calls.append((own.copy, short + head_size, body, parts[0][1]))
         for start, (before, within, tail, after) in zip((short, long), parts, strict=True):
             calls.append((own.copy, start, base + head, before))
-            calls.append((own.copy, start + before, base + body, within))
             calls.append((own.copy, start + before + within, base + tail, after))
         calls += [
             *([(own.sync, short, long + head_size + sizes[3] + sizes[5], 0)] if own.sync else []),

@@ -35,7 +35,7 @@ class Scale(NamedTuple):
     """Ticks between two values of the timer, which may count in ones and yet move in jumps."""
     ticks_per_cycle: float
     """Roughly."""
-    stretch: int = 1
+    stretch: float = 1
     """How many times longer than usual everything must run, for a coarse timer."""
     instructions: References = References._make(map(mul, IN_A_PASS, _PASSES))
     """How many each reference kernel runs in a call."""
@@ -123,8 +123,9 @@ def _chain_ticks(runner: Runner, passes: int, runs: int) -> list[int]:
 def _measure_scale(runner: Runner) -> Scale:
     ticks_per_cycle = max(min(_chain_ticks(runner, 200, 5)), 1) / (200 * IN_A_PASS.adds)
     step = timer_step([_chain_ticks(runner, passes, 40) for passes in range(1, 10)])
-    stretch = 1 if runner.harness.emulated else math.ceil(step / ticks_per_cycle / _USUAL_STEP)
-    return Scale(step, ticks_per_cycle, stretch, References(*(x * stretch for x in COUNTED.instructions)))
+    stretch = 1 if runner.harness.emulated else max(step / ticks_per_cycle / _USUAL_STEP, 1)
+    passes = (round(x * stretch) for x in _PASSES)
+    return Scale(step, ticks_per_cycle, stretch, References._make(map(mul, IN_A_PASS, passes)))
 
 
 def timer_step(series: Sequence[Sequence[int]]) -> int:
@@ -135,8 +136,9 @@ def timer_step(series: Sequence[Sequence[int]]) -> int:
         usual = max(seen, key=seen.__getitem__)
         # A jump of 31.25 ticks comes as 31 or 32, and a reading that is seen once was interrupted.
         apart = [abs(ticks - usual) for ticks, count in seen.items() if count > 1 and abs(ticks - usual) > 1]
-        gaps.append(min(apart, default=1))
-    return sorted(gaps)[len(gaps) // 2]
+        gaps += sorted(apart)[:1]
+    # Beside a neighbour the readings scatter, and the nearest that repeats may be several steps away.
+    return sorted(gaps)[len(gaps) // 4] if 2 * len(gaps) > len(series) else 1
 
 
 def cycles_per_second(runner: Runner) -> float:

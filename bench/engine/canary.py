@@ -1,5 +1,6 @@
 """Tells the rounds in which the core had no neighbour. Every process learns its baseline anew."""
 
+import math
 from collections import deque
 
 import numpy as np
@@ -18,8 +19,9 @@ _FREQUENCY_STEP = 0.05
 _LOW_LEVELS = 0.1
 """So large a share of the recent levels may have been drawn down by such readings all the same."""
 _WHOLE_RATE = 0.97, 1.06
-"""Of a whole number of instructions a cycle: the clock's error, and the canary's own start. Its loop may cost
-a cycle more."""
+"""Of a whole number of instructions a cycle: the clock's error, and the canary's own start."""
+_LOOP_CYCLES = 2
+"""That a pass of the canary may take beyond its instructions' own."""
 _LEVELS_KEPT = 128
 """Batches, or about a second, for which a baseline lasts once the core has shown another."""
 
@@ -42,9 +44,10 @@ class Canary:
             return
         level = low_level(readings, samples.canary_step[:, None], _ACCIDENTS, _FREQUENCY_STEP).tolist()
         low, high = _WHOLE_RATE
-        rates = [round(1 / cycles) for cycles in level]
+        rates = [math.ceil(low / cycles) for cycles in level]
         is_whole = all(
-            low <= x * rate <= high + rate / IN_A_PASS.issue for x, rate in zip(level, rates, strict=True)
+            x * rate <= high + _LOOP_CYCLES * rate / IN_A_PASS.issue
+            for x, rate in zip(level, rates, strict=True)
         )
         if rates[0] >= self._least_rate and (is_whole or not self._has_whole_rates):
             self._levels.append(level)

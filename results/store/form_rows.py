@@ -21,6 +21,10 @@ _SPARE_BATCHES = 16
 _LOST = "some of a run's forms are lost"
 
 
+class _Named(msgspec.Struct):
+    form: str
+
+
 class Rows(NamedTuple):
     """Forms made ready for `put`, so that the store need not be locked meanwhile."""
 
@@ -122,20 +126,35 @@ def remove(connection: Connection, run: int) -> None:
 
 def compact(connection: Connection, run: int, count: int, order: Sequence[str] = ()) -> None:
     """Drops the copies that later ones replaced, and joins small batches. The forms in `order` come last."""
-    places = {name: at for at, name in enumerate(order)}
-    forms = sorted(read(connection, run, count, snippets=False), key=lambda form: places.get(form.form, -1))
-    entries = _entries(connection, run, count)
+    places, entries = {name: at for at, name in enumerate(order)}, _entries(connection, run, count)
+    texts: dict[str, msgspec.Raw] = {}
+    for _, _, batch in _all_batches(connection, run):
+        text = zlib.decompress(batch)
+        names = (x.form for x in msgspec.json.decode(text, type=list[_Named]))
+        texts.update(zip(names, msgspec.json.decode(text, type=list[msgspec.Raw]), strict=True))
+    if len(texts) != count:
+        raise DamageError(_LOST)
+    forms = sorted(texts, key=lambda name: places.get(name, -1))
     connection.execute("DELETE FROM batches WHERE run = ?", (run,))
-    batches = checksums.append(connection, "batches", [(run, batch) for batch in _batches(forms)])
-    moved = {form.form: batches[at // _FORMS_A_BATCH] for at, form in enumerate(forms)}
+    batches = checksums.append(
+        connection, "batches", [(run, x) for x in _compressed(_texts([texts[x] for x in forms]))]
+    )
+    moved = {form: batches[at // _FORMS_A_BATCH] for at, form in enumerate(forms)}
     checksums.insert(connection, "entries", [(*x[:3], moved[x[1]], *x[4:]) for x in entries], "REPLACE")
 
 
+def _texts(forms: Sequence[FormResult | msgspec.Raw]) -> list[bytes]:
+    return [encode(forms[at : at + _FORMS_A_BATCH]) for at in range(0, len(forms), _FORMS_A_BATCH)]
+
+
 def _batches(forms: Sequence[FormResult]) -> list[bytes]:
-    texts = [encode(forms[at : at + _FORMS_A_BATCH]) for at in range(0, len(forms), _FORMS_A_BATCH)]
-    for text in texts:
+    for text in (texts := _texts(forms)):
         # One form that does not read back, such as with a spread of NaN, would cost the whole run.
         msgspec.json.decode(text, type=list[FormResult])
+    return _compressed(texts)
+
+
+def _compressed(texts: Iterable[bytes]) -> list[bytes]:
     return [zlib.compress(text, snippet_rows.LEVEL) for text in texts]
 
 

@@ -133,13 +133,16 @@ def _encode(made: iced.Instruction) -> bytes:
 
 
 def layout_of(form: Form) -> Hashable:
-    """None for a form with a short encoding for rax or for some immediates, or with a distance."""
-    kinds = {slot.kind for slot, _ in form.encoding.slots}
+    """None for a form with a distance, or that an assembler may turn round."""
+    is_placed = any(slot.kind in (SlotKind.BRANCH, SlotKind.ABSOLUTE) for slot, _ in form.encoding.slots)
+    return None if is_placed or form.mnemonic == "xchg" else cast(Layout, form.encoding.layout)
+
+
+def has_choices(form: Form) -> bool:
+    """Whether it may have a short encoding: for rax, for some immediates, or for a near target."""
+    has_immediate = any(slot.kind is SlotKind.IMMEDIATE for slot, _ in form.encoding.slots)
     is_vector = any(x.registers and x.registers.file not in (GENERAL, FLAGS) for x in form.operands)
-    has_short = form.mnemonic == "xchg" or (SlotKind.IMMEDIATE in kinds and not is_vector)
-    if has_short or SlotKind.BRANCH in kinds or SlotKind.ABSOLUTE in kinds:
-        return None
-    return cast(Layout, form.encoding.layout)
+    return layout_of(form) is None or (has_immediate and not is_vector)
 
 
 def encoder_like(instructions: Sequence[Instruction]) -> Callable[[Form], list[bytes | None]]:

@@ -87,6 +87,9 @@ class X86Target(Target):
     def operand_layout(self, form: Form) -> Hashable:
         return encoding.layout_of(form)
 
+    def has_choices(self, form: Form) -> bool:
+        return encoding.has_choices(form)
+
     def encoder_like(self, instructions: Sequence[Instruction]) -> Callable[[Form], list[bytes | None]]:
         return encoding.encoder_like(instructions)
 

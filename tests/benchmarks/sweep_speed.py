@@ -60,11 +60,10 @@ def stabilities(run):
 
 def sweep(path, program, home, *options):
     start, peak = time.perf_counter(), np.zeros(2)
-    command = [*program, "sweep", "--json", *options]
+    command = [*program, "sweep", *options]
     with (
-        path.open("w") as output,
         path.with_suffix(".log").open("w") as log,
-        subprocess.Popen(command, stdout=output, stderr=log, env=homed(home)) as process,
+        subprocess.Popen(command, stdout=log, stderr=log, env=homed(home)) as process,
     ):
         while process.returncode is None:
             peak = np.maximum(peak, sum(map(resident_bytes, {process.pid, *descendants(process.pid)})))
@@ -73,6 +72,9 @@ def sweep(path, program, home, *options):
     seconds = time.perf_counter() - start
     if process.returncode:
         sys.exit(path.with_suffix(".log").read_text())
+    subprocess.run(
+        [*program, "export", "latest", "-o", path], check=True, capture_output=True, env=homed(home)
+    )
     run = json.loads(path.read_text())
     figures = stabilities(run)
     swept = Swept(seconds, peak[0] / 1e6, len(run["forms"]), sum(figures))

@@ -65,6 +65,11 @@ def test_a_timer_that_moves_in_jumps_is_found_out(readings, step):
     assert timer_step([readings] * 3) == step
 
 
+def test_scattered_readings_do_not_make_the_timer_seem_coarser():
+    scattered, close = [520, 520, 520, 572, 572, 650], [494, 494, 520, 520, 520]
+    assert timer_step([scattered] * 5 + [close] * 3 + [[520] * 5]) == 26
+
+
 def test_a_fence_that_does_not_drain_this_core_is_passed_over():
     with closing(Sampler(topology.default_cpu())) as sampler:
         runner, harness = sampler.runner, sampler.harness

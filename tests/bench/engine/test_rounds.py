@@ -45,3 +45,13 @@ def test_quiet_visits_are_clean_among_many_whose_empty_call_a_neighbour_slowed()
         ticks[busy] += 25
 
     assert clean_share(neighbour) == pytest.approx(1 / 20, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("rate", "is_quiet"), [(8, True), (7.43, True), (7.25, True), (5.3, False), (4.4, False)]
+)
+def test_fillers_may_fall_short_of_a_wide_core_by_what_their_loop_costs(rate, is_quiet):
+    def issue(ticks):
+        ticks[:, :, ISSUE] = SCALE.instructions.issue / rate * SCALE.ticks_per_cycle
+
+    assert round(clean_share(issue)) == is_quiet

@@ -81,9 +81,10 @@ class Sampler:
         script = rounds(references, call(0, _SHORT), call(0, _LONG)).removeprefix(references.clocks)
         runs = {_SHORT: (short, few, 0, 0), _LONG: (long, many, 0, 0)}
         ran = self.run(len(batch), set_up, [x if x[0] else runs[x[1]] for x in calls_of(script)])
-        # The clocks that close one visit open the next, a few microseconds later.
+        # The clocks that close one visit open the next, a few microseconds later. The first visit
+        # borrows the second's, since one reading alone may be of cold code.
         closing = ran.ticks[:, -len(references.clocks) // CALL_BYTES :]
-        return ran._replace(ticks=np.hstack((np.vstack((closing[:1], closing))[:-1], ran.ticks)))
+        return ran._replace(ticks=np.hstack((np.vstack((closing[:2][-1:], closing))[:-1], ran.ticks)))
 
     def run(self, entries: int, set_up: Sequence[Call], timed: Sequence[Call]) -> Batch:
         """If an entry faults, the others must come again."""

@@ -39,7 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    with run_options.no_collections(), Store() as store:
+    with Store() as store:
         before, after = _source(store, args.before), _source(store, args.after)
         compare = partial(
             compare_sources, before, threshold=args.threshold, min_coverage=args.min_coverage, what=args.what

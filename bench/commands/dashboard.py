@@ -11,7 +11,7 @@ import argparse
 import json
 from pathlib import Path
 
-from opbench.bench.commands.options.run_options import no_collections, warn
+from opbench.bench.commands.options.run_options import warn
 from opbench.bench.commands.regressions import add_history_options, rules_of
 from opbench.results.analysis.history import timelines
 from opbench.results.analysis.sources import sources
@@ -39,7 +39,7 @@ def execute(args: argparse.Namespace) -> int:
         raise InputError("-o needs the name of a folder")
     folder = Path(args.output)
     check_folder(folder)
-    with no_collections(), Store() as store:
+    with Store() as store:
         site = Site(rules_of(store, args))
         named = sources(store, args.runs)
         found = in_order(timelines(named if args.host_names else with_numbered_hosts(named)))

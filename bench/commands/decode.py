@@ -57,7 +57,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(args: argparse.Namespace) -> int:
-    input_options.collect_rarely()
     if _is_spirv(args):
         return _decode_module(args)
     target = registry.named_or_native(args.target)

@@ -10,7 +10,6 @@ from collections.abc import Mapping, Sequence
 
 from opbench.bench.commands.options import input_options
 from opbench.bench.commands.options.input_options import MOST_DETAILED
-from opbench.bench.commands.options.run_options import no_collections
 from opbench.bench.usercode.predicting import predict_code
 from opbench.bench.usercode.verdict import NothingReadError
 from opbench.results.records import snippet_records
@@ -28,7 +27,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 
-@no_collections()
 def execute(args: argparse.Namespace) -> int:
     try:
         runs, snippets, warnings, verdict = predict_code(args.inputs, input_options.reading(args), args.on)

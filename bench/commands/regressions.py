@@ -35,7 +35,7 @@ def rules_of(store: Store, args: argparse.Namespace) -> Rules:
 
 
 def execute(args: argparse.Namespace) -> int:
-    with run_options.no_collections(), Store() as store:
+    with Store() as store:
         where = "among those named" if args.runs else f"in {store.path}"
         findings = find_all(sources(store, args.runs), rules_of(store, args), where)
     if args.json:

@@ -67,7 +67,6 @@ def _seconds(text: str) -> float:
 
 
 def execute(args: argparse.Namespace) -> int:
-    input_options.collect_rarely()
     reading, options = input_options.reading(args), measure_options.timing_options(args)
     conditions = conditions_of(args.data, args.working_set, args.unroll)
     try:

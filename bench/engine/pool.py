@@ -157,6 +157,7 @@ class Pool(Generic[_In, _Out]):
         """`local` does a job that is worth one core. `remote` is pickled, and makes a CPU's client."""
         self._local, self._remote, self.cpus = local, remote, list(cpus)
         self._children: list[Child] = []
+        self.new_child: Callable[[int], Child] = lambda cpu: Child(__spec__.name, cpu=cpu)
         self.quiet = Quiet()
         self.seconds: Counter[Phase] = Counter()
         """Added up over the cores."""
@@ -172,7 +173,7 @@ class Pool(Generic[_In, _Out]):
         if cores < 2 or (cores := usable_cores(cores)) < 2:
             return
         for cpu in self.cpus[len(self._children) : cores]:
-            self._children.append(child := Child(__spec__.name, cpu=cpu))
+            self._children.append(child := self.new_child(cpu))
             child.start()
 
     def map(
@@ -278,9 +279,13 @@ class _Server:
             return False
 
 
+def serve_core() -> None:
+    gc.set_threshold(OBJECTS_UNCOLLECTED)
+    server = _Server()
+    serve(server.answer, server.meanwhile)
+
+
 if __name__ == "__main__":
     from opbench.bench.engine import pool  # What is pickled must be of that module, and not of `__main__`.
 
-    gc.set_threshold(OBJECTS_UNCOLLECTED)
-    server = pool._Server()
-    serve(server.answer, server.meanwhile)
+    pool.serve_core()

@@ -165,6 +165,8 @@ class BlockMeter:
             ran = follow_branches(self._target, block, partial(self._is_taken, setup, copies))
         rewind = b"" if walks_on else body.rewinding(block, strides, copies)
         attempt = self._unrolled(ran, setup._replace(restarts=reach.restarts), copies, rewind)
+        if not (rewind or self._copies or reach.restarts > 1) and setup.pacing == Pacing():
+            attempt.with_copies = partial(self._unrolled, ran, setup)
         timing = self._staging.time(attempt)
         notes = [*ran.notes, *start.seeds.notes, *notes]
         if rewind:

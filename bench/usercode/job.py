@@ -47,6 +47,19 @@ class Order(NamedTuple):
     """Untimed passes that come first."""
 
 
+class Ahead(NamedTuple):
+    """The takes that follow a pilot in its sandbox. They are sized in ticks, since it is to show the pace."""
+
+    references: ReferenceCalls
+    takes: Sequence[Sequence[Sequence[int]]]
+    """For each of their visits, the ticks of its short and its long run."""
+    paces: tuple[float, float, float]
+    """Ticks a pass: the least that can be, and the most of dense code and of code that gets such takes."""
+    stretch: int
+    warming: float
+    """For dense code, a later take is so many times longer, and these untimed ticks come before it."""
+
+
 class Word(NamedTuple):
     """Eight bytes that differ from run to run, such as a register's in the harness's state."""
 

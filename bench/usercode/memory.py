@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from opbench.bench.engine.script import CALL_BYTES, call
 from opbench.bench.usercode.job import Stage
-from opbench.bench.usercode.sandbox import PAGE, Shared
+from opbench.bench.usercode.sandbox import PAGE, Sandbox, Shared
 from opbench.snippets.sources.source import Patch, Pool
 from opbench.targets.values import Content, filled
 
@@ -61,8 +61,8 @@ class _FreshPage(NamedTuple):
 class Memory:
     """Made before the sandbox starts, which inherits its files."""
 
-    def __init__(self, shared: Shared, stage: Stage) -> None:
-        self._shared, self._stage = shared, stage
+    def __init__(self, sandbox: Sandbox, stage: Stage) -> None:
+        self._shared, self._stage, self._lend = sandbox.shared, stage, sandbox.lend
         self.declared_bytes = sum(whole_pages(x.size) * len(x.addresses) for x in stage.regions)
         self._pages: set[int] = set()
         self._restoring = b""
@@ -71,22 +71,19 @@ class Memory:
         self._pools: dict[int, int] = {}
         self._views: dict[bytes, int] = {}
         """Where in the file the one page with each content lies."""
-        self._files = [os.memfd_create("snippet")]
         self._size = sum(whole_pages(region.size) for region in stage.regions if not region.path)
-
-    def close(self) -> None:
-        for file in self._files:
-            os.close(file)
 
     def mapping(self) -> Iterator[tuple[bytes, str]]:
         """The calls that map what it declares, each with what to say if it fails."""
-        shared, own, used = self._shared, self._files[0], 0
+        if not self._stage.regions and self._stage.most_pages <= self._stage.own_pages:
+            return
+        shared, used = self._shared, 0
+        self._file = own = self._lend(os.memfd_create("snippet"))
         os.ftruncate(own, self._size + PAGE * self._stage.most_pages)
         for size, content, addresses, path in self._stage.regions:
             file, offset = own, used
             if path:
-                file, offset = os.open(path, os.O_RDWR), 0
-                self._files.append(file)
+                file, offset = self._lend(os.open(path, os.O_RDWR)), 0
             else:
                 os.pwrite(own, filled(content, size), used)
                 used += whole_pages(size)
@@ -121,7 +118,7 @@ class Memory:
         else:
             is_new = data not in self._views
             offset = self._views.setdefault(data, self._size + PAGE * len(self._views))
-            mapping = mapping_call(shared, start, PAGE, self._files[0], offset)
+            mapping = mapping_call(shared, start, PAGE, self._file, offset)
         self._pages.add(start)
         filling = shared.copying(start, data) if is_new else b""
         if is_new and isinstance(fill, Pool) and fill.step and all(len(x.data) < PAGE for x in patches):

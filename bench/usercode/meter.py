@@ -124,14 +124,9 @@ class Meter:
     def _block_uses(self) -> Uses | None:
         """None where there is nothing to choose, or nothing is ours to choose."""
         block = self._block
-        has_memory = any(
-            isinstance(x, str) for step in block.accesses for _, x in (*step.reads, *step.writes)
-        )
-        has_more = any(
-            x.flow is not Flow.NEXT or block.rules.is_prefetch(x.instruction.form) for x in block.steps
-        )
+        has_more = block.has_addresses or any(x.flow is not Flow.NEXT for x in block.steps)
         is_generated = block.source.annotations.instances is not None
-        return Uses(block, self._idioms) if (has_memory or has_more) and not is_generated else None
+        return Uses(block, self._idioms) if has_more and not is_generated else None
 
     def _starts(self, first: Guess) -> Iterator[Start]:
         """Memory with one value all over is the last resort, and not where the user has chosen the data."""

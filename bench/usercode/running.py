@@ -1,13 +1,12 @@
 """The work of `opbench run`: inputs in, results out. It prints nothing."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from opbench.bench.sweep.options import Options
 from opbench.bench.usercode.batch import Batch, Outcome, Setting
 from opbench.bench.usercode.conditions import USUAL, Conditions
-from opbench.bench.usercode.inputs import Input, InputKind, Reading
+from opbench.bench.usercode.inputs import Input, Reading
 from opbench.bench.usercode.verdict import Verdict, gather_some, verdict_on
 from opbench.results.records.run import Host
 from opbench.results.records.snippet_records import SnippetResult
@@ -15,7 +14,6 @@ from opbench.targets import registry
 from opbench.targets.errors import InputError
 
 TIMEOUT, LONGEST_TIMEOUT = 5.0, 86_400
-_BYTES_OF_A_LONG_BLOCK = 100
 
 
 class TimedCode(NamedTuple):
@@ -43,7 +41,6 @@ def run_code(
         raise InputError(f"the timeout is above 0 and up to {LONGEST_TIMEOUT} seconds, not {timeout!r}")
     target, found = registry.host(), dict[int, Outcome]()
     with Batch(options, timeout, allow_unsandboxed, conditions) as batch:
-        batch.expect(sum(map(_blocks_in, inputs)))
         gathered = gather_some(target, inputs, reading)
         try:
             for index, outcome in batch.measure([item.source for item in gathered]):
@@ -63,12 +60,6 @@ def run_code(
         warnings=list(dict.fromkeys(warning for x in settings for warning in _warnings(x))),
         verdict=verdict_on([gathered[index] for index in indices], reasons),
     )
-
-
-def _blocks_in(given: Input) -> int:
-    """A low guess, from the file's size."""
-    is_sized = given.kind is InputKind.BLOCKS and os.path.isfile(given.text)
-    return os.path.getsize(given.text) // _BYTES_OF_A_LONG_BLOCK if is_sized else 0
 
 
 def _warnings(setting: Setting) -> Iterator[str]:

@@ -1,13 +1,12 @@
 """The parent's side of the sandbox. Times and registers from there may have been forged by the code."""
 
+import math
 import os
 import signal
-import time
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +21,7 @@ from opbench.bench.engine.runner import Runner, check_cpu
 from opbench.bench.engine.script import ROUNDS, ReferenceCalls
 from opbench.bench.usercode.job import (
     GUARD_SLOTS,
+    Ahead,
     Confinement,
     Framed,
     Order,
@@ -42,7 +42,8 @@ _PASSED_ON = (
     "LD_LIBRARY_PATH", "PYTHONHOME", "PYTHONPATH", "PYTHONUSERBASE", "PYTHONNOUSERSITE",
     "PYTHONPYCACHEPREFIX", "PYTHONDONTWRITEBYTECODE", "HOME", "QEMU_LD_PREFIX", "QEMU_CPU",
 )  # fmt: skip
-_WORKER_SECONDS = 30.0
+_WORKER_SECONDS, _LONGEST_WAIT = 30.0, 1e6
+"""The second is within what `poll` takes."""
 _LARGEST_NUMBER = 1 << 50
 _WITNESS_VISITS = 24
 _FREE_SECONDS = 0.05
@@ -51,13 +52,32 @@ _MOST_RUNS = 16_000
 """In a sandbox, so that its script fits."""
 _SLOW_PASS = 3_000_000
 """Ticks. Code that takes longer gets one visit in a sandbox."""
+_LONG_PASS = 20_000
+"""Ticks. A pass of the timing loop that takes longer gets fewer copies, to fit a scrap of quiet."""
+_WIDEST = 8
+"""Instructions a cycle, though a coarse timer may show more."""
+_UNPACED = Pacing()
+_AHEAD = 0, 2
+_AS_LONG = 2
+"""Runs that were made ahead serve for those that are asked for, unless these are so many times as long."""
 _GARBLED = "it damaged the process that was timing it"
+
+_Rows = NDArray[np.int64]
 
 
 @dataclass(slots=True)
 class Allowance:
     seconds: float
     """What a snippet has left of its time."""
+
+
+class Visits(NamedTuple):
+    """Those of one take, with a row for each."""
+
+    passes: NDArray[np.int64]
+    ticks: NDArray[np.int64]
+    state: bytes
+    """The registers after the last."""
 
 
 @dataclass(eq=False, slots=True)
@@ -73,8 +93,10 @@ class Attempt:
     last_seconds: float = 0.0
     pass_ticks: int = 0
     saved_state: bytes = b""
-    first: tuple[NDArray[np.int64], NDArray[np.int64]] | None = None
-    """The passes and the ticks of the visits that followed its pilot."""
+    with_copies: "Callable[[int], Attempt] | None" = None
+    """Makes it again with fewer, if nothing else rests on their number."""
+    ahead: dict[int, Visits] = field(default_factory=dict)
+    """The visits that followed its pilot, by the take that they are for."""
     result: None = None
 
 
@@ -96,6 +118,8 @@ class SandboxSampler:
             routines, system.pc_offset, system.audit_arch, system.calls, self.harness.state_bytes
         )
         self._allow_unsandboxed, self._confined_worker = allow_unsandboxed, 0
+        self._asks_singly = False
+        """A worker has been lost, so the next loss must show which attempt is to blame."""
         self.why_unsandboxed: str | None = None
         self.store_bypass: str | None = None
         self._confine()
@@ -125,100 +149,137 @@ class SandboxSampler:
 
     def trace(self, attempt: Attempt, counts: Sequence[int]) -> list[bytes]:
         """The registers after each of these numbers of passes."""
-        states, attempt.pages = self._request("trace", attempt, 0, counts)
+        if isinstance(answer := self._ask("trace", 0, {attempt: [counts]})[attempt], FaultError):
+            raise answer
+        states, attempt.pages = answer
         return list(map(bytes.fromhex, states))
 
     def pilot(self, batch: Sequence[Attempt], passes: Sequence[int]) -> Batch:
-        """Each program's first visits follow at once in the same sandbox, and wait here for the engine."""
+        """Takes alternate between two processes, and starting one costs more than a take does.
+
+        So the first and the third follow at once in the pilot's sandbox, and wait here for the engine.
+        """
         scale = self.calibration.scale
-        lengths = np.full(1 if self.harness.emulated else self.visits_each, float(scale.stretch))
+        # With a tick for a pass, these are the lengths of runs in ticks.
+        paces = np.full(len(batch) * len(_AHEAD) * self.visits_each, 1 / scale.ticks_per_cycle)
+        lengths = sizing.passes_for(paces, np.full(len(paces), scale.stretch), 0 * paces, self._chance)
+        takes = lengths.reshape(len(batch), len(_AHEAD), -1, 2).tolist()
+        requests = {
+            x: [x.pages, [_pilot_scale(x, passes) * n for n in passes], self._ahead(x, own)]
+            for x, own in zip(batch, takes, strict=True)
+        }
+        found: dict[Attempt, _Rows | FaultError] = {}
+        for attempt, answer in self._ask("pilot", _FREE_SECONDS, requests).items():
+            if isinstance(answer, FaultError):
+                found[attempt] = answer
+                continue
+            (ticks, made, attempt.pages), times = answer, _pilot_scale(attempt, passes)
+            ticks = [min(max(x, 0), _LARGEST_NUMBER) // times for x in ticks]
+            attempt.pass_ticks, found[attempt] = min(ticks), np.array([ticks])
+            for take, (own, result) in zip(_AHEAD, made, strict=False):
+                attempt.ahead[take] = Visits(np.array(own), _table(attempt, *result), attempt.saved_state)
+        return self._gathered(_places(batch), found)
 
-        def ticks(attempt: Attempt, places: list[int]) -> tuple[list[int], NDArray[np.int64]]:
-            # A pass of a loop that is not unrolled is too short for the timer.
-            pacing, shape = attempt.stage.pacing, attempt.shape
-            times = max(min(pacing.least // 4, pacing.most or pacing.least) // max(passes), 1)
-            counts = [times * count for count in passes]
-            answer = self._request("pilot", attempt, _FREE_SECONDS, attempt.pages, counts)
-            found = np.array([[min(max(x, 0), _LARGEST_NUMBER) // times for x in answer]])
-            attempt.pass_ticks = int(found.min())
-            pace = sizing.pace_of(found / scale.ticks_per_cycle, np.array(shape.long * shape.instructions))
-            own = lengths[: _most_visits(attempt)]
-            wanted = _fitted(sizing.passes_for(pace.repeat(len(own)), own, 0 * own, self._chance), pacing)
-            answer = self._ask(
-                attempt, _FREE_SECONDS, "first_visit", Order(self._references, wanted.tolist(), 0)
-            )
-            attempt.first = wanted, _table(attempt, *answer)
-            return places, found
-
-        return self._each(batch, ticks)
+    def _ahead(self, attempt: Attempt, takes: Sequence[Sequence[Sequence[int]]]) -> Ahead:
+        ticks = self.calibration.scale.ticks_per_cycle
+        is_plain = attempt.stage.pacing == _UNPACED and not self.harness.emulated
+        count = _most_visits(attempt) // self.visits_each if is_plain else 0
+        size = attempt.shape.long * attempt.shape.instructions * ticks
+        paces = size / _WIDEST, size * sizing.DENSE_CYCLES, _LONG_PASS
+        return Ahead(
+            self._references, takes[:count], paces, sizing.LONGER, self.calibration.warming_cycles * ticks
+        )
 
     def shorten(self, attempt: Attempt) -> None:
-        pass
+        if attempt.with_copies and attempt.pass_ticks > _LONG_PASS:
+            copies = math.ceil(attempt.shape.long * _LONG_PASS / attempt.pass_ticks)
+            shorter = attempt.with_copies(copies)
+            attempt.pass_ticks = int(attempt.pass_ticks * copies / attempt.shape.long)
+            attempt.program, attempt.stage, attempt.shape = shorter.program, shorter.stage, shorter.shape
 
     def visit(
         self, batch: Sequence[Attempt], passes: NDArray[np.int64], warming: Indices, takes: Indices
     ) -> Batch:
         """Every sandbox is a process of its own, and starts on a cold core."""
-
-        def visits(attempt: Attempt, places: list[int]) -> tuple[list[int], NDArray[np.int64]]:
-            if first := attempt.first:
-                attempt.first, places = None, places[: len(first[0])]
-                passes[places] = first[0][: len(places)]
-                return places, first[1][: len(places)]
-            if attempt.allowance.seconds < attempt.last_seconds:
-                raise OutOfTimeError
-            places = places[: _most_visits(attempt)]
-            passes[places] = wanted = _fitted(passes[places], attempt.stage.pacing)
-            order = Order(self._references, wanted.tolist(), int(warming[places[0]]))
-            return places, _table(
-                attempt, *self._request("visit", attempt, _FREE_SECONDS, attempt.pages, order)
-            )
-
-        found = self._each(batch, visits)
+        places, requests, rows = _places(batch), {}, dict[Attempt, _Rows | FaultError]()
+        for attempt, own in places.items():
+            take = int(takes[own[0]])
+            made = attempt.ahead.pop(take, None)
+            if made and (not take or passes[own[0], 1] < _AS_LONG * made.passes[0, 1]):
+                del own[len(made.passes) :]
+                passes[own], rows[attempt] = made.passes[: len(own)], made.ticks[: len(own)]
+                attempt.saved_state = made.state
+            elif attempt.allowance.seconds < attempt.last_seconds:
+                rows[attempt] = OutOfTimeError()
+            else:
+                del own[_most_visits(attempt) :]
+                passes[own] = wanted = _fitted(passes[own], attempt.stage.pacing)
+                requests[attempt] = [
+                    attempt.pages,
+                    Order(self._references, wanted.tolist(), int(warming[own[0]])),
+                ]
+        for attempt, answer in self._ask("visit", _FREE_SECONDS, requests).items():
+            rows[attempt] = answer if isinstance(answer, FaultError) else _table(attempt, *answer)
+        found = self._gathered(places, rows)
         # The worker runs no user code, so no snippet can spoil the baseline that others are judged by.
         witness = listen(self.runner, self.calibration, _WITNESS_VISITS)
         starts = [batch[at].stage.restarts for at in found.done]
         return found._replace(starts=starts, passes=passes[found.done], trusted=witness)
 
-    def _each(
-        self,
-        batch: Sequence[Attempt],
-        run: Callable[[Attempt, list[int]], tuple[list[int], NDArray[np.int64]]],
+    def _gathered(
+        self, places: Mapping[Attempt, list[int]], found: Mapping[Attempt, _Rows | FaultError]
     ) -> Batch:
-        """One sandbox for all the places of a program."""
-        places, faults = defaultdict[Attempt, list[int]](list), dict[int, FaultError]()
-        done, tables, states = list[int](), list[NDArray[np.int64]](), list[bytes]()
-        for at, attempt in enumerate(batch):
-            places[attempt].append(at)
+        done, tables, states, faults = list[int](), list[_Rows](), list[bytes](), dict[int, FaultError]()
         for attempt, own in places.items():
-            try:
-                own, table = run(attempt, own)
-            except FaultError as error:
-                faults[own[0]] = error
-                continue
-            done += own
-            tables.append(table)
-            states += [attempt.saved_state] * len(own)
+            if isinstance(rows := found.get(attempt), FaultError):
+                faults[own[0]] = rows
+            elif rows is not None:
+                done += own
+                tables.append(rows)
+                states += [attempt.saved_state or bytes(self.harness.state_bytes)] * len(own)
         saved = np.frombuffer(b"".join(states), np.uint8).reshape(len(done), self.harness.state_bytes)
         ticks = np.vstack(tables or [np.empty((0, 0), np.int64)]).clip(0, _LARGEST_NUMBER)
         return Batch(np.array(done, np.intp), ticks, faults, saved)
 
-    def _request(self, method: str, attempt: Attempt, free_seconds: float, *arguments: object) -> Any:
-        if attempt.allowance.seconds <= 0:
-            raise OutOfTimeError
-        self._confine()
-        seconds = attempt.allowance.seconds + free_seconds
-        return self._ask(attempt, free_seconds, method, attempt.program, attempt.stage, seconds, *arguments)
+    def _ask(
+        self, method: str, free_seconds: float, arguments: Mapping[Attempt, Sequence[object]]
+    ) -> dict[Attempt, Any]:
+        """Each attempt's result or its fault. One request has them all, since a turn costs cold caches.
 
-    def _ask(self, attempt: Attempt, free_seconds: float, *request: object) -> Any:
-        started = time.monotonic()
+        Those that get neither must come again.
+        """
+        found: dict[Attempt, Any] = {x: OutOfTimeError() for x in arguments if x.allowance.seconds <= 0}
+        asked = [x for x in arguments if x not in found][: 1 if self._asks_singly else None]
+        if not (seconds := {x: x.allowance.seconds + free_seconds for x in asked}):
+            return found
+        self._confine()
+        requests = [(x.program, x.stage, own, *arguments[x]) for x, own in seconds.items()]
         try:
-            answer = self.runner.ask(attempt.allowance.seconds + free_seconds + _WORKER_SECONDS, *request)
+            answers = self.runner.ask(
+                min(sum(seconds.values()), _LONGEST_WAIT) + _WORKER_SECONDS, "each", method, requests
+            )
         except ChildError as error:
-            raise FaultError(f"its sandbox was lost ({error})") from None
-        attempt.last_seconds = max(0.0, time.monotonic() - started - free_seconds)
-        attempt.allowance.seconds -= attempt.last_seconds
-        return _result(answer)
+            self._asks_singly, lost = True, FaultError(f"its sandbox was lost ({error})")
+            return found | dict.fromkeys(seconds, lost) if len(seconds) == 1 else found
+        for attempt, (answer, taken) in zip(seconds, answers, strict=True):
+            attempt.last_seconds = max(0.0, taken - free_seconds)
+            attempt.allowance.seconds -= attempt.last_seconds
+            found[attempt] = _result(answer)
+        return found
+
+
+def _places(batch: Sequence[Attempt]) -> dict[Attempt, list[int]]:
+    """One sandbox serves all the places of a program."""
+    places: dict[Attempt, list[int]] = {}
+    for at, attempt in enumerate(batch):
+        places.setdefault(attempt, []).append(at)
+    return places
+
+
+def _pilot_scale(attempt: Attempt, passes: Sequence[int]) -> int:
+    """A pass of a loop that is not unrolled is too short for the timer."""
+    pacing = attempt.stage.pacing
+    return max(min(pacing.least // 4, pacing.most or pacing.least) // max(passes), 1)
 
 
 def _most_visits(attempt: Attempt) -> int:
@@ -254,12 +315,12 @@ def _result(answer: dict[str, Any]) -> Any:
     if kind == "result":
         return value
     if kind == "error":
-        raise FaultError(value)
+        return FaultError(value)
     if kind == "trap":
-        raise TrapError(Trap(*value))
+        return TrapError(Trap(*value))
     if value is None or abs(value) == signal.SIGALRM:
-        raise OutOfTimeError
+        return OutOfTimeError()
     with suppress(ValueError):
         if abs(value) != signal.SIGKILL:
-            raise FaultError(f"{_GARBLED} ({signal.Signals(abs(value)).name})")
-    raise FaultError(_GARBLED)
+            return FaultError(f"{_GARBLED} ({signal.Signals(abs(value)).name})")
+    return FaultError(_GARBLED)

@@ -21,6 +21,7 @@ from contextlib import suppress
 from opbench.bench.engine import arena
 from opbench.bench.engine.script import CALL_BYTES, RESULT_BYTES, call
 from opbench.bench.usercode.job import GUARD_DATA, GUARD_SLOTS, Confinement, Trap
+from opbench.bench.usercode.spawner import Addresses, Spawner, ending_with_worker
 from opbench.snippets.limits import lowered
 
 PAGE = mmap.PAGESIZE
@@ -36,7 +37,7 @@ _CAUGHT = (
 _SIGNAL_STACK_BYTES, _STACK_BYTES = 1 << 18, 1 << 10
 # The handler never returns, so its signal must not stay blocked. x86-64 still demands SA_RESTORER.
 _SIGINFO_RESTORER_ONSTACK_NODEFER = 0x4 | 0x0400_0000 | 0x0800_0000 | 0x4000_0000
-_PR_SET_PDEATHSIG, _PR_SET_DUMPABLE = 1, 4
+_PR_SET_DUMPABLE = 4
 _FIXED = 0x10
 _INFO, _WORDS = struct.Struct("i4xi4xQi"), struct.Struct("7Q")
 _SLOT_BYTES = 8 * len(GUARD_SLOTS)
@@ -70,7 +71,6 @@ class Shared:
         code = rules.routines
         addresses = arena.sealed_together([code.guard, code.copy, code.system_call, code.spawn])
         self.guard, self.copy, self._system_call, spawn = addresses
-        self.spawn = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_uint64)(spawn)
         self._memory = mmap.mmap(-1, SHARED_BYTES)
         self._base = ctypes.addressof(ctypes.c_char.from_buffer(self._memory))
         # The guard's code reaches its variables by their fixed addresses.
@@ -83,6 +83,10 @@ class Shared:
         self._used = _SIGNAL_STACK_BYTES
         self.arming = self._arming()
         self._constants = self.get(self._base + _SIGNAL_STACK_BYTES, self._used - _SIGNAL_STACK_BYTES)
+        self.top = self.reserve(_STACK_BYTES + CALL_BYTES) + _STACK_BYTES
+        """Of a sandbox's stack. The first call that it makes lies here."""
+        self._start = self._used
+        self.spawner = Spawner(Addresses(sampler, self._system_call, spawn), rules.calls, self.top)
         self.descriptors = [x for x in map(int, os.listdir("/proc/self/fd")) if _is_open(x)]
 
     def _arming(self) -> bytes:
@@ -90,8 +94,7 @@ class Shared:
         handler = self.guard + self.rules.routines.handler_offset
         action = self.put(_words(handler, _SIGINFO_RESTORER_ONSTACK_NODEFER, 0, 0))
         calls = [
-            self.system_call("prctl", _PR_SET_PDEATHSIG, signal.SIGKILL),
-            self.system_call("getppid", expected=os.getpid()),
+            *ending_with_worker(self.system_call),
             self.system_call("prctl", _PR_SET_DUMPABLE, 0),  # A core handler's pipe ignores RLIMIT_CORE.
             self.system_call("sigaltstack", self.put(_words(self._base, 0, _SIGNAL_STACK_BYTES))),
             *(self.system_call("rt_sigaction", number, action, 0, 8) for number in _CAUGHT),
@@ -103,6 +106,7 @@ class Shared:
         ctypes.memset(GUARD_DATA, 0, _SLOT_BYTES)
         self._used = _SIGNAL_STACK_BYTES
         self.put(self._constants)
+        self._used = self._start
 
     def reserve(self, size: int) -> int:
         start, self._used = self._used, self._used + size + -size % 16
@@ -174,14 +178,17 @@ class Sandbox:
         self.orders, self._ordering = os.pipe()
         self._answered, self.answers = os.pipe()
         self._open = [self.orders, self.answers, self._ordering, self._answered]
-        shared.reserve(_STACK_BYTES)
-        self._top, byte = shared.reserve(CALL_BYTES), shared.reserve(1)
-        self._left = shared.reserve(3 * RESULT_BYTES)
+        self._demanded: Sequence[tuple[bytes, str]] = ()
+        byte, self._left = shared.reserve(1), shared.reserve(3 * RESULT_BYTES)
         answering = shared.system_call("write", self.answers, byte, 1, expected=1)
         waiting = shared.system_call("read", self.orders, byte, 1, expected=1)
         self._turn = shared.put(bytes(CALL_BYTES) + answering + waiting)
-        shared.write(self._top, call(shared.sampler, self._turn, self._left, 3))
-        self._clone = shared.call_words("clone", signal.SIGCHLD, self._top)
+        shared.write(shared.top, call(shared.sampler, self._turn, self._left, 3))
+
+    def lend(self, descriptor: int) -> int:
+        """A file that it inherits when it starts. The worker's copy is closed with the sandbox."""
+        self._open.append(descriptor)
+        return descriptor
 
     def limiting(self, memory: int) -> bytes:
         """The calls that arm the guard, close the worker's files, and limit its time and address space."""
@@ -190,7 +197,9 @@ class Sandbox:
             resource.RLIMIT_AS: SHARED_BYTES + memory,
             resource.RLIMIT_CPU: math.ceil(self._seconds + 2 * GRACE_SECONDS),
         }
-        calls = [shared.system_call("close", x) for x in (*shared.descriptors, *self._open[2:])]
+        calls = [
+            shared.system_call("close", x) for x in (*shared.descriptors, self._ordering, self._answered)
+        ]
         for kind, value in limits.items():
             calls.append(
                 shared.system_call("prlimit64", 0, kind, shared.put(_words(lowered(kind, value)) * 2))
@@ -198,8 +207,21 @@ class Sandbox:
         alarm = shared.put(_words(0, 0, *divmod(micros, 10**6)))
         return b"".join([shared.arming, *calls, shared.system_call("setitimer", signal.ITIMER_REAL, alarm)])
 
+    def demand(self, steps: Sequence[tuple[bytes, str]]) -> None:
+        """Scripts that come before the next one and must not fail, each with what to say if it does."""
+        self._demanded = steps
+
     def run(self, script: bytes) -> tuple["array[int]", int]:
-        """The results, and how many calls were left if one of them failed. Raises EndedError."""
+        """The results, and how many calls were left if one of them failed. Raises EndedError and OSError."""
+        steps, self._demanded = self._demanded, ()
+        results, left = self._run(b"".join([*(step for step, _ in steps), script]))
+        if (before := left - (count := len(script) // CALL_BYTES)) > 0:
+            for step, problem in reversed(steps):
+                if (before := before - len(step) // CALL_BYTES) <= 0:
+                    raise OSError(problem.format(self.shared.last_error()))
+        return results[len(results) - count :], left
+
+    def _run(self, script: bytes) -> tuple["array[int]", int]:
         shared, count = self.shared, len(script) // CALL_BYTES
         start = shared.put_for_now(script)
         shared.write(self._turn, call(shared.sampler, start, start + len(script), count))
@@ -217,17 +239,8 @@ class Sandbox:
         left = int.from_bytes(shared.get(self._left, RESULT_BYTES), "little")
         return array("q", shared.get(start + len(script), count * RESULT_BYTES)), min(left, count)
 
-    def demand(self, steps: Sequence[tuple[bytes, str]]) -> None:
-        """Runs scripts that must not fail, each with what to say if it does. Raises OSError."""
-        _, left = self.run(b"".join(script for script, _ in steps))
-        for script, problem in reversed(steps if left else ()):
-            if (left := left - len(script) // CALL_BYTES) <= 0:
-                raise OSError(problem.format(self.shared.last_error()))
-
     def _start(self) -> None:
-        if (pid := self.shared.spawn(self._clone)) < 0:
-            raise OSError(f"cannot start a process: {os.strerror(-pid)}")
-        self.pid = pid
+        self.pid = self.shared.spawner.spawn()
         os.close(self._open.pop(0))
         os.close(self._open.pop(0))
 

@@ -50,8 +50,10 @@ def allowed_calls(calls: Mapping[str, int], orders: int, answers: int) -> tuple[
     return tuple((calls[name], argument) for name, argument in allowed.items())
 
 
-def installing(sandbox: Sandbox, code: range, flags: int) -> bytes:
-    """The calls that confine it for good."""
+def installing(sandbox: Sandbox, code: range, flags: int | None) -> bytes:
+    """The calls that confine it for good. None stands for a host that has no filter."""
+    if flags is None:
+        return b""
     shared, rules = sandbox.shared, sandbox.shared.rules
     found = program(rules.audit_arch, code, allowed_calls(rules.calls, sandbox.orders, sandbox.answers))
     described = shared.put(struct.pack("HP", len(found) // _INSTRUCTION.size, shared.put(found)))

@@ -2,8 +2,6 @@
 
 import os
 import signal
-import sys
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -13,6 +11,7 @@ from typing import BinaryIO, TypeVar
 from msgspec import DecodeError, msgpack
 
 from opbench.bench.host.quota import usable_cores
+from opbench.bench.usercode.forked_child import can_fork
 from opbench.snippets.child import end_with_parent
 
 _Item = TypeVar("_Item")
@@ -27,8 +26,7 @@ def in_shares(
 ) -> list[_Result]:
     """What `work(items)` gives. A share that fails in its fork is done again here, to raise its error."""
     count = len(items) // LEAST_SHARE
-    # A fork could inherit a lock that another thread holds, as in a notebook.
-    if count < 2 or sys.platform != "linux" or threading.active_count() > 1:
+    if count < 2 or not can_fork():
         return work(items)
     count = min(count, usable_cores(len(os.sched_getaffinity(0))))
     own, *others = (items[a:b] for a, b in pairwise(len(items) * n // count for n in range(count + 1)))

@@ -5,6 +5,7 @@ import re
 import signal
 from array import array
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from itertools import compress, cycle, islice
 
 from opbench.bench.engine.script import CALL_BYTES, ReferenceCalls, call, rounds
@@ -76,14 +77,12 @@ class StagedCode:
             return b"".join(parts)
 
         results = self._completed(script)
-        references = ReferenceCalls(*(bytes(len(calls) // CALL_BYTES) for calls in order.references))
-        is_run = rounds(references, b"\1", b"\1")
-        del results[: first_runs * len(run := self._is_time())]
-        is_time = [*[False] * len(run), *(x for flag in is_run for x in (run if flag else [True]))]
-        times = compress(results, cycle(is_time))
-        if (restarts := self._stage.restarts) == 1:
-            return array("q", times)
-        counts = [restarts if flag else 1 for flag in is_run]
+        run, restarts = self._is_time(), self._stage.restarts
+        del results[: first_runs * len(run)]
+        is_time, counts = _times_of_a_visit(order.references, tuple(run), restarts)
+        times = compress(results, is_time * len(order.passes))
+        if restarts == 1:
+            return array("q", list(times))
         return array("q", (sum(islice(times, count)) for count in counts * len(order.passes)))
 
     def _visit_calls(self, references: ReferenceCalls, place: int, short: int, long: int) -> list[bytes]:
@@ -131,3 +130,13 @@ class StagedCode:
         if self._memory.is_full:
             raise TrapError(trap._replace(out_of_pages=1))
         return trap
+
+
+@lru_cache(maxsize=256)
+def _times_of_a_visit(
+    references: ReferenceCalls, run: tuple[bool, ...], restarts: int
+) -> tuple[list[bool], list[int]]:
+    """Which of its calls give a time, and how many of those add up to each result of `script.rounds`."""
+    is_run = rounds(ReferenceCalls(*(bytes(len(calls) // CALL_BYTES) for calls in references)), b"\1", b"\1")
+    is_time = [*[False] * len(run), *(x for flag in is_run for x in (run if flag else [True]))]
+    return is_time, [restarts if flag else 1 for flag in is_run]

@@ -8,13 +8,14 @@ import os
 import resource
 import signal
 import struct
-from collections.abc import Callable, Sequence
-from contextlib import closing
+import time
+from collections.abc import Callable, Iterator, Sequence
+from math import ceil
 from typing import Any
 
 from opbench.bench.engine.worker import Worker
 from opbench.bench.usercode import seccomp
-from opbench.bench.usercode.job import Confinement, Framed, Order, Pages, Stage, TrapError
+from opbench.bench.usercode.job import Ahead, Confinement, Framed, Order, Pages, Stage, TrapError
 from opbench.bench.usercode.memory import Memory
 from opbench.bench.usercode.sandbox import EndedError, Sandbox, Shared, hide_from_forks
 from opbench.bench.usercode.staged import StagedCode
@@ -40,6 +41,7 @@ class SandboxWorker(Worker):
 
         def install(sandbox: Sandbox) -> str | None:
             sandbox.demand([(seccomp.installing(sandbox, range(0), flags), "{}")])
+            sandbox.run(b"")
             return seccomp.store_bypass(sandbox.pid)
 
         for flags in seccomp.FLAGS_TO_TRY:
@@ -60,21 +62,31 @@ class SandboxWorker(Worker):
 
         return _outcome(Sandbox(self._room, seconds), work)
 
+    def each(self, method: str, requests: Sequence[Sequence[Any]]) -> list[tuple[Any, float]]:
+        """The answer to each, and its seconds."""
+        answers = []
+        for arguments in requests:
+            started = time.monotonic()
+            answers.append((getattr(self, method)(*arguments), time.monotonic() - started))
+        return answers
+
     def pilot(
-        self, program: Framed, stage: Stage, seconds: float, pages: Pages, counts: Sequence[int]
+        self, program: Framed, stage: Stage, seconds: float, pages: Pages, counts: Sequence[int], ahead: Ahead
     ) -> Any:
-        """The ticks of a run of each of these numbers of passes. With those, `first_visit` must come next."""
+        """The ticks of a run of each of these numbers of passes, and the passes and results of each take."""
 
         def work(sandbox: Sandbox) -> Any:
-            self._piloted = sandbox, (staged := self._set_up(sandbox, program, stage, pages))
-            return staged.runs(counts)
+            staged = self._set_up(sandbox, program, stage, pages)
+            ticks, takes = staged.runs(counts), list[Any]()
+            try:
+                for order in _orders(ahead, counts, ticks):
+                    takes.append((order.passes, _visited(staged, order)))
+            except TrapError:
+                if not takes:  # Longer runs may go astray, and the engine has a way round that.
+                    raise
+            return ticks, takes, staged.pages
 
-        return _outcome(Sandbox(self._room, seconds), work, is_kept=True)
-
-    def first_visit(self, order: Order) -> Any:
-        """In the pilot's sandbox, since starting one takes longer than a visit."""
-        sandbox, staged = self._piloted
-        return _outcome(sandbox, lambda _: _visited(staged, order))
+        return _outcome(Sandbox(self._room, seconds), work)
 
     def visit(self, program: Framed, stage: Stage, seconds: float, pages: Pages, order: Order) -> Any:
         return _outcome(
@@ -82,28 +94,35 @@ class SandboxWorker(Worker):
         )
 
     def _set_up(self, sandbox: Sandbox, program: Framed, stage: Stage, pages: Pages) -> StagedCode:
-        with closing(Memory(sandbox.shared, stage)) as memory:
-            staged, flags = StagedCode(sandbox, memory, program, stage), self._filter_flags
-            limits = sandbox.limiting(memory.declared_bytes + MEMORY_HEADROOM)
-            filtering = b"" if flags is None else seccomp.installing(sandbox, staged.span, flags)
-            sandbox.demand([*staged.placing(), *memory.mapping(), (limits + filtering, _CANNOT_SET_UP)])
+        memory = Memory(sandbox, stage)
+        staged = StagedCode(sandbox, memory, program, stage)
+        limits = sandbox.limiting(memory.declared_bytes + MEMORY_HEADROOM)
+        confining = limits + seccomp.installing(sandbox, staged.span, self._filter_flags)
+        sandbox.demand([*staged.placing(), *memory.mapping(), (confining, _CANNOT_SET_UP)])
         staged.supply(pages)
         return staged
+
+
+def _orders(ahead: Ahead, counts: Sequence[int], ticks: Sequence[int]) -> Iterator[Order]:
+    best = dict(sorted(zip(counts, ticks, strict=True), reverse=True))
+    (few, many), (least, dense, most) = (min(best), max(best)), ahead.paces
+    pace = max((best[many] - best[few]) / (many - few), least)
+    for number, visits in enumerate(ahead.takes if best[few] < most else ()):
+        is_longer = number and pace < dense
+        scale = (ahead.stretch if is_longer else 1) / pace
+        passes = [(first := ceil(x * scale), first + ceil((y - x) * scale)) for x, y in visits]
+        yield Order(ahead.references, passes, int(ahead.warming / pace) if is_longer else 0)
 
 
 def _visited(staged: StagedCode, order: Order) -> Any:
     return staged.visit(order).tobytes().hex(), staged.state.hex(), staged.pages
 
 
-def _outcome(sandbox: Sandbox, work: Callable[[Sandbox], Any], is_kept: bool = False) -> dict[str, Any]:
-    """It ends the sandbox, unless that `is_kept` and all went well.
-
-    `ended` has the exit code, or None if it had to be stopped.
-    """
-    is_late = lives_on = False
+def _outcome(sandbox: Sandbox, work: Callable[[Sandbox], Any]) -> dict[str, Any]:
+    """It ends the sandbox. `ended` has the exit code, or None if it had to be stopped."""
+    is_late = False
     try:
-        result, lives_on = work(sandbox), is_kept
-        return {"result": result}
+        return {"result": work(sandbox)}
     except TrapError as error:
         return {"trap": error.trap}
     except OSError as error:
@@ -113,7 +132,7 @@ def _outcome(sandbox: Sandbox, work: Callable[[Sandbox], Any], is_kept: bool = F
     except (ArithmeticError, struct.error):
         pass  # The code has written over its own times.
     finally:
-        status = 0 if lives_on else sandbox.close()
+        status = sandbox.close()
     return {"ended": None if is_late else status}
 
 

@@ -59,6 +59,13 @@ class Block:
         )
 
     @cached_property
+    def has_addresses(self) -> bool:
+        """It loads, stores or prefetches."""
+        return any(self.rules.is_prefetch(x.instruction.form) for x in self.steps) or any(
+            isinstance(x, str) for step in self.accesses for _, x in (*step.reads, *step.writes)
+        )
+
+    @cached_property
     def given_latencies(self) -> dict[int, int]:
         """By the index of each step, what LLVM-MCA-LATENCY says of it."""
         source, found = self.source, {}

@@ -107,7 +107,7 @@ def address_sources(block: Block, pointers_only: bool = False) -> set[str]:
     """
     wanted: set[str] = set()
     found: set[str] = set()
-    for _ in range(2):
+    for _ in range(2 if block.has_addresses else 0):
         for step, (reads, writes, _) in zip(reversed(block.steps), reversed(block.accesses), strict=True):
             outputs = [x.operand for x in writes if _key(x.location) in wanted]
             wanted.difference_update(_key(x.location) for x in writes)

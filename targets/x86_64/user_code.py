@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import cache, lru_cache
 
 import iced_x86 as iced
 
@@ -42,6 +42,17 @@ _SEGMENTS = {iced.Register.FS: REGISTERS["fs"], iced.Register.GS: REGISTERS["gs"
 
 def _decode(code: bytes, address: int) -> iced.Instruction:
     return iced.Decoder(64, code, ip=address).decode()
+
+
+@lru_cache(maxsize=1 << 10)
+def _distance_field(code: bytes) -> tuple[int, int]:
+    """Its offset and its size. An unrolled block asks once for each copy."""
+    decoder = iced.Decoder(64, code)
+    decoded = decoder.decode()
+    fields = decoder.get_constant_offsets(decoded)
+    if decoded.is_ip_rel_memory_operand:
+        return fields.displacement_offset, 4
+    return fields.immediate_offset, fields.immediate_size
 
 
 @cache
@@ -86,12 +97,7 @@ class X86Code(CodeRules):
         )
 
     def aim(self, code: bytes, address: int, goal: int) -> bytes | None:
-        decoder = iced.Decoder(64, code)
-        decoded = decoder.decode()
-        fields = decoder.get_constant_offsets(decoded)
-        start, size = fields.immediate_offset, fields.immediate_size
-        if decoded.is_ip_rel_memory_operand:
-            start, size = fields.displacement_offset, 4
+        start, size = _distance_field(code)
         try:
             distance = (goal - address - len(code)).to_bytes(size, "little", signed=True)
         except OverflowError:

@@ -1,7 +1,6 @@
 """The options with which a command is given a user's code."""
 
 import argparse
-import gc
 import sys
 from collections.abc import Sequence
 from functools import partial
@@ -69,11 +68,6 @@ def _parse_with_flags(parse: Any, arguments: Sequence[str], namespace: object = 
 
 def _syntax(text: str) -> str:
     return text.lower().replace("&", "")
-
-
-def collect_rarely() -> None:
-    """Many snippets make millions of objects, and hardly a cycle among them."""
-    gc.set_threshold(100_000)
 
 
 def reading(args: argparse.Namespace) -> Reading:

@@ -1,10 +1,7 @@
 """Options and warnings that the commands on stored runs share."""
 
 import argparse
-import gc
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from opbench.results.analysis.defaults import DEFAULT_MIN_COVERAGE, DEFAULT_THRESHOLD
 from opbench.results.records.run import Run
@@ -68,14 +65,3 @@ def warn(message: str) -> None:
 def warn_if_emulated(run: Run, reference: str) -> None:
     if run.host.emulated:
         warn(f"{reference} was measured under an emulator, so its figures say nothing about any CPU")
-
-
-@contextmanager
-def no_collections() -> Iterator[None]:
-    """Sweeps are millions of objects with no cycles, and looking for some takes half of the time."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()  # Or the first collection would look through them all.
-        gc.enable()

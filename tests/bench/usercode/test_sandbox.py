@@ -167,8 +167,7 @@ def spinning_sandbox(parent):
                 folder = Path(f"/proc/{pid}")
                 # By the time that it has used a tenth of a second, it is past its set-up.
                 ticks = int((folder / "stat").read_text().rpartition(")")[2].split()[11])
-                is_spinning = ticks > os.sysconf("SC_CLK_TCK") / 10
-                if is_spinning and "memfd:snippet" in "".join(map(os.readlink, (folder / "fd").iterdir())):
+                if ticks > os.sysconf("SC_CLK_TCK") / 10:
                     return folder
         time.sleep(0.02)
     return pytest.fail("no sandbox appeared")
@@ -186,5 +185,5 @@ def test_the_sandbox_holds_none_of_the_parents_files_or_libraries(tmp_path):
                 pytest.skip("only root can look into a process that is not dumpable")
             finally:
                 parent.kill()
-    assert sorted(name.split(":")[0] for name in files) == ["/memfd", "pipe", "pipe"]
+    assert sorted(name.split(":")[0] for name in files) == ["pipe", "pipe"]
     assert not re.search(r"python|libc|\[stack]", maps)

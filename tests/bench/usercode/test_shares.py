@@ -13,9 +13,7 @@ from support.runs import full_run, needs_x86_model
 def three_cores(monkeypatch):
     monkeypatch.setattr(shares, "LEAST_SHARE", 2)
     monkeypatch.setattr(shares, "usable_cores", lambda _: 3)
-    monkeypatch.setattr(
-        shares.threading, "active_count", lambda: 1
-    )  # pytest-xdist has a thread, which waits.
+    monkeypatch.setattr(shares, "can_fork", lambda: True)  # pytest-xdist has a thread, which waits.
 
 
 def test_each_share_has_a_process_and_the_order_stays():

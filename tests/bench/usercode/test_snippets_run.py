@@ -130,12 +130,12 @@ def test_denormal_values_make_a_figure_unstable(run):
 def test_dense_code_is_warmed_up_for_as_long_as_the_host_needs(run, monkeypatch, text, is_dense):
     orders, ask = [], SandboxSampler._ask
 
-    def noted(sampler, attempt, seconds, method, *arguments):
-        orders.extend([arguments[-1]] * method.endswith("visit"))
-        return ask(sampler, attempt, seconds, method, *arguments)
+    def noted(sampler, method, seconds, arguments):
+        orders.extend(x[-1] for x in arguments.values() if method == "visit")
+        return ask(sampler, method, seconds, arguments)
 
     monkeypatch.setattr(Calibration, "warming_cycles", property(lambda _: 200_000))
     monkeypatch.setattr(SandboxSampler, "_ask", noted)
     result = run(text)
     assert result.cycles > 0
-    assert not result.stable or (len(orders) >= 2 and (orders[-1].warming > 0) == is_dense)
+    assert not result.stable or (orders[-1].warming > 0) == is_dense

@@ -4,18 +4,24 @@ import csv
 import io
 import json
 import re
+import sys
 from collections.abc import Iterator
 from itertools import chain
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
-from opbench.results.formats.spreadsheet import Row, as_text, read_rows
+from opbench.results.formats.spreadsheet import Row, Sheet, as_text, read_rows
 from opbench.results.records import run_json
+from opbench.results.records.checked import checked
 from opbench.results.records.readings import figures_of
 from opbench.results.records.run import (
     FORMAT,
+    Example,
+    Figure,
     FormResult,
+    Gap,
     Latency,
     LatencyKind,
     Origin,
@@ -39,6 +45,8 @@ _NATURE = ("origin", "emulated", "partial")
 _GAP, _STRUCTURE = "gap", "structure"
 _PROBED = "value", "unit", "probe"
 """Columns that only a run with a structure has. The last holds the rest of a value, as JSON."""
+_OF_RUN = "run", "label", "target", "cpu", "core", "format", *_NATURE
+_Found = Figure | Gap | None
 _Cells = dict[str, str | float | None]
 
 
@@ -136,27 +144,88 @@ def read(text: str, place: str) -> Run | None:
         return None
     if (first := next(rows, None)) is None:
         raise InputError(f"{place}: there are no rows below the header")
-    holder = None
-    forms: dict[str, Json] = {}
-    structure: list[Json] = []
-    seen: set[tuple[str, str]] = set()
-    for row in chain([first], rows):
-        holder = holder or (row if row["about"] else None)
-        for column in ("run", "label", "target", "cpu", "core", "format", *_NATURE):
-            if row[column] != first[column]:
-                raise row.error(column, f"{first[column]!r} as in the first row, since a file holds one run")
-        if (row["form"], row["figure"]) in seen:
-            raise InputError(f"{row.place}: {row['figure']!r} of {row['form']!r} is there twice")
-        seen.add((row["form"], row["figure"]))
-        if row["figure"] == _STRUCTURE:
-            structure.append(_probed(row))
+    holder, sheet = None, first.sheet
+    forms: dict[str, _Form] = {}
+    structure: dict[str, Json] = {}
+    reader, of_run, of_row = _Reader(sheet), sheet.picker(*_OF_RUN), sheet.picker("form", "figure", "about")
+    usual, last, count = of_run(first.cells), None, 0
+    for count, row in enumerate(chain([first], rows), start=1):  # noqa: B007
+        name, figure, about = of_row(row.cells)
+        if about and not holder and row["about"]:
+            holder = row
+        if of_run(row.cells) != usual:
+            _check_run(row, first)
+        if (figure := sys.intern(row["figure"])) == _STRUCTURE:
+            _check_new(row, row["form"] in structure)
+            structure[row["form"]] = _probed(row)
             continue
-        if row["form"] not in forms:
-            forms[row["form"]] = _form(row)
-        _add_figure(forms[row["form"]], row)
-    header = _header(first, row, holder, len(seen))
-    run = run_json.from_json({**header, "structure": structure, "forms": list(forms.values())}, place)
-    return replace(run, id=first["run"] or None)
+        if name != last:
+            last = name
+            form = forms.get(row["form"]) or forms.setdefault(row["form"], _Form(reader.form(row), {}))
+        _check_new(row, figure in form.figures)
+        form.figures[figure] = reader.figure(row)
+    header = _header(first, row, holder, count)
+    run = run_json.from_json({**header, "structure": list(structure.values()), "forms": []}, place)
+    return replace(
+        run, id=first["run"] or None, forms=run_json.sound(map(_Form.whole, forms.values()), place)
+    )
+
+
+class _Form(NamedTuple):
+    head: FormResult
+    figures: dict[str, _Found]
+
+    def whole(self) -> FormResult:
+        found = self.figures.values()
+        return replace(
+            self.head,
+            latency=tuple([x for x in found if isinstance(x, Latency)]),
+            throughput=tuple([x for x in found if isinstance(x, Throughput)]),
+            gaps=tuple([x for x in found if isinstance(x, Gap)]),
+        )
+
+
+class _Reader:
+    """A sweep has few kinds of form and figure, and few different numbers. Each is read and checked once."""
+
+    def __init__(self, sheet: Sheet) -> None:
+        self._kind = sheet.picker("figure", "kind", "stable", "also", "breaker", "trapped", "note", "machine")
+        self._numbers = sheet.picker("cycles", "spread", "samples")
+        self._form = sheet.picker(*(x for x in _FORM.split() if x not in ("llvm_opcode", "example", "bytes")))
+        self._forms: dict[tuple[str, ...], FormResult] = {}
+        self._kinds: dict[tuple[str, ...], Figure] = {}
+        self._known: dict[str, float] = {}
+
+    def form(self, row: Row) -> FormResult:
+        if not (name := row["form"]):
+            raise row.error("form", "a form's name")
+        like = self._forms.get(kind := self._form(row.cells)) or self._forms.setdefault(kind, _form(row))
+        example = Example(text, row["bytes"].lower().removeprefix("0x")) if (text := row["example"]) else None
+        return replace(like, form=name, llvm_opcode=row["llvm_opcode"] or None, example=example)
+
+    def figure(self, row: Row) -> _Found:
+        kind, numbers = self._kind(row.cells), self._numbers(row.cells)
+        if like := self._kinds.get(kind):
+            cycles, spread, samples = map(self._known.get, numbers)
+            if cycles is not None and spread is not None and isinstance(samples, int):
+                return replace(like, cycles=float(cycles), spread=float(spread), samples=samples)
+        if isinstance(found := _figure(row), Figure) and found.cycles is not None:
+            self._kinds[kind] = found
+            for cell, number in zip(numbers, (found.cycles, found.spread, found.samples), strict=True):
+                if cell.strip():
+                    self._known[cell] = int(number) if number == int(number) else number
+        return found
+
+
+def _check_run(row: Row, first: Row) -> None:
+    for column in _OF_RUN:
+        if row[column] != first[column]:
+            raise row.error(column, f"{first[column]!r} as in the first row, since a file holds one run")
+
+
+def _check_new(row: Row, is_known: bool) -> None:
+    if is_known:
+        raise InputError(f"{row.place}: {row['figure']!r} of {row['form']!r} is there twice")
 
 
 def _header(first: Row, last: Row, holder: Row | None, count: int) -> Json:
@@ -176,7 +245,7 @@ def _header(first: Row, last: Row, holder: Row | None, count: int) -> Json:
     if not first["target"]:
         raise first.error("target", "an instruction set such as x86-64")
     host = about["host"] | {column: first[column] for column in ("target", "cpu", "core")}
-    if not holder and "format" in first.cells and (lost := [x for x in _NATURE if not first[x]]):
+    if not holder and "format" in first.sheet.columns and (lost := [x for x in _NATURE if not first[x]]):
         raise InputError(
             f'{first.place}: with no "about" cell, nothing says what kind of run this is. Fill in '
             f"{', '.join(lost)} in every row: origin is one of {', '.join(Origin)}; the others are yes or no"
@@ -199,29 +268,20 @@ def _origin(row: Row, about: Json) -> object:
     return origin or about.get("origin", Origin.REFERENCE.value)
 
 
-def _form(row: Row) -> Json:
-    if not row["form"]:
-        raise row.error("form", "a form's name")
+def _form(row: Row) -> FormResult:
     status = row["status"].lower() or Status.MEASURED
     if status not in tuple(Status):
         raise row.error("status", f"one of {', '.join(Status)}")
-    example = {"text": row["example"], "bytes": row["bytes"].lower().removeprefix("0x")}
-    return {
-        **{
-            column: row[column] or None
-            for column in ("form", "reason", "extension", "llvm_opcode", "ports_reason")
-        },
+    form = {
+        **{column: row[column] or None for column in ("form", "reason", "extension", "ports_reason")},
         "status": status,
-        "example": example if row["example"] else None,
         "instructions": row.number("instructions"),
         "uops": row.number("uops"),
         "ports": _ports(row),
         "issue_slots": row.number("issue_slots"),
         "traits": row["traits"].split("; ") if row["traits"] else [],
-        "latency": [],
-        "throughput": [],
-        "gaps": [],
     }
+    return checked(form, FormResult, row.place)
 
 
 def _ports(row: Row) -> list[Json] | None:
@@ -245,21 +305,19 @@ def _speeds(row: Row) -> list[float]:
         raise row.error("also", "a list of numbers such as [6.5, 7.5]") from None
 
 
-def _add_figure(form: Json, row: Row) -> None:
+def _figure(row: Row) -> _Found:
     kind = row["kind"].lower()
     if kind == _GAP:
-        form["gaps"].append({"figure": row["figure"], "reason": row["note"]})
-        return
+        return checked({"figure": row["figure"], "reason": row["note"]}, Gap, row.place)
     if not row["figure"] and not row["cycles"]:
-        return
+        return None
     name = re.fullmatch(r"(?:throughput|latency (.+?) -> (.+?))(?: \((.*)\))?", row["figure"], re.DOTALL)
     if not name:
         raise row.error("figure", "a name such as 'throughput' or 'latency op2 -> op1'")
     if kind and kind not in tuple(LatencyKind):
         raise row.error("kind", f"one of {', '.join(LatencyKind)}, {_GAP}")
     if not row["cycles"] and not (name[1] and kind == LatencyKind.INDEPENDENT):
-        form["gaps"].append({"figure": row["figure"], "reason": "its cell in the imported CSV was empty"})
-        return
+        return Gap(row["figure"], "its cell in the imported CSV was empty")
     figure = {
         "variant": name[3],
         "stable": row.flag("stable", default=True),
@@ -268,6 +326,6 @@ def _add_figure(form: Json, row: Row) -> None:
         **{column: row[column] or None for column in ("note", "machine")},
     }
     if name[1]:
-        form["latency"].append(figure | {"from": name[1], "to": name[2], "kind": kind or None})
-    else:
-        form["throughput"].append(figure | {x: row.flag(x, default=False) for x in ("breaker", "trapped")})
+        return checked(figure | {"from": name[1], "to": name[2], "kind": kind or None}, Latency, row.place)
+    flags = {x: row.flag(x, default=False) for x in ("breaker", "trapped")}
+    return checked(figure | flags, Throughput, row.place)

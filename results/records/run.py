@@ -285,7 +285,8 @@ def snippets_of(form: FormResult) -> list[str | None]:
 
 
 def form_without_snippets(form: FormResult) -> FormResult:
-    return with_snippets(form, [None] * (len(form.latency) + len(form.throughput)))
+    snippets = snippets_of(form)
+    return form if snippets.count(None) == len(snippets) else with_snippets(form, [None] * len(snippets))
 
 
 def without_snippets(run: Run) -> Run:

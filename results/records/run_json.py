@@ -112,7 +112,7 @@ def loads(text: str, place: str) -> Run:
             if "format" in data:  # A later format may have other forms.
                 _check_format(data, place)
             start = cursor.at
-            data[key], forms = [], _sound(_forms_at(cursor, place), place)
+            data[key], forms = [], sound(_forms_at(cursor, place), place)
             limit += cursor.at - start
         else:
             data[key] = cursor.value()
@@ -186,11 +186,11 @@ def _consistent(run: Run, place: str) -> Run:
     names = [probed.name for probed in run.structure]
     if len(set(names)) < len(names):
         raise InputError(f"{place}: structure: {Counter(names).most_common(1)[0][0]!r} is there twice")
-    _sound(run.forms, place)
+    sound(run.forms, place)
     return run
 
 
-def _sound(forms: Iterable[FormResult], place: str) -> tuple[FormResult, ...]:
+def sound(forms: Iterable[FormResult], place: str) -> tuple[FormResult, ...]:
     seen: dict[str, FormResult] = {}
     for index, form in enumerate(forms):
         where = f"{place}: forms[{index}]"

@@ -109,7 +109,7 @@ class Store:
         One that is there already gets the label too.
         """
         check_label(label)
-        digest = sha256(run_json.dumps(replace(run, id=None)).encode()).hexdigest()
+        digest = _digest(run)
         rows = form_rows.prepare(run.forms)
         with self._writing() as connection:
             found = self._rows(connection, "WHERE source_digest = ?", digest)
@@ -270,6 +270,13 @@ class Store:
             yield
         except (InputError, *_UNREADABLE) as error:
             raise self._database.damaged(f"run {run_id}: {error}" if run_id else error) from error
+
+
+def _digest(run: Run) -> str:
+    digest = sha256()
+    for piece in run_json.pieces(replace(run, id=None)):
+        digest.update(piece.encode())
+    return digest.hexdigest()
 
 
 def _essence(run: Run) -> object:

@@ -64,11 +64,21 @@ def _decoder(kind: Any) -> msgpack.Decoder[Any]:
 
 
 class CacheEntry:
-    """Pieces that are read and written together, such as one form's."""
+    """Pieces that are read and written together, such as one form's. They are in memory only while in use."""
 
-    def __init__(self, name: str, stored: dict[bytes, Raw]) -> None:
-        self.name, self.stored = name, stored
+    def __init__(self, name: str, read: Callable[[str], dict[bytes, Raw]]) -> None:
+        self.name, self._read = name, read
+        self._stored: dict[bytes, Raw] | None = None
         self.is_changed = False
+
+    @property
+    def stored(self) -> dict[bytes, Raw]:
+        if self._stored is None:
+            self._stored = self._read(self.name)
+        return self._stored
+
+    def release(self) -> None:
+        self._stored, self.is_changed = None, False
 
     def piece(self, key: object, kind: type[_Piece], make: Callable[[], _Piece]) -> _Piece:
         """Raises NoSnippetError if `make` did."""
@@ -108,6 +118,9 @@ class Cache:
         self._disconnect()
 
     def entry(self, name: str) -> CacheEntry:
+        return CacheEntry(name, self._read)
+
+    def _read(self, name: str) -> dict[bytes, Raw]:
         data = self._unsaved.get(name)
         if not data:
             with self._database() as connection:
@@ -119,17 +132,17 @@ class Cache:
                 zlib.decompress(data or b""), type=tuple[str, str, dict[bytes, Raw]]
             )
             if (key, own_name) == (self._key, name):
-                return CacheEntry(name, stored)
-        return CacheEntry(name, {})
+                return cast(dict[bytes, Raw], stored)
+        return {}
 
     def save(self, entry: CacheEntry) -> None:
         if entry.is_changed and self._path:
-            entry.is_changed = False
             self._unsaved[entry.name] = zlib.compress(
                 msgpack.encode((self._key, entry.name, entry.stored)), 1
             )
             if len(self._unsaved) >= _UNSAVED:
                 self.flush()
+        entry.release()
 
     def flush(self) -> None:
         rows, self._unsaved = [(self._key, *row) for row in self._unsaved.items()], {}

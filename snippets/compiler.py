@@ -18,7 +18,7 @@ from opbench.targets.harness import Harness
 from opbench.targets.model import Form, Instruction, Kind
 from opbench.targets.target import Target, unmet
 
-_KEPT_INSTRUCTIONS, _KEPT_STATES = 5000, 1024
+_KEPT_INSTRUCTIONS, _KEPT_STATES = 3000, 256
 
 
 class Compiler:

@@ -26,7 +26,7 @@ _Filled = tuple[bytes, str]
 class FormCode:
     def __init__(self, library: "Library", name: str, entry: CacheEntry, identity: Identity) -> None:
         self._library, self.name, self.identity = library, name, identity
-        self._entry: CacheEntry | None = entry
+        self._entry = entry
         self._form: Form | None = None
         self._listings: dict[Piece, str] = {}
 
@@ -38,10 +38,9 @@ class FormCode:
         """Raises NoSnippetError."""
         if self.name == self.identity.template:
             return piece.code.block
-        entry = self._entry = self._entry or self._library.entry(self.name)
-        if not (filled := entry.get(piece.key, tuple[bytes, str])):
+        if not (filled := self._entry.get(piece.key, tuple[bytes, str])):
             self._form = self._form or self._library.form(self.name)
-            entry.put(piece.key, filled := self._library.fill(self.template, self._form, piece))
+            self._entry.put(piece.key, filled := self._library.fill(self.template, self._form, piece))
         if filled[1]:
             self._listings[piece] = filled[1]
         return filled[0]
@@ -52,9 +51,10 @@ class FormCode:
 
     def save(self, kept: Cache) -> None:
         """Its code, and then lets go of that, since it is yet to wait for its last takes."""
-        for entry in filter(None, (self._entry, self.template.entry if self.identity.template else None)):
-            kept.save(entry)
-        self._entry = self._form = None
+        kept.save(self._entry)
+        if self.identity.template:
+            kept.save(self.template.entry)
+        self._form = None
 
 
 class Library:
@@ -72,7 +72,7 @@ class Library:
         self._snippets: dict[Hashable, Any] = {}
         self._fillers: dict[Piece, Callable[[Form], bytes | None]] = {}
 
-    def entry(self, name: str) -> CacheEntry:
+    def _entry(self, name: str) -> CacheEntry:
         return self._cache.entry(name + self._suffix)
 
     def form(self, name: str) -> Form:
@@ -82,7 +82,7 @@ class Library:
 
     def forms(self, names: Sequence[str]) -> list[FormCode]:
         """The examples of those that are new are assembled together, and each is decoded again as a check."""
-        entries = list(map(self.entry, names))
+        entries = list(map(self._entry, names))
         known = [entry.get(_IDENTITY, Identity) for entry in entries]
         new = {name: self._first_sight(name) for name, x in zip(names, known, strict=True) if not x}
         if examples := [instance for _, instance in new.values() if instance]:
@@ -119,7 +119,9 @@ class Library:
         return all_subjects(target.idioms, form, values_for(target, form, self._settings), self._alignment)
 
     def _template(self, name: str) -> Template:
-        return Template(self.compiler, self.entry(f"like {name}"), partial(self._cases, name), self._snippets)
+        return Template(
+            self.compiler, self._entry(f"like {name}"), partial(self._cases, name), self._snippets
+        )
 
     def _first_sight(self, name: str) -> tuple[Identity, Instruction | None]:
         form = self.form(name)

@@ -167,14 +167,15 @@ class Pool(Generic[_In, _Out]):
         while self._children:
             self._children.pop().close()
 
-    def start(self, cores: int) -> None:
-        """Lets so many cores' processes load while the caller does something else."""
+    def start(self, cores: int) -> bool:
+        """Lets so many cores' processes load while the caller does something else. Returns whether any do."""
         cores = min(cores, len(self.cpus))
         if cores < 2 or (cores := usable_cores(cores)) < 2:
-            return
+            return False
         for cpu in self.cpus[len(self._children) : cores]:
             self._children.append(child := self.new_child(cpu))
             child.start()
+        return True
 
     def map(
         self, items: Sequence[_In], budget: TimeBudget, cores: int, portion: Portion = _USUAL_PORTION

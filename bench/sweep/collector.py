@@ -12,7 +12,7 @@ from opbench.bench.engine.stopwatch import Phase
 from opbench.bench.sweep.choice import distinct, named_forms
 from opbench.bench.sweep.options import Options
 from opbench.bench.sweep.session import Session
-from opbench.results.records.run import FormResult, Run, form_without_snippets
+from opbench.results.records.run import FormResult, Run
 from opbench.results.reports.progress import progress_bar
 from opbench.targets.model import Form
 
@@ -34,40 +34,43 @@ def measure_named(options: Options, what: Sequence[str]) -> tuple[Run, Mapping[s
         return collect(session, session.begin(), forms), named
 
 
-def collect(session: Session, run: Run, forms: Sequence[str], save: Save | None = None) -> Run:
-    """`run` with these forms too, and its unstable figures measured again.
-
-    After Ctrl-C it has those done so far, and is partial unless it was whole before. `save` gets
-    every result, some at a time, and the run then leaves out their snippets, which are most of its size.
-    """
+def collect(session: Session, run: Run, forms: Sequence[str]) -> Run:
+    """`run` with these forms too, and its unstable figures measured again."""
     results = {result.form: result for result in run.forms}
+    header = gather(session, run, forms, lambda some: results.update({x.form: x for x in some}))
+    order = {form: position for position, form in enumerate(forms)}
+    return structs.replace(header, forms=tuple(sorted(results.values(), key=lambda x: order.get(x.form, -1))))
+
+
+def gather(session: Session, run: Run, forms: Sequence[str], save: Save) -> Run:
+    """Gives `save` every result, some at a time, and returns the run's header.
+
+    After Ctrl-C that is partial, unless it was whole before.
+    """
+    wanted = set(forms) - {result.form for result in run.forms}
     unsaved: list[FormResult] = []
     saved_at = time.monotonic()
-    wanted = [form for form in forms if form not in results]
-    interrupted = False
+    session.was_interrupted = False
     try:
         with _progress(len(wanted)) as advance:
             for result in session.measure(forms, run.forms):
-                advance(result.form not in results)
+                advance(result.form in wanted)
+                wanted.discard(result.form)
                 unsaved.append(result)
-                results[result.form] = form_without_snippets(result) if save else result
-                if save and time.monotonic() > saved_at + _SAVE_SECONDS:
+                if time.monotonic() > saved_at + _SAVE_SECONDS:
                     with session.stopwatch.timing(Phase.SAVING):
                         save(unsaved)
                     unsaved, saved_at = [], time.monotonic()
     except KeyboardInterrupt:
-        interrupted = True
+        session.was_interrupted = True
     finally:
-        if save and unsaved:
+        if unsaved:
             with session.stopwatch.timing(Phase.SAVING):
                 save(unsaved)
-    session.was_interrupted = interrupted
-    order = {form: position for position, form in enumerate(forms)}
-    ordered = sorted(results.values(), key=lambda result: order.get(result.form, -1))
-    is_partial = interrupted and (run.partial or not run.forms)
+    is_partial = session.was_interrupted and (run.partial or not run.forms)
     # A run that was resumed is as doubtful as its busier part.
     share = min((x for x in (run.quiet_share, session.pool.quiet.share) if x is not None), default=None)
-    return structs.replace(run, forms=tuple(ordered), partial=is_partial, quiet_share=share)
+    return structs.replace(run, forms=(), partial=is_partial, quiet_share=share)
 
 
 @contextmanager

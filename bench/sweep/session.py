@@ -75,8 +75,11 @@ class Session:
         wait = min(_LEAST_WAIT + _WAIT_FOR_A_FORM * len(names), _MOST_WAIT)
         apart = self.options.apart or min(_APART_FOR_A_FORM * len(names), MOST_APART)
         budget = TimeBudget(wait * self.core.engine.precision.patience, self.deadline, apart)
+        if self.pool.start(cores := len(names) // _FORMS_FOR_A_CORE):
+            for runner in self.core.sampler.exchange.runners:
+                runner.close()  # They would only take memory, and they start again when asked.
         while names:
-            for results in self.pool.map(_batches(names), budget, len(names) // _FORMS_FOR_A_CORE, _PORTION):
+            for results in self.pool.map(_batches(names), budget, cores, _PORTION):
                 for result, is_disturbed in (found for _, batch in results for found in batch):
                     known = latest.pop(result.form, None)
                     result = merged(known, result) if known else result

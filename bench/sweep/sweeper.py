@@ -11,7 +11,7 @@ from msgspec import structs
 
 from opbench.bench.engine.stopwatch import Phase
 from opbench.bench.sweep.choice import swept_forms
-from opbench.bench.sweep.collector import collect
+from opbench.bench.sweep.collector import gather
 from opbench.bench.sweep.options import Options
 from opbench.bench.sweep.session import Session
 from opbench.results.records.identity import has_usual_operands
@@ -88,10 +88,11 @@ def _form_names(session: Session, extensions: Sequence[str], only: Sequence[str]
 
 def _fill(store: Store, session: Session, run: Run, forms: Sequence[str]) -> Swept:
     assert run.id
-    filled = collect(session, run, forms, partial(store.add, run.id))
+    header = gather(session, run, forms, partial(store.add, run.id))
     session.pool.close()
     with session.stopwatch.timing(Phase.SAVING):
-        store.arrange(filled)
+        store.arrange(header, forms)
+        filled = store.load(run.id, snippets=False)
     seconds = Counter(session.stopwatch.take())
     seconds.update(session.pool.seconds)
     return Swept(filled, session.was_interrupted, len(session.disturbed), seconds, session.pool.most_cores)

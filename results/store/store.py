@@ -135,13 +135,13 @@ class Store:
             _remove_forms(connection, number)
             form_rows.put(connection, number, rows)
 
-    def arrange(self, run: Run) -> None:
-        """Like `update`, but much faster, for a run whose forms have all been added in another order."""
+    def arrange(self, run: Run, names: Sequence[str]) -> None:
+        """Replace the header of a run whose forms have been added, and put those in this order."""
         with self._writing() as connection, self._decoding():
             number, old = self._find(connection, run.id or "")
             _put_header(connection, number, replace(run, created=run.created or old.header.created))
             count = old.measured + old.skipped + old.failed
-            form_rows.compact(connection, number, count, [form.form for form in run.forms])
+            form_rows.compact(connection, number, count, names)
 
     def amend(self, run: Run) -> None:
         """Like `update`, but keep the stored forms that this run lacks. With no forms, it sets the header."""

@@ -14,7 +14,7 @@ from opbench.targets.x86_64.registers import HIGH_BYTES, REGISTERS
 from opbench.targets.x86_64.slots import Masking, Shape, Slot, SlotKind
 
 MASK = "op1.mask"
-KEPT_OPERANDS = 4096
+KEPT_OPERANDS = 2048
 _HIGH_BYTES = {TO_ICED[register] for register in HIGH_BYTES.registers}
 
 

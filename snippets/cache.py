@@ -132,7 +132,7 @@ class Cache:
                 zlib.decompress(data or b""), type=tuple[str, str, dict[bytes, Raw]]
             )
             if (key, own_name) == (self._key, name):
-                return cast(dict[bytes, Raw], stored)
+                return stored
         return {}
 
     def save(self, entry: CacheEntry) -> None:

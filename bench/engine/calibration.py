@@ -113,7 +113,8 @@ def best_filler(ticks: NDArray[np.float64], step: float, move: int, present: int
 
 def warming_calls(ticks: Sequence[int]) -> int:
     """Of a row of equal calls, how many came before the speed that they ended with."""
-    return int(np.argmax(np.array(ticks) <= _WARM * np.quantile(ticks[len(ticks) * 3 // 4 :], 0.25)))
+    last = sorted(ticks[len(ticks) * 3 // 4 :])
+    return int(np.argmax(np.array(ticks) <= _WARM * last[len(last) // 4]))
 
 
 def _chain_ticks(runner: Runner, passes: int, runs: int) -> list[int]:

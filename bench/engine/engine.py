@@ -105,7 +105,6 @@ class Engine(Generic[_Staged]):
         self.is_quiet = True
         """Whether the core was quiet when last seen."""
         self.table = Table(MOST_TAKES * precision.takes)
-        self._chance = np.random.default_rng()
         self._born = self._last_choice = self._last_nap = now()
 
     def start(self, programs: Sequence[_Staged], least: int | None = None) -> Series:
@@ -191,7 +190,7 @@ class Engine(Generic[_Staged]):
         pace, short, long = rows["pace"][entries], rows["short"][entries], rows["long"][entries]
         length = scale.stretch * rows["length"][entries] * rows["stretch"][entries]
         length = length * np.where((short != long) & self.is_quiet, sizing.leisure(len(rows)), 1)
-        passes = sizing.passes_for(pace, length, long - short, self._chance)
+        passes = sizing.passes_for(pace, length, long - short)
         is_cold = self._is_dense(entries) & (rows["taken"][entries] > 0)
         warming = is_cold * (sampler.calibration.warming_cycles if is_cold.any() else 0) / pace
         staged = [self.table.staged[slot] for slot in slots.tolist()] * repeats

@@ -1,5 +1,7 @@
 """How many passes a program's runs get, in a sweep and in the sandbox alike. Pure functions of arrays."""
 
+import random
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -47,9 +49,10 @@ def leisure(programs: int) -> float:
     return min(max(1000 / programs, 1), 5)
 
 
-def passes_for(pace: Floats, length: Floats, links: Floats, chance: np.random.Generator) -> NDArray[np.int64]:
+def passes_for(pace: Floats, length: Floats, links: Floats) -> NDArray[np.int64]:
     """Of the short and of the long run. `links` is what a long burst adds to a short one, or 0 for a loop."""
-    length = length * chance.uniform(*_LENGTHS, len(pace))
+    chances = np.frombuffer(random.randbytes(len(pace)), np.uint8)  # NumPy's generators are slow to import.
+    length = length * np.interp(chances, (0, 255), _LENGTHS)
     extra = np.ceil(_RUN_CYCLES * length / pace)
     short = np.ceil(extra / _SHORT_SHARE)
     # Both get the same, so that their fences cancel.

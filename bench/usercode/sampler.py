@@ -123,7 +123,7 @@ class SandboxSampler:
         self.why_unsandboxed: str | None = None
         self.store_bypass: str | None = None
         self._confine()
-        self.calibration, self._chance = Calibration(self.runner), np.random.default_rng()
+        self.calibration = Calibration(self.runner)
         self._known_references = (0, 0), ReferenceCalls(b"", b"")
 
     def _confine(self) -> None:
@@ -162,7 +162,7 @@ class SandboxSampler:
         scale = self.calibration.scale
         # With a tick for a pass, these are the lengths of runs in ticks.
         paces = np.full(len(batch) * len(_AHEAD) * self.visits_each, 1 / scale.ticks_per_cycle)
-        lengths = sizing.passes_for(paces, np.full(len(paces), scale.stretch), 0 * paces, self._chance)
+        lengths = sizing.passes_for(paces, np.full(len(paces), scale.stretch), 0 * paces)
         takes = lengths.reshape(len(batch), len(_AHEAD), -1, 2).tolist()
         requests = {
             x: [x.pages, [_pilot_scale(x, passes) * n for n in passes], self._ahead(x, own)]

@@ -20,7 +20,7 @@ from opbench.results.records.run import FormResult, Host, Run
 
 _FORMS_FOR_A_CORE = 150
 """Fewer are done before another core's processes would have started."""
-_FORMS_IN_A_BATCH, _PORTION = 128, Portion(in_a_turn=1, at_once=12)
+_FORMS_IN_A_BATCH, _PORTION = 128, Portion(in_a_turn=1, at_once=13)
 _LEAST_WAIT, _WAIT_FOR_A_FORM, _MOST_WAIT = 1.0, 0.005, 20.0
 """Seconds with no quiet, after which the forms under way are given up for now."""
 _APART_FOR_A_FORM, MOST_APART = 0.002, 1.5

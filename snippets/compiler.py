@@ -1,13 +1,12 @@
 """Assembles snippets for this host, and packs the registers that they start with."""
 
 from collections.abc import Callable, Iterable, Sequence
-from copy import copy
 from functools import lru_cache
 from itertools import chain
 from operator import mul
-from typing import Self
 
 from msgspec import msgpack
+from msgspec.structs import replace
 
 from opbench.snippets.assembler import Assembler
 from opbench.snippets.compiled import Code
@@ -24,17 +23,10 @@ _KEPT_INSTRUCTIONS, _KEPT_STATES = 3000, 256
 class Compiler:
     def __init__(self, target: Target, harness: Harness) -> None:
         self.target, self.harness = target, harness
-        self._defer: Callable[[], None] = lambda: None
         self.assembler = Assembler(target)
-        self._wanted: list[Instruction] = []
         self._stores = lru_cache(self._checked_stores)
+        self._encoded = lru_cache(_KEPT_INSTRUCTIONS)(target.encode)
         self.state = lru_cache(_KEPT_STATES)(self._state)
-
-    def batching(self, defer: Callable[[], None]) -> Self:
-        """The same compiler for tasks. `defer` lets the others ask too, since a batch is faster."""
-        other = copy(self)
-        other._defer, other._wanted = defer, []
-        return other
 
     def close(self) -> None:
         self.assembler.close()
@@ -51,12 +43,8 @@ class Compiler:
         return any(x.kind is Kind.MEMORY and x.writes for x in form.operands)
 
     def prepare(self, instructions: Iterable[Instruction]) -> None:
-        self._wanted += instructions
-        self._defer()
-        if self._wanted:
-            wanted, self._wanted = self._wanted, []
-            self.assembler.forget(_KEPT_INSTRUCTIONS)
-            self.assembler.prepare(wanted)
+        self.assembler.forget(_KEPT_INSTRUCTIONS)
+        self.assembler.prepare(instructions)
 
     def compile(self, snippet: Snippet) -> Code:
         """Raises NoSnippetError."""
@@ -68,12 +56,18 @@ class Compiler:
         return [self._code(snippet, *its) for snippet, its in zip(snippets, runs, strict=True)]
 
     def _code(self, snippet: Snippet, instructions: Sequence[Instruction], counts: Sequence[int]) -> Code:
-        stores = list(map(self._stores, {instruction.form for instruction in instructions}))
-        touched, live = usage(instructions)
+        code = self.unwritten(snippet)
         pieces, texts = zip(*self.assembler.each(instructions), strict=True)
         lines = [x if n == 1 else f"{x}\n" * (n - 1) + x for x, n in zip(texts, counts, strict=True)]
+        listing = listing_body(self.target.dialect, snippet, int(code.touched_units, 16), lines)
+        return replace(code, block=b"".join(map(mul, pieces, counts)), listing=listing)
+
+    def unwritten(self, snippet: Snippet) -> Code:
+        """All but its block and its listing. Raises NoSnippetError."""
+        stores = list(map(self._stores, {instruction.form for instruction in snippet.code}))
+        touched, live = usage(snippet.code)
         return Code(
-            block=b"".join(map(mul, pieces, counts)),
+            block=b"",
             instructions=len(snippet.code),
             instances=snippet.instances,
             touched_units=f"{touched:x}",
@@ -82,5 +76,19 @@ class Compiler:
             memory=snippet.memory,
             has_stores=any(stores),
             strategy=snippet.strategy,
-            listing=listing_body(self.target.dialect, snippet, touched, lines),
+            listing="",
         )
+
+    def filler(self, code: Sequence[Instruction], stand_in: Form) -> Callable[[Form], bytes | None]:
+        """What gives the code's bytes with another form for `stand_in`, by the target's own encoder."""
+        distinct = dict.fromkeys(code)
+        instances, helpers = ([x for x in distinct if (x.form is stand_in) == own] for own in (True, False))
+        encode, fixed = self.target.encoder_like(instances), list(filter(None, map(self._encoded, helpers)))
+        order = list(map({x: at for at, x in enumerate([*instances, *helpers])}.__getitem__, code))
+        count = len(distinct)
+
+        def fill(form: Form) -> bytes | None:
+            encoded = [*filter(None, encode(form)), *fixed]
+            return b"".join(map(encoded.__getitem__, order)) if len(encoded) == count else None
+
+        return fill

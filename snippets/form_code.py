@@ -151,24 +151,8 @@ class Library:
     def fill(self, template: Template, form: Form, piece: Piece) -> _Filled:
         if OPCODE in piece.code.listing:
             if piece not in self._fillers:
-                self._fillers[piece] = self._filler(template, piece)
+                self._fillers[piece] = self.compiler.filler(piece.make().code, template.stand_in)
             if block := self._fillers[piece](form):
                 return block, ""
         compiled = self.compiler.compile(template.made_for(form, piece.make()))
         return compiled.block, compiled.listing
-
-    def _filler(self, template: Template, piece: Piece) -> Callable[[Form], bytes | None]:
-        code, stand_in = piece.make().code, template.stand_in
-        distinct = dict.fromkeys(code)
-        instances, helpers = ([x for x in distinct if (x.form is stand_in) == own] for own in (True, False))
-        encode, fixed = (
-            self.target.encoder_like(instances),
-            [x for x, _ in self.compiler.assembler.each(helpers)],
-        )
-        order = list(map({x: at for at, x in enumerate([*instances, *helpers])}.__getitem__, code))
-
-        def fill(form: Form) -> bytes | None:
-            encoded = [*filter(None, encode(form)), *fixed]
-            return b"".join(map(encoded.__getitem__, order)) if len(encoded) == len(distinct) else None
-
-        return fill

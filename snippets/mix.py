@@ -47,8 +47,15 @@ def check_mixable(subject: Subject) -> None:
     spoils_itself = any(
         v.writes and v.name in subject.pinned and v.name not in walks for v in subject.registers
     )
-    if subject.case.recipes or subject.special.after or spoils_itself:
+    if subject.special.after or spoils_itself or (subject.case.recipes and not _needs_no_recipe(subject)):
         raise NoSnippetError(NEEDS_HELPERS)
+
+
+def _needs_no_recipe(subject: Subject) -> bool:
+    """As with a branch that is not taken, whose first recipe is the instance alone."""
+    assert subject.case.recipes
+    draft = Draft(subject)
+    return list(subject.case.recipes(instance := draft.instance(), draft.scratch)[0][0]) == [instance]
 
 
 def mix(parts: Sequence[Part], grouped: bool = False) -> Snippet:
@@ -228,6 +235,9 @@ def _check_apart(streams: Sequence[_Stream]) -> None:
     modes = {stream.subject.mode for stream in streams}
     if len(named := sorted(filter(None, modes))) > 1:
         raise NoSnippetError(f"{named[0]} and {named[1]} forms slow each other")
+    flags = [(x.subject, v) for x in streams for v, register in x.fixed.items() if register.file == FLAGS]
+    if any(v.name in subject.pinned for subject, v in flags) and any(v.writes for _, v in flags):
+        raise NoSnippetError("one of the forms would change the flags that another needs")
     users: Counter[str] = Counter()
     written = set()
     contents: dict[str, set[Content]] = {}

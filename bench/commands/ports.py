@@ -14,7 +14,7 @@ from opbench.bench.ports.survey import Search
 from opbench.bench.sweep.choice import distinct, named_forms, swept_forms
 from opbench.bench.sweep.collector import collect
 from opbench.bench.sweep.session import Session
-from opbench.results.records.run import Run
+from opbench.results.records.run import PORTS_ERROR, Run
 from opbench.results.records.text import counted
 from opbench.results.reports.terminal import paragraph, table
 from opbench.results.store.store import Store
@@ -67,5 +67,7 @@ def _print(run: Run, args: argparse.Namespace) -> None:
         sets = sorted((names(ports), forms[0]) for ports, forms in layout.blockers.items())
         rows = (("/".join(ports), form) for ports, form in sets)
         about = f"The issue width is {layout.width}. `2*a/b` is two µops, each for port a or b."
+        if error := run.settings.get(PORTS_ERROR):
+            about += f" On random mixes that it was not fitted to, this layout is off by {error} on average."
         print("", paragraph(about), "", sep="\n")
         print(table(rows, ("ports", "found with"), "ll"))

@@ -1,12 +1,14 @@
 """Sorts the forms whose throughput is 1/n into classes that wait for the same n ports."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import compress
 from typing import NamedTuple
 
 from opbench.bench.ports.batches import batches
-from opbench.bench.ports.gauge import Blocker, Gauge, UntimedError
+from opbench.bench.ports.gauge import Blocker, Gauge, Mix, Stages, UntimedError
 
 _WHOLE = 0.05
 """How far a blocker's throughput may lie from 1/n, as a share of it."""
@@ -14,7 +16,8 @@ _LEAD = 0.02
 """How much faster than that it may read, where the timings are that exact."""
 _SAME_PORTS = 0.3
 """Two blockers that together run no more than this much faster than one have the same ports."""
-_MOST_MEMBERS = 3
+_MOST_MEMBERS, _TRIES = 4, 2
+"""Of a class, and for each shape."""
 _MOST_UOPS = 2.4
 """More than this for one issue slot is a stall, and not µops."""
 
@@ -33,6 +36,7 @@ class Candidate(NamedTuple):
 class _Class:
     members: dict[Hashable, Blocker]
     matches: int = 0
+    tries: Counter[Hashable] = field(default_factory=Counter)
 
     @property
     def first(self) -> Blocker:
@@ -40,64 +44,118 @@ class _Class:
 
     def wants(self, candidate: Candidate) -> bool:
         has_room = len(self.members) < _MOST_MEMBERS
-        return has_room and candidate.mixes_freely and candidate.shape not in self.members
+        is_new = candidate.shape not in self.members and self.tries[candidate.shape] < _TRIES
+        return has_room and candidate.mixes_freely and is_new
 
 
 def find_classes(gauge: Gauge, candidates: Sequence[Candidate]) -> list[tuple[Blocker, ...]]:
     """A few blockers of each class, the widest class first. Give the most suitable candidates first."""
-    sizes = gauge.machine.each(lambda candidate: size_of(gauge, candidate.form), candidates)
+    times = gauge.times([Mix(((x.form, 1),)) for x in candidates], careful=False)
+    sizes = (_size(gauge, time, is_rough=True) for time in times)
     sized = [(x, Blocker(x.form, size)) for x, size in zip(candidates, sizes, strict=True) if size]
-    most_slots = gauge.slots(gauge.machine.plain, thorough=True)
+    sized.sort(key=lambda pair: -pair[1].size)
+    gauge.choose_fillers(_firsts(sized))
     classes: list[_Class] = []
-    for candidate, blocker, seen_in in _with_homes(gauge, classes, sorted(sized, key=lambda x: -x[1].size)):
-        with suppress(UntimedError):
-            home, size = seen_in or _home(gauge, classes, blocker, False), blocker.size
-            if home and not home.wants(candidate):
-                continue
-            if gauge.slots(blocker.form) > most_slots or size_of(gauge, blocker.form, thorough=True) != size:
-                continue
-            if gauge.machine.is_eliminated(blocker.form):  # What limits it is the renamer, and no port.
-                continue
-            # Nor is it ports if more work speeds it up, as fresh flags do Zen 2's `cmovg`.
-            if gauge.count(gauge.machine.plain, blocker) < -_SAME_PORTS:
-                continue
-            home = _home(gauge, [home] if home else [], blocker, True) or _home(gauge, classes, blocker, True)
-            if not home and not _repeats_wider_ports(gauge, classes, blocker):
-                classes.append(_Class({candidate.shape: blocker}))
-            elif home and home.wants(candidate) and _are_twins(gauge, home.first, blocker):
-                home.members[candidate.shape] = blocker
-    return [tuple(found.members.values()) for found in classes]
-
-
-def _with_homes(
-    gauge: Gauge, classes: Sequence[_Class], sized: Sequence[tuple[Candidate, Blocker]]
-) -> Iterator[tuple[Candidate, Blocker, _Class | None]]:
-    """Each with its class, if that was known at the start of its batch. The caller adds to `classes`."""
     for batch in batches(sized, "sets of ports"):
-        homes = gauge.machine.each(lambda pair: _home(gauge, classes, pair[1], False), batch)
-        yield from ((*pair, home) for pair, home in zip(batch, homes, strict=True))
+        # Most are of a known class that has enough blockers, and that is found out for many at once.
+        open_ = list(compress(batch, gauge.together([_is_open(classes, *x) for x in batch], careful=False)))
+        fitness = gauge.together([_is_blocker(gauge, blocker) for _, blocker in open_])
+        for candidate, blocker in compress(open_, fitness):
+            with suppress(UntimedError):
+                _admit(gauge, classes, candidate, blocker)
+    return [_purest_first(gauge, known, classes) for known in classes]
 
 
-def size_of(gauge: Gauge, form: str, thorough: bool = False) -> int | None:
-    """A form as fast as the front end shows nothing about ports."""
+def _is_open(classes: Sequence[_Class], candidate: Candidate, blocker: Blocker) -> Stages[bool]:
+    """Whether it may be of a new class, or wanted by a known one. The commonest classes are tried first."""
+    has_home = False
+    for known in sorted(classes, key=lambda known: -known.matches):
+        may_be_home = known.first.size == blocker.size and (not has_home or known.wants(candidate))
+        if may_be_home and (yield from _homes([known], blocker)):
+            known.matches, has_home = known.matches + 1, True
+            if known.wants(candidate):
+                return True
+    return not has_home
+
+
+def _is_blocker(gauge: Gauge, blocker: Blocker) -> Stages[bool]:
+    """Whether ports are what limits it, and not the front end."""
     try:
-        rate = 1 / gauge.alone(form, thorough)
+        if _size(gauge, (yield from gauge.alone_stages(blocker.form))) != blocker.size:
+            return False
+        if (yield from gauge.slot_stages(blocker.form)) > 1:
+            return False
     except UntimedError:
+        return False
+    # Nor is it ports if more work speeds it up, as fresh flags do Zen 2's `cmovg`.
+    (time,) = yield [Mix(((gauge.machine.plain, 1), (blocker.form, 2 * blocker.size)))]
+    return isinstance(time, UntimedError) or (time - 2) * blocker.size > -_SAME_PORTS
+
+
+def _admit(gauge: Gauge, classes: list[_Class], candidate: Candidate, blocker: Blocker) -> None:
+    """A form with two µops may join two classes, and then shows what the other blockers of each share."""
+    (homes,) = gauge.together([_homes(classes, blocker)], careful=False)
+    if (homes and not any(x.wants(candidate) for x in homes)) or gauge.machine.is_eliminated(blocker.form):
+        return
+    # A bad arrangement slows a mix, so the best of several must be as slow.
+    homes = [x for x in homes if gauge.rate([x.first, blocker]) < blocker.size + _SAME_PORTS]
+    if not homes and not _repeats_wider_ports(gauge, classes, blocker):
+        classes.append(_Class({candidate.shape: blocker}))
+    for home in filter(lambda home: home.wants(candidate), homes):
+        home.tries[candidate.shape] += 1
+        if all(_are_twins(gauge, x, blocker) for x in home.members.values()):
+            home.members[candidate.shape] = blocker
+
+
+def _purest_first(gauge: Gauge, own: _Class, classes: Sequence[_Class]) -> tuple[Blocker, ...]:
+    """By how many other classes each holds up."""
+
+    def others(blocker: Blocker) -> int:
+        found = 0
+        for known in classes:
+            with suppress(UntimedError):
+                found += all(gauge.count(blocker.form, x) > 1 - _SAME_PORTS for x in known.members.values())
+        return found
+
+    members = list(own.members.values())
+    counts = dict(zip(members, gauge.machine.each(others, members), strict=True))
+    return tuple(sorted(members, key=counts.__getitem__))
+
+
+def _firsts(sized: Sequence[tuple[Candidate, Blocker]]) -> list[Blocker]:
+    """One of each size and shape."""
+    found: dict[object, Blocker] = {}
+    for candidate, blocker in sized:
+        if candidate.mixes_freely:
+            found.setdefault((blocker.size, candidate.shape), blocker)
+    return list(found.values())
+
+
+def size_of(gauge: Gauge, form: str) -> int | None:
+    return _size(gauge, *gauge.times([Mix(((form, 1),))]))
+
+
+def _size(gauge: Gauge, time: float | UntimedError, *, is_rough: bool = False) -> int | None:
+    """A form as fast as the front end shows nothing about ports."""
+    if isinstance(time, UntimedError):
         return None
-    size = round(rate)
+    size = round(rate := 1 / time)
     # Nothing outruns its ports. A form that is clearly faster than n a cycle has some other limit.
-    lead = min(max(_LEAD, 3 * gauge.noise), _WHOLE) if thorough else _WHOLE
+    lead = _WHOLE if is_rough else min(max(_LEAD, 3 * gauge.noise), _WHOLE)
     return size if 0 < size < gauge.width and -_WHOLE < rate / size - 1 < lead else None
 
 
-def _home(gauge: Gauge, classes: Sequence[_Class], blocker: Blocker, thorough: bool) -> _Class | None:
-    for known in sorted(classes, key=lambda known: -known.matches):
-        if known.first.size == blocker.size:
-            with suppress(UntimedError):
-                if gauge.rate([known.first, blocker], thorough) < blocker.size + _SAME_PORTS:
-                    known.matches += 1
-                    return known
-    return None
+def _homes(classes: Sequence[_Class], blocker: Blocker) -> Stages[list[_Class]]:
+    """Those with all of whose blockers it runs no faster than alone. Any one may have a second µop."""
+    homes = [known for known in classes if known.first.size == blocker.size]
+    for place in range(_MOST_MEMBERS):
+        if not (asked := [x for x in homes if len(x.members) > place]):
+            break
+        times = yield [Mix((list(x.members.values())[place], blocker)) for x in asked]
+        for known, time in zip(asked, times, strict=True):
+            if isinstance(time, UntimedError) or 2 * blocker.size / time > blocker.size + _SAME_PORTS:
+                homes.remove(known)
+    return homes
 
 
 def _are_twins(gauge: Gauge, first: Blocker, second: Blocker) -> bool:
@@ -111,7 +169,11 @@ def _repeats_wider_ports(gauge: Gauge, classes: Sequence[_Class], blocker: Block
     for known in classes:
         if known.first.size > blocker.size:
             with suppress(UntimedError):
-                counts[known.first] = gauge.count(blocker.form, known.first, thorough=True)
+                # With blockers for its spare ports only, a form that has ports of its own is hardly slowed.
+                spare = known.first._replace(size=known.first.size - blocker.size)
+                cycles = known.first.size / gauge.rate([blocker, spare])
+                beside = (cycles * known.first.size - spare.size) / blocker.size
+                counts[known.first] = min(gauge.count(blocker.form, known.first, thorough=True), beside)
     if max(counts.values(), default=0) > _MOST_UOPS:
         return False
     return any(round(count) * blocker.size >= wider.size for wider, count in counts.items())

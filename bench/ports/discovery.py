@@ -8,28 +8,40 @@ from opbench.bench.ports.classes import Candidate, find_classes, size_of
 from opbench.bench.ports.gauge import Blocker, Gauge, NoisyError, UntimedError
 from opbench.bench.ports.layout import Layout
 from opbench.bench.ports.placement import place
+from opbench.bench.ports.proof import prove
 from opbench.bench.ports.widest import with_widest
 
 CONTRADICTORY = "the sets of ports that were found contradict each other"
 
-_A_UOP = 0.75
+_A_UOP, _SEARCHES = 0.75, 2
+
+
+def proven_layout(gauge: Gauge, candidates: Sequence[Candidate], known: Layout | None = None) -> Layout:
+    """The known one if it holds, or else the better of up to two searches. Raises NoisyError."""
+    forms, proofs = [x.form for x in candidates], []
+    if known and still_holds(gauge, known) and not (proof := prove(gauge, known, forms)).layout.unproven:
+        return proof.layout
+    for _ in range(_SEARCHES):
+        if not _splits_one_uop(gauge, layout := discover(gauge, candidates)):
+            proofs.append(prove(gauge, layout, forms))
+            if not proofs[-1].faults:
+                break
+    if not proofs:
+        raise NoisyError(CONTRADICTORY)
+    return min(proofs, key=lambda proof: (proof.faults, proof.layout.error or 0)).layout
 
 
 def discover(gauge: Gauge, candidates: Sequence[Candidate]) -> Layout:
-    """Raises NoisyError."""
     classes = find_classes(gauge, [x for x in candidates if not x.is_spare])
     forms = (tuple(blocker.form for blocker in members) for members in classes)
     layout = Layout(gauge.width, dict(zip(place(gauge, classes), forms, strict=True)))
-    if _splits_one_uop(gauge, layout):
-        raise NoisyError(CONTRADICTORY)
     return with_widest(gauge, layout, [x.form for x in candidates if gauge.machine.is_widest(x.form)])
 
 
 def still_holds(gauge: Gauge, layout: Layout) -> bool:
     """Whether its blockers run here as they did where it was found. Raises NoisyError."""
     sizes_hold = layout.width == gauge.width and all(
-        size_of(gauge, forms[0], thorough=True) == ports.bit_count()
-        for ports, forms in layout.blockers.items()
+        size_of(gauge, forms[0]) == ports.bit_count() for ports, forms in layout.blockers.items()
     )
     return sizes_hold and not _splits_one_uop(gauge, layout)
 

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from string import ascii_lowercase
 
 from opbench.bench.ports.model import Ports
@@ -16,6 +16,10 @@ class Layout:
     width: int
     blockers: Mapping[Ports, tuple[str, ...]]
     """For each set, forms that are limited by it. The first is the most suitable."""
+    error: float | None = field(default=None, compare=False)
+    """The mean share by which it missed the times of random mixes."""
+    unproven: Ports = field(default=0, compare=False)
+    """The ports whose own mixes it failed to predict."""
 
     def to_text(self) -> str:
         return json.dumps({"/".join(names(ports)): forms for ports, forms in self.blockers.items()})

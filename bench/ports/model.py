@@ -22,6 +22,14 @@ def is_within(ports: Ports, others: Ports) -> bool:
     return not ports & ~others
 
 
+def parts_of(sets: Iterable[Ports]) -> list[Ports]:
+    """The groups of ports that no set joins, such as those for integers and those for vectors."""
+    parts: list[Ports] = []
+    for ports in sets:
+        parts = [*(x for x in parts if not x & ports), ports | sum(x for x in parts if x & ports)]
+    return parts
+
+
 def total(demands: Iterable[tuple[Demand, int]]) -> Demand:
     """What so many copies of each take together."""
     uops: Counter[Ports] = Counter()

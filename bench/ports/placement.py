@@ -18,8 +18,11 @@ _NOISE = 0.1
 """In instructions a cycle."""
 _TOO_FAST = 5.0
 """The cost of each instruction a cycle beyond what a layout allows."""
-_NEAR_THE_WIDTH = 0.25
-"""How much it counts that a mix falls short of the issue width, as many do."""
+_NEAR_THE_WIDTH, _NOT_WHOLE = 0.8, 0.25
+"""A mix that fills this share of the issue width, at a rate so far from a whole number, is held back by the
+front end, and says nothing of ports."""
+_AT_THE_WIDTH = 0.25
+"""How much it counts that any other mix falls short of the issue width, as many do."""
 _SECOND_UOP = 0.4
 """The cost, for each of a class's ports, of supposing that its blockers have a second µop."""
 _SHARING = 0.02
@@ -81,12 +84,17 @@ def _misfit(predicted: float, measured: float | None, width: int) -> float:
     excess = measured - min(predicted, width)
     if excess > 0:
         return _TOO_FAST * max(excess - _NOISE, 0)
-    return min(max(-excess - _NOISE, 0), 1) * (_NEAR_THE_WIDTH if predicted >= width else 1)
+    if measured > _NEAR_THE_WIDTH * width and abs(measured - round(measured)) > _NOT_WHOLE:
+        return 0.0
+    return min(max(-excess - _NOISE, 0), 1) * (_AT_THE_WIDTH if predicted >= width else 1)
 
 
 def _overlap(gauge: Gauge, earlier: Sequence[Blocker], new: Sequence[Blocker]) -> _Overlap:
     """The fastest pair of members counts, as the others may have a second µop in common."""
     wide, narrow = earlier[0].size, new[0].size
+    # Loads and stores have ports of their own, whatever else they share with other instructions.
+    if len({all(gauge.machine.accesses(x.form) for x in members) for members in (earlier, new)}) > 1:
+        return _Overlap([0.0, *[_MARGIN] * narrow], seems_within=False)
     rates = []
     for pair in product(earlier, new):
         with suppress(UntimedError):

@@ -12,6 +12,7 @@ from opbench.bench.sweep.sweeper import host_change
 from opbench.results.records.identity import has_usual_operands, identity
 from opbench.results.records.run import (
     PORT_BLOCKERS,
+    PORTS_ERROR,
     PORTS_FOUND,
     PORTS_FROM,
     FormResult,
@@ -26,11 +27,16 @@ from opbench.targets.errors import OpbenchError
 
 
 def with_layout(run: Run, layout: Layout | None) -> Run:
-    settings = {key: value for key, value in run.settings.items() if key not in (PORT_BLOCKERS, PORTS_FOUND)}
+    settings = {
+        key: value
+        for key, value in run.settings.items()
+        if key not in (PORT_BLOCKERS, PORTS_ERROR, PORTS_FOUND)
+    }
     if layout:
         settings |= {
             PORT_BLOCKERS: layout.to_text(),
             PORTS_FOUND: datetime.now(UTC).isoformat(timespec="milliseconds"),
+            **({} if layout.error is None else {PORTS_ERROR: f"{layout.error:.1%}"}),
         }
     return replace(run, settings=settings, issue_width=layout.width if layout else None)
 

@@ -4,26 +4,29 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from functools import partial
+from itertools import chain
 
 from msgspec.structs import replace
 
 from opbench.bench.engine.budget import TimeBudget
-from opbench.bench.engine.pool import Pool
+from opbench.bench.engine.pool import Pool, Portion
 from opbench.bench.engine.program import Doubt
 from opbench.bench.ports.core import CountUops, FindLayout, PortsCore
-from opbench.bench.ports.counting import Finding, Pace
+from opbench.bench.ports.counting import Pace
+from opbench.bench.ports.fit import Finding
 from opbench.bench.ports.gauge import STOPPED, NoisyError
 from opbench.bench.ports.layout import Layout, port_uses
 from opbench.bench.ports.stored import StoredPorts, layout_of, with_layout
-from opbench.bench.ports.visits import settled_findings
-from opbench.bench.sweep.session import Session
+from opbench.bench.sweep.session import Session, batches
 from opbench.results.records.run import FormResult, Run, Status
 from opbench.results.reports.progress import progress_bar
 from opbench.results.store.store import Store
 from opbench.targets.errors import OpbenchError
 
 _BUDGET = TimeBudget(wait=30.0)
-_FORMS_FOR_A_CORE = 50
+_FORMS_FOR_A_CORE, _PORTION = 150, Portion(in_a_turn=1, at_once=3)
+_TRIES = 4
+"""For forms whose mixes a neighbour kept from being timed."""
 _SAVE_SECONDS = 2.0
 
 
@@ -90,7 +93,7 @@ class Search:
         unsaved, saved_at = list(wanted), 0.0
         try:
             with progress_bar("ports", len(wanted)) as bar:
-                for name, finding in settled_findings(partial(self._count, layout), wanted):
+                for name, finding in self._findings(layout, wanted):
                     self._forms[name] = _with_finding(self._forms[name], finding)
                     unsaved.append(name)
                     bar.update()
@@ -101,10 +104,19 @@ class Search:
         except KeyboardInterrupt:
             self.was_stopped = True
 
-    def _count(self, layout: Layout, names: Sequence[str]) -> Iterator[tuple[str, Finding | NoisyError]]:
-        items = [CountUops(layout, name, _pace(self._forms[name])) for name in names]
-        for results in self._pool.map(items, _BUDGET, len(items) // _FORMS_FOR_A_CORE):
-            yield from ((names[at], found) for at, found in results if not isinstance(found, Layout))
+    def _findings(self, layout: Layout, names: Sequence[str]) -> Iterator[tuple[str, Finding]]:
+        items = [CountUops(layout, {x: _pace(self._forms[x]) for x in batch}) for batch in batches(names)]
+        for tries_left in reversed(range(_TRIES)):
+            cores, disturbed = sum(len(x.paces) for x in items) // _FORMS_FOR_A_CORE, []
+            for at, found in chain.from_iterable(self._pool.map(items, _BUDGET, cores, _PORTION)):
+                if isinstance(found, dict):
+                    yield from found.items()
+                elif tries_left:
+                    disturbed.append(items[at])
+                else:
+                    yield from ((name, Finding(None, None, str(found))) for name in items[at].paces)
+            if not (items := disturbed):
+                return
 
     def _mark(self, names: Sequence[str], reason: str) -> None:
         self._forms |= {name: _with_finding(self._forms[name], Finding(None, None, reason)) for name in names}

@@ -5,6 +5,7 @@ A blocker that uses that port then says nothing, so such forms are counted again
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from opbench.bench.ports.classes import size_of
 from opbench.bench.ports.gauge import Blocker, Gauge, UntimedError
@@ -28,9 +29,9 @@ def with_widest(gauge: Gauge, layout: Layout, candidates: Sequence[str]) -> Layo
     found = dict(layout.blockers)
     for blocker, ports in zip(blockers, each(lambda x: _ports_of(gauge, beside, x), blockers), strict=True):
         is_new = ports not in beside.blockers and not any(map(gauge.machine.is_widest, found.get(ports, ())))
-        if is_new and ports.bit_count() == blocker.size == size_of(gauge, blocker.form, thorough=True):
+        if is_new and ports.bit_count() == blocker.size == size_of(gauge, blocker.form):
             found[ports] = (*found.get(ports, ()), blocker.form)
-    return Layout(layout.width, found)
+    return replace(layout, blockers=found)
 
 
 def layouts(gauge: Gauge, layout: Layout) -> tuple[Layout, Layout]:
@@ -50,7 +51,7 @@ def layouts(gauge: Gauge, layout: Layout) -> tuple[Layout, Layout]:
     # With no blocker on their ports, a load or a store would seem to need none.
     memory = _only(layout, gauge.machine.accesses).blockers
     lost = {ports: forms for ports, forms in memory.items() if not any(ports & x for x in kept)}
-    return _only(layout, lambda form: not is_widest(form)), Layout(layout.width, {**kept, **lost})
+    return _only(layout, lambda form: not is_widest(form)), replace(layout, blockers={**kept, **lost})
 
 
 def _at_full_rate(gauge: Gauge, layout: Layout, witness: str) -> Layout | None:
@@ -91,4 +92,4 @@ def _blockers(layout: Layout) -> list[tuple[Ports, Blocker]]:
 
 def _only(layout: Layout, is_kept: Callable[[str], object]) -> Layout:
     kept = {ports: tuple(filter(is_kept, forms)) for ports, forms in layout.blockers.items()}
-    return Layout(layout.width, {ports: forms for ports, forms in kept.items() if forms})
+    return replace(layout, blockers={ports: forms for ports, forms in kept.items() if forms})

@@ -79,7 +79,7 @@ class Session:
             for runner in self.core.sampler.exchange.runners:
                 runner.close()  # They would only take memory, and they start again when asked.
         while names:
-            for results in self.pool.map(_batches(names), budget, cores, _PORTION):
+            for results in self.pool.map(batches(names), budget, cores, _PORTION):
                 for result, is_disturbed in (found for _, batch in results for found in batch):
                     known = latest.pop(result.form, None)
                     result = merged(known, result) if known else result
@@ -94,14 +94,14 @@ class Session:
             names = sorted(self.disturbed) if has_gained else []
 
 
-def _batches(names: Sequence[str]) -> list[Sequence[str]]:
+def batches(names: Sequence[str]) -> list[Sequence[str]]:
     """Forms with the same operands come together, so that one core plans them all.
 
     The first have the most programs, and take turns with lighter ones so that few are under way at once.
     """
     ordered = sorted(names, key=lambda name: (name.partition(",")[0].split()[-1], name.partition(",")[2]))
-    batches = [ordered[at : at + _FORMS_IN_A_BATCH] for at in range(0, len(ordered), _FORMS_IN_A_BATCH)]
-    heavy = len(batches) // 3
+    found = [ordered[at : at + _FORMS_IN_A_BATCH] for at in range(0, len(ordered), _FORMS_IN_A_BATCH)]
+    heavy = len(found) // 3
     return [
-        batches[at] for at in sorted(range(len(batches)), key=lambda at: 2 * at if at < heavy else at - heavy)
+        found[at] for at in sorted(range(len(found)), key=lambda at: 2 * at if at < heavy else at - heavy)
     ]

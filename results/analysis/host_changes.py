@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from opbench.results.records.run import PORT_BLOCKERS, PORTS_FOUND, PORTS_FROM, Origin, Run
+from opbench.results.records.run import PORT_BLOCKERS, PORTS_ERROR, PORTS_FOUND, PORTS_FROM, Origin, Run
 from opbench.results.records.run_json import host_to_json
 
 
@@ -25,7 +25,11 @@ def host_changes(before: Run, after: Run) -> tuple[HostChange, ...]:
 
 def _circumstances(run: Run) -> dict[str, str]:
     flat: dict[str, str] = {}
-    chosen = {k: v for k, v in run.settings.items() if k not in (PORT_BLOCKERS, PORTS_FOUND, PORTS_FROM)}
+    chosen = {
+        k: v
+        for k, v in run.settings.items()
+        if k not in (PORT_BLOCKERS, PORTS_ERROR, PORTS_FOUND, PORTS_FROM)
+    }
     for key, value in (host_to_json(run.host) | {"settings": chosen}).items():
         if isinstance(value, dict):
             flat |= {f"{key}.{name}": text for name, text in value.items()}

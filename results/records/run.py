@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 FORMAT = 1
 
 PORT_BLOCKERS, PORTS_FOUND, PORTS_FROM = "port blockers", "ports found", "ports from"
+PORTS_ERROR = "ports error"
 """Keys of a run's settings that say how, when and in which run its ports were found."""
 PROBES_ONLY = "probes only"
 """A key of the settings of a run that `opbench probe` began, which has no forms."""

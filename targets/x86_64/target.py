@@ -91,6 +91,8 @@ class X86Target(Target):
         return encoding.has_choices(form)
 
     def encoder_like(self, instructions: Sequence[Instruction]) -> Callable[[Form], list[bytes | None]]:
+        if any(encoding.layout_of(form) is None for form, _ in instructions[:1]):
+            return super().encoder_like(instructions)
         return encoding.encoder_like(instructions)
 
     def is_encoding_of(self, code: bytes, instruction: Instruction) -> bool:

@@ -10,7 +10,6 @@ import random
 import re
 import statistics
 import sys
-from contextlib import suppress
 
 from opbench.bench.engine.budget import TimeBudget
 from opbench.bench.host import topology
@@ -58,10 +57,11 @@ def timed_mixes(session, kinds, count, seed):
         names = [chance.choice(pool) for pool in (*kinds, *chance.choices(kinds, k=2))]
         chance.shuffle(names)
         mix = Mix(tuple((name, 1) for name in names))
-        with suppress(UntimedError):  # Two of the forms need one register, or cannot run side by side.
-            drawn.append((names, mix, [machine.time(mix, careful=True)]))
+        # Two of the forms may need one register, or be unfit to run side by side.
+        if not isinstance((times := machine.times([mix], careful=True))[0], UntimedError):
+            drawn.append((names, mix, times))
     for _, mix, times in drawn * (VISITS - 1):
-        times.append(machine.time(mix, careful=True))
+        times += [x for x in machine.times([mix], careful=True) if not isinstance(x, UntimedError)]
     for names, mix, times in drawn:
         snippet = machine.snippet(mix)
         yield names, times, session.core.compiler.assembler.lines(snippet.code), snippet.instances

@@ -1,18 +1,12 @@
 """Reads what was found of a simulated CPU's ports in that CPU's own terms."""
 
-from opbench.bench.ports.gauge import NoisyError
-from opbench.bench.ports.visits import settled_findings
-
 
 def findings_of(counter, names):
-    def count(forms):
-        for form in forms:
-            try:
-                yield form, counter.find(form, None)
-            except NoisyError as error:
-                yield form, error
+    return zip(names, counter.find(dict.fromkeys(names)), strict=True)
 
-    return settled_findings(count, list(names))
+
+def find(counter, name, pace=None):
+    return counter.find({name: pace})[0]
 
 
 def renamed(cpu, layout):

@@ -26,16 +26,16 @@ class SimulatedCpu:
         self.exact = cache(self.exact)
 
     def accesses(self, form):
-        return int("mem" in form)
+        return int(self.has_address(form))
 
     def loads(self, form):
-        return "mem" in form or form.startswith("load")
+        return self.has_address(form) and not form.startswith("store")
 
     def computes(self, form):
-        return not form.startswith("load")
+        return not form.startswith(("load", "store"))
 
-    def keeps_to_registers(self, form):
-        return form.endswith(" ymm")
+    def has_address(self, form):
+        return "mem" in form or form.startswith(("load", "store"))
 
     def mode(self, form):
         return "mmx" if form.endswith(" mm") else "wide" if self.is_widest(form) else None
@@ -49,12 +49,16 @@ class SimulatedCpu:
     def each(self, work, items):
         return list(map(work, items))
 
+    def times(self, mixes, careful):
+        known = ({form for form, _ in mix.parts} <= self.forms.keys() for mix in mixes)
+        return [
+            self.time(x, careful) if y else UntimedError("SIGILL") for x, y in zip(mixes, known, strict=True)
+        ]
+
     def time(self, mix, careful):
         return self.exact(mix.parts) * self.chance.gauss(1, self.noise)
 
     def exact(self, parts):
-        if any(form not in self.forms for form, _ in parts):
-            raise UntimedError("SIGILL")
         shut = self.shut if any(self.is_widest(form) for form, _ in parts) else set()
         uops = Counter(
             frozenset(uop) - (shut if form.endswith("mm") else set())

@@ -64,7 +64,8 @@ def test_loads_take_turns_among_the_parts_of_one_line(name, offsets):
     [
         (("mul reg64", "cqo"), "two of the forms need r[ad]x"),
         (("push reg64", "pop reg64"), "move their pointers"),
-        (("jmp rel8", "nop"), NEEDS_HELPERS),
+        (("call rel32", "nop"), NEEDS_HELPERS),
+        (("jne rel8", "add reg64, reg64"), "change the flags"),
     ],
 )
 def test_forms_that_cannot_be_kept_apart_are_refused(names, reason):

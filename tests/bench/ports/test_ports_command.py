@@ -1,14 +1,13 @@
 """`opbench ports`, with a simulated CPU's timings for its mixes, and with this host's."""
 
 import json
-from functools import partialmethod
+import re
 
 import pytest
 
 from opbench.bench.cli import main
 from opbench.bench.commands import ports
-from opbench.bench.engine import pool
-from opbench.bench.ports import core, visits
+from opbench.bench.ports import core, survey
 from opbench.bench.ports.classes import Candidate
 from opbench.bench.ports.gauge import NOT_WHOLE, STOPPED, Mix
 from opbench.bench.ports.host_machine import HostMachine, candidates
@@ -56,6 +55,7 @@ def test_ports_are_printed_and_kept_in_the_run_that_has_the_figures(simulate, ca
     printed = capsys.readouterr().out
     assert "1*a + 1*a/b/c" in printed
     assert "The issue width is 5." in printed
+    assert re.search(r"this layout is off by\s+\d\.\d%", " ".join(printed.split()))
     assert [line.split() for line in printed.splitlines()[-2:]] == [["a", "narrow"], ["a/b/c", "plain"]]
     with Store() as store:
         (summary,) = store.runs()
@@ -82,7 +82,7 @@ def test_a_busy_core_gives_no_ports_and_leaves_the_stored_ones(simulate, capsys)
         assert store.load(store.runs()[-1].id).forms[0].ports
 
 
-@pytest.mark.parametrize("stopped_in", ["discover", "UopCounter.find"])
+@pytest.mark.parametrize("stopped_in", ["proven_layout", "PortsCore._count"])
 def test_ctrl_c_says_what_was_not_reached_and_leaves_the_stored_ports(
     host, simulate, capsys, monkeypatch, stopped_in
 ):
@@ -92,7 +92,6 @@ def test_ctrl_c_says_what_was_not_reached_and_leaves_the_stored_ports(
     good, _ = simulate(5)
     main(["ports", good])
     capsys.readouterr()
-    monkeypatch.setattr(core, "still_holds", lambda *_: False)
     monkeypatch.setattr(f"{core.__name__}.{stopped_in}", interrupt)
     assert main(["ports", good, "--json"]) == 130
     assert json.loads(capsys.readouterr().out)["forms"][0]["ports_reason"] == STOPPED
@@ -103,17 +102,16 @@ def test_ctrl_c_says_what_was_not_reached_and_leaves_the_stored_ports(
 def test_a_whole_search_that_was_stopped_goes_on_where_it_was(simulate, capsys, monkeypatch):
     good, odd = simulate(5)
     monkeypatch.setattr(ports, "swept_forms", lambda target, *_: [target.form(good), target.form(odd)])
-    monkeypatch.setattr(visits, "_COMMON", 1)
-    monkeypatch.setattr(pool.Pool, "map", partialmethod(pool.Pool.map, portion=pool.Portion(in_a_turn=1)))
-    asked, find = [], core.UopCounter.find
+    monkeypatch.setattr(survey, "batches", lambda names: [[name] for name in names])
+    asked, count = [], core.PortsCore._count
 
-    def find_but_once(counter, name, pace):
-        asked.append(name)
+    def find_but_once(own, item):
+        asked.extend(item.paces)
         if asked == [good, odd]:
             raise KeyboardInterrupt
-        return find(counter, name, pace)
+        return count(own, item)
 
-    monkeypatch.setattr(core.UopCounter, "find", find_but_once)
+    monkeypatch.setattr(core.PortsCore, "_count", find_but_once)
     assert main(["ports"]) == 130
     assert main(["ports"]) == 0
     assert asked.count(good) == 1
@@ -134,15 +132,17 @@ def test_a_real_mix_takes_longer_with_more_in_it(host):
     _, (first, second) = host
     with Session(Options()) as session:
         machine = HostMachine(session.core.sampler, session.core.engine, session.core.compiler)
-        programs = (machine._program(Mix(((first, n), (second, n)))) for n in (2, 20))
-        few, many = (session.core.engine.time(session.core.sampler.stage(*x)).cycles for x in programs)
+        programs = (machine._staged(Mix(((first, n), (second, n)))) for n in (2, 20))
+        few, many = (session.core.engine.time(x).cycles for x in programs)
     assert 3 < many / few < 30
 
 
 @pytest.mark.parametrize(("nops_a_cycle", "is_chosen"), [(8, True), (14, False)])
 def test_the_filler_of_mixes_is_the_fastest_in_a_mix_unless_it_is_fused(monkeypatch, nops_a_cycle, is_chosen):
     rates = {"nop": nops_a_cycle, "nop mem64": 6}
-    monkeypatch.setattr(HostMachine, "time", lambda _, mix, careful: 1 / rates.get(mix.parts[0][0], 7))
+    monkeypatch.setattr(
+        HostMachine, "times", lambda _, mixes, careful: [1 / rates.get(x.parts[0][0], 7) for x in mixes]
+    )
     with Session(Options()) as session:
         machine = HostMachine(session.core.sampler, session.core.engine, session.core.compiler)
         assert machine.nop == ("nop" if is_chosen else "mov reg64, reg64")

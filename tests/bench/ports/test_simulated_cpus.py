@@ -7,11 +7,12 @@ import pytest
 
 from opbench.bench.ports import counting, discovery
 from opbench.bench.ports.classes import Candidate, size_of
-from opbench.bench.ports.counting import Finding, Pace, UopCounter
-from opbench.bench.ports.discovery import discover, still_holds
+from opbench.bench.ports.counting import Pace, UopCounter
+from opbench.bench.ports.discovery import discover, proven_layout, still_holds
+from opbench.bench.ports.fit import UNEXPLAINED, Finding
 from opbench.bench.ports.gauge import Blocker, Gauge, NoisyError
 from opbench.bench.ports.layout import Layout, port_uses
-from support.found_ports import findings_of, renamed, uops_found
+from support.found_ports import find, findings_of, renamed, uops_found
 from support.simulated_cpu import SimulatedCpu
 
 
@@ -69,24 +70,24 @@ def test_a_front_end_narrower_than_two_sets_is_not_taken_for_ports_that_they_sha
 
 def test_uops_on_sets_within_each_other_are_each_counted_once():
     counter, own = counter_for({"three": ["0123", "12", "1"]})
-    assert uops_found(own, counter.find("three")) == ["0123", "1", "12"]
+    assert uops_found(own, find(counter, "three")) == ["0123", "1", "12"]
 
 
 def test_an_eliminated_move_takes_a_slot_and_no_port():
     counter, _ = counter_for({"move": []})
-    assert counter.find("move") == Finding(1, {}, None)
+    assert find(counter, "move")[:3] == (1, {}, None)
 
 
 def test_a_fused_load_takes_a_port_and_no_slot():
-    counter, own = counter_for({"fused": ["45", "89A"]}, slots={"fused": 1})
-    finding = counter.find("fused")
+    counter, own = counter_for({"fma mem": ["45", "89A"]}, slots={"fma mem": 1})
+    finding = find(counter, "fma mem")
     assert (finding.slots, uops_found(own, finding)) == (1, ["45", "89A"])
 
 
 @pytest.mark.parametrize(("slots", "expected"), [(1, (1, 2)), (2, (2, 1))])
 def test_two_cycles_on_a_set_are_one_held_port_unless_they_took_two_slots(slots, expected):
     counter, _ = counter_for({"wide": ["45", "45"]}, slots={"wide": slots})
-    finding = counter.find("wide")
+    finding = find(counter, "wide")
     (use,) = port_uses(finding.uops, finding.held)
     assert (use.count, use.cycles) == expected
 
@@ -94,7 +95,7 @@ def test_two_cycles_on_a_set_are_one_held_port_unless_they_took_two_slots(slots,
 @pytest.mark.parametrize("cycles", [3, 8.5])
 def test_a_unit_that_is_not_pipelined_has_the_ports_that_lead_to_it(cycles):
     counter, own = counter_for({"divide": ["45"]}, least_cycles={"divide": cycles}, noise=0.002)
-    assert uops_found(own, counter.find("divide", Pace(cycles))) == ["45"]
+    assert uops_found(own, find(counter, "divide", Pace(cycles))) == ["45"]
 
 
 def test_the_cost_of_the_timing_loop_is_not_taken_for_an_issue_slot():
@@ -116,7 +117,7 @@ def test_a_form_of_one_register_file_that_slows_loads_gets_none_of_their_ports()
     cpu = Throttled(6, forms | {"fma ymm": ["45"]}, noise=0.002)
     gauge = Gauge(cpu)
     layout = discover(gauge, [Candidate(name) for name in forms])
-    assert uops_found(renamed(cpu, layout), UopCounter(gauge, layout).find("fma ymm")) == ["45"]
+    assert uops_found(renamed(cpu, layout), find(UopCounter(gauge, layout), "fma ymm")) == ["45"]
 
 
 @pytest.mark.parametrize("uops", [["45"], ["0123", "45"]])
@@ -130,15 +131,15 @@ def test_a_set_that_a_form_delays_gets_no_uop_and_hides_none(uops):
     cpu = Borrowing(6, NARROW | {"borrows": uops}, slots={"borrows": 1}, noise=0.002)
     gauge = Gauge(cpu)
     layout = discover(gauge, [Candidate(name) for name in NARROW])
-    finding = UopCounter(gauge, layout).find("borrows")
+    finding = find(UopCounter(gauge, layout), "borrows")
     assert uops_found(renamed(cpu, layout), finding) == uops
 
 
 def test_a_form_is_not_given_ports_without_its_load_where_the_search_missed_those_of_loads():
     counter, own = counter_for({"fma mem": ["45", "89A"]}, slots={"fma mem": 1}, least_cycles={"load": 0.4})
     assert "89A" not in own.values()
-    assert counter.find("fma mem") == Finding(1, None, counting.NO_LOAD_PORTS)
-    assert uops_found(own, counter.find("fma")) == ["45"]
+    assert find(counter, "fma mem") == Finding(1, None, counting.NO_MEMORY_PORTS)
+    assert uops_found(own, find(counter, "fma")) == ["45"]
 
 
 def test_a_form_that_more_work_speeds_up_is_no_blocker():
@@ -153,7 +154,7 @@ def test_a_form_that_more_work_speeds_up_is_no_blocker():
 
 def test_a_form_that_is_a_little_slower_than_its_ports_gets_a_reason_and_none():
     counter, _ = counter_for({"odd": ["45"]}, least_cycles={"odd": 0.8}, noise=0)
-    finding = counter.find("odd", Pace(0.8))
+    finding = find(counter, "odd", Pace(0.8))
     assert finding.uops is None
     assert "would take 0.50 cycles and not 0.80" in finding.reason
 
@@ -169,7 +170,7 @@ def test_a_uop_that_often_goes_to_a_busy_port_is_not_taken_for_one_that_must():
     cpu = Careless(6, NARROW | forms | {"add mem": ["4567", "89"]}, slots={"add mem": 1}, noise=0.002)
     gauge = Gauge(cpu)
     layout = discover(gauge, [Candidate(name) for name in [*NARROW, *forms]])
-    assert uops_found(renamed(cpu, layout), UopCounter(gauge, layout).find("add mem")) == ["4567", "89"]
+    assert uops_found(renamed(cpu, layout), find(UopCounter(gauge, layout), "add mem")) == ["4567", "89"]
 
 
 @pytest.mark.parametrize("name", ["shuffle", "shuffle mm"])
@@ -183,18 +184,19 @@ def test_a_set_that_only_one_mmx_form_shows_costs_no_other_form_its_ports(name):
     cpu = Quirky(6, NARROW | forms | {name: ["456"]}, noise=0.002)
     gauge = Gauge(cpu)
     layout = discover(gauge, [Candidate(name) for name in [*NARROW, *forms]])
-    assert uops_found(renamed(cpu, layout), UopCounter(gauge, layout).find(name)) == ["456"]
+    assert uops_found(renamed(cpu, layout), find(UopCounter(gauge, layout), name)) == ["456"]
 
 
 def test_a_form_with_more_uops_than_its_slots_can_hold_is_not_given_fewer():
-    forms = {"odd": ["1", "45", "89A"]}
-    counter, _ = counter_for(forms, slots={"odd": 1})
-    assert counter.find("odd") == Finding(1, None, counting.UNEXPLAINED)
+    forms = NARROW | {"far": ["CD"]}
+    gauge = Gauge(SimulatedCpu(6, forms | {"odd": ["1", "45", "CD"]}, slots={"odd": 1}))
+    counter = UopCounter(gauge, discover(gauge, [Candidate(name) for name in forms]))
+    assert find(counter, "odd") == Finding(1, None, UNEXPLAINED)
 
 
 def test_ports_that_no_blocker_has_are_not_guessed_at():
     counter, _ = counter_for({"odd": ["B", "0123"]})
-    assert counter.find("odd").uops is None
+    assert find(counter, "odd").uops is None
 
 
 @pytest.mark.parametrize(
@@ -204,7 +206,7 @@ def test_ports_that_no_blocker_has_are_not_guessed_at():
 def test_a_form_that_cannot_be_counted_says_why(form, reason):
     forms = {"slow": ["1"], "microcoded": ["1"]}
     counter, _ = counter_for(forms, least_cycles={"slow": 20}, slots={"microcoded": 12})
-    assert counter.find(form)[1:3] == (None, reason)
+    assert find(counter, form)[1:3] == (None, reason)
 
 
 def test_a_set_as_wide_as_the_front_end_is_not_taken_for_no_port():
@@ -223,7 +225,7 @@ def test_a_hidden_uop_that_shares_a_slot_with_a_load_is_not_taken_for_none():
 def test_a_form_that_outruns_two_ports_is_no_blocker_of_two():
     cpu = SimulatedCpu(6, NARROW | {"odd": ["123"]}, least_cycles={"odd": 1 / 2.08}, noise=0.002)
     gauge = Gauge(cpu)
-    assert [size_of(gauge, form, thorough=True) for form in ("shift", "odd")] == [2, None]
+    assert [size_of(gauge, form) for form in ("shift", "odd")] == [2, None]
 
 
 def test_a_port_that_only_one_blocker_of_a_set_also_needs_is_not_counted():
@@ -233,7 +235,7 @@ def test_a_port_that_only_one_blocker_of_a_set_also_needs_is_not_counted():
     layout = discover(gauge, [Candidate(name) for name in [*NARROW, "store"]])
     own = renamed(cpu, layout)
     layout.blockers[next(ports for ports in own if own[ports] == "8")] = ("to integer", "store")
-    assert uops_found(own, UopCounter(gauge, layout).find("two shifts")) == ["12", "12"]
+    assert uops_found(own, find(UopCounter(gauge, layout), "two shifts")) == ["12", "12"]
 
 
 class Clumsy(SimulatedCpu):
@@ -251,7 +253,7 @@ def test_an_even_mix_tells_a_forms_own_set_from_one_that_it_overlaps():
     cpu = Clumsy(6, forms, noise=0.002)
     gauge = Gauge(cpu)
     layout = discover(gauge, [Candidate(name) for name in [*NARROW, "vec mul"]])
-    assert uops_found(renamed(cpu, layout), UopCounter(gauge, layout).find("wide mul")) == ["56"]
+    assert uops_found(renamed(cpu, layout), find(UopCounter(gauge, layout), "wide mul")) == ["56"]
 
 
 @pytest.mark.parametrize("loads", [[], ["89A", "89A"]])
@@ -267,13 +269,13 @@ def test_a_held_port_that_is_badly_picked_is_no_second_uop(loads):
     forms = {name: ["4567", "4567", *loads], "picked": ["45", "4567", *loads]}
     gauge = Gauge(cpu := Picky(6, NARROW | forms, slots=dict.fromkeys(forms, 1), noise=0.002))
     layout = discover(gauge, [Candidate(name) for name in NARROW])
-    assert uops_found(renamed(cpu, layout), UopCounter(gauge, layout).find(name)) == ["4567", "4567", *loads]
+    assert uops_found(renamed(cpu, layout), find(UopCounter(gauge, layout), name)) == ["4567", "4567", *loads]
 
 
 def test_a_set_that_rests_on_one_form_does_not_hide_the_sets_within_it():
-    gauge = Gauge(SimulatedCpu(6, NARROW | {"max": ["45"], "odd": ["CDE"]}, noise=0.002))
-    layout = Layout(6, {0b1111: ("vec",), 0b0111: ("odd",), 0b0011: ("fma",)})
-    assert UopCounter(gauge, layout).find("max").uops == {0b0011: 1}
+    gauge = Gauge(SimulatedCpu(6, NARROW | {"max": ["45"], "odd mm": ["CDE"]}, noise=0.002))
+    layout = Layout(6, {0b1111: ("vec",), 0b0111: ("odd mm",), 0b0011: ("fma",)})
+    assert find(UopCounter(gauge, layout), "max").uops == {0b0011: 1}
 
 
 def test_a_layout_holds_only_on_the_cpu_that_it_was_found_on():
@@ -294,7 +296,7 @@ def test_a_layout_that_has_one_set_twice_is_refused(monkeypatch):
     monkeypatch.setattr(discovery, "find_classes", lambda *_: [(Blocker(x, 4),) for x in ("plain", "twin")])
     monkeypatch.setattr(discovery, "place", lambda *_: [0x0F, 0xF0])
     with pytest.raises(NoisyError, match="contradict"):
-        discover(gauge, [])
+        proven_layout(gauge, [])
 
 
 def test_a_front_end_that_is_shared_with_a_neighbour_is_refused():

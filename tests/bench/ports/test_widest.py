@@ -7,7 +7,7 @@ from opbench.bench.ports.counting import UopCounter
 from opbench.bench.ports.discovery import discover
 from opbench.bench.ports.gauge import Gauge
 from opbench.bench.ports.widest import layouts
-from support.found_ports import findings_of, renamed, uops_found
+from support.found_ports import find, findings_of, renamed, uops_found
 from support.simulated_cpu import SimulatedCpu
 
 
@@ -46,4 +46,4 @@ def test_a_blocker_that_is_slow_beside_the_widest_forms_costs_no_form_its_uops(s
     gauge = Gauge(cpu)
     layout = discover(gauge, [Candidate(x, is_spare=bool(shut) and cpu.is_widest(x)) for x in blockers])
     own, counters = renamed(cpu, layout), [UopCounter(gauge, x) for x in layouts(gauge, layout)]
-    assert {x: uops_found(own, counters[cpu.is_widest(x)].find(x)) for x in forms} == forms
+    assert {x: uops_found(own, find(counters[cpu.is_widest(x)], x)) for x in forms} == forms

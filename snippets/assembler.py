@@ -77,7 +77,9 @@ class Assembler:
             asked = [x for x in pending if x.form.name not in refused]
             codes = self._ask(engine, [(x.form.name, pending[x]) for x in asked]) if asked else []
             for instruction, code in zip(asked, codes, strict=True):
-                if code and target.is_encoding_of(code, instruction):
+                # Keystone picks some undocumented encodings, as of `fxch`.
+                is_odd = engine is not self._engines[-1] and code != target.encode(instruction)
+                if code and not is_odd and target.is_encoding_of(code, instruction):
                     self._assembled[instruction] = code, pending.pop(instruction)
                 elif not code and target.encode(instruction):
                     refused.add(instruction.form.name)

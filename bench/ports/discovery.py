@@ -17,18 +17,20 @@ _A_UOP, _SEARCHES = 0.75, 2
 
 
 def proven_layout(gauge: Gauge, candidates: Sequence[Candidate], known: Layout | None = None) -> Layout:
-    """The known one if it holds, or else the better of up to two searches. Raises NoisyError."""
-    forms, proofs = [x.form for x in candidates], []
-    if known and still_holds(gauge, known) and not (proof := prove(gauge, known, forms)).layout.unproven:
-        return proof.layout
-    for _ in range(_SEARCHES):
+    """The first with the fewest faults: of the known one, if it holds, and up to two searches.
+
+    Raises NoisyError.
+    """
+    forms = [x.form for x in candidates]
+    proofs = [prove(gauge, known, forms)] if known and still_holds(gauge, known) else []
+    for _ in range(_SEARCHES - len(proofs)):
+        if proofs and not proofs[-1].faults:
+            break
         if not _splits_one_uop(gauge, layout := discover(gauge, candidates)):
             proofs.append(prove(gauge, layout, forms))
-            if not proofs[-1].faults:
-                break
     if not proofs:
         raise NoisyError(CONTRADICTORY)
-    return min(proofs, key=lambda proof: (proof.faults, proof.layout.error or 0)).layout
+    return min(proofs, key=lambda proof: proof.faults).layout
 
 
 def discover(gauge: Gauge, candidates: Sequence[Candidate]) -> Layout:

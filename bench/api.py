@@ -167,13 +167,14 @@ def run(
     data: _Path | None = None,
     working_set: int | str | None = None,
     unroll: int | None = None,
+    explain: bool = False,
     timeout: float = TIMEOUT,
     cpu: int | None = None,
     precision: str = "normal",
 ) -> Report:
     """Times code in the sandbox. A snippet that fails is among the results, with its reason."""
     reading = Reading(syntax, _listed(symbols), whole, raw, cc, cflags)
-    inputs, conditions = _inputs(files, asm, hex, blocks), conditions_of(data, working_set, unroll)
+    inputs, conditions = _inputs(files, asm, hex, blocks), conditions_of(data, working_set, unroll, explain)
     timed = run_code(inputs, reading, Options(cpu, precision), timeout, conditions=conditions)
     if timed.is_partial:
         raise KeyboardInterrupt
@@ -192,11 +193,12 @@ def predict(
     syntax: str | None = None,
     cc: str | None = None,
     cflags: str | None = None,
+    explain: bool = False,
 ) -> Report:
     reading = Reading(syntax, _listed(symbols), whole, raw, cc, cflags)
     given = [on] if isinstance(on, Run | str | os.PathLike) else on
     cores = [one if isinstance(one, Run) else os.fspath(one) for one in given]
-    found = predict_code(_inputs(files, asm, hex, blocks), reading, cores)
+    found = predict_code(_inputs(files, asm, hex, blocks), reading, cores, explain)
     return api_reports.of_predictions(found.runs, found.snippets, found.warnings)
 
 

@@ -44,5 +44,7 @@ PLAIN_FORMS: Mapping[str, Mapping[Work, tuple[str, ...]]] = {
 AFTER_COMPARE, APART_FROM_COMPARE = "not taken, after a compare", "not taken, apart from its compare"
 FUSION_FORMS: Mapping[str, tuple[str, ...]] = {"x86-64": ("jne rel8",), "aarch64": ("b.ne imm",)}
 """The branches that have those two variants."""
+COMPARES = "cmp", "test", "tst"
+"""What those figures stand for, as the first of a pair."""
 FUSION_FILLERS = 5
 """So many moves go with the pair, so that the issue width is the limit, and not the ports for branches."""

@@ -61,6 +61,10 @@ class ProbeKit(ABC):
         """Leaves the flags alone."""
 
     @abstractmethod
+    def own_address(self, to: int) -> bytes:
+        """An address from the instruction's own, as position-independent code takes those of its data."""
+
+    @abstractmethod
     def multiply(self, to: int, by: int) -> bytes: ...
 
     @abstractmethod

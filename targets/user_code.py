@@ -6,7 +6,7 @@ A target that can run a user's code has a module `user_code` in its package, wit
 import importlib
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import Enum, auto
 from functools import cache
 from typing import NamedTuple
@@ -124,14 +124,18 @@ class CodeRules(ABC):
     """The stack pointer modulo 16 at a function's first instruction."""
     preserved_units: int
     """The registers that a call leaves as they were."""
-    store_line: int | None = None
-    """Stores reach the cache in order, and one line of this size a cycle. None if cores differ in that."""
     longest: int
     """The most bytes that an instruction has."""
+    has_relative_data = False
+    """What an instruction addresses from its own place lies at one distance, which is what its text gives."""
 
     def size(self, code: bytes) -> int:
         """Of the instruction with which these bytes start."""
         return self.longest
+
+    def sizes(self, code: bytes) -> Iterable[int]:
+        """Of each instruction in turn."""
+        return [self.longest] * -(-len(code) // self.longest)
 
     @abstractmethod
     def text(self, code: bytes, address: int) -> str: ...
@@ -218,8 +222,16 @@ class CodeRules(ABC):
         """Whether it only moves a value: a load, a store, or a move between registers."""
 
     @abstractmethod
-    def may_fuse(self, first: Instruction, branch: Instruction) -> bool:
-        """Whether a core that fuses compares with branches makes one of these two."""
+    def pair(self, first: Form, second: Form) -> tuple[str, str] | None:
+        """The probe's name for two forms that a core may fuse, if the second reads what the first writes."""
+
+    @abstractmethod
+    def vector_unit(self, form: Form) -> str | None:
+        """Which of the probe's kinds of vector unit it needs, if that is plain."""
+
+    @abstractmethod
+    def accumulation(self, form: Form) -> tuple[str, ...]:
+        """If the order of a total makes no difference: the operation, and the inputs that can hold it."""
 
     def segment(self, code: bytes) -> Register | None:
         """The register whose base is added to the instruction's address."""

@@ -51,6 +51,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="go on even if the seccomp filter cannot be installed",
     )
     measure_options.add_timing_options(parser, has_clock=False)
+    input_options.add_explain(parser)
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 
@@ -68,7 +69,7 @@ def _seconds(text: str) -> float:
 
 def execute(args: argparse.Namespace) -> int:
     reading, options = input_options.reading(args), measure_options.timing_options(args)
-    conditions = conditions_of(args.data, args.working_set, args.unroll)
+    conditions = conditions_of(args.data, args.working_set, args.unroll, args.explain)
     try:
         with progress_bar("timing", 0, "snippets") as bar:
 
@@ -85,14 +86,14 @@ def execute(args: argparse.Namespace) -> int:
     if args.json:
         print(snippet_records.dumps(timed.host, timed.is_sandboxed, results))
     elif len(results) > 1 or results[0].status is Status.MEASURED:
-        print(_report(results, timed.verdict.are_named))
+        print(_report(results, timed.verdict.are_named, args.explain))
     warnings = timed.warnings + ["interrupted: these results are partial"] * timed.is_partial
     status = input_options.tell(timed.verdict, "measured", warnings)
     return measure_options.INTERRUPTED if timed.is_partial else status
 
 
-def _report(results: Sequence[SnippetResult], are_named: bool) -> str:
-    is_detailed = len(results) == 1 or (are_named and len(results) <= input_options.MOST_DETAILED)
+def _report(results: Sequence[SnippetResult], are_named: bool, explains: bool) -> str:
+    is_detailed = explains or len(results) == 1 or (are_named and len(results) <= input_options.MOST_DETAILED)
     parts = [snippet_report.details(x) for x in results if is_detailed and x.status is Status.MEASURED]
     if len(results) > 1:
         # Generated snippets differ in length, and blocks have nothing to do with each other.

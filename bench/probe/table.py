@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from opbench.bench.probe import forwarding, front_end, memory, pairs, window
+from opbench.bench.probe import forwarding, front_end, memory, pairs, shortfall, window
 from opbench.bench.probe.lab import Lab
+from opbench.results.records import structure
 from opbench.results.records.run import Probed
 from opbench.results.records.structure import BYPASS, FORWARDING, FRONT_END, FUSION, MEMORY, PAIRS, WINDOW
 from opbench.targets.errors import InputError
@@ -28,6 +29,7 @@ _CACHES = tuple(f"{level} {what}" for level in memory.LEVELS for what in ("size"
 _CROSSINGS = tuple(f"{access} across a {edge}" for edge in ("line", "page") for access in ("load", "store"))
 PROBES = (
     *(Probe(WINDOW, (name,), partial(window.size, name)) for name in window.RESOURCES),
+    Probe(WINDOW, (structure.SCHEDULING,), shortfall.scheduling),
     Probe(FRONT_END, ("issue width",), partial(_shared, front_end.issue_width)),
     Probe(FRONT_END, ("op cache",), front_end.op_cache),
     Probe(FRONT_END, ("L1I size",), partial(_shared, front_end.instruction_cache)),
@@ -35,11 +37,16 @@ PROBES = (
     Probe(FRONT_END, ("branch targets",), front_end.branch_targets),
     Probe(FRONT_END, ("return stack",), front_end.return_stack),
     Probe(FRONT_END, ("mispredict penalty",), front_end.mispredict_penalty),
+    Probe(FRONT_END, (structure.DELIVERY,), shortfall.delivery),
+    Probe(FRONT_END, (structure.LOOPS,), shortfall.loops),
+    Probe(FRONT_END, (structure.OWN_ADDRESS,), shortfall.own_address),
     Probe(MEMORY, (*_CACHES, "memory latency"), memory.caches),
     Probe(MEMORY, tuple(f"{x} bandwidth" for x in (*memory.LEVELS, memory.MAIN)), memory.bandwidths),
     Probe(MEMORY, ("L1 TLB", "L2 TLB"), memory.tlbs),
     Probe(MEMORY, ("misses in flight",), memory.misses_in_flight),
     Probe(MEMORY, _CROSSINGS, memory.crossings),
+    Probe(MEMORY, (structure.SCATTERED_STORES,), shortfall.scattered_stores),
+    Probe(MEMORY, (structure.BLOCKED_LOADS,), shortfall.blocked_loads),
     Probe(FORWARDING, (FORWARDING,), forwarding.forwarding),
     Probe(PAIRS, (FUSION,), pairs.fusion),
     Probe(PAIRS, (BYPASS,), pairs.bypasses),

@@ -17,7 +17,7 @@ from opbench.bench.sweep.session import Session
 from opbench.results.records.identity import has_usual_operands
 from opbench.results.records.run import PROBES_ONLY, Host, Origin, Run
 from opbench.results.store.lookup import stored_id
-from opbench.results.store.store import Store
+from opbench.results.store.store import RunSummary, Store
 from opbench.targets.errors import InputError
 
 # Figures from either side of a change in one of these do not belong in one run.
@@ -48,7 +48,7 @@ def start_sweep(options: Options, extensions: Sequence[str], only: Sequence[str]
             session.pool.start(0 if extensions or only else len(session.cpus))
             names = _form_names(session, extensions, only)
             run = session.begin(label, sweep_settings(extensions, only))
-            run = structs.replace(run, id=store.begin(run), partial=True)
+            run = with_probes(store, structs.replace(run, id=store.begin(run), partial=True))
         return _fill(store, session, run, names)
 
 
@@ -116,6 +116,23 @@ def _recorded_filter(run: Run, key: str) -> list[str]:
         return [str(value) for value in json.loads(run.settings.get(key, "[]"))]
     except (TypeError, ValueError):
         raise InputError(f"run {run.id} does not say which forms it was to have") from None
+
+
+def runs_of_host(store: Store, host: Host) -> list[RunSummary]:
+    """The finished ones, oldest first. Probes need no cycle counter, so the clock makes no difference."""
+    runs = (run for run in store.runs() if run.header.origin is Origin.MEASURED and not run.header.partial)
+    return [run for run in runs if not host_change(structs.replace(run.header.host, clock=host.clock), host)]
+
+
+def with_probes(store: Store, run: Run) -> Run:
+    """A stored run takes over the values of a probe that found no sweep to join."""
+    others = [x.header for x in runs_of_host(store, run.host) if x.id != run.id]
+    waiting = others[-1] if others and not run.structure else None
+    if not waiting or PROBES_ONLY not in waiting.settings or waiting.label:
+        return run
+    store.amend(structs.replace(run, forms=(), structure=waiting.structure))
+    store.delete(waiting.id or "")
+    return structs.replace(run, structure=waiting.structure)
 
 
 def host_change(then: Host, now: Host) -> str | None:

@@ -86,7 +86,7 @@ class SandboxCore:
 
     @cached_property
     def _bounds(self) -> HostBounds:
-        return HostBounds(self._host, self.engine.tasks.defer)
+        return HostBounds(self._host, self.engine.tasks.defer, self._conditions.explains)
 
     def close(self) -> None:
         self._closing.close()

@@ -19,19 +19,24 @@ class Conditions(NamedTuple):
     """With None it is random, and zeros too if the time may depend on it."""
     working_set: int = 0
     unroll: int | None = None
+    explains: bool = False
+    """Each instruction's part in the limits is wanted too."""
 
 
 USUAL = Conditions()
 
 
 def conditions_of(
-    data: str | os.PathLike[str] | None, working_set: int | str | None, unroll: int | None
+    data: str | os.PathLike[str] | None,
+    working_set: int | str | None,
+    unroll: int | None,
+    explains: bool = False,
 ) -> Conditions:
     """Raises InputError."""
     if unroll is not None and not (isinstance(unroll, int) and 1 <= unroll <= _MOST_COPIES):
         raise InputError(f"--unroll is a whole number from 1 to {_MOST_COPIES:,}, not {unroll!r}")
     size = 0 if working_set is None else _size(str(working_set))
-    return Conditions(None if data is None else _data(data), size, unroll)
+    return Conditions(None if data is None else _data(data), size, unroll, explains)
 
 
 def _data(given: str | os.PathLike[str]) -> Data:

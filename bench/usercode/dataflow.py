@@ -1,34 +1,35 @@
 """Says how a block uses its forms, in the terms in which a run has its figures."""
 
+from dataclasses import replace
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-from opbench.results.records.snippet_records import (
-    ChainLink,
-    Dataflow,
-    InstructionRun,
-    LiveRegister,
-    Route,
-    Use,
-    Wait,
-)
-from opbench.snippets.blocks.addresses import Value
+from opbench.results.records.dataflow import Dataflow, Handover, Route, Use, Wait
+from opbench.results.records.snippet_records import ChainLink, InstructionRun, LiveRegister
+from opbench.results.records.structure import OWN_ADDRESS
+from opbench.snippets.blocks.addresses import Forwarding, Value
 from opbench.snippets.blocks.block import Block
-from opbench.snippets.blocks.dependencies import accesses_of, feeds
+from opbench.snippets.blocks.dependencies import feeds
 from opbench.snippets.blocks.seeds import REPEAT_COUNT
-from opbench.snippets.blocks.steps import Course
+from opbench.snippets.blocks.steps import Course, Step
 from opbench.targets.idioms import Idioms
+from opbench.targets.layout import LINE_BYTES
 from opbench.targets.model import Form, Instruction, Kind, Operand, Role
 from opbench.targets.plain_forms import Work
-from opbench.targets.registers import FLAGS, GENERAL, SPECIAL, VECTOR, Register
+from opbench.targets.registers import FLAGS, GENERAL, SPECIAL, VECTOR, Register, units_of
 from opbench.targets.target import Target
-from opbench.targets.user_code import CodeRules, Flow
+from opbench.targets.user_code import CodeRules, Flow, address_parts
+
+_MOST_KNOWN = 1 << 16
 
 
 def instructions_of(block: Block) -> tuple[InstructionRun, ...]:
+    skipped = Course.SKIPPED
     return tuple(
-        InstructionRun(x.offset, x.code.hex(), x.text, x.instruction.form.name, x.course is Course.SKIPPED)
-        for x in block.steps
+        [
+            InstructionRun(x.offset, x.code.hex(), x.text, x.instruction.form.name, x.course is skipped)
+            for x in block.steps
+        ]
     )
 
 
@@ -38,53 +39,124 @@ def live_register(register: Register) -> LiveRegister:
 
 def dataflow_of(target: Target, block: Block) -> Dataflow | None:
     """None if its path is not known."""
-    if block.instructions_run is None:
+    if not block.has_known_path:
         return None
-    rules, steps = block.rules, block.steps
-    idioms, uses, fusing, stores = target.idioms, {}, [], 0
-    for at, step in enumerate(steps):
+    rules, idioms, known = block.rules, target.idioms, _known_uses(block.rules)
+    if len(known) > _MOST_KNOWN:
+        known.clear()
+    uses, footprints, pairs, size, last = {}, [], [], 0, None
+    for at, step in enumerate(block.steps):
         if step.course is Course.SKIPPED:
+            last = None
             continue
-        uses[at] = use = _use(rules, idioms, step.instruction, step.flow)
+        instruction, own = step.instruction, step.footprint
+        uses[at] = use = known.get(step.code) or known.setdefault(step.code, _use(rules, idioms, step))
         if use.repeats is not None:
-            uses[at] = use._replace(repeats=block.addresses.counts.get(at, use.repeats))
+            uses[at] = replace(use, repeats=block.addresses.counts.get(at, use.repeats))
+        # The second of a pair takes what the first gives, and is a branch or writes over it.
         if (
-            at
-            and step.flow is Flow.CONDITIONAL
-            and rules.may_fuse(steps[at - 1].instruction, step.instruction)
+            last
+            and last.footprint.writes & own.reads & (own.writes if step.flow is Flow.NEXT else -1)
+            and (pair := _pair(rules, last.instruction.form, instruction.form))
         ):
-            fusing.append(at)
-        stores += Work.STORE in use.work
-    waits = [
-        Wait(producer, produced, ChainLink(consumer, start, end), location, passes, route)
-        for producer, output, consumer, source, location, passes, is_idle in block.dependencies
-        for produced, start, end, route in _ways(
-            steps[producer].instruction.form, output, steps[consumer].instruction.form, source, is_idle
+            pairs.append((at, pair))
+        footprints.append(own)
+        size, last = size + len(step.code), step
+    later = _Later(block, uses)
+    return Dataflow(
+        uses,
+        footprints,
+        size,
+        block.is_closed,
+        pairs,
+        bool(block.forwardings),
+        later.waits,
+        later.store_runs,
+        block.given_latencies,
+    )
+
+
+@cache
+def _known_uses(rules: CodeRules) -> dict[bytes, Use]:
+    return {}
+
+
+@cache
+def _pair(rules: CodeRules, first: Form, second: Form) -> tuple[str, str] | None:
+    return rules.pair(first, second)
+
+
+class _Later:
+    def __init__(self, block: Block, uses: dict[int, Use]) -> None:
+        self._block, self._uses = block, uses
+        self._waits: list[Wait] | None = None
+
+    def waits(self) -> list[Wait]:
+        if self._waits is None:
+            self._waits = self._all_waits()
+        return self._waits
+
+    def _all_waits(self) -> list[Wait]:
+        forms, edges = [step.instruction.form for step in self._block.steps], self._block.dependencies
+        return [
+            Wait(
+                producer,
+                produced,
+                ChainLink(consumer, start, end),
+                location,
+                passes,
+                route,
+                passed and self._handover(passed),
+            )
+            for producer, output, consumer, source, location, passes, is_idle, passed in edges
+            for produced, start, end, route in _ways(
+                forms[producer], output, forms[consumer], source, is_idle
+            )
+        ]
+
+    def _handover(self, forwarding: Forwarding) -> Handover:
+        (store, load, passes, offset), block = forwarding, self._block
+        steps = [(block.steps[x.step], x.operand) for x in (store, load)]
+        parts = {address_parts(x.instruction, x.instruction.form.operand(name))[:3] for x, name in steps}
+        addressing = units_of(x for own in parts for x in own if isinstance(x, Register))
+        between = (
+            block.accesses[store.step + 1 : load.step]
+            if not passes
+            else block.accesses[store.step + 1 :] + block.accesses[: load.step]
         )
-    ]
-    runs = _store_runs(block) if stores > 1 else ()
-    return Dataflow(tuple(waits), uses, tuple(fusing), runs, block.given_latencies)
+        is_reset = any(
+            isinstance(location, Register) and location.units & addressing and not operand.reads
+            for step in between
+            for operand, location in step.writes
+        )
+        return Handover(
+            store.size,
+            load.size,
+            offset,
+            Work.VECTOR_STORE in self._uses[store.step].work,
+            Work.VECTOR_LOAD in self._uses[load.step].work,
+            is_alike=len(parts) == 1 and not is_reset and all(x.data is None for x, _ in steps),
+        )
+
+    def store_runs(self) -> list[int]:
+        """Addresses less than a line apart are taken to share one."""
+        if sum(Work.STORE in use.work for use in self._uses.values()) < 2:
+            return []
+        starts: list[Value] = []
+        runs: list[int] = []
+        for store in self._block.addresses.stores:
+            if starts and _is_near(starts[-1], store.address):
+                runs[-1] += 1
+            else:
+                starts.append(store.address)
+                runs.append(1)
+        if len(runs) > 1 and _is_near(starts[0], starts[-1]):
+            runs[0] += runs.pop()
+        return runs if len(runs) > 1 else []
 
 
-def _store_runs(block: Block) -> tuple[int, ...]:
-    """Addresses less than a line apart are taken to share one."""
-    if not (line := block.rules.store_line):
-        return ()
-    starts: list[Value] = []
-    runs: list[int] = []
-    for store in block.addresses.stores:
-        if starts and _is_near(starts[-1], store.address, line):
-            runs[-1] += 1
-        else:
-            starts.append(store.address)
-            runs.append(1)
-    if len(runs) > 1 and _is_near(starts[0], starts[-1], line):
-        runs[0] += runs.pop()
-    return tuple(runs) if len(runs) > 1 else ()
-
-
-def _is_near(first: Value, second: Value, line: int) -> bool:
-    return first.terms == second.terms and abs(first.constant - second.constant) < line
+def _is_near(first: Value, second: Value) -> bool:
+    return first.terms == second.terms and abs(first.constant - second.constant) < LINE_BYTES
 
 
 def _variable(form: Form, operand: str) -> str:
@@ -122,6 +194,9 @@ class _Shape(NamedTuple):
     work: tuple[Work, ...]
     memory: tuple[str, ...]
     is_copy: bool
+    inputs: tuple[int, ...]
+    """The positions of the operands that a sweep gives one register, for the variant of that name."""
+    immediates: tuple[int, ...]
 
 
 @cache
@@ -139,7 +214,11 @@ def _shape(rules: CodeRules, form: Form) -> _Shape:
         and not (is_copy and memories)
     ):
         work.append(Work.VECTOR if is_vector else Work.INTEGER)
-    return _Shape(tuple(work), tuple(x.name for x in memories), is_copy and not memories)
+    own = [(at, x) for at, x in enumerate(form.operands) if not x.parent]
+    is_move = is_copy and not memories
+    inputs = (at for at, x in own if x.explicit and x.kind is not Kind.IMMEDIATE and (x.reads or is_move))
+    immediates = (at for at, x in own if x.kind is Kind.IMMEDIATE)
+    return _Shape(tuple(work), tuple(x.name for x in memories), is_copy, tuple(inputs), tuple(immediates))
 
 
 def _address_variant(idioms: Idioms | None, instruction: Instruction) -> str | None:
@@ -163,32 +242,42 @@ def _address_cases(idioms: Idioms | None, form: Form) -> dict[frozenset[Role], s
     )
 
 
-@cache
-def _immediates(form: Form) -> list[int]:
-    return [at for at, x in enumerate(form.operands) if x.kind is Kind.IMMEDIATE and not x.parent]
-
-
-@lru_cache(maxsize=1 << 15)
-def _use(rules: CodeRules, idioms: Idioms | None, instruction: Instruction, flow: Flow) -> Use:
-    (form, values), accesses = instruction, accesses_of(rules, instruction, None)
-    if flow is Flow.NEXT:
-        variants = [f"immediate {values[at]}" for at in _immediates(form)]
+def _use(rules: CodeRules, idioms: Idioms | None, step: Step) -> Use:
+    instruction = form, values = step.instruction
+    _, memory, _, inputs, immediates = _shape(rules, form)
+    if step.flow is Flow.NEXT:
+        # A sweep has variants only for those of a byte.
+        variants = (
+            [f"immediate {x}" for at in immediates if isinstance(x := values[at], int) and -128 <= x < 256]
+            if immediates
+            else []
+        )
     else:
-        variants = ["not taken"] * (flow is Flow.CONDITIONAL)
-    if by_address := _address_variant(idioms, instruction):
+        variants = ["not taken"] * (step.flow is Flow.CONDITIONAL)
+    if step.data is not None and not memory:
+        variants.insert(0, OWN_ADDRESS)
+    elif step.footprint.addressing and not memory and (by_address := _address_variant(idioms, instruction)):
         variants.insert(0, by_address)
-    shape = _shape(rules, form)
-    inputs = [
-        x
-        for x in accesses.reads + accesses.idle
-        if x.operand.explicit and not x.operand.parent and (x.operand.reads or shape.is_copy)
-    ]
-    is_same = len(inputs) > 1 and len({x.location for x in inputs}) == 1
+    is_same = len(inputs) > 1 and len({values[at] for at in inputs}) == 1
+    cancels = bool(step.footprint.idle and rules.idle_operands(instruction))
+    return _interned(rules, form, tuple(variants), is_same, cancels, bool(rules.repeat_count(instruction)))
+
+
+@lru_cache(maxsize=1 << 14)
+def _interned(
+    rules: CodeRules, form: Form, variants: tuple[str, ...], is_same: bool, cancels: bool, repeats: bool
+) -> Use:
+    work, memory, is_copy, inputs, _ = _shape(rules, form)
+    shared = tuple(_variable(form, form.operands[at].name) for at in inputs) if is_same else ()
     return Use(
         form.name,
-        tuple(variants),
-        tuple([_variable(form, x.operand.name) for x in inputs]) if is_same else (),
-        any(x.operand.reads for x in accesses.idle),
-        REPEAT_COUNT if rules.repeat_count(instruction) else None,
-        *shape,
+        variants,
+        shared,
+        cancels,
+        REPEAT_COUNT if repeats else None,
+        work,
+        memory,
+        is_copy,
+        rules.vector_unit(form),
+        rules.accumulation(form),
     )

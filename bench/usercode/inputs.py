@@ -6,21 +6,19 @@ import shlex
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from enum import Enum, auto
-from functools import partial
+from functools import cache, partial
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from opbench.bench.llvm.tools import find_tool
 from opbench.results.store.files import place_of, read_text
-from opbench.snippets.blocks.loops import loops_of
 from opbench.snippets.sources import compiler
 from opbench.snippets.sources.block_files import read_blocks
 from opbench.snippets.sources.hex_text import parse_hex
-from opbench.snippets.sources.reader import Reader, is_elf
 from opbench.snippets.sources.source import (
     MAX_DATA_BYTES,
     MAX_SNIPPETS,
@@ -33,6 +31,9 @@ from opbench.snippets.sources.source import (
 from opbench.targets import registry
 from opbench.targets.errors import InputError
 from opbench.targets.target import Target
+
+if TYPE_CHECKING:
+    from opbench.snippets.sources.reader import Reader
 
 _NAME_LENGTH = 60
 _TEXT_SUFFIXES = (".s", ".asm", ".txt", ".lst", ".cod")
@@ -88,16 +89,27 @@ def gather(target: Target, inputs: Sequence[Input], reading: Reading) -> list[Ga
     if (reading.compiler or reading.flags) and not any(_is_compiled(x, reading) for x in inputs):
         raise InputError("--cc and --cflags need a C, C++ or Rust file, whose name ends in .c, .cpp or .rs")
     found: list[Gathered] = []
-    with closing(Reader(target, reading.syntax, reading.symbols, partial(_assembler, target))) as reader:
+    with ExitStack() as stack:
+
+        @cache
+        def reader() -> "Reader":
+            """A file of blocks needs none, and loading it takes as long as predicting five hundred."""
+            from opbench.snippets.sources.reader import Reader
+
+            return stack.enter_context(
+                closing(Reader(target, reading.syntax, reading.symbols, partial(_assembler, target)))
+            )
+
         for given in inputs:
             is_inline = given.kind in (InputKind.ASM, InputKind.HEX)
             name = shortened(given.text, _NAME_LENGTH) if is_inline else place_of(given.text)
             try:
-                sources = _read(target, reader, given, name, reading)
-                sources = sources if reading.is_whole else _loops(target, sources)
-                found += [
-                    Gathered(x, given.kind is not InputKind.BLOCKS) for x in islice(sources, MAX_SNIPPETS + 1)
-                ]
+                if is_named := given.kind is not InputKind.BLOCKS:
+                    sources = _read(target, reader(), given, name, reading)
+                    sources = sources if reading.is_whole else _loops(target, sources)
+                else:
+                    sources = read_blocks(read_text(given.text, MAX_TEXT_BYTES), name)
+                found += [Gathered(x, is_named) for x in islice(sources, MAX_SNIPPETS + 1)]
             except InputError as error:
                 message = str(error) if is_inline or name in str(error) else f"{name}: {error}"
                 found.append(Gathered(Unreadable(name, message), True))
@@ -135,6 +147,8 @@ def _assembler(target: Target) -> str | None:
 
 
 def _loops(target: Target, sources: Iterable[_Found]) -> Iterator[_Found]:
+    from opbench.snippets.blocks.loops import loops_of
+
     for source in sources:
         yield from loops_of(target, source) if isinstance(source, Source) else [source]
 
@@ -143,7 +157,7 @@ def _is_compiled(given: Input, reading: Reading) -> bool:
     return given.kind is InputKind.FILE and not reading.is_raw and compiler.is_program_text(given.text)
 
 
-def _read(target: Target, reader: Reader, given: Input, name: str, reading: Reading) -> Iterable[_Found]:
+def _read(target: Target, reader: "Reader", given: Input, name: str, reading: Reading) -> Iterable[_Found]:
     kind, text = given
     if kind is InputKind.HEX:
         try:
@@ -155,13 +169,11 @@ def _read(target: Target, reader: Reader, given: Input, name: str, reading: Read
         text = text.encode(errors="replace").decode().replace("\r\n", "\n").replace("\r", "\n")
         name = shortened(text.strip().replace("\n", "; "), _NAME_LENGTH)
         return reader.text(text, "--asm", name, is_argument=True)
-    if kind is InputKind.BLOCKS:
-        return read_blocks(read_text(text, MAX_TEXT_BYTES), name)
     if reading.is_raw:
         return reader.raw(_machine_code(text), name)
     if _is_compiled(given, reading):
         return _compiled(target, reader, text, reading)
-    if is_elf(text):
+    if _is_elf(text):
         return reader.elf(text)
     try:
         return reader.text(_text_of(text), name, name)
@@ -172,6 +184,14 @@ def _read(target: Target, reader: Reader, given: Input, name: str, reading: Read
         if reading.is_raw is None:
             return reader.raw(code, name)
         raise InputError(f"{error}; if it is bare machine code, give --raw") from None
+
+
+def _is_elf(path: str) -> bool:
+    """Looks only at a regular file, since what is read from a pipe is gone."""
+    if path == "-" or not os.path.isfile(path) or not os.access(path, os.R_OK):
+        return False
+    with open(path, "rb") as file:
+        return file.read(4) == b"\x7fELF"
 
 
 class _NotTextError(InputError):
@@ -197,7 +217,7 @@ def _machine_code(path: str) -> bytes:
     return code
 
 
-def _compiled(target: Target, reader: Reader, path: str, reading: Reading) -> Iterator[_Found]:
+def _compiled(target: Target, reader: "Reader", path: str, reading: Reading) -> Iterator[_Found]:
     compiler.check_markers(read_text(path, MAX_TEXT_BYTES), path)
     command = compiler.command_for(
         path, reading.compiler, reading.flags, target.name == registry.native_name()

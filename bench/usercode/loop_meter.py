@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 
+from msgspec import structs
+
 from opbench.bench.engine.program import Doubt, Timing
 from opbench.bench.usercode import faults
 from opbench.bench.usercode.job import Pacing, Trap, TrapError
@@ -286,7 +288,7 @@ class LoopMeter:
             for step in (x for x in block.steps if x.offset in run):
                 ways = [x for x in onward(step) if x in self._uses.steps]
                 run.add(ways[-1] if step.offset in taken else ways[0])
-            steps = (x if x.offset in run else replace(x, course=Course.SKIPPED) for x in block.steps)
+            steps = (x if x.offset in run else structs.replace(x, course=Course.SKIPPED) for x in block.steps)
             block = replace(block, steps=tuple(steps))
         if self._outlives_its_values():
             timing = replace(timing, doubt=Doubt.FEW_PASSES)

@@ -1,9 +1,10 @@
 """Finds the loop-carried chain of a snippet that takes longest."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from opbench.results.records.snippet_records import CarriedChain, Wait
+from opbench.results.records.dataflow import Wait
+from opbench.results.records.snippet_records import CarriedChain
 
 _PASSES = 16
 """After so many, a value on the slowest chain is kept waiting by that chain, and by no other."""
@@ -42,7 +43,7 @@ def slowest_chain(latencies: Mapping[Wait, float]) -> TimedChain | None:
     return max(found, key=lambda timed: timed.cycles, default=None)
 
 
-def on_loops(waits: tuple[Wait, ...]) -> list[Wait]:
+def on_loops(waits: Sequence[Wait]) -> list[Wait]:
     """Leaves out the waits that lead nowhere or come from nowhere. Most do."""
     found = list(waits) if any(x.passes for x in waits) else []
     while True:

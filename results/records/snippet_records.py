@@ -3,14 +3,14 @@
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from enum import IntEnum, StrEnum, auto
+from enum import StrEnum
 from typing import NamedTuple
 
 import msgspec
 
-from opbench.results.records.run import FORMAT, Host, Run, Status
+from opbench.results.records.run import FORMAT, Host, Origin, Run, Status
 from opbench.results.records.run_json import host_to_json, line_of
-from opbench.targets.plain_forms import Work
+from opbench.results.records.structure import DELIVERY
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,72 +44,15 @@ class CarriedChain(msgspec.Struct, frozen=True, gc=False):
     links: tuple[ChainLink, ...]
 
 
-class Route(IntEnum):
-    """What an instruction does with an input."""
-
-    VALUE = auto()
-    ADDRESS = auto()
-    POINTER = auto()
-    """It is part of an address, and the output is the base that moves."""
-    STEPPED = auto()
-    """The same, for a pointer that is not named, and that the instruction before moved in the same way."""
-    MEMORY = auto()
-    """It is loaded from where a store has put it."""
-    CANCELLED = auto()
-    """Its value cannot matter, as in a register less itself."""
-    OVERWRITTEN = auto()
-
-
-class Wait(msgspec.Struct, frozen=True, gc=False):
-    """A way through an instruction, and the output of another that it starts from."""
-
-    producer: int
-    output: str
-    link: ChainLink
-    carrier: str
-    """The register or memory that brings the value."""
-    passes: int
-    """How many passes earlier the producer ran."""
-    route: Route = Route.VALUE
-
-
-class Use(NamedTuple):
-    """What decides which of a form's figures hold for one instruction."""
-
-    form: str
-    variants: tuple[str, ...]
-    """Those that it is, if the run has them."""
-    shared: tuple[str, ...]
-    """Its inputs, if they are all one register."""
-    cancels: bool
-    repeats: int | None
-    """How often it repeats itself."""
-    work: tuple[Work, ...]
-    memory: tuple[str, ...]
-    """The operands that it loads or stores."""
-    is_copy: bool
-    """From a register to a register."""
-
-
-class Dataflow(NamedTuple):
-    waits: tuple[Wait, ...]
-    """In the order of the instructions that wait."""
-    uses: Mapping[int, Use]
-    """By index, the instructions that run."""
-    fusing: tuple[int, ...]
-    """The branches that follow a compare which a core may fuse with them."""
-    store_runs: tuple[int, ...] = ()
-    """If its stores take turns between cache lines, how many in a row go to one."""
-    latencies: Mapping[int, int] = {}
-    """By index, what the input says to take in place of an instruction's own."""
-
-
 class LimitKind(StrEnum):
     CHAIN = "chain"
     PORTS = "ports"
     WIDTH = "width"
     THROUGHPUT = "throughput"
     """That of a form whose ports are not known, or of all the loads, say."""
+    FRONT_END = "front end"
+    SCHEDULER = "scheduler"
+    WINDOW = "window"
 
 
 class Limit(msgspec.Struct, frozen=True, gc=False):
@@ -117,11 +60,37 @@ class Limit(msgspec.Struct, frozen=True, gc=False):
     cycles: float
     """What a pass would take if nothing else held it up."""
     at_most: bool = False
-    """A latency on the chain is only an upper bound, is unstable, or depends on the values."""
+    """A latency on the chain is only an upper bound, and so the limit is too."""
     chain: CarriedChain | None = None
     ports: tuple[str, ...] | None = None
     width: int | None = None
     form: str | None = None
+    cause: str | None = None
+    """The part of the front end or of the window; or what makes a chain slower than its latencies."""
+    is_rough: bool = False
+    """A latency on the chain is unstable or depends on the values, so the limit may be off either way."""
+
+    @property
+    def is_sure(self) -> bool:
+        return not (self.at_most or self.is_rough)
+
+
+class Advice(msgspec.Struct, frozen=True, gc=False):
+    limit: Limit
+    """The one that holds once the highest is lifted."""
+    change: str
+    """What that takes, in words."""
+
+
+class Share(msgspec.Struct, frozen=True, gc=False):
+    """An instruction's part in the limits."""
+
+    instruction: int
+    latency: float | None
+    """On the slowest chain, if it is on it."""
+    slots: float
+    ports: Mapping[str, float] | None
+    """The cycles of each that it takes. None if they are not known."""
 
 
 class Bound(msgspec.Struct, frozen=True, kw_only=True, gc=False):
@@ -138,6 +107,8 @@ class Bound(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     """The highest limit, which is the prediction."""
     limit: Limit | None = None
     """The one that `by` names."""
+    next: Advice | None = None
+    explanation: tuple[Share, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -189,7 +160,7 @@ class Prediction(NamedTuple):
     bound: Bound
 
 
-class PredictedSnippet(NamedTuple):
+class PredictedSnippet(msgspec.Struct, gc=False):
     name: str
     reason: str | None
     """Why it could not be read."""
@@ -199,27 +170,33 @@ class PredictedSnippet(NamedTuple):
     predictions: tuple[Prediction, ...] = ()
 
 
+def lacks(run: Run) -> list[str]:
+    """The commands whose results a prediction would use, and that the run has none of."""
+    has_ports = run.issue_width or any(form.ports for form in run.forms) or run.origin is not Origin.MEASURED
+    return ["ports"] * (not has_ports) + ["probe"] * (not any(x.name == DELIVERY for x in run.structure))
+
+
 def dumps(host: Host, is_sandboxed: bool, results: Sequence[SnippetResult]) -> str:
     header = {"format": FORMAT, "host": host_to_json(host), "sandboxed": is_sandboxed}
-    return _by_lines(header, results)
+    return _by_lines(header, map(line_of, results))
 
 
-def dump_predictions(runs: Mapping[str, Run], snippets: Sequence[PredictedSnippet]) -> str:
+def prediction_line(snippet: PredictedSnippet) -> str:
+    predictions = [{"run": run, **msgspec.structs.asdict(bound)} for run, bound in snippet.predictions]
+    return line_of(msgspec.structs.asdict(snippet) | {"predictions": predictions})
+
+
+def dump_predictions(runs: Mapping[str, Run], lines: Iterable[str]) -> str:
+    """From the `prediction_line` of each snippet."""
     about = [
-        {"run": name, "id": x.id, "label": x.label, "host": host_to_json(x.host)} for name, x in runs.items()
+        {"run": name, "id": x.id, "label": x.label, "host": host_to_json(x.host), "lacks": lacks(x)}
+        for name, x in runs.items()
     ]
-    rows = (
-        {
-            **x._asdict(),
-            "predictions": [{"run": run, **msgspec.structs.asdict(bound)} for run, bound in x.predictions],
-        }
-        for x in snippets
-    )
-    return _by_lines({"format": FORMAT, "runs": about}, rows)
+    return _by_lines({"format": FORMAT, "runs": about}, lines)
 
 
-def _by_lines(header: Mapping[str, object], snippets: Iterable[object]) -> str:
+def _by_lines(header: Mapping[str, object], snippets: Iterable[str]) -> str:
     """With a line for each snippet, so that grep works on it."""
     lines = [f"  {json.dumps(key)}: {json.dumps(value)}," for key, value in header.items()]
-    rows = ",\n".join(f"    {line_of(snippet)}" for snippet in snippets)
+    rows = ",\n".join([f"    {line}" for line in snippets])
     return "\n".join(["{", *lines, f'  "snippets": [\n{rows}\n  ]', "}"])

@@ -6,8 +6,15 @@ from opbench.results.records.run import Probed
 
 GROUPS = WINDOW, FRONT_END, MEMORY, FORWARDING, PAIRS = "window", "front end", "memory", "forwarding", "pairs"
 FUSION, BYPASS = "fusion", "bypass"
+REORDER_BUFFER, ISSUE_WIDTH, OP_CACHE = "reorder buffer", "issue width", "op cache"
+INTEGER_SCHEDULERS, VECTOR_SCHEDULERS = "integer schedulers", "vector schedulers"
+TAKEN_BRANCHES = "taken branches"
+DELIVERY, LOOPS, OWN_ADDRESS = "delivery", "loops", "own address"
+SCATTERED_STORES, BLOCKED_LOADS, SCHEDULING = "scattered stores", "blocked loads", "scheduling"
 RENAMED, FORWARDED, FAILED, UNKNOWN = "renamed", "forwarded", "failed", "unknown"
 """What became of a store on its way to a load."""
+LOOP_LENGTHS = 3, 4, 5, 6, 7, 8
+"""Of the instructions in the loops that are timed."""
 _COSTS = "cycles", "slots"
 
 
@@ -19,6 +26,10 @@ def widths_of(value: Probed) -> tuple[int, int] | None:
     """Those of a store and a load, if it is a value of forwarding."""
     found = re.fullmatch(rf"{FORWARDING} (\d{{1,4}}) to (\d{{1,4}})", value.name)
     return (int(found[1]), int(found[2])) if found else None
+
+
+def loops_name(length: int) -> str:
+    return f"{LOOPS} of {length}-byte instructions"
 
 
 def fusion_name(first: str, second: str) -> str:

@@ -122,7 +122,7 @@ def of_timings(
 def of_predictions(
     runs: Mapping[str, Run], snippets: Sequence[snippet_records.PredictedSnippet], warnings: Sequence[str]
 ) -> Report:
-    data = json.loads(snippet_records.dump_predictions(runs, snippets))
+    data = json.loads(snippet_records.dump_predictions(runs, map(snippet_records.prediction_line, snippets)))
     rows = (
         x | {"name": snippet["name"], "missing": "; ".join(x["missing"]) or None}
         for snippet in data["snippets"]

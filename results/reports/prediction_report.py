@@ -4,17 +4,21 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 
 from opbench.results.records.run import Run
-from opbench.results.records.snippet_records import Bound, PredictedSnippet
+from opbench.results.records.snippet_records import Bound, PredictedSnippet, lacks
 from opbench.results.records.text import counted, run_title
 from opbench.results.reports.snippet_report import bound_lines, code_lines, some_forms, under_title
 from opbench.results.reports.snippet_table import brief_limit, named_table
 from opbench.results.reports.terminal import Style, Styled, paragraph
 
 _MOST_MISSING = 40
+_LACKS = {
+    "ports": "has no ports, so only like instructions compete; `opbench ports` on its CPU adds them",
+    "probe": "has no probe of the front end, the scheduler and forwarding, so they count as perfect; "
+    "`opbench probe` on its CPU adds one",
+}
 _SIGNS = {
     "≥": "the run has no figure for some instructions",
-    "≤": "a latency on the chain is not known exactly",
-    "~": "figures are missing, and a latency is not known exactly",
+    "~": "a latency on the chain is not known exactly",
 }
 
 
@@ -37,12 +41,10 @@ def _lines(snippet: PredictedSnippet) -> Iterator[str]:
 
 
 def _cycles(bound: Bound, divisor: int = 1, digits: int = 2) -> str:
-    """What is missing can only add time, and a latency that is not known exactly is its upper bound."""
+    """What is missing can only add time. Nothing bounds a time from above, since not all is modelled."""
     if bound.cycles is None or bound.limit is None:
         return "?"
-    sign = {(True, False): "≥", (False, True): "≤", (True, True): "~"}.get(
-        (bool(bound.missing), bound.limit.at_most), ""
-    )
+    sign = "~" if not bound.limit.is_sure else "≥" if bound.missing else ""
     return f"{sign}{bound.cycles / divisor:.{digits}f}"
 
 
@@ -83,6 +85,7 @@ def about_runs(runs: Mapping[str, Run], snippets: Sequence[PredictedSnippet]) ->
     lines = [paragraph(f"{sign} {text}", style=Style.FAINT) for sign, text in _SIGNS.items() if sign in signs]
     for index, (name, run) in enumerate(runs.items()):
         lines.append(paragraph(f"{name}: {run_title(run)}", hanging="  "))
+        lines += (paragraph(_LACKS[what], "  ", "    ", Style.FAINT) for what in lacks(run))
         if missing := list(dict.fromkeys(x for s in snippets for x in s.predictions[index].bound.missing)):
             lines.append(some_forms("has no figure for:", missing, most=_MOST_MISSING))
     return "\n".join(lines)

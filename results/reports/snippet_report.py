@@ -7,10 +7,12 @@ from opbench.results.records.snippet_records import (
     CarriedChain,
     InstructionRun,
     Limit,
+    LimitKind,
     LiveRegister,
+    Share,
     SnippetResult,
 )
-from opbench.results.records.text import counted
+from opbench.results.records.text import counted, printable
 from opbench.results.reports.snippet_table import brief_limit, per_byte
 from opbench.results.reports.terminal import Style, listing, paint, paragraph
 
@@ -94,20 +96,59 @@ def bound_lines(instructions: Sequence[InstructionRun], bound: Bound, indent: st
     named = _limit_text(instructions, bound.limit) if bound.limit else f"not known: {bound.reason}"
     yield from titled("bound by:", [named], indent)
     limits = sorted(bound.limits, key=lambda limit: -limit.cycles)
-    numbers = [f"{'≤' * limit.at_most}{limit.cycles:.2f}" for limit in limits]
+    numbers = [f"{'≤' * limit.at_most}{'~' * limit.is_rough}{limit.cycles:.2f}" for limit in limits]
     width = max(map(len, numbers), default=0)
     for index, (number, limit) in enumerate(zip(numbers, limits, strict=True)):
         start = f"{indent}{'' if index else 'limits:':{_TITLE_WIDTH}}{number:>{width}} "
         yield paragraph(f"cycles for {_limit_text(instructions, limit)}", start)
+    if bound.next:
+        limit, change = bound.next.limit, bound.next.change
+        yield from titled("next:", [f"{change}, bound by {_limit_text(instructions, limit)}"], indent)
     if bound.without_ports:
         yield some_forms("no ports:", bound.without_ports, indent)
+    if bound.explanation:
+        yield from ("", *_explanation(instructions, bound.explanation, indent), "")
+
+
+def _explanation(
+    instructions: Sequence[InstructionRun], shares: Sequence[Share], indent: str
+) -> Iterator[str]:
+    """Not a `table`, which would drop or wrap the columns of a core with twenty ports."""
+    ports = sorted({port for share in shares for port in share.ports or ()})
+    columns: list[tuple[str, Sequence[float | None]]] = [
+        ("chain", [x.latency for x in shares]),
+        ("slots", [x.slots for x in shares]),
+        *((port, [(x.ports or {}).get(port) for x in shares]) for port in ports),
+    ]
+    cells = []
+    for title, numbers in columns:
+        total = sum(x or 0 for x in numbers)
+        texts = [
+            title,
+            *("" if x is None else f"{round(x, 2):g}".replace("0.", ".", x < 1) for x in (*numbers, total)),
+        ]
+        cells.append([printable(text).rjust(max(map(len, texts))) for text in texts])
+    names = (
+        f"{instructions[x.instruction].text}{'  (ports not known)' * (x.ports is None and bool(ports))}"
+        for x in shares
+    )
+    rows = [
+        f"{indent}{' '.join(row)}  {name}"
+        for name, *row in zip(["instruction", *names, "in all"], *cells, strict=True)
+    ]
+    yield from (paint(rows[0], Style.STRONG), *rows[1:-1], paint(rows[-1], Style.STRONG))
 
 
 def _limit_text(instructions: Sequence[InstructionRun], limit: Limit) -> str:
     if limit.chain:
-        return f"the chain through {_chain(instructions, limit.chain)}"
+        cause = f", with {limit.cause}" if limit.cause else ""
+        return f"the chain through {_chain(instructions, limit.chain)}{cause}"
     if limit.ports:
         return brief_limit(limit)
+    if limit.kind is LimitKind.SCHEDULER:
+        return "the scheduling of integer instructions that wait for each other"
+    if limit.cause:
+        return f"a long path that fills the {limit.cause}" if limit.kind is LimitKind.WINDOW else limit.cause
     return f"the throughput of {limit.form}" if limit.form else f"the issue width of {limit.width}"
 
 

@@ -67,7 +67,7 @@ def brief_limit(limit: Limit) -> str:
         return f"chain: {', '.join(dict.fromkeys(limit.chain.through))}"
     if limit.ports:
         return f"port{'s' * (len(limit.ports) > 1)} {'/'.join(limit.ports)}"
-    return "throughput" if limit.form else "issue width"
+    return "issue width" if limit.width else limit.kind.value
 
 
 def per_byte(result: SnippetResult) -> float | None:

@@ -2,7 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
+from itertools import product
 from typing import NamedTuple
+
+import msgspec
 
 from opbench.snippets.blocks.steps import Course, Step
 from opbench.targets.model import Instruction, Kind, Operand
@@ -18,14 +21,14 @@ _DEEPEST = 32
 _Terms = frozenset[tuple[int, int]]
 
 
-class Value(NamedTuple):
+class Value(msgspec.Struct, frozen=True, gc=False):
     """A constant, and multiples of unknowns, which are numbered."""
 
     constant: int
     terms: _Terms = frozenset()
 
 
-class Transfer(NamedTuple):
+class Transfer(msgspec.Struct, frozen=True, gc=False):
     """A load or a store."""
 
     step: int
@@ -39,6 +42,8 @@ class Forwarding(NamedTuple):
     load: Transfer
     passes: int
     """How many passes before the load's the store was made."""
+    offset: int
+    """Of the load's first byte from the store's."""
 
 
 class _Content(NamedTuple):
@@ -114,7 +119,7 @@ class Addresses:
                 places[operand.name] = place = _Content(address, operand.bits // 8 or 1)
                 if operand.reads:
                     loaded[operand.name] = self._memory.get(place) or self._unknown(place)
-                    self.loads.append(Transfer(index, operand.name, *place))
+                    self.loads.append(Transfer(index, operand.name, address, place.size))
         sums, inputs = _sums(self._rules, instruction), None
         results: list[tuple[str | _Content, Value]] = []
         for operand, value in zip(form.operands, instruction.values, strict=True):
@@ -131,7 +136,8 @@ class Addresses:
                 results.append((value.root, result))
             elif operand.name in places:
                 results.append((places[operand.name], result))
-                self.stores.append(Transfer(index, operand.name, *places[operand.name]))
+                place = places[operand.name]
+                self.stores.append(Transfer(index, operand.name, place.address, place.size))
         for destination, result in results:
             if isinstance(destination, str):
                 self._registers[destination] = result
@@ -192,6 +198,41 @@ class Addresses:
                 yield from _last_store(load, alike, self.stride(load.address))
 
 
+def may_reload(rules: CodeRules, steps: Sequence[Step]) -> bool:
+    """Whether `Addresses` could find a load of what a store has written. In most blocks a glance says no."""
+    stores = [x for x in steps if x.footprint.stores]
+    loads = [x for x in steps if x.footprint.loads] if stores else []
+    if not loads:
+        return False
+    written, stack = 0, rules.stack_pointer.units
+    changed = 0
+    """Unlike `written`, without a stack pointer that only moves by constants."""
+    for x in (step.footprint for step in steps):
+        written |= x.writes
+        changed |= x.writes if x.reads & ~stack and not (x.loads or x.stores) else x.writes & ~stack
+    for store, load in product(stores[:_MOST_STORES], loads):
+        one, other = store.footprint.addressing, load.footprint.addressing
+        if (
+            (one | other) & changed
+            or one & other & written
+            or (one == other and _may_overlap(rules, store, load))
+        ):
+            return True
+    return len(stores) > _MOST_STORES
+
+
+def _may_overlap(rules: CodeRules, one: Step, other: Step) -> bool:
+    """Of two steps whose addresses have the same registers, and which stand still."""
+    spans = []
+    for step in one, other:
+        memory, *more = (x for x in step.instruction.form.operands if x.kind is Kind.MEMORY)
+        total = rules.address(step.instruction, memory) if step.data is None else Sum(step.data)
+        if more or not total:
+            return True
+        spans.append((total.constant, total.constant + (memory.bits // 8 or 1)))
+    return spans[0][0] < spans[1][1] and spans[1][0] < spans[0][1]
+
+
 @lru_cache(maxsize=1 << 10)
 def _alone(number: int) -> Value:
     return Value(0, frozenset({(number, 1)}))
@@ -210,7 +251,7 @@ def _last_store(load: Transfer, stores: Sequence[Transfer], stride: int | None) 
         earlier = stores if passes else [store for store in stores if store.step < load.step]
         for store in earlier[:_MOST_STORES]:
             if -load.size < start - store.address.constant < store.size:
-                yield Forwarding(store, load, passes)
+                yield Forwarding(store, load, passes, start - store.address.constant)
                 return
 
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 
-from opbench.snippets.blocks.addresses import Addresses
+from opbench.snippets.blocks.addresses import Addresses, Forwarding, may_reload
 from opbench.snippets.blocks.dependencies import (
     Accesses,
     Dependency,
@@ -16,12 +17,13 @@ from opbench.snippets.blocks.dependencies import (
 from opbench.snippets.blocks.steps import Course, Step
 from opbench.snippets.blocks.ways import ways_through
 from opbench.snippets.sources.source import Source
+from opbench.targets.footprints import Footprint, carried_units
 from opbench.targets.registers import GENERAL, Register, units_of
 from opbench.targets.user_code import CodeRules, Flow
 from opbench.targets.values import filled
 
 
-@dataclass(frozen=True)
+@dataclass
 class Block:
     source: Source
     rules: CodeRules
@@ -37,6 +39,8 @@ class Block:
     preset: tuple[Register, ...] = ()
     is_loop: bool = False
     """Its steps keep their offsets and their branches, and a pass ends with a branch back to the first."""
+    is_closed: bool = False
+    """In its source, a pass ends with such a branch, though here it may fall through."""
 
     @cached_property
     def code(self) -> bytes:
@@ -61,11 +65,10 @@ class Block:
     @cached_property
     def has_addresses(self) -> bool:
         """It loads, stores or prefetches."""
-        return any(self.rules.is_prefetch(x.instruction.form) for x in self.steps) or any(
-            isinstance(x, str) for step in self.accesses for _, x in (*step.reads, *step.writes)
-        )
+        is_access = any(x.loads or x.stores for x in self.footprints)
+        return is_access or any(self.rules.is_prefetch(x.instruction.form) for x in self.steps)
 
-    @cached_property
+    @property
     def given_latencies(self) -> dict[int, int]:
         """By the index of each step, what LLVM-MCA-LATENCY says of it."""
         source, found = self.source, {}
@@ -106,32 +109,41 @@ class Block:
             written |= units_of(x for _, x in accesses.writes if isinstance(x, Register))
         return found
 
-    @cached_property
+    @property
     def bytes_per_pass(self) -> int | None:
         """The farthest that a pass moves one of its addresses by a constant. The stack does not count."""
         if self.is_loop and self.ways[0] is not self:
             return min(filter(None, (way.bytes_per_pass for way in self.ways)), default=None)
         stack = self.rules.stack_pointer
-        moving = {x.root for step in self.accesses for _, x in step.writes if isinstance(x, Register)}
-        used = (x for step in self.accesses for x in step.reads if x.operand.parent)
-        if not any(isinstance(x, Register) and x.root in moving and x is not stack for _, x in used):
-            return None
         # Only what a pass hands to the next can move, be it in a register or in memory.
-        carried = (x for x in self.dependencies if x.passes and not x.is_idle)
-        if all(x.location == stack.name for x in carried):
-            return None
+        if not self.forwardings:
+            prints = self.footprints
+            steps = [(x.reads, x.writes) for x in prints if x.writes]
+            if (
+                not reduce(or_, [x.addressing for x in prints], 0) & ~stack.units
+                or not carried_units(steps) & ~stack.units
+            ):
+                return None
         addresses = self.addresses
         transfers = (*addresses.loads, *addresses.stores)
         strides = (addresses.stride(x.address) for x in transfers if not addresses.uses(x.address, stack))
         return max(map(abs, filter(None, strides)), default=None)
 
+    @property
+    def footprints(self) -> list[Footprint]:
+        """Of the steps that are not skipped."""
+        return [x.footprint for x in self.steps if x.course is not Course.SKIPPED]
+
+    @cached_property
+    def forwardings(self) -> list[Forwarding]:
+        """For each load that reads what a store has written, the last such store."""
+        may_meet = may_reload(self.rules, self.steps) or self.preset or self.source.annotations.registers
+        return list(self.addresses.forwardings()) if may_meet else []
+
     @cached_property
     def dependencies(self) -> list[Dependency]:
         """Every operand that waits for another, within a pass or from an earlier one."""
-        has_loads = any(isinstance(x, str) for step in self.accesses for _, x in step.reads)
-        has_stores = any(isinstance(x, str) for step in self.accesses for _, x in step.writes)
-        forwardings = self.addresses.forwardings() if has_loads and has_stores else ()
-        return dependencies(self.accesses, forwardings, self.unset_units)
+        return dependencies(self.accesses, self.forwardings, self.unset_units)
 
     @cached_property
     def chains(self) -> list[LoopChain]:
@@ -162,18 +174,22 @@ class Block:
         """What is written, since any of it may be wanted afterwards."""
         return widest(x for step in self.accesses for _, x in step.writes if isinstance(x, Register))
 
-    @cached_property
+    @property
     def has_computed_flow(self) -> bool:
         """It calls, returns or jumps through a register, so that its path is not known."""
+        branches = [x for x in self.steps if x.flow is not Flow.NEXT]
         return any(
             x.flow in (Flow.CALL, Flow.RETURN) or (x.flow is Flow.JUMP and x.destination is None)
-            for x in self.steps
+            for x in branches
         )
 
     @property
+    def has_known_path(self) -> bool:
+        return self.is_followed and not self.has_computed_flow
+
+    @property
     def instructions_run(self) -> int | None:
-        is_known = self.is_followed and not self.has_computed_flow
-        return sum(step.course is not Course.SKIPPED for step in self.steps) if is_known else None
+        return len(self.footprints) if self.has_known_path else None
 
 
 def widest(registers: Iterable[Register]) -> list[Register]:

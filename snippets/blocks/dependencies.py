@@ -7,7 +7,8 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from opbench.snippets.blocks.addresses import Forwarding
-from opbench.targets.model import Form, Instruction, Kind, Operand
+from opbench.snippets.blocks.steps import tracked_operands
+from opbench.targets.model import Instruction, Kind, Operand
 from opbench.targets.registers import SPECIAL, Register
 from opbench.targets.user_code import CodeRules, address_parts
 
@@ -41,6 +42,7 @@ class Dependency(NamedTuple):
     """How many passes earlier the producer ran."""
     is_idle: bool = False
     """The value cannot matter, as in a zero idiom or a register that is only written. A CPU may wait."""
+    forwarding: Forwarding | None = None
 
 
 class Link(NamedTuple):
@@ -64,7 +66,7 @@ def accesses_of(rules: CodeRules, instruction: Instruction, data: int | None) ->
         return Accesses((), ())
     cancelled, values = rules.idle_operands(instruction), instruction.values
     reads, writes, idle = [], [], []
-    for position, operand, is_overwritten in _places(instruction.form):
+    for position, operand, is_overwritten in tracked_operands(instruction.form):
         location = values[position]
         if operand.kind is Kind.MEMORY:
             access = Access(operand, f"[{data:#x}]" if data else _address_text(instruction, operand))
@@ -79,16 +81,6 @@ def accesses_of(rules: CodeRules, instruction: Instruction, data: int | None) ->
         if operand.writes:
             writes.append(access)
     return Accesses(tuple(reads), tuple(writes), tuple(idle))
-
-
-@cache
-def _places(form: Form) -> list[tuple[int, Operand, bool]]:
-    operands = enumerate(form.operands)
-    return [(at, x, _is_overwritten(x)) for at, x in operands if x.kind is not Kind.IMMEDIATE]
-
-
-def _is_overwritten(operand: Operand) -> bool:
-    return operand.explicit and operand.kind is Kind.REGISTER and operand.writes and not operand.reads
 
 
 def _address_text(instruction: Instruction, memory: Operand) -> str:
@@ -138,9 +130,12 @@ def dependencies(
             for unit in _bits(writes[done][0]):
                 writers[unit] = index, writes[done][2], 0
             done += 1
-    for store, load, passes in forwardings:
+    for forwarding in forwardings:
+        store, load, passes, _ = forwarding
         name = next(str(x.location) for x in steps[load.step].reads if x.operand.name == load.operand)
-        found.append(Dependency(store.step, store.operand, load.step, load.operand, name, passes))
+        found.append(
+            Dependency(store.step, store.operand, load.step, load.operand, name, passes, False, forwarding)
+        )
     return sorted(found, key=attrgetter("consumer"))
 
 

@@ -1,13 +1,18 @@
 """Decodes a user's bytes into steps."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from enum import Enum, auto
-from functools import lru_cache
+from functools import cache, lru_cache
+from typing import NoReturn
+
+import msgspec
+from msgspec.structs import replace
 
 from opbench.snippets.sources.source import MAX_CODE_BYTES, size_text
 from opbench.targets.errors import InputError
-from opbench.targets.model import Instruction
+from opbench.targets.footprints import Footprint
+from opbench.targets.model import Form, Instruction, Kind, Operand
+from opbench.targets.registers import SPECIAL, Register
 from opbench.targets.target import Target
 from opbench.targets.user_code import CodeRules, Flow, user_code
 
@@ -24,8 +29,7 @@ class Course(Enum):
     """A branch jumps over it."""
 
 
-@dataclass(frozen=True, slots=True)
-class Step:
+class Step(msgspec.Struct, frozen=True, gc=False):
     """One instruction of a snippet."""
 
     offset: int
@@ -37,6 +41,7 @@ class Step:
     """Of a direct branch, as an offset."""
     data: int | None
     """The address that it forms from its own, if the code lies at its origin."""
+    footprint: Footprint
     course: Course = Course.AS_WRITTEN
 
     @property
@@ -49,40 +54,88 @@ def check_size(code: bytes) -> None:
         raise InputError(f"{len(code):,} bytes of code are past the limit of {size_text(MAX_CODE_BYTES)}")
 
 
-@lru_cache(maxsize=1 << 15)
-def _decoded(target: Target, rules: CodeRules, code: bytes) -> tuple[Instruction | None, Flow, str | None]:
-    """The blocks of a program have most of their instructions in common.
+@cache
+def tracked_operands(form: Form) -> list[tuple[int, Operand, bool]]:
+    """Each with its position, and whether it is only written."""
+    operands = enumerate(form.operands)
+    return [(at, x, _is_overwritten(x)) for at, x in operands if x.kind is not Kind.IMMEDIATE]
 
-    There is no text where it depends on the instruction's place.
-    """
+
+def _is_overwritten(operand: Operand) -> bool:
+    return operand.explicit and operand.kind is Kind.REGISTER and operand.writes and not operand.reads
+
+
+def _footprint(rules: CodeRules, instruction: Instruction) -> Footprint:
+    if rules.keeps_registers(instruction):
+        return Footprint()
+    cancelled, values = rules.idle_operands(instruction), instruction.values
+    reads = writes = idle = addressing = 0
+    loads = stores = False
+    for position, operand, is_overwritten in tracked_operands(instruction.form):
+        if isinstance(value := values[position], Register):
+            units = value.units if value.file != SPECIAL else 0
+            if is_overwritten or operand.name in cancelled:
+                idle |= units
+            elif operand.reads:
+                reads |= units
+                addressing |= units if operand.parent else 0
+            writes |= units if operand.writes else 0
+        elif operand.kind is Kind.MEMORY:
+            loads, stores = loads or operand.reads, stores or operand.writes
+    return Footprint(reads, idle, writes, addressing, loads, stores)
+
+
+@lru_cache(maxsize=1 << 15)
+def _decoded(target: Target, rules: CodeRules, code: bytes) -> Step | None:
+    """At address 0. The blocks of a program have most of their instructions in common."""
     if not (decoded := target.decode(code)):
-        return None, Flow.NEXT, None
-    flow, destination, data = rules.reach(code, 0)
-    return decoded.instruction, flow, rules.text(code, 0) if destination is None and data is None else None
+        return None
+    instruction, (flow, destination, data) = decoded.instruction, rules.reach(code, 0)
+    return Step(
+        0, code, instruction, rules.text(code, 0), flow, destination, data, _footprint(rules, instruction)
+    )
 
 
 def step_at(target: Target, rules: CodeRules, code: bytes, offset: int, origin: int) -> Step:
     """`code` starts with the instruction."""
-    own = code[: rules.size(code)]
-    instruction, flow, text = _decoded(target, rules, own)
-    if instruction is None:
-        longer = target.decode(code.ljust(_LONGEST_INSTRUCTION, b"\0"))
-        is_short = longer is not None or len(code) < len(rules.nop(1))
-        problem = "are an instruction that is cut short" if is_short else "do not decode"
-        raise InputError(f"offset {offset}: the bytes {code[:8].hex(' ')} {problem}")
-    if text is not None:
-        return Step(offset, own, instruction, text, flow, None, None)
-    flow, destination, data = rules.reach(own, origin + offset)
+    return _placed(
+        rules,
+        _decoded(target, rules, code[: rules.size(code)]) or _refuse(target, rules, code, offset),
+        offset,
+        origin,
+    )
+
+
+def _refuse(target: Target, rules: CodeRules, code: bytes, offset: int) -> NoReturn:
+    longer = target.decode(code.ljust(_LONGEST_INSTRUCTION, b"\0"))
+    is_short = longer is not None or len(code) < len(rules.nop(1))
+    problem = "are an instruction that is cut short" if is_short else "do not decode"
+    raise InputError(f"offset {offset}: the bytes {code[:8].hex(' ')} {problem}")
+
+
+def _placed(rules: CodeRules, step: Step, offset: int, origin: int) -> Step:
+    if step.destination is None and step.data is None:
+        return replace(step, offset=offset)
+    if step.data is not None and rules.has_relative_data:
+        return replace(step, offset=offset, data=(step.data + origin + offset) % 2**64)
+    _, destination, data = rules.reach(step.code, origin + offset)
     destination = None if destination is None else destination - origin
-    return Step(offset, own, instruction, rules.text(own, offset), flow, destination, data)
+    return replace(
+        step, offset=offset, text=rules.text(step.code, offset), destination=destination, data=data
+    )
 
 
 def decode_steps(target: Target, code: bytes, origin: int) -> Iterator[Step]:
     rules, offset = user_code(target).code, 0
-    while offset < len(code):
-        step = step_at(target, rules, code[offset : offset + _LONGEST_INSTRUCTION], offset, origin)
-        yield step
-        offset += len(step.code)
+    for size in rules.sizes(code):
+        step = _decoded(target, rules, code[offset : offset + size])
+        yield _placed(
+            rules,
+            step or _refuse(target, rules, code[offset : offset + _LONGEST_INSTRUCTION], offset),
+            offset,
+            origin,
+        )
+        offset += size
 
 
 def decodable_steps(target: Target, code: bytes, origin: int) -> Iterator[Step]:

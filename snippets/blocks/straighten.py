@@ -3,12 +3,15 @@
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
+
+from msgspec import structs
 
 from opbench.snippets.blocks.block import Block
 from opbench.snippets.blocks.steps import Course, Step, check_size, decode_steps, step_at, steps_in_a_row
 from opbench.snippets.sources.source import IMAGE, Source
 from opbench.targets.errors import InputError, OpbenchError
-from opbench.targets.model import Kind
+from opbench.targets.model import Form, Kind
 from opbench.targets.registers import Register
 from opbench.targets.target import Target
 from opbench.targets.user_code import Flow, user_code
@@ -40,7 +43,10 @@ def read_block(target: Target, source: Source) -> Block:
         rest = ", and so is all that follows it" * (last.end < len(source.code))
         notes.append(f"`{last.text}` at offset {last.offset:#x} is left out{rest}")
     notes += undefined_data(steps, source)
-    if not is_generated and any(step.flow is not Flow.NEXT for step in steps):
+    is_closed = bool(source.loop) or (
+        steps[-1].flow is Flow.CONDITIONAL and steps[-1].destination == 0 and not is_generated
+    )
+    if not is_generated and _has_branches(steps):
         _refuse_calls(steps, source)
         steps, changes = _falling_through(target, steps, is_path=bool(source.path))
         notes += changes
@@ -50,9 +56,14 @@ def read_block(target: Target, source: Source) -> Block:
         tuple(steps),
         last is not None,
         tuple(notes),
-        setup=tuple(steps_in_a_row(target, source.setup)),
-        preset=tuple(target.registers[name] for name in source.preset),
+        setup=tuple(steps_in_a_row(target, source.setup)) if source.setup else (),
+        preset=tuple([target.registers[name] for name in source.preset]),
+        is_closed=is_closed,
     )
+
+
+def _has_branches(steps: Sequence[Step]) -> bool:
+    return [step.flow for step in steps].count(Flow.NEXT) < len(steps)
 
 
 def _refuse_calls(steps: Sequence[Step], source: Source) -> None:
@@ -74,7 +85,7 @@ def _falling_through(target: Target, steps: Sequence[Step], is_path: bool) -> tu
             is_jump = step.flow is Flow.JUMP
             code = rules.nop(len(step.code)) if is_jump else rules.aim(step.code, step.offset, step.end)
             assert code
-            changed[index] = replace(
+            changed[index] = structs.replace(
                 step_at(target, rules, code, step.offset, 0), course=Course.FALLS_THROUGH
             )
             notes.append(
@@ -146,18 +157,22 @@ def _has_within(offsets: Sequence[int], start: int, end: int) -> bool:
 
 def with_aligned_data(steps: list[Step]) -> list[Step]:
     """Bare bytes come from an unknown address. Take one at which the widest access is aligned."""
-
-    def width(step: Step) -> int:
-        return max((x.bits // 8 for x in step.instruction.form.operands if x.kind is Kind.MEMORY), default=0)
-
-    widest = max((step for step in steps if step.data is not None), key=width, default=None)
-    if not widest or not widest.data or not width(widest):
+    addressing = [step for step in steps if step.data is not None]
+    widest = max(addressing, key=lambda step: _width(step.instruction.form)) if addressing else None
+    if not widest or not widest.data or not (width := _width(widest.instruction.form)):
         return steps
-    shift = -widest.data % min(1 << width(widest).bit_length() - 1, _WIDEST_ACCESS)
-    return [step if step.data is None else replace(step, data=step.data + shift) for step in steps]
+    shift = -widest.data % min(1 << width.bit_length() - 1, _WIDEST_ACCESS)
+    return [step if step.data is None else structs.replace(step, data=step.data + shift) for step in steps]
+
+
+@cache
+def _width(form: Form) -> int:
+    return max((x.bits // 8 for x in form.operands if x.kind is Kind.MEMORY), default=0)
 
 
 def undefined_data(steps: Sequence[Step], source: Source) -> list[str]:
+    if not source.undefined:
+        return []
     values = {x for step in steps for x in (step.data, *step.instruction.values) if isinstance(x, int)}
     names = [name for address, name in source.undefined.items() if address in values]
     return [f"memory stands in for what is not defined: {', '.join(names)}"] if names else []
@@ -174,7 +189,7 @@ def with_reloads(
     if not codes or not all(codes):
         return None
     added = decode_steps(target, b"".join(codes), 0)
-    steps = (*block.steps, *(replace(step, offset=step.offset + len(block.code)) for step in added))
+    steps = (*block.steps, *(structs.replace(step, offset=step.offset + len(block.code)) for step in added))
     names = ", ".join(register.name for register in values)
     note = f"{cause}, so each pass ends by setting {names} again"
     return replace(block, steps=steps, notes=(*block.notes, note))
@@ -182,11 +197,11 @@ def with_reloads(
 
 def with_no_branch_taken(block: Block) -> Block:
     """The way through a block that nobody runs: only a jump that has no condition skips anything."""
-    if block.is_followed and all(step.flow is Flow.NEXT for step in block.steps):
+    if block.is_followed and not _has_branches(block.steps):
         return block
     steps, notes, resume = [], list(block.notes), 0
     for step in block.steps:
-        steps.append(replace(step, course=Course.SKIPPED) if step.offset < resume else step)
+        steps.append(structs.replace(step, course=Course.SKIPPED) if step.offset < resume else step)
         if step.offset >= resume and step.destination not in (None, step.end):
             if step.flow is Flow.JUMP:
                 resume = step.destination or 0
@@ -203,7 +218,7 @@ def follow_branches(target: Target, block: Block, is_taken: Callable[[Block, int
     steps, resume, watched = list(block.steps), 0, 0
     for index, step in enumerate(block.steps):
         if step.offset < resume:
-            steps[index] = replace(step, course=Course.SKIPPED)
+            steps[index] = structs.replace(step, course=Course.SKIPPED)
         elif step.flow is Flow.JUMP and step.destination is not None:
             resume = step.destination
         elif step.flow is Flow.CONDITIONAL and step.destination is not None:
@@ -216,7 +231,7 @@ def follow_branches(target: Target, block: Block, is_taken: Callable[[Block, int
             if is_taken(block, index):
                 resume = step.destination
                 if step.course is Course.FALLS_THROUGH and (code := block.rules.negate(step.code)):
-                    steps[index] = replace(
+                    steps[index] = structs.replace(
                         step_at(target, block.rules, code, step.offset, 0), course=step.course
                     )
     if tuple(steps) == block.steps:

@@ -49,6 +49,7 @@ def read_loop(target: Target, source: Source) -> Block | None:
         setup=tuple(steps_in_a_row(target, source.setup)),
         preset=tuple(target.registers[name] for name in source.preset),
         is_loop=True,
+        is_closed=True,
     )
 
 

@@ -39,14 +39,6 @@ _ABOUT_SEMICOLONS = " (a `;` with no space before it separates instructions; sta
 _Found = Source | Unreadable
 
 
-def is_elf(path: str) -> bool:
-    """Looks only at a regular file, since what is read from a pipe is gone."""
-    if path == "-" or not os.path.isfile(path) or not os.access(path, os.R_OK):
-        return False
-    with open(path, "rb") as file:
-        return file.read(4) == b"\x7fELF"
-
-
 class Reader:
     def __init__(
         self,

@@ -80,7 +80,7 @@ class Function(NamedTuple):
     """If not, it is a function only if it returns."""
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Source:
     name: str
     code: bytes

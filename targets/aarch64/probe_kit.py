@@ -72,6 +72,9 @@ class Aarch64ProbeKit(ProbeKit):
     def add(self, to: int, first: int, second: int) -> bytes:
         return _one("add reg64, reg64, reg64", _R[to], _R[first], _R[second])
 
+    def own_address(self, to: int) -> bytes:
+        return _one("adrp reg64, imm", _R[to], 0)
+
     def multiply(self, to: int, by: int) -> bytes:
         return _one("mul reg64, reg64, reg64", _R[to], _R[to], _R[by])
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import capstone
 
-from opbench.targets.aarch64 import user_sums
+from opbench.targets.aarch64 import user_kinds, user_sums
 from opbench.targets.aarch64.build import INSTRUCTION_BYTES, SP, XZR, X, changed, encode, make, reaches
 from opbench.targets.aarch64.user_source import Aarch64Source
 from opbench.targets.aarch64.user_system import Aarch64System
@@ -199,9 +199,14 @@ class Aarch64Code(CodeRules):
     def is_copy(self, form: Form) -> bool:
         return bool(re.fullmatch(r"mov|(ld|st)(u?r|n?p|1)s?[bhwd]?", form.mnemonic))
 
-    def may_fuse(self, first: Instruction, branch: Instruction) -> bool:
-        is_compare = re.fullmatch(r"(cmp|cmn|tst) reg\d\d, (reg\d\d|imm)", first.form.name)
-        return bool(is_compare) and branch.form.mnemonic.startswith("b.")
+    def pair(self, first: Form, second: Form) -> tuple[str, str] | None:
+        return user_kinds.pair(first, second)
+
+    def vector_unit(self, form: Form) -> str | None:
+        return user_kinds.vector_unit(form)
+
+    def accumulation(self, form: Form) -> tuple[str, ...]:
+        return user_kinds.accumulation(form)
 
     def is_unlinked(self, code: bytes) -> bool:
         return self.reach(code, 0).destination == 0

@@ -76,6 +76,9 @@ class X86ProbeKit(ProbeKit):
     def add(self, to: int, first: int, second: int) -> bytes:
         return _one("lea reg64, mem", _R[to], Address(_R[first], 0, _R[second]))
 
+    def own_address(self, to: int) -> bytes:
+        return _one("lea reg64, mem", _R[to], Address(REGISTERS["rip"], 0))
+
     def multiply(self, to: int, by: int) -> bytes:
         return _one("imul reg64, reg64", _R[to], _R[by])
 
@@ -133,7 +136,8 @@ class X86ProbeKit(ProbeKit):
         ]
         move = _one("mov reg64, reg64", _R[D], _R[A])
         seconds = {x: _one(f"{x} reg64, reg64", _R[D], _R[B]) for x in ("add", "sub", "and", "or", "xor")}
-        seconds |= {"shl": _one("shl reg64, imm8", _R[D], 3), "neg": _one("neg reg64", _R[D])}
+        seconds |= {x: _one(f"{x} reg64, imm8", _R[D], 3) for x in ("shl", "shr", "sar")}
+        seconds |= {x: _one(f"{x} reg64", _R[D]) for x in ("neg", "not", "inc", "dec")}
         pairs += [Pair("mov", name, (move, code)) for name, code in seconds.items()]
         nop = self.nop(1)
         return [*pairs, Pair("nop", "nop", (nop, nop)), Pair("add", "nop", (firsts["add"], nop))]

@@ -1,7 +1,7 @@
 """A user's x86-64 machine code: its text, its branches and its relocations."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, lru_cache
 
 import iced_x86 as iced
@@ -11,7 +11,7 @@ from opbench.targets.model import Form, Instruction, Operand
 from opbench.targets.registers import PREDICATE, VECTOR, Register, units_of
 from opbench.targets.target import Target
 from opbench.targets.user_code import CodeRules, Comparison, Flow, Reach, Sum, UserCode
-from opbench.targets.x86_64 import user_comparisons, user_sums
+from opbench.targets.x86_64 import user_comparisons, user_kinds, user_sums
 from opbench.targets.x86_64.build import make
 from opbench.targets.x86_64.encoding import MASK, encode
 from opbench.targets.x86_64.registers import REGISTERS, STACK, X87
@@ -29,17 +29,17 @@ _FLOWS = {
 }
 _SAME_SOURCES_CANCEL = re.compile(r"xor|sub|sbb|v?(p?xor\w*|psub\w+|pcmp(gt|eq)\w|p?andn\w*)")
 _COPY = re.compile(r"push|pop|mov([sz]xd?)?|v?mov([au]p[sd]|dq[au]\d*|s[sd]|[dq])|v?lddqu|vbroadcast\w+")
-# The pairs that every such core fuses. Intel's, and AMD's since Zen 3, also fuse some arithmetic.
-_FUSING = re.compile(r"(cmp|test) (?!mem\d+, imm).*")
 _SUBTRACTING = re.compile(r"cmp|sub|v?u?comis[hsd]")
 _NOPS = ("90", "6690", "0f1f00", "0f1f4000", "0f1f440000")
 # Relocation types of the psABI. A slot in the GOT is taken to lie at its symbol, where any pointer will do.
 _ABSOLUTE_BYTES = {1: 8, 10: 4, 11: 4}
 _RELATIVE_BYTES = {2: 4, 4: 4, 9: 4, 24: 8, 26: 4, 41: 4, 42: 4}
 _THREAD_OFFSET_SLOT = 22
+_NONE = frozenset[str]()
 _SEGMENTS = {iced.Register.FS: REGISTERS["fs"], iced.Register.GS: REGISTERS["gs"]}
 
 
+@lru_cache(maxsize=1)
 def _decode(code: bytes, address: int) -> iced.Instruction:
     return iced.Decoder(64, code, ip=address).decode()
 
@@ -56,6 +56,11 @@ def _distance_field(code: bytes) -> tuple[int, int]:
 
 
 @cache
+def _may_cancel(form: Form) -> bool:
+    return bool(_SAME_SOURCES_CANCEL.fullmatch(form.mnemonic)) and MASK not in form.positions
+
+
+@cache
 def _is_x87(form: Form) -> bool:
     return any(x.registers and x.registers.file == X87 and (x.reads or x.writes) for x in form.operands)
 
@@ -68,7 +73,7 @@ class X86Code(CodeRules):
     entry_skew = 8
     preserved_units = units_of(REGISTERS[x] for x in ("rbx", "rbp", "rsp", "r12", "r13", "r14", "r15"))
     longest = 15
-    store_line = 64
+    has_relative_data = True
 
     def __init__(self) -> None:
         self._formatter = formatter = iced.Formatter(iced.FormatterSyntax.INTEL)
@@ -79,6 +84,9 @@ class X86Code(CodeRules):
 
     def size(self, code: bytes) -> int:
         return int(_decode(code, 0).len)
+
+    def sizes(self, code: bytes) -> Iterable[int]:
+        return map(len, iced.Decoder(64, code))
 
     def text(self, code: bytes, address: int) -> str:
         return str(self._formatter.format(_decode(code, address)))
@@ -185,8 +193,14 @@ class X86Code(CodeRules):
     def is_copy(self, form: Form) -> bool:
         return bool(_COPY.fullmatch(form.mnemonic))
 
-    def may_fuse(self, first: Instruction, branch: Instruction) -> bool:
-        return bool(_FUSING.fullmatch(first.form.name) and re.match("j(?!.cxz)", branch.form.mnemonic))
+    def pair(self, first: Form, second: Form) -> tuple[str, str] | None:
+        return user_kinds.pair(first, second)
+
+    def vector_unit(self, form: Form) -> str | None:
+        return user_kinds.vector_unit(form)
+
+    def accumulation(self, form: Form) -> tuple[str, ...]:
+        return user_kinds.accumulation(form)
 
     def segment(self, code: bytes) -> Register | None:
         return _SEGMENTS.get(_decode(code, 0).segment_prefix)
@@ -221,8 +235,8 @@ class X86Code(CodeRules):
 
     def idle_operands(self, instruction: Instruction) -> frozenset[str]:
         form = instruction.form
-        if not _SAME_SOURCES_CANCEL.fullmatch(form.mnemonic) or MASK in form.positions:
-            return frozenset()
+        if not _may_cancel(form):
+            return _NONE
         names = [operand.name for operand in form.operands if operand.explicit and operand.reads]
         first, *others = map(instruction.value, names)
         # A write to 8 or 16 bits keeps the rest of the register.

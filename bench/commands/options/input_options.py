@@ -61,6 +61,14 @@ def add_inputs(parser: argparse.ArgumentParser, is_timed: bool = True) -> None:
     parser.parse_known_args = partial(_parse_with_flags, parser.parse_known_args)  # type: ignore[method-assign]
 
 
+def add_explain(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--explain",
+        action="store_true",
+        help="list each instruction's latency on the chain and load on each port",
+    )
+
+
 def _parse_with_flags(parse: Any, arguments: Sequence[str], namespace: object = None) -> Any:
     words = iter(arguments)
     return parse([f"{x}={next(words, '')}" if x == "--cflags" else x for x in words], namespace)

@@ -84,7 +84,7 @@ def only(done):
             "488b07 48894710 4883c708", (), 3, "chain", id="mov rax, [rdi]; mov [rdi+16], rax; add rdi, 8"
         ),
         pytest.param("488b07 48894708", (), 0.5, "width", id="mov rax, [rdi]; mov [rdi+8], rax"),
-        pytest.param("488907 488906", (), 2, "throughput", id="mov [rdi], rax; mov [rsi], rax"),
+        pytest.param("488907 488906", (), 1, "throughput", id="mov [rdi], rax; mov [rsi], rax"),
         pytest.param("58 5b 59 488b17", (), 2, "throughput", id="pop rax; pop rbx; pop rcx; mov rdx, [rdi]"),
         pytest.param("58 4883c408", (), 2, "chain", id="pop rax; add rsp, 8"),
         pytest.param("48c1e000", (), 7, "chain", id="shl rax, 0"),

@@ -48,15 +48,36 @@ def test_ctrl_c_keeps_what_was_found(capsys, monkeypatch):
     assert [value.name for value in api.load("latest").structure] == ["reorder buffer"]
 
 
-def test_values_join_the_hosts_run_but_never_replace_a_stable_one():
-    def probed(value, **host):
-        found = run(settings={PROBES_ONLY: "yes"}, structure=(Probed(name="store queue", value=value),))
-        return replace(found, host=replace(found.host, **host))
+def probed(value, stable=True, **host):
+    values = (Probed(name="store queue", value=value, stable=stable),)
+    found = run(settings={PROBES_ONLY: "yes"}, structure=values)
+    return replace(found, host=replace(found.host, **host))
 
+
+def queues(store):
+    return [[value.value for value in x.header.structure] for x in store.runs()]
+
+
+def test_every_probe_joins_the_hosts_sweep_and_earlier_values_move_to_runs_before_it():
+    with Store() as store:
+        sweep = store.save(run(form("imul", latency(3)), form("add"), form("sub")))
+        store.save(run(form("imul", latency(3)), settings={"only": '["imul"]'}))
+        assert {stored.keep(store, probed(value)).id for value in (64, 48, 32)} == {sweep}
+        assert stored.keep(store, probed(8, stable=False)).id == sweep
+        assert queues(store) == [[64], [48], [32], []]
+        assert len(store.load(sweep).forms) == 3
+        assert stored.keep(store, probed(16, microcode="later")).id != sweep
+
+
+def test_a_second_probe_leaves_the_sweep_as_the_latest_run():
     with Store() as store:
         sweep = store.save(run(form("imul", latency(3))))
-        assert stored.keep(store, probed(64)).id == sweep
-        assert stored.keep(store, probed(32)).id != sweep
-        assert stored.keep(store, probed(16, microcode="later")).id != sweep
-        assert [x.header.structure[0].value for x in store.runs()] == [64, 32, 16]
-        assert len(store.load(sweep).forms) == 1
+        for value in 64, 32:
+            stored.keep(store, probed(value))
+    assert (api.load("latest").id, api.load("latest").structure[0].value) == (sweep, 32)
+
+
+def test_a_sweep_takes_over_the_probes_that_came_before_it():
+    first = api.probe("issue width", precision="quick")
+    swept = api.sweep(only="nop", precision="quick")
+    assert (swept.structure, [x["id"] for x in api.runs()]) == (first.structure, [swept.id])

@@ -17,8 +17,9 @@ from opbench.results.analysis import bounds
 from opbench.results.analysis.chains import slowest_chain
 from opbench.results.analysis.core_model import CoreModel
 from opbench.results.records import snippet_records
-from opbench.results.records.run import LatencyKind, PortUse, Throughput
-from opbench.results.records.snippet_records import ChainLink, LimitKind, Wait
+from opbench.results.records.dataflow import Wait
+from opbench.results.records.run import LatencyKind, PortUse, Probed, Throughput
+from opbench.results.records.snippet_records import ChainLink, LimitKind
 from opbench.results.reports import snippet_report, snippet_table
 from opbench.results.store.store import Store
 from opbench.snippets.blocks.seeds import Seeds
@@ -106,7 +107,7 @@ def verdict(result):
             2.5,
             "the chain through rax, rbx: mov (0) -> popcnt (7) -> imul (3), over 2 passes",
         ),
-        ("paddb xmm0, xmm1", 2, "the chain through xmm0: paddb (0)"),
+        ("paddb xmm0, xmm1", 2, "the chain through xmm0: paddb (0), with a full scheduler"),
         ("mov rax, [rax]", 4, "the chain through rax: mov (0)"),
         ("lea rax, [rax+8]", 1, "the chain through rax: lea (0)"),
         ("lea rax, [rax+rbx+8]", 2, "the chain through rax: lea (0)"),
@@ -116,7 +117,7 @@ def verdict(result):
         ("lzcnt rax, rax; lzcnt rax, rax; lzcnt rax, rax", 1.5, "ports a/b"),
         ("xor eax, eax;" * 8, 2, "the issue width of 4"),
         ("sqrtpd xmm0, xmm1; sqrtpd xmm2, xmm1; add rax, rbx", 18, "the throughput of sqrtpd xmm, xmm"),
-        ("imul rax, rbx", 5, f"not known: {bounds.SLOWER}"),
+        ("imul rax, rbx", 5, f"not known: {bounds.NO_PROBE}"),
         ("imul rax, rbx", 2, f"not known: {bounds.FASTER}"),
         ("bswap rax; add rbx, rcx", 2, f"not known: {bounds.LACKING}"),
         ("mov rax, [rdi]; mov [rdi], rax", 6, "the chain through [rdi]: mov (0) -> mov (3)"),
@@ -141,10 +142,11 @@ def test_a_sweep_alone_is_enough_to_name_a_chain():
 @on_x86
 def test_every_limit_is_printed_and_is_in_the_json():
     result = judged("imul rax, rbx; bswap rcx", 3)
-    assert snippet_report.details(result).splitlines()[-4:] == [
+    assert snippet_report.details(result).splitlines()[-5:] == [
         "  limits:    3.00 cycles for the chain through rax: imul (0)",
         "             1.00 cycles for port b",
         "             0.50 cycles for the issue width of 4",
+        "  next:      3 accumulators would make it 1.00 a pass, bound by port b",
         "  no ports:  bswap reg64",
     ]
     assert "chain: rax" in snippet_table.side_by_side([result, result], True)
@@ -169,6 +171,19 @@ def test_figures_come_from_runs_of_the_same_cpu_with_the_usual_operands():
     assert stored.added_to(*timed("nop", 1)).bound.missing == ("nop",)
     result = stored.added_to(*timed("imul rax, rbx", 3))
     assert [limit.cycles for limit in result.bound.limits] == [3.0, 1.0, 0.25]
+
+
+@on_x86
+def test_a_probe_of_the_same_cpu_counts_from_any_run_and_explain_is_passed_on():
+    delivery = Probed(name="delivery", value=1, curve=((1, 1.0), (8, 1.0)))
+    with Store() as store:
+        store.save(with_layout(run(*FORMS, created="2026-01-01T00:00:00+00:00"), Layout(4, {2: ("imul",)})))
+        store.save(run(structure=(delivery,)))
+    stored = HostBounds(HOST, explains=True)
+    bound = stored.added_to(*timed("popcnt rax, rbx; add rax, rcx", 2)).bound
+    assert (bound.by, [x.slots for x in bound.explanation]) == (LimitKind.FRONT_END, [1, 1])
+    slower = stored.added_to(*timed("imul rax, rbx", 5)).bound
+    assert (slower.reason, slower.next) == (bounds.SLOWER, None)
 
 
 def test_a_long_way_into_a_chain_does_not_make_it_the_slowest():

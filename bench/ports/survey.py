@@ -18,6 +18,7 @@ from opbench.bench.ports.gauge import STOPPED, NoisyError
 from opbench.bench.ports.layout import Layout, port_uses
 from opbench.bench.ports.stored import StoredPorts, layout_of, with_layout
 from opbench.bench.sweep.session import Session, batches
+from opbench.bench.sweep.sweeper import with_probes
 from opbench.results.records.run import FormResult, Run, Status
 from opbench.results.reports.progress import progress_bar
 from opbench.results.store.store import Store
@@ -70,6 +71,8 @@ class Search:
             self._store.amend(self.run)
         else:
             self._header = replace(self._header, id=self._store.save(self.run))
+        if self._header.id and self._is_whole:
+            self._header = with_probes(self._store, self._header)
 
     def _layout(self, known: Layout | None) -> Layout | None:
         found: object = NoisyError(Doubt.EMULATED.value)

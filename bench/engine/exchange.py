@@ -57,7 +57,7 @@ class Exchange:
         self._memory = mmap.mmap(self._file.fileno(), 0)
         self._own_base = np.frombuffer(self._memory, np.uint8).ctypes.data
         descriptors, cpu = [self._file.fileno()], check_cpu(cpu)
-        children = [Child(worker, cpu=cpu, descriptors=descriptors) for _ in range(2)]
+        children = [Child(worker, descriptors=descriptors) for _ in range(2)]
         with ExitStack() as stack:
             stack.callback(self._file.close)
             for child in children:
@@ -65,6 +65,8 @@ class Exchange:
                 child.start()  # It loads while the target's modules do.
             self.runner = first = Runner(registry.host(), children[0])
             self.runners = first, Runner(registry.host(), children[1], first)
+            for runner in self.runners:
+                runner.move_to(cpu)  # Only now, so that they load side by side.
             stack.pop_all()
         self._sharing: dict[Runner, _Sharing] = {}
         self.base = self._used = self.kept_bytes = 0

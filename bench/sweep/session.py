@@ -1,5 +1,6 @@
 """Measures a list of forms on this host, and returns to those that a neighbour disturbed."""
 
+import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -21,6 +22,8 @@ from opbench.results.records.run import FormResult, Host, Run
 _FORMS_FOR_A_CORE = 150
 """Fewer are done before another core's processes would have started."""
 _FORMS_IN_A_BATCH, _PORTION = 128, Portion(in_a_turn=1, at_once=13)
+_LEAST_BATCHES = 8
+"""Each stage of a batch waits for its slowest program, and meanwhile the other batches go on."""
 _LEAST_WAIT, _WAIT_FOR_A_FORM, _MOST_WAIT = 1.0, 0.005, 20.0
 """Seconds with no quiet, after which the forms under way are given up for now."""
 _APART_FOR_A_FORM, MOST_APART = 0.002, 1.5
@@ -100,7 +103,8 @@ def batches(names: Sequence[str]) -> list[Sequence[str]]:
     The first have the most programs, and take turns with lighter ones so that few are under way at once.
     """
     ordered = sorted(names, key=lambda name: (name.partition(",")[0].split()[-1], name.partition(",")[2]))
-    found = [ordered[at : at + _FORMS_IN_A_BATCH] for at in range(0, len(ordered), _FORMS_IN_A_BATCH)]
+    size = min(math.ceil(len(ordered) / _LEAST_BATCHES), _FORMS_IN_A_BATCH) or 1
+    found = [ordered[at : at + size] for at in range(0, len(ordered), size)]
     heavy = len(found) // 3
     return [
         found[at] for at in sorted(range(len(found)), key=lambda at: 2 * at if at < heavy else at - heavy)

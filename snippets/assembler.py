@@ -26,7 +26,7 @@ class Assembler:
         self._child = Child("opbench.snippets.assembler_process", cpu=cpu)
         self._assembled: dict[Instruction, tuple[bytes | None, str]] = {}
         self._like_ours: dict[Hashable, bool] = {}
-        self._has_choices = lru_cache(1024)(target.has_choices)
+        self._has_choices = lru_cache(256)(target.has_choices)
         dialect = target.dialect
         self._engines: list[list[object]] = []
         if dialect.keystone and importlib.util.find_spec("keystone"):
@@ -134,7 +134,7 @@ class Assembler:
         return None
 
 
-@lru_cache(1024)
+@lru_cache(256)
 def _immediates(form: Form) -> list[int]:
     return [at for at, x in enumerate(form.operands) if x.immediate and x.role is not Role.DISPLACEMENT]
 

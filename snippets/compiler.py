@@ -17,7 +17,7 @@ from opbench.targets.harness import Harness
 from opbench.targets.model import Form, Instruction, Kind
 from opbench.targets.target import Target, unmet
 
-_KEPT_INSTRUCTIONS, _KEPT_STATES = 3000, 256
+_KEPT_INSTRUCTIONS, _KEPT_STATES = 1500, 256
 
 
 class Compiler:

@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Sequence
-from functools import cache
+from functools import lru_cache
 
 import numpy as np
 from msgspec import Struct
@@ -17,6 +17,7 @@ from opbench.targets.values import filled
 
 _MOST_BYTES = 10 << 20
 """Then it starts afresh, and the programs that are still under way are put in again."""
+_KEPT_FRAMES = 1024
 _RING_BYTES = 61 * layout.PAGE_BYTES
 _FILLS = [layout.PAGE_BYTES << n for n in range((layout.DATA_BYTES // layout.PAGE_BYTES).bit_length() - 1)]
 _DOUBLINGS = 4
@@ -50,7 +51,7 @@ class ProgramBuffer:
     def _start_afresh(self) -> None:
         self._exchange.forget()
         self._epoch += 1
-        self._keep_once, self._frame = cache(self._exchange.keep), cache(self._new_frame)
+        self._keep_once, self._frame = map(lru_cache(_KEPT_FRAMES), (self._exchange.keep, self._new_frame))
         self._first_heads: dict[tuple[tuple[bytes, ...], bytes], int] = {}
         self._heads = np.empty((0, 2), np.int64)
         """Where each lies, and its size."""

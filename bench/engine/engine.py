@@ -105,6 +105,8 @@ class Engine(Generic[_Staged]):
         self.is_quiet = True
         """Whether the core was quiet when last seen."""
         self.table = Table(MOST_TAKES * precision.takes)
+        self.planning = 0
+        """How many tasks wait for first timings."""
         self._born = self._last_choice = self._last_nap = now()
 
     def start(self, programs: Sequence[_Staged], least: int | None = None) -> Series:
@@ -115,7 +117,11 @@ class Engine(Generic[_Staged]):
 
     def first_timings(self, series: Series) -> list[Timing | FaultError]:
         """Good enough to plan by. The programs stay under way."""
-        self.tasks.result(series.agreed)
+        self.planning += 1
+        try:
+            self.tasks.result(series.agreed)
+        finally:
+            self.planning -= 1
         return self.table.timings(series)
 
     def timings(self, series: Series) -> list[Timing | FaultError]:

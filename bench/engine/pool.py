@@ -55,6 +55,8 @@ class Portion(NamedTuple):
     in_a_turn: int = 24
     at_once: int = 256
     """Each takes memory while it is under way."""
+    planning: float = math.inf
+    """How many of those may be waiting for first timings on a quiet core. They have yet to grow."""
 
 
 _USUAL_PORTION = Portion()
@@ -69,7 +71,7 @@ class Turn(NamedTuple):
     """More items are to come, once it has room for them."""
     budget: TimeBudget | None
     """Given with the first turn of a job."""
-    most_items: int
+    portion: Portion
 
 
 class Progress(NamedTuple):
@@ -138,7 +140,8 @@ class CoreWorker:
 
     def _wants_more(self, turn: Turn) -> bool:
         engine = self._engine
-        has_room = turn.has_more and self._unfinished < turn.most_items and not engine.tasks.ready
+        has_room = turn.has_more and self._unfinished < turn.portion.at_once and not engine.tasks.ready
+        has_room &= engine.planning < turn.portion.planning or not engine.is_quiet
         return has_room and engine.backlog < engine.sampler.most_programs * (1 if engine.is_quiet else 4)
 
 
@@ -193,7 +196,7 @@ class Pool(Generic[_In, _Out]):
         def send(index: int, has_room: bool, first: TimeBudget | None = None) -> None:
             count = min(portion.in_a_turn, math.ceil(len(waiting) / len(places))) * has_room
             taken = [waiting.popleft() for _ in range(count)]
-            team.send(index, Turn(places[index], taken, bool(waiting), first, portion.at_once))
+            team.send(index, Turn(places[index], taken, bool(waiting), first, portion))
 
         try:
             for index in places:

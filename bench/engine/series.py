@@ -54,7 +54,7 @@ class Table:
 
     def add(self, staged: Sequence[Any], least: int, now: float) -> Series:
         if (lacking := len(staged) - len(self._free)) > 0:
-            more = max(lacking, len(self.due) // 2)
+            more = max(lacking, len(self.due) // 8)
             self._free[:0] = reversed(range(len(self.due), len(self.due) + more))
             self.rows = np.concatenate((self.rows, np.zeros(more, self.rows.dtype)))
             self.due = np.concatenate((self.due, np.full(more, math.inf)))

@@ -21,7 +21,7 @@ from opbench.results.records.run import FormResult, Host, Run
 
 _FORMS_FOR_A_CORE = 150
 """Fewer are done before another core's processes would have started."""
-_FORMS_IN_A_BATCH, _PORTION = 128, Portion(in_a_turn=1, at_once=13)
+_FORMS_IN_A_BATCH, _PORTION = 128, Portion(in_a_turn=1, at_once=17, planning=5)
 _LEAST_BATCHES = 8
 """Each stage of a batch waits for its slowest program, and meanwhile the other batches go on."""
 _LEAST_WAIT, _WAIT_FOR_A_FORM, _MOST_WAIT = 1.0, 0.005, 20.0

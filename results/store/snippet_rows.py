@@ -15,7 +15,7 @@ from opbench.results.store import checksums
 Slot = tuple[int, int] | tuple[None, None]
 """A pack's number and a position in it."""
 
-_SLOTS_A_PACK = 64
+_SLOTS_A_PACK, _IN_A_QUERY = 64, 500
 LEVEL = 4  # Half the time of zlib's default, for a sweep that is waiting.
 
 
@@ -23,13 +23,12 @@ def put(connection: Connection, texts: Sequence[bytes | None]) -> list[Slot]:
     """Store those that are new. Each text is a form's snippets as a JSON list, or None if it has none."""
     digests = [text and sha256(text).digest()[:16] for text in texts]
     slots: dict[bytes | None, Slot] = {None: (None, None)}
-    new = []
-    for digest, text in dict(zip(digests, texts, strict=True)).items():
-        if text:
-            if found := checksums.select(connection, "slots", "WHERE digest = ?", digest):
-                slots[digest] = found[0][1:]
-            else:
-                new.append((digest, text))
+    wanted = {digest: text for digest, text in zip(digests, texts, strict=True) if text}
+    keys = list(wanted)
+    for asked in (keys[at : at + _IN_A_QUERY] for at in range(0, len(keys), _IN_A_QUERY)):
+        clause = f"WHERE digest IN ({', '.join('?' * len(asked))})"
+        slots |= {row[0]: row[1:] for row in checksums.select(connection, "slots", clause, *asked)}
+    new = [(digest, text) for digest, text in wanted.items() if digest not in slots]
     for start in range(0, len(new), _SLOTS_A_PACK):
         some = new[start : start + _SLOTS_A_PACK]
         packed = zlib.compress(b"[%s]" % b",".join(text for _, text in some), LEVEL)

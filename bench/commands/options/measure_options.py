@@ -9,7 +9,6 @@ from opbench.bench.engine.clock import AUTO, CALIBRATED, CLOCKS
 from opbench.bench.engine.program import PRECISIONS
 from opbench.bench.sweep.options import Options
 from opbench.results.records import run_json
-from opbench.results.records.readings import figures_of
 from opbench.results.records.run import Run, without_snippets
 
 INTERRUPTED = 128 + signal.SIGINT
@@ -81,7 +80,7 @@ def print_run(
 
 def warn_about(run: Run) -> None:
     warn_if_emulated(run, "this run")
-    stable = [figure.stable for form in run.forms for figure in figures_of(form).values()]
+    stable = [figure.stable for form in run.forms for figure in (*form.latency, *form.throughput)]
     if stable.count(False) > _NOISY_SHARE * len(stable) and not run.host.emulated:
         warn(f"{stable.count(False)} of {len(stable)} figures are unstable; `opbench doctor` may tell why")
     if run.partial:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from typing import Any, TypeVar, cast
@@ -108,7 +109,7 @@ class Template:
     def stand_in(self) -> Form:
         """A copy of that form, so that its instances are told from helpers that happen to be the same."""
         is_shared = signature(self._compiler.target, self._own_cases()) is not None
-        return replace(self.form) if is_shared else self.form
+        return copy(self.form) if is_shared else self.form
 
     @cached_property
     def example(self) -> Instruction:

@@ -51,7 +51,8 @@ class ProgramBuffer:
     def _start_afresh(self) -> None:
         self._exchange.forget()
         self._epoch += 1
-        self._keep_once, self._frame = map(lru_cache(_KEPT_FRAMES), (self._exchange.keep, self._new_frame))
+        self._keep_once = lru_cache(_KEPT_FRAMES)(self._exchange.keep)
+        self._frame = lru_cache(_KEPT_FRAMES)(self._new_frame)
         self._first_heads: dict[tuple[tuple[bytes, ...], bytes], int] = {}
         self._heads = np.empty((0, 2), np.int64)
         """Where each lies, and its size."""

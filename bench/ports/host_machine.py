@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 from functools import cached_property, lru_cache
 
@@ -66,7 +67,7 @@ class HostMachine:
     def _new_template(self, wanted: Mix) -> tuple[Setup, Callable[[Form], bytes | None]]:
         """With what gives its block for any form in the place of the first."""
         first, *others = (Part(self._subject(name), copies) for name, copies in wanted.parts)
-        stand_in = replace(first.subject.form)
+        stand_in = copy(first.subject.form)
         snippet = mix(
             [first._replace(subject=replace(first.subject, form=stand_in)), *others], wanted.grouped
         )

@@ -1,6 +1,7 @@
 """Works out a form's operands by asking iced-x86 what one instance of it reads and writes."""
 
 from collections.abc import Iterator
+from functools import cache
 
 import iced_x86 as iced
 
@@ -39,7 +40,9 @@ def operands_of(encoding: Encoding) -> tuple[Operand, ...]:
     operands: list[Operand] = []
     for position, (slot, name) in enumerate(encoding.slots):
         if slot.kind is not SlotKind.UNWRITTEN:
-            operands += _explicit(slot, name, info.op_access(position), distinct, encoding)
+            operands += _shared(
+                slot, name, info.op_access(position), distinct, bool(encoding.shape.high_bytes)
+            )
         if name == "op1" and encoding.shape.masking is not Masking.NONE:
             clears = op_code.is_op_mask_read_write
             mask = Operand(
@@ -82,7 +85,12 @@ def _is_partial(register: Register) -> bool:
     return register.file == GENERAL and register.bits < 32
 
 
-def _explicit(slot: Slot, name: str, access: int, distinct: bool, encoding: Encoding) -> Iterator[Operand]:
+@cache
+def _shared(slot: Slot, name: str, access: int, distinct: bool, without_rex: bool) -> tuple[Operand, ...]:
+    return tuple(_explicit(slot, name, access, distinct, without_rex))
+
+
+def _explicit(slot: Slot, name: str, access: int, distinct: bool, without_rex: bool) -> Iterator[Operand]:
     writes = access in _WRITES
     if slot.immediate:
         yield Operand(name, Kind.IMMEDIATE, immediate=slot.immediate)
@@ -98,7 +106,7 @@ def _explicit(slot: Slot, name: str, access: int, distinct: bool, encoding: Enco
         )
     else:
         yield Operand(name, Kind.MEMORY, reads=access in _LOADS, writes=writes, bits=slot.bits)
-        yield from _address(slot, name, access != _Access.NONE, bool(encoding.shape.high_bytes))
+        yield from _address(slot, name, access != _Access.NONE, without_rex)
 
 
 def _address(slot: Slot, name: str, is_used: bool, without_rex: bool) -> Iterator[Operand]:

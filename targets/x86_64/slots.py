@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cache
 from typing import NamedTuple
 
 import iced_x86 as iced
@@ -44,8 +45,10 @@ class SlotKind(Enum):
     """Encoded by the mnemonic, as the operands of `movsb` are."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Slot:
+    """Each is made once, by `_made`, so they compare by identity."""
+
     kind: SlotKind
     op_kind: int
     """iced-x86's `OpKind`."""
@@ -57,21 +60,24 @@ class Slot:
     bits: int = 0
 
 
+_made = cache(Slot)
+
+
 def _immediate(label: str, op_kind: int, bits: int, signed: bool = False) -> Slot:
     half = 1 << bits - 1
     # Each default is too big for the next smaller encoding, and 3 is not the 1 of `shl reg, 1`.
     default = {4: 3, 8: 3, 16: 0x1234, 32: 0x1234_5678, 64: 0x1234_5678_9ABC_DEF0}[bits]
     allowed = range(0 if bits == 4 else -half, half if signed else 2 * half)
-    return Slot(SlotKind.IMMEDIATE, op_kind, label, immediate=Immediate(allowed, default), bits=bits)
+    return _made(SlotKind.IMMEDIATE, op_kind, label, immediate=Immediate(allowed, default), bits=bits)
 
 
 def _branch(bits: int) -> Slot:
     reach = Immediate(range(-(1 << bits - 1), 1 << bits - 1), 0)
-    return Slot(SlotKind.BRANCH, iced.OpKind.NEAR_BRANCH64, f"rel{bits}", immediate=reach, bits=bits)
+    return _made(SlotKind.BRANCH, iced.OpKind.NEAR_BRANCH64, f"rel{bits}", immediate=reach, bits=bits)
 
 
 def _register(registers: RegisterClass, label: str = "") -> Slot:
-    return Slot(SlotKind.REGISTER, iced.OpKind.REGISTER, label or registers.name, registers)
+    return _made(SlotKind.REGISTER, iced.OpKind.REGISTER, label or registers.name, registers)
 
 
 _SLOTS = {
@@ -84,15 +90,15 @@ _SLOTS = {
     "IMM32": _immediate("imm32", iced.OpKind.IMMEDIATE32, 32),
     "IMM32SEX64": _immediate("imm32", iced.OpKind.IMMEDIATE32TO64, 32, signed=True),
     "IMM64": _immediate("imm64", iced.OpKind.IMMEDIATE64, 64),
-    "IMM8_CONST_1": Slot(SlotKind.IMMEDIATE, iced.OpKind.IMMEDIATE8, "1", None, Immediate((1,), 1), 8),
+    "IMM8_CONST_1": _made(SlotKind.IMMEDIATE, iced.OpKind.IMMEDIATE8, "1", None, Immediate((1,), 1), 8),
     "BR64_1": _branch(8),
     "BR64_4": _branch(32),
     "XBEGIN_2": _branch(16),
     "XBEGIN_4": _branch(32),
-    "ES_RDI": Slot(SlotKind.UNWRITTEN, iced.OpKind.MEMORY_ESRDI),
-    "SEG_RDI": Slot(SlotKind.UNWRITTEN, iced.OpKind.MEMORY_SEG_RDI),
-    "SEG_RSI": Slot(SlotKind.UNWRITTEN, iced.OpKind.MEMORY_SEG_RSI),
-    "SEG_RBX_AL": Slot(SlotKind.UNWRITTEN, iced.OpKind.MEMORY),
+    "ES_RDI": _made(SlotKind.UNWRITTEN, iced.OpKind.MEMORY_ESRDI),
+    "SEG_RDI": _made(SlotKind.UNWRITTEN, iced.OpKind.MEMORY_SEG_RDI),
+    "SEG_RSI": _made(SlotKind.UNWRITTEN, iced.OpKind.MEMORY_SEG_RSI),
+    "SEG_RBX_AL": _made(SlotKind.UNWRITTEN, iced.OpKind.MEMORY),
     "KP1_REG": _register(r.MASK_PAIRS, "k+1"),
     "XMMP3_VVVV": _register(r.VECTOR_QUADS[128], "xmm+3"),
     "ZMMP3_VVVV": _register(r.VECTOR_QUADS[512], "zmm+3"),
@@ -115,11 +121,16 @@ def kinds_of(info: iced.OpCodeInfo) -> list[str]:
 
 
 def slots_of(shape: Shape) -> tuple[Slot, ...]:
+    return _slots_of(Shape(shape.code, shape.memory, shape.high_bytes, broadcast=shape.broadcast))
+
+
+@cache
+def _slots_of(shape: Shape) -> tuple[Slot, ...]:
     info = iced.OpCodeInfo(shape.code)
     kinds = kinds_of(info)
     slots = [_slot(kind, position, shape, info) for position, kind in enumerate(kinds)]
     if {"ES_RDI", "SEG_RSI"} & set(kinds):
-        return tuple(Slot(SlotKind.UNWRITTEN, slot.op_kind, registers=slot.registers) for slot in slots)
+        return tuple(_made(SlotKind.UNWRITTEN, slot.op_kind, registers=slot.registers) for slot in slots)
     if kinds[-2:] in (["IMM8", "IMM8"], ["IMM16", "IMM8"]):
         slots[-1] = _immediate("imm8", iced.OpKind.IMMEDIATE8_2ND, 8)
     return tuple(slots)
@@ -148,14 +159,14 @@ def _memory(kind: str, shape: Shape, info: iced.OpCodeInfo) -> Slot:
     size = info.broadcast_memory_size if shape.broadcast else info.memory_size
     bits = 8 * iced.MemorySizeExt.size(size)
     if kind == "MEM_OFFS":
-        return Slot(SlotKind.ABSOLUTE, iced.OpKind.MEMORY, f"moffs{bits}", bits=bits)
+        return _made(SlotKind.ABSOLUTE, iced.OpKind.MEMORY, f"moffs{bits}", bits=bits)
     if vsib := re.fullmatch(r"MEM_VSIB(\d+)(.)", kind):
         index = _vectors(info)[_VECTOR_BITS[vsib[2]]]
-        return Slot(SlotKind.MEMORY, iced.OpKind.MEMORY, f"vm{vsib[1]}{vsib[2].lower()}", index, bits=bits)
+        return _made(SlotKind.MEMORY, iced.OpKind.MEMORY, f"vm{vsib[1]}{vsib[2].lower()}", index, bits=bits)
     label = f"mem{bits or ''}"
     if MEMORY_SIZE[size].startswith("SEG_PTR"):
         label = f"far{bits}"
     if shape.broadcast:
         label += f"{{1to{8 * iced.MemorySizeExt.size(info.memory_size) // bits}}}"
     index = r.INDEX_WITHOUT_REX if shape.high_bytes else r.INDEX
-    return Slot(SlotKind.MEMORY, iced.OpKind.MEMORY, label, index, bits=bits)
+    return _made(SlotKind.MEMORY, iced.OpKind.MEMORY, label, index, bits=bits)

@@ -197,7 +197,9 @@ _ROWS: dict[str, Special | Callable[[Form], Special]] = {
 }
 # A row matches whole words from the mnemonic on. `rep` counts as the mnemonic; the other prefixes do not.
 _PREFIXES = re.compile(r"^((\{e?vex\}|data16|addr32|rex64|lock) )+")
-_PATTERNS = [(re.compile(rf"(?:{pattern})\b"), row) for pattern, row in _ROWS.items()]
+_USUAL = Special()
+_FIRST_ROW = re.compile("|".join(rf"(?P<row{at}>(?:{pattern})\b)" for at, pattern in enumerate(_ROWS)))
+_ROW_OF = {f"row{at}": row for at, row in enumerate(_ROWS.values())}
 # Forms of one byte, and those whose operand size prefix changes their length.
 _DENSE = re.compile(r"cdq|cwde|cmc|[ls]ahf|(?!lock|mov)\w+ .*, imm16")
 # Forms that overflow Intel's µop cache, and after how many copies a NOP makes them fit.
@@ -209,7 +211,7 @@ _DENSE_UPDATES = {
 
 def special(form: Form) -> Special:
     name = _PREFIXES.sub("", form.name)
-    row = next((row for pattern, row in _PATTERNS if pattern.match(name)), Special())
+    row = _ROW_OF[first.lastgroup or ""] if (first := _FIRST_ROW.match(name)) else _USUAL
     found = row if isinstance(row, Special) else row(form)
     if MASK in form.positions:
         found = replace(

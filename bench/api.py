@@ -245,6 +245,7 @@ def check(
     llvm_source: _Path | None = None,
     llvm_tblgen: str | None = None,
     patch: bool = False,
+    new_model: str | None = None,
     weigh: _Path | None = None,
 ) -> CheckReport:
     """Holds LLVM's model against a run, and keeps the model's predictions in the store."""
@@ -259,6 +260,7 @@ def check(
         llvm_source=None if llvm_source is None else os.fspath(llvm_source),
         llvm_tblgen=llvm_tblgen,
         patch=patch,
+        new_model=new_model,
         weigh=None if weigh is None else os.fspath(weigh),
         keep=_kept,
     )

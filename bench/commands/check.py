@@ -36,6 +36,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--llvm-cpu", metavar="CPU", help="LLVM's name for the CPU (default: the run's core)")
     parser.add_argument("--patch", metavar="FILE", help="write a diff that mends the checkout's model")
+    parser.add_argument(
+        "--new-model", metavar="NAME", help="have --patch add a whole model of the run's CPU, such as Znver5"
+    )
     parser.add_argument("--weigh", metavar="PROGRAM", help="rank by how often this ELF file has each form")
     for option, metavar, what in (
         ("--only", "GLOB", "these forms or mnemonics"),
@@ -69,6 +72,7 @@ def execute(args: argparse.Namespace) -> int:
         llvm_tblgen=args.llvm_tblgen,
         llvm_cpu=args.llvm_cpu,
         patch=args.patch is not None,
+        new_model=args.new_model,
         weigh=args.weigh,
         keep=_stored,
     )
@@ -87,6 +91,8 @@ def execute(args: argparse.Namespace) -> int:
         if args.json
         else check_report.to_text(check, args.all)
     )
+    if patch and patch.new_model:
+        return int(patch.after.agreeing < patch.before.agreeing)
     return int(bool(patch and patch.outcome.worse))
 
 

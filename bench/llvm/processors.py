@@ -31,11 +31,18 @@ class Processor:
     """The CPU that the model was written for, if that is another."""
     features: frozenset[str]
     """Those of any CPU that has the model."""
+    tuning: frozenset[str]
+    """Its own features, with those that only tune the compiler for it."""
+
+
+def processors_of(records: Records) -> tuple[dict[str, str], dict[str, str]]:
+    """Each CPU's record, and the CPU that each alias stands for."""
+    known = {record["Name"]: name for name, record in records.of("Processor").items()}
+    return known, {record["Name"]: record["Alias"] for record in records.of("ProcessorAlias").values()}
 
 
 def find_processor(records: Records, cpu: str) -> Processor:
-    known = {record["Name"]: name for name, record in records.of("Processor").items()}
-    aliases = {record["Name"]: record["Alias"] for record in records.of("ProcessorAlias").values()}
+    known, aliases = processors_of(records)
     cpu = aliases.get(cpu, cpu)
     if cpu not in known:
         raise _unknown(cpu, known)
@@ -44,14 +51,20 @@ def find_processor(records: Records, cpu: str) -> Processor:
         raise _without_model(cpu)
     places = {name: records.place(x) for name, x in known.items() if records[x]["SchedModel"] == model}
     users = sorted(places, key=places.__getitem__)
-    features: set[str] = set()
-    waiting = [feature for name in users for feature in records[known[name]]["Features"]]
-    while waiting:
-        if (feature := waiting.pop()) not in features:
-            features.add(feature)
-            waiting += records[feature]["Implies"]
+    features = _implied(records, (feature for name in users for feature in records[known[name]]["Features"]))
+    tuning = _implied(records, records[known[cpu]]["Features"] + records[known[cpu]]["TuneFeatures"])
     sharers = tuple(name for name in users if name != cpu)
-    return Processor(cpu, model, sharers, _lender(cpu, model, places), frozenset(features))
+    return Processor(cpu, model, sharers, _lender(cpu, model, places), features, tuning)
+
+
+def _implied(records: Records, features: Iterable[str]) -> frozenset[str]:
+    found: set[str] = set()
+    waiting = list(features)
+    while waiting:
+        if (feature := waiting.pop()) not in found:
+            found.add(feature)
+            waiting += records[feature]["Implies"]
+    return frozenset(found)
 
 
 def borrowed_model(checkout: Checkout, cpu: str) -> tuple[str, str] | None:
@@ -83,7 +96,7 @@ def _lender(cpu: str, model: str, places: Mapping[str, Place]) -> str | None:
     """`places` says where each CPU that has the model is defined."""
     users = sorted(places, key=lambda name: (places[name], name))
     # Nothing marks the CPU that a model is of, but the model is named after it, or else it comes first.
-    likeness = {name: len(common_start([_letters(name), _letters(model)])) for name in users}
+    likeness = {name: len(common_start([letters_of(name), letters_of(model)])) for name in users}
     best = max(likeness.values())
     owners = (
         [name for name in users if likeness[name] == best] if best >= _LEAST_SHARED_LETTERS else users[:1]
@@ -103,5 +116,5 @@ def _without_model(cpu: str) -> InputError:
     return InputError(f"LLVM has no model of the instructions of {cpu!r}. Choose a CPU with --llvm-cpu")
 
 
-def _letters(name: str) -> str:
+def letters_of(name: str) -> str:
     return re.sub(r"\W|_", "", name.lower())

@@ -7,10 +7,12 @@ import msgspec
 KEPT = {
     "Instruction": ("SchedRW", "Predicates", "AsmString", "isPseudo", "isCodeGenOnly"),
     "SubtargetFeature": ("Implies",),
-    "Processor": ("Name", "SchedModel", "Features"),
+    "Processor": ("Name", "SchedModel", "Features", "TuneFeatures"),
     **dict.fromkeys(("ProcessorAlias", "SchedMachineModel", "ProcResourceKind", "SchedReadWrite"), ()),
     **dict.fromkeys(("WriteRes", "ReadAdvance", "SchedAlias", "InstRW", "SchedVar"), ()),
     **dict.fromkeys(("SchedPredicateBase", "MCInstPredicate", "MCStatement", "MCOpcodeSwitchCase"), ()),
+    **dict.fromkeys(("RegisterFile", "RetireControlUnit", "MemoryQueue"), ()),
+    **dict.fromkeys(("STIPredicate", "InstructionEquivalenceClass"), ()),
 }
 """The classes whose records are kept, each with the fields to keep if not all. The whole is 140 MB."""
 

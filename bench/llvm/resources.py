@@ -1,11 +1,11 @@
 """A model's execution resources, and the throughput that a use of them allows."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from opbench.bench.llvm.generated import reciprocal_throughput
-from opbench.bench.llvm.records import Records
+from opbench.bench.llvm.records import Record
 
 
 class Use(NamedTuple):
@@ -27,14 +27,12 @@ def merged(uses: Iterable[Use], less: Iterable[Use] = ()) -> Uses:
 
 
 class Resources:
-    def __init__(self, records: Records, model: str) -> None:
-        found = {
-            name: x for name, x in records.of("ProcResourceKind").items() if x.get("SchedModel") == model
-        }
-        self._issue_width: int = records[model]["IssueWidth"]
+    def __init__(self, found: Mapping[str, Record], issue_width: int) -> None:
+        """`found` has the model's ProcResources and ProcResGroups."""
+        self.records, self.issue_width = found, issue_width
         members = {name: frozenset(record.get("Resources", [name])) for name, record in found.items()}
         self.units = {
-            name: frozenset(f"{one}.{copy}" for one in group for copy in range(records[one]["NumUnits"]))
+            name: frozenset(f"{one}.{copy}" for one in group for copy in range(found[one]["NumUnits"]))
             for name, group in members.items()
         }
         """Each resource's pipes."""
@@ -46,7 +44,7 @@ class Resources:
             self._charged[name] |= {group for group in groups if members[name] <= members[group]}
             while record.get("Super"):
                 self._charged[name].add(record["Super"])
-                record = records[record["Super"]]
+                record = found[record["Super"]]
 
     def throughput(self, uses: Iterable[Use], uops: int) -> float:
         """A use is also charged to each group that holds its resource."""
@@ -55,7 +53,7 @@ class Resources:
             for name in self._charged[use.resource]:
                 cycles[name] += use.cycles
         pressures = (total / len(self.units[name]) for name, total in cycles.items())
-        return reciprocal_throughput(pressures, uops, self._issue_width)
+        return reciprocal_throughput(pressures, uops, self.issue_width)
 
     def charged(self, name: str) -> set[str]:
         """A resource, and all that a use of it takes a share of."""

@@ -53,16 +53,17 @@ def side_by_side(costs: Sequence[Cost]) -> Cost:
 class Schedule:
     def __init__(self, records: Records, model: str) -> None:
         self.records, self.model = records, model
-        self.resources = Resources(records, model)
+        self.resources = Resources(dict(self.own("ProcResourceKind")), records[model]["IssueWidth"])
         self.opcodes = sorted(records.of("Instruction"))
         latest_first = sorted(self.own("InstRW"), key=lambda one: _by_number(one[0]), reverse=True)
         self.overrides = {
             opcode: name for name, record in latest_first for opcode in self.members(record["Instrs"])
         }
         """For each opcode that has one, its InstRW. Of several, TableGen takes the first by name."""
-        self._aliases = {
+        self.aliases = {
             record["MatchRW"]: (name, record["AliasRW"]) for name, record in self.own("SchedAlias")
         }
+        """For a class, its SchedAlias and what that stands for."""
         self._advances = {record["ReadType"]: record for _, record in self.own("ReadAdvance")}
         named = [(name, name, x) for name, x in records.of("SchedReadWrite").items() if "ProcResources" in x]
         named += [(record["WriteType"], name, record) for name, record in self.own("WriteRes")]
@@ -72,7 +73,7 @@ class Schedule:
             if not record["Unsupported"]
             and all(one in self.resources.units for one in record["ProcResources"])
         }
-        for write, (name, other) in self._aliases.items():
+        for write, (name, other) in self.aliases.items():
             self.definitions.pop(write, None)
             if other in self.definitions:
                 self.definitions[write] = Definition(name, self.definitions[other].cost, other)
@@ -81,7 +82,14 @@ class Schedule:
         """The writes that a ReadAdvance names."""
 
     def own(self, kind: str) -> list[tuple[str, Record]]:
-        return [(name, x) for name, x in self.records.of(kind).items() if x.get("SchedModel") == self.model]
+        """Some models, as the Cortex-A57's, name no model on the resources and writes in their files."""
+        stem = self.records.place(self.model).file.removesuffix(".td")
+        return [
+            (name, record)
+            for name, record in self.records.of(kind).items()
+            if (model := record.get("SchedModel", "")) == self.model
+            or (model is None and self.records.place(name).file.startswith(stem))
+        ]
 
     def members(self, dag: Any) -> list[str]:
         """The opcodes of an InstRW's set."""
@@ -129,8 +137,8 @@ class Schedule:
 
         def leaves(name: str) -> Iterator[str]:
             record = self.records[name]
-            if name in self._aliases and name not in self.definitions:
-                yield from leaves(self._aliases[name][1])
+            if name in self.aliases and name not in self.definitions:
+                yield from leaves(self.aliases[name][1])
             elif "Variants" in record:
                 for taken in map(self.records.__getitem__, record["Variants"]):
                     answers.append(holds(taken["Predicate"]))
@@ -139,7 +147,7 @@ class Schedule:
                 variants.append(name)
                 chosen.extend(taken["Selected"])
                 yield from (leaf for part in taken["Selected"] for leaf in leaves(part))
-            elif "Writes" in record and name not in self._aliases:
+            elif "Writes" in record and name not in self.aliases:
                 yield from (leaf for part in record["Writes"] * record["Repeat"] for leaf in leaves(part))
             else:
                 yield name
@@ -148,7 +156,7 @@ class Schedule:
 
     def advances(self, entries: Sequence[str]) -> list[int]:
         """The cycles of each read in a list that holds whatever the write."""
-        reads = (self._aliases.get(name, ("", name))[1] for name in entries if not self.is_write(name))
+        reads = (self.aliases.get(name, ("", name))[1] for name in entries if not self.is_write(name))
         found = (self._advances.get(read, self.records[read]) for read in reads)
         return [record["Cycles"] for record in found if "Cycles" in record and not record["ValidWrites"]]
 

@@ -1,8 +1,8 @@
 """What a checkout's model of a CPU says of each measured form, and where it says so."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from opbench.bench.llvm import predicates, tblgen
@@ -22,6 +22,7 @@ class Placed:
 
     opcode: str
     slots: tuple[Slot, ...]
+    instruction: McInst = field(default=McInst(""), compare=False)
 
     @property
     def chosen(self) -> list[str]:
@@ -48,14 +49,18 @@ class SourceModel:
                 (one for one in (form.llvm_opcode, seen.opcode) if one in self.tables.opcodes), None
             )
             if opcode:
-                holds = partial(
-                    predicates.holds,
-                    instruction=replace(seen, opcode=opcode),
-                    records=self.schedule.records,
-                    backend=self.checkout.backend,
-                )
-                placed[form.form] = Placed(opcode, self.schedule.slots(opcode, holds))
+                seen = replace(seen, opcode=opcode)
+                placed[form.form] = Placed(opcode, self.schedule.slots(opcode, self.decider(seen)), seen)
         return placed
+
+    def decider(self, instruction: McInst) -> Callable[[str], bool | None]:
+        """Says whether a variant's predicate holds for it."""
+        records, backend = self.schedule.records, self.checkout.backend
+        return partial(predicates.holds, instruction=instruction, records=records, backend=backend)
+
+    def source_of(self, record: str, name: str = "") -> Source:
+        file, line = self.schedule.records.place(record)
+        return Source(name or record, self.checkout.path_of(file), line)
 
     def predict(self, forms: Iterable[FormResult], placed: Mapping[str, Placed]) -> Answers:
         """The figures are those of the generated tables. The records add where they come from."""
@@ -80,8 +85,7 @@ class SourceModel:
             records.append((leaf, schedule.definitions[leaf].record))
             if other := schedule.definitions[leaf].alias_of:
                 records.append((other, schedule.definitions[other].record))
-        places = [(name, schedule.records.place(record)) for name, record in records]
-        sources = tuple(Source(name, self.checkout.path_of(file), line) for name, (file, line) in places)
+        sources = tuple(self.source_of(record, name) for name, record in records)
         used: Counter[str] = Counter()
         for leaf in leaves:
             for resource, cycles in schedule.definitions[leaf].cost.uses:

@@ -1,16 +1,29 @@
 """Works out which of a model's resources a run's ports are, from the forms that use both."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from opbench.results.analysis.predictions import Answers, Prediction
-from opbench.results.records.run import FormResult
+from opbench.results.records.run import FormResult, PortUse
 
 Units = frozenset[str]
 
 _LEAST_OVERLAP = 0.3
 """Of the forms that use a set of ports, or else of those that use a resource, whichever are fewer."""
 _LEAST_FORMS = 3
+_FASTER_THAN_PORTS = 0.85
+
+
+def believed_ports(form: FormResult) -> tuple[PortUse, ...] | None:
+    """None if it has none, or ran faster than they allow."""
+    rates = [rate.cycles for rate in form.throughput if rate.cycles is not None and rate.variant is None]
+    uses = form.ports or ()
+    for use in uses:
+        cycles = sum(x.count * x.cycles for x in uses if set(x.ports) <= set(use.ports))
+        if not use.ports or min(rates, default=math.inf) < _FASTER_THAN_PORTS * cycles / len(use.ports):
+            return None
+    return form.ports
 
 
 class PortNames:

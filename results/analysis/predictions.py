@@ -29,6 +29,8 @@ _LEAST_WITH_LOAD = 5
 """The cycles that a load and an operation on it take at the least."""
 _HELPER_CYCLES, _HELPER_RATIO = 2, 1.25
 """The most that the helpers beside a form, such as those that set its mask again, add to its throughput."""
+_HELPER_LATENCY = 8
+"""The most by which a chain's helpers, such as a move back from a mask register, exceed their least."""
 
 
 SOURCE_EDITION = "source"
@@ -109,20 +111,36 @@ def _unfused(retired: float | None, prediction: Prediction | str | None) -> floa
     return retired
 
 
+def least_within(bound: Latency | Throughput) -> float:
+    """The least that a figure can be whose upper bound this is, given what its helpers can account for."""
+    helpers = _HELPER_LATENCY if isinstance(bound, Latency) else _HELPER_CYCLES
+    return min(_cycles(bound) - helpers, _cycles(bound) / _HELPER_RATIO)
+
+
 def with_bounds_counted(measured: Run, predictions: Answers, is_paired: Callable[[FormResult], bool]) -> Run:
-    """A throughput that includes helpers counts in full where they cannot account for its gap to the model.
+    """An upper bound counts in full where its helpers cannot account for its gap to the model.
 
     A form that `is_paired`, as a call is with its return, has a helper as slow as itself.
     """
 
     def counted(form: FormResult) -> FormResult:
-        prediction = predictions.get(form.form)
-        modelled = prediction.throughput if isinstance(prediction, Prediction) else None
-        if modelled is None or not any(rate.breaker for rate in form.throughput) or is_paired(form):
+        model = predictions.get(form.form)
+        if not isinstance(model, Prediction):
             return form
-        least = max(modelled + _HELPER_CYCLES, modelled * _HELPER_RATIO)
-        rates = (replace(x, breaker=False) if _cycles(x) > least else x for x in form.throughput)
-        return replace(form, throughput=tuple(rates))
+        rates = tuple(
+            replace(x, breaker=False)
+            if x.breaker and model.throughput is not None and model.throughput < least_within(x)
+            else x
+            for x in form.throughput
+        )
+        pairs = tuple(
+            replace(x, kind=LatencyKind.EXACT)
+            if x.kind is LatencyKind.AT_MOST and model.latency < least_within(x)
+            else x
+            for x in form.latency
+        )
+        is_same = (rates, pairs) == (form.throughput, form.latency)
+        return form if is_same or is_paired(form) else replace(form, throughput=rates, latency=pairs)
 
     return replace(measured, forms=tuple(map(counted, measured.forms)))
 
@@ -192,7 +210,11 @@ def matching_latency(form: FormResult, prediction: Prediction) -> Latency | None
         # A chain through a store times store forwarding, which the model leaves out.
         return None
     pairs = [pair for pair in burst_latencies(form) if pair.cycles is not None and pair.variant != LOWEST]
-    if prediction.loads or any(pair.source.endswith(".base") for pair in pairs):
+    # LLVM does not mark every store as one, as with `vextracti64x2`.
+    memory = {pair.source.removesuffix(".base") for pair in pairs if pair.source.endswith(".base")}
+    if any(pair.destination in memory for pair in pairs):
+        return None
+    if prediction.loads or memory:
         # The example's address has a base, and perhaps no index.
         pairs = [pair for pair in pairs if pair.source.endswith(".base") or pair.source == ANY]
         # A table may have timed only the registers of a form that loads, and does not say so.

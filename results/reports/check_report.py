@@ -11,6 +11,7 @@ from opbench.results.analysis.clusters import Cluster, SplitClass, analyse
 from opbench.results.analysis.faults import Fault, rank_faults
 from opbench.results.analysis.findings import Findings
 from opbench.results.analysis.levels import levels
+from opbench.results.analysis.model_structure import Part
 from opbench.results.analysis.predictions import PLACEHOLDER_NOTE, Prediction
 from opbench.results.records.run import FORMAT
 from opbench.results.records.run_json import Json, summary_to_json
@@ -21,7 +22,7 @@ from opbench.results.records.text import (
     ports_text,
     run_title,
 )
-from opbench.results.reports import patch_report
+from opbench.results.reports import model_structure_report, patch_report
 from opbench.results.reports.agreement_report import agreement_text, coverage_text, coverage_to_json
 from opbench.results.reports.comparison_report import (
     GROUPS_SHOWN,
@@ -42,6 +43,8 @@ class Check:
     """The µops compared are those on the run's ports."""
     commands: Mapping[str, str] = field(default_factory=dict)
     """For each form, the shell command that asks llvm-mca about it."""
+    structure: Sequence[Part] = ()
+    """Empty unless the model was read from its source."""
     usage: Mapping[str, int] | None = None
     with_clusters: bool = False
     patch: patch_report.PatchReport | None = None
@@ -79,6 +82,7 @@ def to_json(check: Check) -> Json:
             for difference in fault.differences
         ],
         "groups": [_fault_to_json(fault, rank, found) for rank, fault in enumerate(check.faults, start=1)],
+        "structure": model_structure_report.to_json(check.structure),
         "unpredicted": [{"form": form, "reason": reason} for form, reason in found.unpredicted.items()],
     }
     if check.with_clusters:
@@ -143,6 +147,7 @@ def to_text(check: Check, everything: bool = False) -> str:
         parts.append(
             paragraph(f"There is no prediction for {counted(len(found.unpredicted), 'form')}{advice}.")
         )
+    parts.append(model_structure_report.to_text(check.structure, everything))
     if check.patch:
         parts.append(patch_report.to_text(check.patch, everything))
     return "\n\n".join(parts)

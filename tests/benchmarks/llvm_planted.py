@@ -39,10 +39,10 @@ ERRORS = {
 LEAST_EQUAL = 0.99
 
 
-def blank_forms():
+def blank_forms(more=()):
     target = registry.load(HOST.target)
     for form in target.forms:
-        if form.extension in EXTENSIONS and not form.unrunnable:
+        if form.extension in {*EXTENSIONS, *more} and not form.unrunnable:
             with suppress(NoSnippetError):
                 instance = example(all_subjects(target.idioms, form, None, False)[0])
                 code = Example(target.spell(instance), target.encode(instance).hex())

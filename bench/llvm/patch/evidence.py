@@ -31,7 +31,7 @@ _IDIOMS = ("same register", "false dependency")
 # below a bound than this, as the merge into a conversion's output is, is not the form's slowest.
 _BOUND_SLACK, _LOAD_SLACK = 1, 2
 _ERROR_LEFT = 0.4
-_MOST_CYCLES = 4000
+MOST_CYCLES = 4000
 """LLVM keeps cycles and µops in 13 to 16 bits."""
 
 
@@ -75,7 +75,7 @@ class Evidence:
         """`is_guess` says that the form may have another variant of its class."""
         self.form, self.prediction, self._threshold = form, prediction, threshold
         self._misses: dict[tuple[Axis, float], float] = {}
-        rate = matching_throughput(structs.replace(form, throughput=_ordinary(form.throughput)), prediction)
+        rate = matching_throughput(structs.replace(form, throughput=ordinary(form.throughput)), prediction)
         self._other_rates = rate.also if rate else ()
         found = {
             Axis.UOPS: Obstacle.BOUND if form.uops is None else form.uops,
@@ -97,7 +97,7 @@ class Evidence:
         for axis, value in found.items():
             if isinstance(value, Obstacle):
                 continue
-            if value > _MOST_CYCLES or not (axis is Axis.THROUGHPUT or self.is_near(round(value), value)):
+            if value > MOST_CYCLES or not (axis is Axis.THROUGHPUT or self.is_near(round(value), value)):
                 self.obstacles[axis] = Obstacle.FRACTION
             else:
                 self.wanted[axis] = value if axis is Axis.THROUGHPUT else round(value)
@@ -168,7 +168,7 @@ def _exact(cycles: float) -> Reading:
     return Reading(cycles, 0.0, True, LatencyKind.EXACT.value)
 
 
-def _ordinary(figures: Sequence[F]) -> tuple[F, ...]:
+def ordinary(figures: Sequence[F]) -> tuple[F, ...]:
     """Some forms, such as a branch, have only special cases."""
     valued = [figure for figure in figures if figure.cycles is not None and figure.variant not in _IDIOMS]
     return tuple([figure for figure in valued if figure.variant in _ORDINARY_CASES] or valued)
@@ -189,11 +189,11 @@ def _throughput(rate: Throughput | None) -> float | Obstacle:
 
 
 def _latency(form: FormResult, prediction: Prediction, load: Load) -> float | Obstacle:
-    ordinary = _ordinary(burst_latencies(form))
-    matched = matching_latency(structs.replace(form, latency=ordinary), prediction)
+    usual = ordinary(burst_latencies(form))
+    matched = matching_latency(structs.replace(form, latency=usual), prediction)
     if matched is None:
         return Obstacle.IDIOM
-    pairs = [pair for pair in ordinary if pair.variant == matched.variant]
+    pairs = [pair for pair in usual if pair.variant == matched.variant]
     if not prediction.loads and not matched.source.endswith(".base"):
         slowest = _slowest(pairs, prediction.latency)
         result = _slowest([pair for pair in pairs if not pair.destination.startswith("flags")], 0)
@@ -201,8 +201,8 @@ def _latency(form: FormResult, prediction: Prediction, load: Load) -> float | Ob
             return slowest
         return Obstacle.FLAGS if round(result) == prediction.latency < round(slowest) else slowest
     if matched.source == ANY:
-        addresses, registers = pairs, [pair for pair in ordinary if pair.variant == LOWEST]
-        lowest = min(pair.cycles or 0.0 for pair in ordinary)
+        addresses, registers = pairs, [pair for pair in usual if pair.variant == LOWEST]
+        lowest = min(pair.cycles or 0.0 for pair in usual)
         # A table's range shows the load only if it is wide enough to hold both a register and the address.
         if load.cycles and (matched.cycles or 0.0) - lowest < load.cycles - _LOAD_SLACK - 0.5:
             return Obstacle.BOUND if _is_bound(matched) else Obstacle.LOAD

@@ -12,7 +12,7 @@ from opbench.bench.llvm.patch.fitting import Fitter
 from opbench.bench.llvm.patch.layout import Layout
 from opbench.bench.llvm.patch.style import Style
 from opbench.bench.llvm.resources import merged
-from opbench.bench.llvm.schedule import Cost, in_sequence, side_by_side
+from opbench.bench.llvm.schedule import Cost, Slot, in_sequence, side_by_side
 from opbench.bench.llvm.source_model import Placed, SourceModel
 from opbench.results.analysis.predictions import PLACEHOLDER_LATENCY
 
@@ -116,6 +116,15 @@ class Planner:
         leaves = [leaf for slot in placed.slots for leaf in slot.leaves if leaf in definitions]
         return list(dict.fromkeys([*leaves, *filter(None, (definitions[leaf].alias_of for leaf in leaves))]))
 
+    def _writes_of(self, slot: Slot) -> list[str]:
+        return self._writes(Placed("", (slot,)))
+
+    def _slowest(self, case: Case) -> int:
+        """The write that its latency is of. In a tie it is the first, such as a gather's result."""
+        slots = (in_sequence(list(map(self._draft.original, slot.leaves))) for slot in case.placed.slots)
+        latencies = [cost.latency for cost in slots]
+        return latencies.index(max(latencies))
+
     def _leaders(self, write: str, axis: Axis) -> Iterator[str]:
         yield write
         for leader in self._layout.follows.get((write, axis), ()):
@@ -128,6 +137,7 @@ class Planner:
             proposal
             for case in users
             if case.is_chosen and case.evidence.needs_mending(axis, draft.figure(case.placed, axis))
+            if axis is not Axis.LATENCY or write in self._writes_of(case.placed.slots[self._slowest(case)])
             if (proposal := self._proposal(cost, case, axis, is_shared=True)) is not None
         )
         if axis is Axis.THROUGHPUT:
@@ -230,8 +240,9 @@ class Planner:
         """The costs of a form's writes, changed to give its figure."""
         costs = self._draft.slot_costs(case.placed)
         if axis is Axis.LATENCY:
-            slowest = max(costs, key=lambda cost: cost.latency)
-            latency = self._proposal(slowest, case, axis)
+            slowest = costs[self._slowest(case)]
+            total = side_by_side(costs).latency
+            latency = self._proposal(slowest._replace(latency=total), case, axis)
             if latency is None:
                 return None
             return [x._replace(latency=latency if x is slowest else min(x.latency, latency)) for x in costs]

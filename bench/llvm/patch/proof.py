@@ -1,18 +1,12 @@
 """Makes the patch, applies it to a copy, and asks llvm-tblgen what it then says."""
 
-import difflib
-import os
-import shutil
-import subprocess
-import tempfile
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from statistics import mode
 
 from opbench.bench.llvm import tblgen
-from opbench.bench.llvm.checkout import Checkout
+from opbench.bench.llvm.diffs import diff_of, patched_copy
 from opbench.bench.llvm.generated import Tables
 from opbench.bench.llvm.patch.draft import Draft
 from opbench.bench.llvm.patch.evidence import Axis, Evidence, Load, Obstacle
@@ -26,7 +20,7 @@ from opbench.results.analysis.port_names import PortNames
 from opbench.results.analysis.predictions import Answers, Prediction
 from opbench.results.records.run import FormResult
 from opbench.results.reports.patch_report import Outcome
-from opbench.targets.errors import InputError, OpbenchError
+from opbench.targets.errors import OpbenchError
 from opbench.targets.figure_names import is_full_scheduler
 
 
@@ -37,11 +31,6 @@ class Patch:
     predictions: Answers
     """Those of the patched model."""
     outcome: Outcome
-
-
-def require_git() -> None:
-    if not shutil.which("git"):
-        raise InputError("--patch proves its diff with `git apply`, and git is not on PATH; install it")
 
 
 def make_patch(
@@ -67,7 +56,7 @@ def make_patch(
     draft = planner.plan()
     slowed = {case.placed.opcode for case in planner.cases if _is_slowed(case, draft)}
     writer = Writer(model.schedule, layout, style, draft, loads, slowed, _in_full_scheduler(planner.cases))
-    diff = b"".join(_diff(model.checkout, name, text) for name, text in sorted(writer.texts().items()))
+    diff = b"".join(diff_of(model.checkout, name, text) for name, text in sorted(writer.texts().items()))
     tables = _patched_tables(model, diff) if diff else model.tables
 
     after = dict(predictions)
@@ -129,33 +118,7 @@ def _load(model: SourceModel, opcode: str) -> Load:
     return Load(current or own, current > 0)
 
 
-def _diff(checkout: Checkout, name: str, text: str) -> bytes:
-    path, old = checkout.path_of(name).encode(), checkout.files[name].read_bytes()
-    new = text.replace("\n", "\r\n" if b"\r\n" in old else "\n").encode("utf-8", "surrogateescape")
-    sides = old.splitlines(keepends=True), new.splitlines(keepends=True)
-    lines = difflib.diff_bytes(difflib.unified_diff, *sides, b"a/" + path, b"b/" + path)
-    body = b"".join(
-        line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n" for line in lines
-    )
-    return body and b"diff --git a/%b b/%b\n%b" % (path, path, body)
-
-
 def _patched_tables(model: SourceModel, diff: bytes) -> Tables:
-    with tempfile.TemporaryDirectory() as folder:
-        copy = replace(model.checkout, root=Path(folder, "llvm-project"))
-        for name, original in model.checkout.files.items():
-            path = copy.root / model.checkout.path_of(name)
-            path.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(original, path)
-        # git must find no repository, neither around the copy nor through its variables.
-        environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
-        environment["GIT_CEILING_DIRECTORIES"] = os.path.realpath(folder)
-        command = ["git", "apply", "--whitespace=nowarn", "-"]
-        done = subprocess.run(command, input=diff, cwd=copy.root, env=environment, capture_output=True)
-        if done.returncode:
-            raise OpbenchError(f"the patch does not apply: {done.stderr.decode(errors='replace').strip()}")
-        try:
-            outputs = tblgen.generate(model.program, copy, (tblgen.INSTRUCTIONS, tblgen.SUBTARGET))
-        except OpbenchError as error:
-            raise OpbenchError(f"the patch failed its proof, and was not written: {error}") from error
+    with patched_copy(model.checkout, diff) as copy:
+        outputs = tblgen.generate(model.program, copy, (tblgen.INSTRUCTIONS, tblgen.SUBTARGET))
     return Tables(outputs[0], outputs[1], model.processor.model)

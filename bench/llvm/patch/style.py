@@ -1,13 +1,14 @@
 """Spells new definitions as the model's file spells its own."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
 from typing import TypeVar
 
 from opbench.bench.llvm.names import common_start
 from opbench.bench.llvm.patch.layout import FIELDS, Layout
 from opbench.bench.llvm.patch.statements import Statement, bumped
+from opbench.bench.llvm.patterns import parts_of, patterns
 from opbench.bench.llvm.schedule import Cost, Schedule
 
 T = TypeVar("T")
@@ -18,7 +19,6 @@ _NUMBERED = re.compile(r"\w+Group\d+\w*")
 _WIDTH = 80
 _MOST_NAMED, _MOST_NARROW_LINES = 3, 2
 _MOST_LISTED, _MOST_LISTED_AMONG_PATTERNS = 24, 4
-_SHARED_LETTERS, _MOST_ALTERNATIVES = 3, 6
 
 
 def _usual(items: Iterable[T], default: T) -> T:
@@ -28,6 +28,7 @@ def _usual(items: Iterable[T], default: T) -> T:
 class Style:
     def __init__(self, schedule: Schedule, layout: Layout) -> None:
         self._model, self._records = schedule.model, schedule.records
+        self._opcodes = set(schedule.opcodes)
         named = [write for write, one in schedule.definitions.items() if one.record == write]
         used = {name for _, record in schedule.own("InstRW") for name in record["OperandReadWrites"]}
         named = [write for write in named if write in used] or named
@@ -139,48 +140,13 @@ class Style:
             line += f"{item}, "
         return "\n".join([*lines, f"{line[:-2]})>;\n"])
 
-    def patterns(self, opcodes: Iterable[str]) -> list[str]:
-        """Quoted regular expressions for just these opcodes, as in "VADDP(D|S)(Z|Z128)(rr|rrk)$"."""
-        endings = defaultdict(set)
-        for opcode in opcodes:
-            stem, size, ending = _parts(opcode)
-            endings[stem, size].add(ending)
-        sizes = defaultdict(set)
-        for (stem, size), found in endings.items():
-            sizes[stem, _choice(found)].add(size)
-        stems = defaultdict(list)
-        for (stem, ending), found in sorted(sizes.items()):
-            stems[stem[:_SHARED_LETTERS], _choice(found) + ending].append(stem)
-        # Those that share their first letters with no other go together, as in "(ADD|OR|XOR)8mi$".
-        for (letters, rest), alike in list(stems.items()):
-            if len(alike) == 1:
-                stems["", rest] += stems.pop((letters, rest))
-        return [
-            f'"{self._anchor}{_choice(alike[at : at + _MOST_ALTERNATIVES])}{rest}$"'
-            for (_, rest), alike in stems.items()
-            for at in range(0, len(alike), _MOST_ALTERNATIVES)
-        ]
-
-
-def _choice(words: Iterable[str]) -> str:
-    """llvm-tblgen refuses an empty alternative."""
-    ordered = sorted(words)
-    start = common_start(ordered)
-    rest = [word.removeprefix(start) for word in ordered]
-    end = common_start(word[::-1] for word in rest)[::-1]
-    rest = [word.removesuffix(end) for word in rest]
-    return start + (f"({'|'.join(filter(None, rest))}){'?' * ('' in rest)}" if any(rest) else "") + end
-
-
-def _parts(opcode: str) -> tuple[str, str, str]:
-    """Its mnemonic, size and operands, as VADDPS, Z128 and rm."""
-    found = re.fullmatch(r"(.[A-Z0-9_]*?)([YZ]?\d*)([a-z].*|)", opcode)
-    return (found[1], found[2], found[3]) if found else (opcode, "", "")
+    def patterns(self, opcodes: Collection[str]) -> list[str]:
+        return [f'"{self._anchor}{one}"' for one in patterns(opcodes, self._opcodes)]
 
 
 def subject_of(opcodes: Sequence[str]) -> str:
     """What to name their write after, as SHLD_SHRDrri8 for six opcodes."""
-    stems, sizes, endings = (list(dict.fromkeys(some)) for some in zip(*map(_parts, opcodes), strict=True))
+    stems, sizes, endings = (list(dict.fromkeys(some)) for some in zip(*map(parts_of, opcodes), strict=True))
     # CLFLUSH is name enough for CLFLUSHOPT too, and MOVSS for VMOVSS.
     stems = [
         x for x in stems if not any(x != other and x.startswith((other, f"V{other}")) for other in stems)

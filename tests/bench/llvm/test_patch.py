@@ -1,5 +1,7 @@
 """What `--patch` writes for a small model. The real llvm-tblgen proves each patch."""
 
+import re
+
 import pytest
 from msgspec.structs import replace
 
@@ -174,3 +176,14 @@ def test_a_latency_is_the_plain_one_and_a_comment_has_the_full_schedulers(patche
         "def ToyWriteADDrr : SchedWriteRes<[ToyP01]> {",
         "  let Latency = 2;",
     ]
+
+
+@pytest.mark.parametrize("new_model", [None, "Novel"])
+def test_a_gathers_latency_counts_from_its_bound_and_goes_to_its_result(toy, new_model):
+    bound = latency(27.0, "op2.base", kind=LatencyKind.AT_MOST)
+    gather = replace(toy_form("GATHERrm", 5, 0.5), latency=(bound,))
+    patch = check_run(toy_run(gather), 0.05, llvm_source=toy, patch=True, new_model=new_model).patch
+    text = "\n".join(added(patch))
+    assert patch.outcome.mended == ["gatherrm"]
+    assert re.search(r"InstRW<\[\w+WriteGATHERrm, WriteMask\]", text)
+    assert re.search(r"WriteGATHERrm : [^}]*Latency = (27|!add\(ToyModel.LoadLatency, 23\));", text)

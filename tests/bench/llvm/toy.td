@@ -40,6 +40,8 @@ let Predicates = [HasWide] in
 foreach op = ["SHL", "SHR", "SAR", "ROL"] in def W#op#rr : Op<[WriteShift]>;
 foreach op = ["ENC", "DEC"] in def op#rr : Op<[WriteCrypt]>;
 let mayLoad = 1 in def ENCrm : Op<[WriteCrypt, ReadAfterLd]>;
+def WriteMask : SchedWrite;
+let mayLoad = 1 in def GATHERrm : Op<[WriteALULd, WriteMask]>;
 let hasSideEffects = 1 in def FENCE : Op<[WriteSystem]>;
 def SINrr : Op<[WriteSystem]>;
 

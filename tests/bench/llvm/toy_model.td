@@ -37,6 +37,7 @@ defm : ToyWriteResPair<WriteALU, [ToyP01], 1, [1], 1>; // Simple operations.
 defm : ToyWriteResPair<WriteMul, [ToyMultiplier], 3, [1], 1>;
 defm : ToyWriteRes<WriteShift, [ToyP0], 1, [1], 1>;
 defm : ToyWriteRes<WriteStore, [ToyStore], 1, [1], 0>;
+defm : ToyWriteRes<WriteMask, [], 5, [], 0>;
 defm : ToyWriteRes<WriteSystem, [ToyP01], 100, [100], 100>;
 
 def ToyWriteCrypt : SchedWriteRes<[ToyP0]> {

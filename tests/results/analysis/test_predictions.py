@@ -1,7 +1,7 @@
 import pytest
 
 from opbench.results.analysis.clusters import analyse
-from opbench.results.analysis.predictions import Prediction, matching_latency, model_run
+from opbench.results.analysis.predictions import Prediction, matching_latency, model_run, with_bounds_counted
 from opbench.results.records.run import LatencyKind, Status, Throughput, figure_name
 from support.runs import form, latency, run
 
@@ -21,6 +21,7 @@ WITH_BOUND = [latency(3.0), latency(6.0, destination="flags", kind=LatencyKind.A
         ([latency(3.0, "rax", "rax"), latency(4.0, "rax", "rdx")], predicted(3), "latency rax -> rdx"),
         (LOAD_OP, predicted(9, loads=True), "latency op2.base -> op1"),
         (LOAD_OP, predicted(6, loads=True, stores=True), None),
+        ([latency(9.0, "op1.base", "op1")], predicted(1), None),
         ([latency(1.0, "op1")], predicted(5, loads=True), None),
         ([latency(4.0, "any", "any")], predicted(10, loads=True), None),
         ([latency(9.0, "any", "any")], predicted(10, loads=True), "latency any -> any"),
@@ -34,6 +35,13 @@ WITH_BOUND = [latency(3.0), latency(6.0, destination="flags", kind=LatencyKind.A
 def test_the_models_one_latency_meets_the_pair_that_it_is_about(figures, prediction, expected):
     pair = matching_latency(form("f", *figures), prediction)
     assert (pair and figure_name(pair)) == expected
+
+
+@pytest.mark.parametrize(("modelled", "kind"), [(5, LatencyKind.EXACT), (20, LatencyKind.AT_MOST)])
+def test_a_latencys_bound_counts_where_helpers_cannot_account_for_the_gap(modelled, kind):
+    measured = run(form("gather", latency(27.0, kind=LatencyKind.AT_MOST)))
+    counted = with_bounds_counted(measured, {"gather": predicted(modelled)}, lambda _: False)
+    assert counted.forms[0].latency[0].kind is kind
 
 
 def test_a_model_run_keeps_the_reason_for_each_missing_prediction():

@@ -1,0 +1,1 @@
+"""Writes a whole scheduling model from a run, and from another model where the run says nothing."""

@@ -1,11 +1,11 @@
 """Which mixes a form is timed in: with fillers, and among the blockers of each set of ports."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from opbench.bench.ports.fit import FASTER, SOME, Evidence, Finding, Reading, finding_of
-from opbench.bench.ports.gauge import Blocker, Gauge, Mix, Stages, UntimedError
+from opbench.bench.ports.gauge import LOOP, Blocker, Gauge, Mix, Stages, UntimedError
 from opbench.bench.ports.layout import Layout
 from opbench.bench.ports.model import Ports, is_within, parts_of
 
@@ -17,10 +17,9 @@ UNPROVEN = "its ports did not predict random mixes, in two searches"
 
 _SLOWEST, _SLOWEST_WITH_MEMORY = 10, 6
 _WHOLE = 0.15
+"""A count among a surplus that is so near a whole number is that number."""
 _SPARSE = 1.5
 """Times a form's own time, that its blockers must take."""
-_LOOP = 1.015
-"""The most that a blocker is slowed by the timing loop's own instructions."""
 
 
 class Pace(NamedTuple):
@@ -74,17 +73,18 @@ class UopCounter:
         """One mix for each set: the outermost first, and then those within the ones that it uses."""
         left = {x: list(some) for x, some in self._blockers.items() if self._may_use(x, form, seen.pace)}
         found: tuple[Reading, ...] = ()
-        has_choice = bool(left)
+        needed = _outermost(left)
         while left:
-            outer = [x for x in left if not any(x != y and is_within(x, y) for y in left)]
-            trials = [(ports, self._sparse(form, left[ports].pop(0), seen.slots)) for ports in outer]
+            trials = [
+                (ports, self._sparse(form, left[ports].pop(0), seen.slots)) for ports in _outermost(left)
+            ]
             found += (readings := (yield from self._read(trials)))
             unused = [x.ports for x in readings if x.cost < SOME and not self._is_special(x.ports)]
             # Where the two cannot run side by side, the set's next blocker gets its turn.
             done = {x.ports for x in readings} | {x for x in left if any(is_within(x, y) for y in unused)}
             left = {ports: some for ports, some in left.items() if some and ports not in done}
-        if has_choice and not found:
-            raise UntimedError("it cannot be run beside any blocker")
+        if not {x.ports for x in found}.issuperset(needed):
+            raise UntimedError("it cannot be run beside the blockers of some ports")
         return found
 
     def _second_look(self, form: str, seen: Evidence) -> Stages[tuple[Reading, ...]]:
@@ -108,7 +108,7 @@ class UopCounter:
         for (ports, mix), cycles in zip(trials, (yield [mix for _, mix in trials]), strict=True):
             if not isinstance(cycles, UntimedError):
                 (form, copies), (blocker, blockers) = mix.parts
-                each = min(max(self._units[blocker] * ports.bit_count(), 1), _LOOP) / ports.bit_count()
+                each = min(max(self._units[blocker] * ports.bit_count(), 1), LOOP) / ports.bit_count()
                 is_sparse = blockers / ports.bit_count() >= max(_SPARSE * self._gauge.alone(form), 2) * copies
                 count, blockers = (cycles / each - blockers) / copies, blockers // copies
                 # Forms that read alike are fitted once.
@@ -121,9 +121,8 @@ class UopCounter:
         # A form can hold up a long run of loads or stores, though it takes none of their ports.
         if ports.bit_count() * pace * FASTER < 1 or (ports & self._memory and not machine.has_address(form)):
             return False
-        return not self._is_special(ports) or machine.mode(self._blockers[ports][0].form) == machine.mode(
-            form
-        )
+        first = self._blockers[ports][0]
+        return not self._is_special(ports) or machine.mode(first.form) == machine.mode(form)
 
     def _is_special(self, ports: Ports) -> bool:
         """Whether all that is known of the set is one form, of a special kind of code."""
@@ -141,6 +140,10 @@ class UopCounter:
             return Finding(seen.slots, None, NO_MEMORY_PORTS)
         is_unproven = any(ports & self._layout.unproven for ports in finding.uops)
         return Finding(seen.slots, None, UNPROVEN) if is_unproven else finding
+
+
+def _outermost(sets: Collection[Ports]) -> list[Ports]:
+    return [ports for ports in sets if not any(ports != x and is_within(ports, x) for x in sets)]
 
 
 def _rounded(cycles: float) -> float:

@@ -11,6 +11,9 @@ from opbench.results.records.run import PORTS_STOPPED
 NOT_WHOLE = "the core does not issue a steady, whole number of instructions a cycle"
 STOPPED = PORTS_STOPPED
 
+LOOP = 1.015
+"""The most that a mix is slowed by the timing loop's own instructions."""
+
 _NOISE_TIMINGS = 24
 _COUNT_ERROR = 0.1
 """The standard error, in µops, down to which a timing is repeated."""
@@ -205,10 +208,12 @@ class Gauge:
         return Mix(((form, 1), (first.form, slots - sum(count for _, count in shares)), *shares))
 
     def _slots_in(self, mix: Mix, time: float | UntimedError) -> float:
-        """The fillers that an instance displaces. A NOP's time is the unit: it has the loop's cost too."""
+        """The fillers that an instance displaces. A NOP's time has the loop's cost too, and may have more."""
         if isinstance(time, UntimedError):
             return math.inf
-        return (time / self._nop_cycles - mix.instructions) / mix.parts[0][1] + 1
+        is_nops = mix.parts[1][0] == self.machine.nop
+        each = self._nop_cycles if is_nops else min(self._nop_cycles, LOOP / self.width)
+        return (time / each - mix.instructions) / mix.parts[0][1] + 1
 
     def slot_stages(self, form: str) -> Stages[int]:
         """A count above one may come of a bad arrangement, so it is the least of several."""
@@ -224,12 +229,9 @@ class Gauge:
             _timed(times[-1])
         return max(1, int(count + margin))
 
-    def slots(self, form: str) -> int:
-        return self.together([self.slot_stages(form)])[0]
-
-    def rate(self, blockers: Sequence[Blocker], thorough: bool = True) -> float:
+    def rate(self, blockers: Sequence[Blocker]) -> float:
         """Instructions a cycle, with a cycle's worth of each blocker in a round."""
-        return sum(blocker.size for blocker in blockers) / self._round(tuple(blockers), thorough)
+        return sum(blocker.size for blocker in blockers) / self._round(tuple(blockers), thorough=True)
 
     def rate_beside(self, form: str, blocker: Blocker, cycles: int) -> float:
         """Instructions a cycle, with one instance of the form in so many cycles' worth of the blocker."""
@@ -256,6 +258,5 @@ def _timed(time: float | UntimedError) -> float:
 
 
 def _mean(times: Times) -> float | UntimedError:
-    return next((x for x in times if isinstance(x, UntimedError)), None) or sum(map(_timed, times)) / len(
-        times
-    )
+    errors = [time for time in times if isinstance(time, UntimedError)]
+    return errors[0] if errors else statistics.fmean(map(_timed, times))

@@ -33,8 +33,8 @@ def prove(gauge: Gauge, layout: Layout, simple_forms: Sequence[str]) -> Proof:
     kinds = [
         [x for x in usual if machine.accesses(x) and machine.loads(x) == loads] for loads in (True, False)
     ]
-    forms = [x for some in layout.blockers.values() for x in some if not machine.is_widest(x)]
-    forms += [*kinds[0][:1], *kinds[1][:1], *chance.sample(usual, min(_OTHER_FORMS, len(usual)))]
+    blockers = [x for some in layout.blockers.values() for x in some if not machine.is_widest(x)]
+    forms = [*blockers, *kinds[0][:1], *kinds[1][:1], *chance.sample(usual, min(_OTHER_FORMS, len(usual)))]
     findings = UopCounter(gauge, replace(layout, unproven=0)).find(paces := dict.fromkeys(forms))
     demands = {
         form: Demand(x.uops, x.slots)
@@ -46,7 +46,9 @@ def prove(gauge: Gauge, layout: Layout, simple_forms: Sequence[str]) -> Proof:
     failed, ratios = [], _ratios(gauge, demands, list(demands), chance)
     for part in parts_of(layout.blockers):
         users = [form for form, demand in demands.items() if any(ports & part for ports in demand.uops)]
-        ratios += (own := _ratios(gauge, demands, users, chance))
+        # Any other form may have an oddity of its own, which is no fault of the layout.
+        own = _ratios(gauge, demands, [form for form in users if form in blockers], chance)
+        ratios += _ratios(gauge, demands, users, chance)
         if own and (
             sum(x < _TOO_FAST for x in own) > _TOO_OFTEN * len(own) or statistics.median(own) > _TOO_SLOW
         ):

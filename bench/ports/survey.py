@@ -27,7 +27,6 @@ from opbench.targets.errors import OpbenchError
 _BUDGET = TimeBudget(wait=30.0)
 _FORMS_FOR_A_CORE, _PORTION = 150, Portion(in_a_turn=1, at_once=3)
 _TRIES = 4
-"""For forms whose mixes a neighbour kept from being timed."""
 _SAVE_SECONDS = 2.0
 
 
@@ -108,17 +107,19 @@ class Search:
             self.was_stopped = True
 
     def _findings(self, layout: Layout, names: Sequence[str]) -> Iterator[tuple[str, Finding]]:
-        items = [CountUops(layout, {x: _pace(self._forms[x]) for x in batch}) for batch in batches(names)]
+        """One mix that a neighbour keeps from being timed costs its batch, which comes again in parts."""
+        waiting = batches(names)
         for tries_left in reversed(range(_TRIES)):
-            cores, disturbed = sum(len(x.paces) for x in items) // _FORMS_FOR_A_CORE, []
+            items = [CountUops(layout, {x: _pace(self._forms[x]) for x in batch}) for batch in waiting]
+            cores, waiting = sum(map(len, waiting)) // _FORMS_FOR_A_CORE, []
             for at, found in chain.from_iterable(self._pool.map(items, _BUDGET, cores, _PORTION)):
                 if isinstance(found, dict):
                     yield from found.items()
                 elif tries_left:
-                    disturbed.append(items[at])
+                    waiting += batches(list(items[at].paces))
                 else:
                     yield from ((name, Finding(None, None, str(found))) for name in items[at].paces)
-            if not (items := disturbed):
+            if not waiting:
                 return
 
     def _mark(self, names: Sequence[str], reason: str) -> None:

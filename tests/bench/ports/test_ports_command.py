@@ -9,7 +9,7 @@ from opbench.bench.cli import main
 from opbench.bench.commands import ports
 from opbench.bench.ports import core, survey
 from opbench.bench.ports.classes import Candidate
-from opbench.bench.ports.gauge import NOT_WHOLE, STOPPED, Mix
+from opbench.bench.ports.gauge import NOT_WHOLE, STOPPED, Mix, NoisyError
 from opbench.bench.ports.host_machine import HostMachine, candidates
 from opbench.bench.ports.stored import StoredPorts
 from opbench.bench.sweep.options import Options
@@ -120,6 +120,24 @@ def test_a_whole_search_that_was_stopped_goes_on_where_it_was(simulate, capsys, 
         first, second = store.load(summary.id).forms
     assert len(first.ports) == 2
     assert second.ports_reason.startswith("it seems to use 1*a")
+
+
+def test_a_form_that_a_neighbour_disturbs_comes_again_and_costs_no_other(simulate, capsys, monkeypatch):
+    good, odd = simulate(5)
+    count = core.PortsCore._count
+
+    def disturbed(own, item):
+        if odd in item.paces:
+            raise NoisyError("never quiet")
+        return count(own, item)
+
+    in_parts = survey.batches
+    first = iter([[[good, odd]]])
+    monkeypatch.setattr(survey, "batches", lambda names: next(first, None) or in_parts(names))
+    monkeypatch.setattr(core.PortsCore, "_count", disturbed)
+    assert main(["ports", good, odd, "--json"]) == 1
+    forms = json.loads(capsys.readouterr().out)["forms"]
+    assert [x.get("ports_reason") for x in forms] == [None, "never quiet"]
 
 
 def test_an_unknown_name_is_bad_input(opbench):

@@ -105,7 +105,16 @@ def test_the_cost_of_the_timing_loop_is_not_taken_for_an_issue_slot():
 
     forms = {"mul": ["1"], "divide": ["45"], "wide mul": ["1", "12"]}
     gauge = Gauge(Looping(6, NARROW | forms, least_cycles={"divide": 4.5}, noise=0.002))
-    assert [gauge.slots(form) for form in forms] == [1, 1, 2]
+    assert gauge.together([gauge.slot_stages(form) for form in forms]) == [1, 1, 2]
+
+
+def test_nops_that_fall_short_of_the_width_hide_no_slot_among_other_fillers():
+    class SlowNops(SimulatedCpu):
+        def time(self, mix, careful):
+            return super().time(mix, careful) * (1.06 if "nop" in dict(mix.parts) else 1)
+
+    gauge = Gauge(SlowNops(6, NARROW | {"two": ["1", "45"]}, noise=0.002))
+    assert find(UopCounter(gauge, discover(gauge, [Candidate(name) for name in NARROW])), "two").slots == 2
 
 
 def test_a_form_of_one_register_file_that_slows_loads_gets_none_of_their_ports():

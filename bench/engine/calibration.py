@@ -19,7 +19,9 @@ _USUAL_STEP = 45
 """Cycles between two values of the timer, up to which those passes are enough. AMD's moves every 10 ns."""
 _FUSED = 1.35
 """A filler that runs so many times as fast as moves shares its issue slots."""
-_AS_FAST = 1.02
+_AT_ITS_BEST, _AS_FAST = 1.02, 1.08
+"""The first filler that is about as fast as any will do. Moves come last, since in one process of a hundred
+Zen 5 runs them a sixth slower for good, which would pass for a neighbour."""
 _FILLER_TRIES, _FILLER_READINGS = 48, 1000
 _DRAINS = 0.9
 """Of the time of a chain. Chains that overlap take a third or less."""
@@ -101,9 +103,9 @@ class Calibration:
 
 
 def best_filler(ticks: NDArray[np.float64], step: float, move: int, present: int) -> int:
-    """From a row of readings for each: the fastest that is not fused, and that is often at its best."""
+    """From a row of readings for each: the first that is fast, not fused, and often at its best."""
     lowest = np.sort(ticks)[:, 2:3]
-    is_at_best = ticks <= _AS_FAST * lowest + 1.5 * step
+    is_at_best = ticks <= _AT_ITS_BEST * lowest + 1.5 * step
     levels, hits = (ticks * is_at_best).sum(axis=1) / is_at_best.sum(axis=1), is_at_best.sum(axis=1)
     hits[levels * _FUSED < levels[move]] = 0
     levels[2 * hits < hits.max()] = np.inf

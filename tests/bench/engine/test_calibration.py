@@ -18,13 +18,15 @@ LONG_NOP, NOP, MOVE = range(3)
     [
         ([[6], [6], [6]], LONG_NOP),
         ([[6, 9, 12], [12], [6]], MOVE),
-        ([[7.2], [5.2, 5.9, 5.9, 5.9, 5.9, 7.6], [7.6]], MOVE),
+        ([[7.2], [5.2, 5.9, 5.9, 5.9, 5.9, 7.6], [7.6]], LONG_NOP),
+        ([[6.7], [5.2, 5.9, 5.9, 5.9, 5.9, 7.6], [7.6]], MOVE),
         ([[4], [5], [4]], NOP),
         ([[6], [4], [5, 5.5]], LONG_NOP),
     ],
     ids=[
         "all alike",
         "NOPs fuse",
+        "long NOPs nearly keep up",
         "short NOPs seldom keep up",
         "long NOPs are slow",
         "not all moves are eliminated",

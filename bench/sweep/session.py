@@ -101,11 +101,18 @@ def batches(names: Sequence[str]) -> list[Sequence[str]]:
     """Forms with the same operands come together, so that one core plans them all.
 
     The first have the most programs, and take turns with lighter ones so that few are under way at once.
+    The last have the plainest operands: they seldom need more takes, for which the whole job would wait.
     """
-    ordered = sorted(names, key=lambda name: (name.partition(",")[0].split()[-1], name.partition(",")[2]))
+    ordered = sorted(names, key=_place)
     size = min(math.ceil(len(ordered) / _LEAST_BATCHES), _FORMS_IN_A_BATCH) or 1
     found = [ordered[at : at + size] for at in range(0, len(ordered), size)]
     heavy = len(found) // 3
     return [
         found[at] for at in sorted(range(len(found)), key=lambda at: 2 * at if at < heavy else at - heavy)
     ]
+
+
+def _place(name: str) -> tuple[bool, list[str]]:
+    first, *others = name.split(", ")
+    operands = [first.split()[-1], *others]
+    return bool(others) and len(set(operands)) == 1, operands

@@ -10,6 +10,7 @@ import argparse
 import json
 import os
 import re
+import select
 import subprocess
 import sys
 import tempfile
@@ -26,11 +27,12 @@ from support.processes import descendants
 
 OURS = [sys.executable, "-m", "opbench.bench"]
 LEAST_RATIOS = {"cold": 2.5, "warm": 2.5, "measure": 1}
-MOST_MB, MOST_GROWTH = 500, 11
+MOST_MB, MOST_GROWTH, MOST_SERIAL = 500, 11, 1
 
 
 class Swept(NamedTuple):
     seconds: float
+    serial: float
     megabytes: float
     forms: int
     stable: int
@@ -50,6 +52,12 @@ def resident_bytes(pid):
     return np.zeros(2)
 
 
+def own_seconds(pid):
+    """The CPU time of the one process that is not a core's, which more cores would not shorten."""
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
 def homed(folder):
     return {**os.environ, "OPBENCH_STORE": f"{folder}/store.sqlite", "XDG_CACHE_HOME": str(folder)}
 
@@ -65,11 +73,11 @@ def sweep(path, program, home, *options):
         path.with_suffix(".log").open("w") as log,
         subprocess.Popen(command, stdout=log, stderr=log, env=homed(home)) as process,
     ):
-        while process.returncode is None:
+        ended = os.pidfd_open(process.pid)
+        while not select.select([ended], [], [], 1)[0]:
             peak = np.maximum(peak, sum(map(resident_bytes, {process.pid, *descendants(process.pid)})))
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(1)
-    seconds = time.perf_counter() - start
+        seconds, serial = time.perf_counter() - start, own_seconds(process.pid)
+        os.close(ended)
     if process.returncode:
         sys.exit(path.with_suffix(".log").read_text())
     subprocess.run(
@@ -77,10 +85,11 @@ def sweep(path, program, home, *options):
     )
     run = json.loads(path.read_text())
     figures = stabilities(run)
-    swept = Swept(seconds, peak[0] / 1e6, len(run["forms"]), sum(figures))
+    swept = Swept(seconds, serial, peak[0] / 1e6, len(run["forms"]), sum(figures))
     quiet = f", quiet {run['quiet_share']:.0%}" if run.get("quiet_share") else ""
     print(
-        f"{path.stem:9}{seconds:6.1f} s, {swept.megabytes:.0f} MB ({peak[1] / 1e6:.0f} by adding up RSS), "
+        f"{path.stem:9}{seconds:6.1f} s ({serial:.2f} serial), "
+        f"{swept.megabytes:.0f} MB ({peak[1] / 1e6:.0f} by adding up RSS), "
         f"{swept.forms:,} forms, {swept.stable:,} of {len(figures):,} figures stable{quiet}",
         flush=True,
     )
@@ -120,7 +129,7 @@ def main():
     )
     growth = 10 * (cold.seconds / cold.forms) / (tenth.seconds / tenth.forms)
     print(f"ten times the forms take {growth:.1f} times as long")
-    passed = [cold.megabytes <= MOST_MB, growth <= MOST_GROWTH]
+    passed = [cold.megabytes <= MOST_MB, growth <= MOST_GROWTH, warm.serial < MOST_SERIAL]
     if old:
         ratios = cold.rate / old.rate, warm.rate / old_warm.rate, rates[0] / rates[1]
         plain = old.seconds / cold.seconds, old_warm.seconds / warm.seconds, medians[1] / medians[0]

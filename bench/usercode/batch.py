@@ -25,6 +25,7 @@ from opbench.bench.usercode.staging import Staging
 from opbench.results.records.run import Host
 from opbench.results.records.snippet_records import SnippetResult
 from opbench.snippets.blocks.straighten import read_block
+from opbench.snippets.blocks.whole_loop import along_one_way
 from opbench.snippets.sources.source import Source, Unreadable
 from opbench.targets import registry
 from opbench.targets.errors import InputError, OpbenchError
@@ -115,7 +116,9 @@ class SandboxCore:
             measurement = Meter(staging, block, self._conditions, self._timeout).measure()
         except OpbenchError as error:
             return summary.failed(source.name, str(error), block), error.exit_status
-        return self._bounds.added_to(summary.measured(measurement), dataflow_of(target, measurement.block)), 0
+        ran, surprises = measurement.block, measurement.surprises
+        dataflow = dataflow_of(target, along_one_way(ran) if surprises else ran)
+        return self._bounds.added_to(summary.measured(measurement), dataflow, surprises), 0
 
 
 class Batch:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from msgspec import structs
 
 from opbench.bench.ports.stored import StoredPorts, ports_from
-from opbench.results.analysis.bounds import Detail, judged, predicted
+from opbench.results.analysis.bounds import Detail, judged, mispredicted, predicted
 from opbench.results.analysis.core_model import CoreModel, forms_needed
 from opbench.results.records.dataflow import Dataflow
 from opbench.results.records.identity import identity
@@ -30,7 +30,10 @@ class HostBounds:
         self._core: CoreModel | None = None
         self.problem: str | None = None
 
-    def added_to(self, result: SnippetResult, dataflow: Dataflow | None) -> SnippetResult:
+    def added_to(
+        self, result: SnippetResult, dataflow: Dataflow | None, surprises: float = 0
+    ) -> SnippetResult:
+        """With `surprises`, the dataflow is that of one of several ways that its passes take."""
         self._unread |= {x.form for x in result.instructions} - self._asked
         if self._unread and not self.problem:
             self._let_others_ask()
@@ -40,7 +43,7 @@ class HostBounds:
             except (OpbenchError, OSError) as error:
                 self.problem = str(error)
         return (
-            with_bound(result, dataflow, self._core, self._detail)
+            with_bound(result, dataflow, self._core, self._detail, surprises)
             if self._core and not self.problem
             else result
         )
@@ -75,11 +78,15 @@ def _figures(stored: StoredPorts, names: set[str]) -> list[FormResult]:
 
 
 def with_bound(
-    result: SnippetResult, dataflow: Dataflow | None, core: CoreModel, detail: Detail = Detail.ADVICE
+    result: SnippetResult,
+    dataflow: Dataflow | None,
+    core: CoreModel,
+    detail: Detail = Detail.ADVICE,
+    surprises: float = 0,
 ) -> SnippetResult:
-    bound = judged(
-        predicted(dataflow and structs.replace(dataflow, latencies={}), core, detail),
-        result.cycles if result.stable else None,
-        core,
+    bound = predicted(dataflow and structs.replace(dataflow, latencies={}), core, detail)
+    cycles = result.cycles if result.stable else None
+    return replace(
+        result,
+        bound=mispredicted(bound, surprises, cycles, core) if surprises else judged(bound, cycles, core),
     )
-    return replace(result, bound=bound)

@@ -182,7 +182,8 @@ class LoopMeter:
             trials = Trials(staging, uses, setup, arrangement, 2 if laps else most or passes, self._laid_out)
             setup = setup._replace(pages=trials.pages())
         attempt = staging.attempt(block, setup, partial(self._laid_out, arrangement), most if laps else 1)
-        return self._measurement(staging.time(attempt), turns, notes)
+        found = self._measurement(staging.time(attempt), turns, notes)
+        return found._replace(surprises=sum(x.surprises for x in turns or ()) / passes)
 
     def _setup(self, pacing: Pacing) -> Setup:
         pages, borrowed = faults.MOST_PAGES, (self._counter,) if self._counter else ()

@@ -29,6 +29,8 @@ class Measurement(NamedTuple):
     typed: Typed | None
     """None if it ran on no typed data."""
     by_data: tuple[tuple[str, Timing], ...] = ()
+    surprises: float = 0
+    """How many branches a pass of a loop go the way that is rarer for them."""
 
 
 def cached_passes(strides: Mapping[Place, int]) -> int | None:

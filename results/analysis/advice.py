@@ -41,7 +41,13 @@ def advice(
         return None
     # Ways round by the same registers are mended together, so only the slowest is named.
     slowest = {found.chain.through: found for found in reversed(tied) if found not in counts}
-    remedies += (_for_chain(dataflow, found, goal) for found in reversed(slowest.values()))
+    sums = [found for found in slowest.values() if _is_sum(dataflow, found)]
+    if sums:
+        wanted = sum(_times(found.cycles, goal) for found in sums)
+        remedies.append(f"{wanted} accumulators" + f" in place of {len(sums)}" * (len(sums) > 1))
+    remedies += (
+        _for_chain(dataflow, found, goal) for found in reversed(slowest.values()) if found not in sums
+    )
     is_blocked = any(x.handover and not x.handover.is_covered for found in tied for x in found.waits)
     remedies += (
         _for_shared(x, goal)
@@ -104,18 +110,19 @@ def _is_count(dataflow: Dataflow, chain: TimedChain) -> bool:
     return is_plain and not is_fed and _operation(dataflow, chain.waits) == "add"
 
 
+def _is_sum(dataflow: Dataflow, chain: TimedChain) -> bool:
+    """It gathers a total that nothing else reads on the way."""
+    outputs = {(x.link.instruction, x.link.output) for x in chain.waits}
+    members = {at for at, _ in outputs}
+    readers = (x.link.instruction for x in _real_waits(dataflow) if (x.producer, x.output) in outputs)
+    return bool(_operation(dataflow, chain.waits)) and members.issuperset(readers)
+
+
 def _for_chain(dataflow: Dataflow, chain: TimedChain, goal: float) -> str:
-    times, links = _times(chain.cycles, goal), {wait.link for wait in chain.waits}
-    outputs, members = {(x.instruction, x.output) for x in links}, {x.instruction for x in links}
-    is_read = any(
-        (x.producer, x.output) in outputs and x.link.instruction not in members for x in _real_waits(dataflow)
-    )
-    if _operation(dataflow, chain.waits) and not is_read:
-        return f"{times} accumulators"
     if any(
         wait.route is Route.ADDRESS and dataflow.uses[wait.link.instruction].memory for wait in chain.waits
     ):
-        return f"interleaving {times} independent chains"
+        return f"interleaving {_times(chain.cycles, goal)} independent chains"
     carriers = ", ".join(dict.fromkeys(chain.chain.through))
     return f"taking {chain.cycles - goal:.2f} cycles off the chain through {carriers}"
 

@@ -6,11 +6,12 @@ from enum import IntEnum
 from msgspec.structs import replace
 
 from opbench.results.analysis.advice import advice, shares
-from opbench.results.analysis.chain_limits import chain_limits, window_limit
+from opbench.results.analysis.chain_limits import DIGITS, chain_limits, window_limit
 from opbench.results.analysis.core_model import UNKNOWN_COST, CoreModel
 from opbench.results.analysis.shared_limits import costs_of, shared_limits
+from opbench.results.records import structure
 from opbench.results.records.dataflow import Dataflow
-from opbench.results.records.snippet_records import Bound, Limit
+from opbench.results.records.snippet_records import Advice, Bound, Limit, LimitKind
 
 NO_PORTS = "run `opbench ports` to find out"
 NO_PROBE = "run `opbench probe` to find out"
@@ -89,6 +90,19 @@ def judged(bound: Bound, cycles: float | None, core: CoreModel) -> Bound:
     if not core.has_ports or bound.without_ports:
         return replace(unnamed, reason=LACKING if core.has_ports else NO_PORTS)
     return replace(unnamed, reason=SLOWER if core.structure.delivery else NO_PROBE)
+
+
+def mispredicted(one_way: Bound, surprises: float, cycles: float | None, core: CoreModel) -> Bound:
+    """Of a loop whose branches go both ways. Their penalties add to the rest, so half of the time will do."""
+    lost = round(surprises * (core.structure.value(structure.MISPREDICT_PENALTY) or 0), DIGITS)
+    rest = one_way.cycles
+    if not (cycles and rest and one_way.limit and rest < cycles / 2 <= lost <= _MOST_SHARE * cycles):
+        return Bound(reason=NO_PATH)
+    limit = Limit(LimitKind.MISPREDICTIONS, lost, is_rough=True)
+    change = Advice(one_way.limit, f"branches that can be predicted would make it about {rest:.2f} a pass")
+    return replace(
+        one_way, by=limit.kind, limits=(limit, *one_way.limits), cycles=lost, limit=limit, next=change
+    )
 
 
 def _highest(limits: Sequence[Limit]) -> Limit:

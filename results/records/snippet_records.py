@@ -53,6 +53,8 @@ class LimitKind(StrEnum):
     FRONT_END = "front end"
     SCHEDULER = "scheduler"
     WINDOW = "window"
+    MISPREDICTIONS = "mispredictions"
+    """Only of code that was run."""
 
 
 class Limit(msgspec.Struct, frozen=True, gc=False):

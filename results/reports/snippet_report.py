@@ -145,6 +145,8 @@ def _limit_text(instructions: Sequence[InstructionRun], limit: Limit) -> str:
         return f"the chain through {_chain(instructions, limit.chain)}{cause}"
     if limit.ports:
         return brief_limit(limit)
+    if limit.kind is LimitKind.MISPREDICTIONS:
+        return "mispredicted branches"
     if limit.kind is LimitKind.SCHEDULER:
         return "the scheduling of integer instructions that wait for each other"
     if limit.cause:

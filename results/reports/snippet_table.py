@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import takewhile
 
 from opbench.results.records.run import Status
-from opbench.results.records.snippet_records import Limit, SnippetResult
+from opbench.results.records.snippet_records import Limit, LimitKind, SnippetResult
 from opbench.results.reports.terminal import Style, Styled, fits, listing, paragraph, table
 
+_BRIEF = {LimitKind.WIDTH: "issue width", LimitKind.MISPREDICTIONS: "branches"}
 _MOST_NAMED = 40
 
 _Pace = Callable[[SnippetResult], float | None]
@@ -67,7 +68,7 @@ def brief_limit(limit: Limit) -> str:
         return f"chain: {', '.join(dict.fromkeys(limit.chain.through))}"
     if limit.ports:
         return f"port{'s' * (len(limit.ports) > 1)} {'/'.join(limit.ports)}"
-    return "issue width" if limit.width else limit.kind.value
+    return _BRIEF.get(limit.kind, limit.kind.value)
 
 
 def per_byte(result: SnippetResult) -> float | None:

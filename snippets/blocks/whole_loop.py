@@ -1,10 +1,13 @@
 """Reads a loop with all of its branches, so that it can run as it was written."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+
+from msgspec import structs
 
 from opbench.snippets.blocks.block import Block
 from opbench.snippets.blocks.control_flow import ControlFlow
-from opbench.snippets.blocks.steps import Step, decode_steps, step_at, steps_in_a_row
+from opbench.snippets.blocks.steps import Course, Step, decode_steps, step_at, steps_in_a_row
 from opbench.snippets.blocks.straighten import undefined_data, with_aligned_data
 from opbench.snippets.blocks.ways import is_exit, onward
 from opbench.snippets.sources.source import IMAGE, Source
@@ -51,6 +54,13 @@ def read_loop(target: Target, source: Source) -> Block | None:
         is_loop=True,
         is_closed=True,
     )
+
+
+def along_one_way(loop: Block) -> Block:
+    """With every step skipped that is not on its first way round."""
+    on_it = {step.offset for step in loop.ways[0].steps}
+    steps = (x if x.offset in on_it else structs.replace(x, course=Course.SKIPPED) for x in loop.steps)
+    return replace(loop, steps=tuple(steps), is_followed=True)
 
 
 def _without_calls(steps: Sequence[Step]) -> list[Step]:

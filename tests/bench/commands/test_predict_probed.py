@@ -175,6 +175,7 @@ def test_a_latency_that_is_nearly_whole_does_not_add_up_its_error():
             (),
             "taking 2.00 cycles off the chain through rax would make it 1.00",
         ),
+        ("addps xmm0, [rdi]; addps xmm1, [rsi]", (), "4 accumulators in place of 2 would make it 2.00"),
         ("mov rax, [rax]", (), "interleaving 8 independent chains would make it 0.50"),
         ("mov rax, [rdi]; add rdi, 8", (), "unrolling it twice would make it 0.50"),
         (

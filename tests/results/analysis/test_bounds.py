@@ -186,6 +186,25 @@ def test_a_probe_of_the_same_cpu_counts_from_any_run_and_explain_is_passed_on():
     assert (slower.reason, slower.next) == (bounds.SLOWER, None)
 
 
+@on_x86
+@pytest.mark.parametrize(
+    ("text", "cycles", "by"),
+    [
+        ("add rax, rbx", 14, "mispredictions"),
+        ("add rax, rbx", 2, None),  # The core has learnt the pattern.
+        ("add rax, rbx", 30, None),
+        ("imul rax, rbx;" * 4, 14, None),
+    ],
+)
+def test_mispredictions_are_named_only_if_they_alone_explain_most_of_the_time(text, cycles, by):
+    core = CoreModel("x86-64", FORMS, 4, [Probed(name="mispredict penalty", value=20)])
+    result = with_bound(*timed(text, cycles), core, surprises=0.5)
+    assert (result.bound.by, verdict(result)) == (
+        by,
+        "mispredicted branches" if by else f"not known: {bounds.NO_PATH}",
+    )
+
+
 def test_a_long_way_into_a_chain_does_not_make_it_the_slowest():
     def wait(producer, consumer, carrier=""):
         return Wait(producer, "out", ChainLink(consumer, "in", "out"), carrier, int(bool(carrier)))

@@ -55,7 +55,7 @@ def predicted(dataflow: Dataflow | None, core: CoreModel, detail: Detail = Detai
         without_ports = tuple({form: 0 for _, form, cost in forms if core.has_ports and cost.ports is None})
     if not limits or (missing and not chains.limits and all(cost is UNKNOWN_COST for cost in costs)):
         return Bound(reason=NO_FIGURES, limits=tuple(limits), without_ports=without_ports, missing=missing)
-    highest = _highest(limits)
+    highest, is_advised = _highest(limits), (detail or dataflow.is_loop) and not missing
     return Bound(
         by=highest.kind,
         limits=tuple(limits),
@@ -63,7 +63,7 @@ def predicted(dataflow: Dataflow | None, core: CoreModel, detail: Detail = Detai
         missing=missing,
         cycles=max([limit.cycles for limit in limits]),
         limit=highest,
-        next=advice(dataflow, slots, core, highest, limits, chains) if detail or dataflow.is_loop else None,
+        next=advice(dataflow, slots, core, highest, limits, chains) if is_advised else None,
         explanation=shares(dataflow, costs, core, chains) if detail is Detail.SHARES else (),
     )
 

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from opbench.results.records.checked import checked
 from opbench.results.records.json_cursor import LONGEST_VALUE, Cursor
-from opbench.results.records.run import FORMAT, Count, FormResult, Host, Run, figure_name
+from opbench.results.records.run import FORMAT, Count, FormResult, Host, Probed, Run, figure_name
 from opbench.targets.errors import InputError
 
 Json = dict[str, Any]
@@ -148,6 +148,12 @@ def from_json(data: object, place: str) -> Run:
     _check_format(data, place)
     if data.get("forms") is None:
         raise InputError(f'{place}: not a run of instruction forms: it has no "forms" key')
+    # What opbench wrote needs no tidying, and a probe's curves are thousands of numbers.
+    with suppress(msgspec.ValidationError, UnicodeError, TypeError, RecursionError):
+        encode(structure := msgspec.convert(data.get("structure"), tuple[Probed, ...]))
+        return _consistent(
+            replace(checked(data | {"structure": None}, Run, place), structure=structure), place
+        )
     return _consistent(checked(data, Run, place), place)
 
 

@@ -40,12 +40,15 @@ def _lines(snippet: PredictedSnippet) -> Iterator[str]:
             yield some_forms("no figure:", bound.missing, "    ")
 
 
-def _cycles(bound: Bound, divisor: int = 1, digits: int = 2) -> str:
+def _sign(bound: Bound) -> str:
     """What is missing can only add time. Nothing bounds a time from above, since not all is modelled."""
+    return "" if not bound.limit else "~" if not bound.limit.is_sure else "≥" * bool(bound.missing)
+
+
+def _cycles(bound: Bound, divisor: int = 1, digits: int = 2) -> str:
     if bound.cycles is None or bound.limit is None:
         return "?"
-    sign = "~" if not bound.limit.is_sure else "≥" if bound.missing else ""
-    return f"{sign}{bound.cycles / divisor:.{digits}f}"
+    return f"{_sign(bound)}{bound.cycles / divisor:.{digits}f}"
 
 
 def side_by_side(runs: Mapping[str, Run], snippets: Sequence[PredictedSnippet], compare: bool) -> str:
@@ -68,12 +71,12 @@ def side_by_side(runs: Mapping[str, Run], snippets: Sequence[PredictedSnippet], 
 def _column(snippets: Sequence[PredictedSnippet], index: int, has_room: bool) -> list[str]:
     """Each cell has the cycles and what bounds them."""
     bounds = [snippet.predictions[index].bound for snippet in snippets]
-    width = max(len(_cycles(bound)) for bound in bounds)
-    cells = []
-    for snippet, bound in zip(snippets, bounds, strict=True):
+    numbers = list(map(_cycles, bounds))
+    width, cells = max(map(len, numbers)), []
+    for snippet, bound, number in zip(snippets, bounds, numbers, strict=True):
         if bound.limit:
             by = brief_limit(bound.limit) if has_room else bound.limit.kind
-            cells.append(f"{_cycles(bound):>{width}}  {by}")
+            cells.append(f"{number:>{width}}  {by}")
         else:
             text = f"{'?':>{width}}  {'failed' if snippet.reason else 'not known'}"
             cells.append(Styled(text, Style.BAD if snippet.reason else Style.DOUBT))
@@ -81,7 +84,7 @@ def _column(snippets: Sequence[PredictedSnippet], index: int, has_room: bool) ->
 
 
 def about_runs(runs: Mapping[str, Run], snippets: Sequence[PredictedSnippet]) -> str:
-    signs = {_cycles(bound)[0] for snippet in snippets for _, bound in snippet.predictions}
+    signs = {_sign(bound) for snippet in snippets for _, bound in snippet.predictions}
     lines = [paragraph(f"{sign} {text}", style=Style.FAINT) for sign, text in _SIGNS.items() if sign in signs]
     for index, (name, run) in enumerate(runs.items()):
         lines.append(paragraph(f"{name}: {run_title(run)}", hanging="  "))

@@ -21,7 +21,7 @@ _NUMBER = re.compile(r"[\d., ]+|\d\.?\d*e[-+]\d+", re.I)
 _HEADINGS = [
     re.compile(x, re.I) for x in (r"(.*[\W_])?hex([\W_].*)?", r"bytes|(machine[ _]?)?code|encoding|block")
 ]
-_PLAIN = re.compile(r"(?:[\da-f]{2})+", re.I | re.A)
+_PLAIN = re.compile(r"(?:(?:[\da-f]{2})*+\n)*+(?:[\da-f]{2})*+", re.I | re.A)
 _ASK = "put a line above the blocks that heads their column `hex`"
 _SAMPLE = 200
 
@@ -36,7 +36,7 @@ def read_blocks(text: str, place: str) -> Iterator[Source | Unreadable]:
         raise InputError(f"{place}: its lines start with offsets; give a dump or a listing without --blocks")
     lines = ((number, line.strip(" \xa0")) for number, line in enumerate(text.split("\n"), start=1))
     rows = [(number, line) for number, line in lines if line.strip(",;\t\"' ") and line[0] != "#"]
-    is_plain = rows and all(_PLAIN.fullmatch(line) for _, line in rows)
+    is_plain = rows and _PLAIN.fullmatch(text)
     for number, block in rows if is_plain else _headed_column(rows) or _unheaded_column(rows, place):
         name = f"{place}:{number}"
         try:

@@ -142,11 +142,10 @@ def test_a_sweep_alone_is_enough_to_name_a_chain():
 @on_x86
 def test_every_limit_is_printed_and_is_in_the_json():
     result = judged("imul rax, rbx; bswap rcx", 3)
-    assert snippet_report.details(result).splitlines()[-5:] == [
+    assert snippet_report.details(result).splitlines()[-4:] == [
         "  limits:    3.00 cycles for the chain through rax: imul (0)",
         "             1.00 cycles for port b",
         "             0.50 cycles for the issue width of 4",
-        "  next:      3 accumulators would make it 1.00 a pass, bound by port b",
         "  no ports:  bswap reg64",
     ]
     assert "chain: rax" in snippet_table.side_by_side([result, result], True)
@@ -158,6 +157,12 @@ def test_every_limit_is_printed_and_is_in_the_json():
         "links": [{"instruction": 0, "input": "op1", "output": "op1"}],
     }
     assert (ports["ports"], width["width"], "dataflow" in data) == (["b"], 4, False)
+
+
+@on_x86
+def test_the_next_limit_is_printed_only_if_the_bound_explains_the_time():
+    line = "  next:      3 accumulators would make it 1.00 a pass, bound by port b"
+    assert [line in snippet_report.details(judged("imul rax, rbx", x)) for x in (3, 5)] == [True, False]
 
 
 @on_x86

@@ -27,7 +27,7 @@ def advice(
     least = _WORTH * limit.cycles
     tied, lower = _chains_above(chains, least)
     others = [x for x in limits if not x.chain]
-    if not (below := [x for x in (*lower, *others) if x.cycles < least]):
+    if not (below := [x for x in (*lower, *others) if 0 < x.cycles < least]):
         return None
     following, others = max(below, key=attrgetter("cycles")), [x for x in others if x.cycles >= least]
     counts = [found for found in tied if _is_count(dataflow, found)]

@@ -136,8 +136,10 @@ def window_limit(dataflow: Dataflow, slots: float, core: CoreModel, others: floa
     ):
         if size := core.structure.value(name):
             uses = ((dataflow.uses[at], start) for at, start in starts.items())
-            waiting = sum(start for use, start in uses if work in use.work and not use.is_copy)
-            times[name] = waiting / (size + waiting / longest)
+            waits = sorted(start for use, start in uses if work in use.work and not use.is_copy)
+            # The next pass cannot even start until the scheduler has room for all that is left of this one.
+            entered = waits[-int(size) - 1] if len(waits) > size else 0
+            times[name] = max(sum(waits) / (size + sum(waits) / longest), entered)
     name = max(times, key=times.__getitem__)
     return (
         Limit(LimitKind.WINDOW, round(times[name], DIGITS), cause=name) if times[name] > others / 2 else None

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from itertools import accumulate
 
 _MOST_UNIONS = 4096
-_ROUNDS = 200
+_ROUNDS, _SETTLED = 200, 1e-5
 
 
 def busiest(uops: Mapping[int, float]) -> tuple[float, int]:
@@ -28,6 +28,7 @@ def spread(uops: Mapping[int, float]) -> dict[int, dict[int, float]]:
     bits = {ports: [1 << at for at in range(ports.bit_length()) if ports >> at & 1] for ports in uops}
     parts = {ports: dict.fromkeys(own, 1 / len(own)) for ports, own in bits.items()}
     for _ in range(_ROUNDS):
+        before = dict(parts)
         for ports, count in uops.items():
             # Like water: the set's µops fill its least busy ports to one level.
             below = {
@@ -37,4 +38,6 @@ def spread(uops: Mapping[int, float]) -> dict[int, dict[int, float]]:
                 (count + total) / n for n, total in enumerate(accumulate(sorted(below.values())), start=1)
             )
             parts[ports] = {x: max(level - load, 0) / count for x, load in below.items()}
+        if all(abs(x - before[ports][port]) < _SETTLED for ports in uops for port, x in parts[ports].items()):
+            break
     return parts

@@ -140,6 +140,7 @@ LONG_PATH = "mov rax, rbx;" + "imul rax, rcx;" * 12
             "ports",
         ),
         (LONG_PATH, value("reorder buffer", 13), 12, 18, "window"),
+        (LONG_PATH, value("reorder buffer", 400) + value("integer schedulers", 2), 12, 27, "window"),
         (LONG_PATH, value("reorder buffer", 400), 12, 12, "ports"),
     ],
 )

@@ -28,7 +28,9 @@ def cpu_for(parent: SourceModel, name: str, core: str | None) -> str:
     """The one that the model is named after, or else the run's. It may be one that LLVM does not know yet."""
     known, aliases = processors_of(parent.schedule.records)
     named = next((cpu for cpu in known if letters_of(cpu) == letters_of(name.removesuffix("Model"))), None)
-    cpu = named or core or name.removesuffix("Model").lower()
+    # A run may come from anyone, and its core's name would go into the source.
+    plain = core if core and re.fullmatch(r"[\w.-]+", core, re.ASCII) else None
+    cpu = named or plain or name.removesuffix("Model").lower()
     return aliases.get(cpu, cpu)
 
 

@@ -100,10 +100,11 @@ def observe(
     is_eliminated = idioms.is_eliminated(form)
     latency = Range(0, 0, 0) if is_eliminated else _latency(form, opcode, load)
     full = (x.cycles or 0 for x in form.latency if is_full_scheduler(x.variant) and x.stable)
-    is_slow = latency is not None and latency.low >= 0.5
+    rate = _rate(form, is_paired)
+    is_slow = bool(latency and latency.low >= 0.5) or bool(rate and rate.low > _SLOW_CYCLES)
     return Observation(
         latency=latency,
-        rate=_rate(form, is_paired),
+        rate=rate,
         uses=() if is_eliminated else uses,
         uops=None if uops is None else min(round(uops), MOST_CYCLES),
         executes=bool(uses) or (uses is None and is_slow and not is_eliminated),

@@ -165,9 +165,10 @@ def test_a_rate_that_many_forms_share_and_no_port_explains_gets_a_resource_of_it
     assert check.patch.outcome.left == {}
 
 
-def test_a_cpu_that_llvm_does_not_know_gets_a_definition(toy):
+@pytest.mark.parametrize("core", ["novel", 'x", ToyModel, []>; //'])
+def test_a_cpu_that_llvm_does_not_know_gets_a_definition(toy, core):
     run = wider_core()
-    check = made(toy, replace(run, host=replace(run.host, core="novel")), "Novel", llvm_cpu="toy")
+    check = made(toy, replace(run, host=replace(run.host, core=core)), "Novel", llvm_cpu="toy")
     assert changes(check)[1:] == ['+def : ProcessorModel<"novel", NovelModel, []>;']
     assert "LLVM did not know novel" in " ".join(summary(check.patch).split())
 

@@ -11,12 +11,19 @@ from opbench.results.analysis.model_structure import Part, Standing
 from opbench.results.analysis.port_names import believed_ports
 from opbench.results.analysis.predictions import Answers, Prediction, least_within
 from opbench.results.records.run import LatencyKind, Run, Status, burst_latencies
-from opbench.results.records.structure import FUSION, pair_of
+from opbench.results.records.structure import (
+    FUSION,
+    INTEGER_SCHEDULERS,
+    ISSUE_WIDTH,
+    MISPREDICT_PENALTY,
+    REORDER_BUFFER,
+    VECTOR_SCHEDULERS,
+    pair_of,
+)
 from opbench.targets.llvm.backends import Job
 
-ISSUE_WIDTH, REORDER_BUFFER, MISPREDICT_PENALTY = "issue width", "reorder buffer", "mispredict penalty"
 LOAD_LATENCY, FUSED_PAIRS = "load latency", "fused pairs"
-SCHEDULERS = {Job.ADD: "integer schedulers", Job.VECTOR_ADD: "vector schedulers"}
+SCHEDULERS = {Job.ADD: INTEGER_SCHEDULERS, Job.VECTOR_ADD: VECTOR_SCHEDULERS}
 MEMORY_QUEUES = {"LoadQueue": "loads in flight", "StoreQueue": "store queue"}
 REGISTER_FILES = "integer registers", "vector registers"
 

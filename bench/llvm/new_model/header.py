@@ -13,13 +13,14 @@ from opbench.bench.llvm.records import Record
 from opbench.bench.llvm.resources import Use
 from opbench.bench.llvm.source_model import SourceModel
 from opbench.results.analysis.model_structure import Part
+from opbench.results.records.structure import ISSUE_WIDTH, MISPREDICT_PENALTY, REORDER_BUFFER
 from opbench.targets.llvm.backends import Job
 
 _MEASURED_FIELDS = {
-    "IssueWidth": structure.ISSUE_WIDTH,
-    "MicroOpBufferSize": structure.REORDER_BUFFER,
+    "IssueWidth": ISSUE_WIDTH,
+    "MicroOpBufferSize": REORDER_BUFFER,
     "LoadLatency": structure.LOAD_LATENCY,
-    "MispredictPenalty": structure.MISPREDICT_PENALTY,
+    "MispredictPenalty": MISPREDICT_PENALTY,
 }
 _TUNED_FIELDS = {"LoopMicroOpBufferSize": -1, "HighLatency": -1, "PostRAScheduler": 0, "EnableIntervals": 0}
 """Each with its default."""

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
-from opbench.bench.llvm import structure
 from opbench.bench.llvm.diffs import diff_of, new_file, patched_copy
 from opbench.bench.llvm.idioms import Idiom
 from opbench.bench.llvm.new_model import idiom_lists
@@ -25,6 +24,7 @@ from opbench.bench.llvm.source_model import Placed, SourceModel
 from opbench.results.analysis.model_structure import Part
 from opbench.results.analysis.predictions import Answers, Prediction
 from opbench.results.records.run import FormResult, Run
+from opbench.results.records.structure import ISSUE_WIDTH
 from opbench.results.reports.patch_report import NewModel, origin_of
 
 _LICENCE = """\
@@ -61,7 +61,7 @@ def make_model(
     hooks, writes = hook(parent, names, cpu), Writes(schedule)
     forms = [form for form in run.forms if form.form in placed]
     known = {name: one for name, one in predictions.items() if isinstance(one, Prediction)}
-    width = value_of(parts[structure.ISSUE_WIDTH]).number or 1
+    width = value_of(parts[ISSUE_WIDTH]).number or 1
     judge = Judge(threshold)
     pipes = Pipes(parent, forms, placed, known, names, width, judge)
     loads = {read: value_of(parts[read]) for read in checkout.backend.load_reads if read in parts}

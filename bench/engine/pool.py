@@ -13,6 +13,7 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 from opbench.bench import OBJECTS_UNCOLLECTED
 from opbench.bench.engine.budget import Quiet, TimeBudget
 from opbench.bench.engine.engine import AnyEngine
+from opbench.bench.engine.forked_child import ForkedChild, can_fork
 from opbench.bench.engine.runner import check_cpu
 from opbench.bench.engine.stopwatch import Phase
 from opbench.bench.host import topology
@@ -160,7 +161,6 @@ class Pool(Generic[_In, _Out]):
         """`local` does a job that is worth one core. `remote` is pickled, and makes a CPU's client."""
         self._local, self._remote, self.cpus = local, remote, list(cpus)
         self._children: list[Child] = []
-        self.new_child: Callable[[int], Child] = lambda cpu: Child(__spec__.name, cpu=cpu)
         self.quiet = Quiet()
         self.seconds: Counter[Phase] = Counter()
         """Added up over the cores."""
@@ -176,7 +176,8 @@ class Pool(Generic[_In, _Out]):
         if cores < 2 or (cores := usable_cores(cores)) < 2:
             return False
         for cpu in self.cpus[len(self._children) : cores]:
-            self._children.append(child := self.new_child(cpu))
+            child = ForkedChild(serve_core, cpu) if can_fork() else Child(__spec__.name, cpu=cpu)
+            self._children.append(child)
             child.start()
         return True
 

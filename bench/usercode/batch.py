@@ -10,14 +10,13 @@ from msgspec.structs import replace
 
 from opbench.bench.engine.budget import TimeBudget
 from opbench.bench.engine.engine import Engine
-from opbench.bench.engine.pool import Pool, Portion, serve_core, usable_cpus
+from opbench.bench.engine.pool import Pool, Portion, usable_cpus
 from opbench.bench.engine.program import Precision, precision_named
 from opbench.bench.host.identity import describe_host
 from opbench.bench.sweep.options import Options
 from opbench.bench.usercode import summary
 from opbench.bench.usercode.conditions import USUAL, Conditions
 from opbench.bench.usercode.dataflow import dataflow_of
-from opbench.bench.usercode.forked_child import ForkedChild, can_fork
 from opbench.bench.usercode.host_bounds import HostBounds
 from opbench.bench.usercode.meter import Meter
 from opbench.bench.usercode.sampler import Attempt, SandboxSampler
@@ -145,7 +144,5 @@ class Batch:
         """Each snippet's index and outcome, as it is ready."""
         seconds = min(_LEAST_WAIT + _WAIT_FOR_A_SNIPPET * len(sources), _MOST_WAIT)
         budget = TimeBudget(seconds * self._precision.patience)
-        if can_fork():
-            self._pool.new_child = partial(ForkedChild, serve_core)
         for outcomes in self._pool.map(sources, budget, len(sources) // _SNIPPETS_FOR_A_CORE, self._portion):
             yield from outcomes

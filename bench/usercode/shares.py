@@ -10,8 +10,8 @@ from typing import BinaryIO, TypeVar
 
 from msgspec import DecodeError, msgpack
 
+from opbench.bench.engine.forked_child import can_fork
 from opbench.bench.host.quota import usable_cores
-from opbench.bench.usercode.forked_child import can_fork
 from opbench.snippets.child import end_with_parent
 
 _Item = TypeVar("_Item")

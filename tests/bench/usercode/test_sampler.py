@@ -5,10 +5,11 @@ from contextlib import closing
 
 import pytest
 
+from opbench.bench.engine import pool
+from opbench.bench.engine.forked_child import ForkedChild
 from opbench.bench.engine.runner import Runner
 from opbench.bench.sweep.options import Options
 from opbench.bench.usercode import batch
-from opbench.bench.usercode.forked_child import ForkedChild
 from opbench.bench.usercode.inputs import Input, InputKind, Reading
 from opbench.bench.usercode.running import run_code
 from opbench.snippets.child import ChildError, serve
@@ -64,7 +65,7 @@ def test_only_the_block_that_ends_the_worker_is_blamed(monkeypatch):
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_cores_that_are_forks_give_every_result(monkeypatch):
     monkeypatch.setattr(batch, "_SNIPPETS_FOR_A_CORE", 1)
-    monkeypatch.setattr(batch, "can_fork", lambda: True)
+    monkeypatch.setattr(pool, "can_fork", lambda: True)
     assert [x.disassembly for x in timed(IMUL, ADD) if x.cycles] == ["imul rax, rbx", "add rax, rbx"]
 
 

@@ -20,7 +20,9 @@ function keepPlace() {
     return; // The reader has blocked it.
   }
   const saved = JSON.parse(storage.getItem(key));
-  if (saved) placeHolders().forEach((holder, at) => at in saved.parts && holder.restore(saved.parts[at]));
+  // A table that had no rows to draw has saved null.
+  const isSaved = (at) => (saved?.parts[at] ?? null) !== null;
+  placeHolders().forEach((holder, at) => isSaved(at) && holder.restore(saved.parts[at]));
   history.scrollRestoration = "manual";
   scrollTo(0, saved?.top ?? 0);
   addEventListener("pagehide", () => {

@@ -69,6 +69,14 @@ def test_the_overview_searches_the_isa_that_has_the_name(page, site):
     expect(page.locator(".grid tbody th")).to_have_text(FMA)
 
 
+def test_a_table_that_was_empty_is_drawn_when_its_visit_goes_on_with_another_search(page, site):
+    visit(page, site, "table.html#isa=x86-64&q=nosuchthing")
+    expect(page.locator("main")).not_to_have_attribute("aria-busy", "true")
+    page.evaluate("history.replaceState(history.state, '', '#isa=x86-64&q=_mm256_fmadd_ps')")
+    page.reload()
+    expect(page.locator(".grid tbody th")).to_have_text(FMA)
+
+
 def test_a_miss_links_to_the_nearest_names(page, site):
     visit(page, site, "table.html#isa=x86-64")
     for text, nearest in MISSES.items():

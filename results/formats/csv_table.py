@@ -6,6 +6,7 @@ import json
 import re
 import sys
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import chain
 from typing import NamedTuple
 
@@ -59,13 +60,14 @@ def write(run: Run) -> str:
     if rows:
         rows[0]["about"] = json.dumps({"rows": len(rows), **run_json.summary_to_json(run)})
     output = io.StringIO()
-    writer = csv.DictWriter(output, COLUMNS + _PROBED * bool(run.structure), lineterminator="\n")
-    writer.writeheader()
+    writer, columns = csv.writer(output, lineterminator="\n"), COLUMNS + _PROBED * bool(run.structure)
+    writer.writerow(columns)
     for row in rows:
-        writer.writerow({column: _cell(value) for column, value in (row | common).items()})
+        writer.writerow(list(map(_cell, map((row | common).get, columns))))
     return output.getvalue()
 
 
+@lru_cache(4096, typed=True)  # Most cells are as in the row before.
 def _cell(value: str | float | None) -> str | float | None:
     if isinstance(value, bool):
         return "yes" if value else "no"  # A spreadsheet would translate TRUE and FALSE.

@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from opbench.results.records.readings import Reading
 from opbench.results.records.run import Host, LatencyKind, PortUse, Run
@@ -35,6 +36,7 @@ def markdown_text(text: str) -> str:
     return _LIVE.sub(r"\g<0>&#8203;", escaped.replace("&", "&amp;").replace("<", "&lt;"))
 
 
+@lru_cache(4096)
 def _markdown_cell(text: str) -> str:
     if not isinstance(text, Code):
         return markdown_text(text)

@@ -13,7 +13,7 @@ import sys
 
 from opbench.bench.engine.budget import TimeBudget
 from opbench.bench.host import topology
-from opbench.bench.llvm.tools import require_tool, run_tool
+from opbench.bench.llvm.tools import newest_tool, require_tool, run_tool
 from opbench.bench.ports.gauge import Mix, NoisyError, UntimedError
 from opbench.bench.ports.host_machine import HostMachine
 from opbench.bench.ports.layout import uops_of
@@ -93,12 +93,12 @@ def main():
     parser.add_argument("--mixes", type=int, default=500)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--worst", type=int, default=5, help="how many of the worst mixes to print")
-    parser.add_argument("--llvm-mca", metavar="PROGRAM", help="default: from PATH")
+    parser.add_argument("--llvm-mca", metavar="PROGRAM", help="default: the newest on PATH")
     parser.add_argument("--no-llvm", action="store_true", help="score only the ports")
     args = parser.parse_args()
     try:
         run = resolve(args.run, snippets=False)
-        program = None if args.no_llvm else require_tool("llvm-mca", args.llvm_mca)
+        program = None if args.no_llvm else require_tool("llvm-mca", args.llvm_mca, newest_tool)
         results = {form.form: form for form in run.forms if form.ports is not None and form.issue_slots}
         with Session(Options()) as session, topology.pinned(session.cpus[0]):
             if (run.host.cpu, run.host.core) != (session.host.cpu, session.host.core):

@@ -29,6 +29,8 @@ _SAME_CLOCK = 0.02
 _MULTIPLY_SLOWED = 0.25
 """Cycles. The multiplies' length is their ratio to the adds, rounded up, since adds are slowed the more."""
 _NEARBY_VISITS = 17
+_SAME_LOAD = 1.15
+"""Visits whose canaries took so many times as long as another's were no more disturbed than it."""
 _LONGEST_START = 60
 """Cycles that a run may take beyond an empty call and its instances: the registers' loads, the pipeline's
 depth and the loop's last branch. Of 687 programs on Zen 4, all with one speed took under 55."""
@@ -98,7 +100,8 @@ def clocked(batch: Rounds, scale: Scale, trusted: Rounds | None = None) -> Clock
     else:
         ticks = np.maximum(batch.clocks - overhead[:, None, None], 1)
         adds, multiplies = (low_level(ticks[:, :, x], scale.step) / counts[x] for x in (ADDS, MULTIPLIES))
-        clock, agree = _clock(adds, multiplies / multiply_cycles)
+        load = batch.canaries[:, ::ROUNDS].sum(axis=(1, 2))  # Those next to the chains.
+        clock, agree = _clock(adds, multiplies / multiply_cycles, load)
     (few, many), (short, long) = batch.instances.T, batch.runs.T
     slope = ((long - short) / (many - few)).T
     steady = (long.T - _start_ticks(batch, slope, usual, scale)) / many[:, None]
@@ -123,17 +126,20 @@ def _overhead_and_multiply(clocks: Floats, scale: Scale) -> tuple[float, int]:
     return overhead, max(1, math.ceil(multiplies / adds - _MULTIPLY_SLOWED))
 
 
-def _clock(adds: Floats, multiplies: Floats) -> tuple[Floats, Flags]:
+def _clock(adds: Floats, multiplies: Floats, load: Floats) -> tuple[Floats, Flags]:
     """Each visit's ticks a cycle: by the faster of its two chains, since a neighbour can only slow one.
 
-    The visits around it that had the same frequency make that finer.
+    The visits around it that had the same frequency make that finer, but only the least disturbed:
+    a neighbour may slow both chains by a hundredth, which passes for the same frequency.
     """
     agree = np.abs(adds / multiplies - 1) <= _SAME_CLOCK
     own = np.where(agree, (adds + multiplies) / 2, np.minimum(adds, multiplies))
-    padded = np.full(len(own) + _NEARBY_VISITS - 1, np.nan)
-    padded[_NEARBY_VISITS // 2 :][: len(own)] = np.where(agree, own, np.nan)
-    nearby = sliding_window_view(padded, len(own)).T
-    finer = mean_where(nearby, np.abs(nearby / own[:, None] - 1) <= _SAME_CLOCK)
+    padded = np.full((2, len(own) + _NEARBY_VISITS - 1), np.nan)
+    padded[:, _NEARBY_VISITS // 2 :][:, : len(own)] = np.where(agree, own, np.nan), load
+    nearby, loads = sliding_window_view(padded, len(own), axis=1).transpose(0, 2, 1)
+    is_same = np.abs(nearby / own[:, None] - 1) <= _SAME_CLOCK
+    least = np.where(is_same, loads, np.inf).min(axis=1, keepdims=True)
+    finer = mean_where(nearby, is_same & (loads <= _SAME_LOAD * least))
     return np.where(np.isnan(finer), own, finer), agree
 
 

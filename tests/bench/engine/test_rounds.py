@@ -55,3 +55,15 @@ def test_fillers_may_fall_short_of_a_wide_core_by_what_their_loop_costs(rate, is
         ticks[:, :, ISSUE] = SCALE.instructions.issue / rate * SCALE.ticks_per_cycle
 
     assert round(clean_share(issue)) == is_quiet
+
+
+def test_a_quiet_visit_keeps_its_clock_among_many_whose_chains_a_neighbour_slowed_a_little():
+    ticks = np.tile(QUIET_CYCLES * SCALE.ticks_per_cycle, (VISITS, ROUNDS + 1, 1))
+    busy = np.arange(VISITS) % 8 > 0
+    ticks[busy, :, :ISSUE] *= 1.012
+    ticks[busy, :, ISSUE:] *= 1.7
+    ticks += OVERHEAD
+    bursts = np.tile([3, 15], (VISITS, 1))
+    runs = np.repeat(OVERHEAD + 20 * SCALE.ticks_per_cycle * bursts[:, None], ROUNDS, axis=1)
+    rounds = Rounds(ticks[:, ::ROUNDS, :ISSUE], ticks[:, :, ISSUE:], runs, bursts, np.zeros(VISITS))
+    assert clocked(rounds, SCALE).times[~busy] == pytest.approx(20, abs=0.01)
